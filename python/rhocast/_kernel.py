@@ -147,7 +147,7 @@ def reach(
     """Which of the vector, FMA and matrix units some code reaches. Nothing is run.
 
     `subject` is a kernel, which takes `compile`'s keywords. Or it is a file: a binary, a listing
-    or the output of Nsight Compute. Of that, only the functions are read whose names hold
+    or a profile of ncu or rocprof. Of that, only the functions are read whose names hold
     `function`, as text or as a regular expression, and only the code that `machine` would load.
     """
     patterns = [function] if isinstance(function, str) else list(function)

@@ -16,6 +16,8 @@ class UnitReach(NamedTuple):
     """The proof, or the cause."""
     fix: str | None
     """For a kernel of rhocast's: what would reach it."""
+    width_bits: int | None
+    """For a CPU's vector unit: the widest register that its arithmetic uses."""
 
 
 class Units(NamedTuple):

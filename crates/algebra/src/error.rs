@@ -56,8 +56,7 @@ pub(crate) struct Source {
 
 impl Source {
     pub fn new(origin: &str, text: &str) -> Source {
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-        Source { origin: origin.to_owned(), text }
+        Source { origin: origin.to_owned(), text: rhocast_text::decode(text) }
     }
 
     /// The text of `span`, on one line.

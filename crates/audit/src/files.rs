@@ -64,7 +64,7 @@ pub fn head(path: &Path) -> Result<String, Unreadable> {
 }
 
 fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
-    let text = rhocast_machine::decode_text(bytes);
+    let text = rhocast_text::decode(bytes);
     match text.find('\0').map(|at| text[..at].split('\n').count()) {
         None => Ok(text),
         Some(..=BINARY_LINES) => Err(Unreadable::Binary),

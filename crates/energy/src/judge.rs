@@ -1,6 +1,6 @@
 //! From a trace to a figure, past every guard.
 
-use crate::trace::{Sample, Trace, UPDATES, mean, median};
+use crate::trace::{PAUSE, Sample, Trace, UPDATES, mean, median};
 use crate::{Figure, Method, Warning};
 
 /// A mean may exceed the power limit by this factor, since a controller overshoots.
@@ -9,8 +9,8 @@ const OVERSHOOT: f64 = 1.1;
 const GLITCH: f64 = 2.0;
 /// Two methods agree within this part, or within so many watts.
 const AGREEMENT: (f64, f64) = (0.05, 2.0);
-/// A step of a log is a pause if it is so many times the usual one, and longer than so many seconds.
-const PAUSE: (f64, f64) = (10.0, 2.0);
+/// A counter below this part of the polled power has lost energy, which polling cannot make up.
+const LOSSY: f64 = 0.8;
 /// A counter that has moved is dead only after standing still for so many seconds.
 const STILL_S: f64 = 1.0;
 /// With less than this part of the samples under load, the mean is not the work's.
@@ -29,7 +29,7 @@ struct Step {
     seconds: f64,
     from: f64,
     to: f64,
-    /// Whether there was load at its end. Utilization looks back.
+    /// Whether each sample after its start had load. Utilization looks back.
     loaded: bool,
 }
 
@@ -45,12 +45,8 @@ pub(crate) fn judge(trace: &Trace) -> (Figure, Vec<Warning>) {
     let mut judge = Judge { trace, longest_s: f64::INFINITY, warnings: Vec::new() };
     let duration_s = judge.duration();
     let counter = judge.counter();
-    let polled = judge.polled();
-    if let Some((counter_w, polled_w)) = counter.zip(polled).map(|(a, b)| (a.power_w, b.power_w))
-        && (counter_w - polled_w).abs() > (AGREEMENT.0 * counter_w).max(AGREEMENT.1)
-    {
-        judge.warnings.push(Warning::MethodsDisagree { counter_w, polled_w });
-    }
+    let polled = judge.is_ever_awake().then(|| judge.polled()).flatten();
+    let counter = counter.filter(|counter| polled.is_none_or(|by| judge.holds(counter, &by)));
     let best = counter.or(polled);
     let loaded_samples = best.and_then(|_| judge.load());
     let figure = Figure {
@@ -58,7 +54,10 @@ pub(crate) fn judge(trace: &Trace) -> (Figure, Vec<Warning>) {
         counted: domain.beside.is_none(),
         power_w: best.map(|best| best.power_w),
         active_power_w: [counter, polled].into_iter().flatten().find_map(|by| by.active_w),
-        energy_j: best.zip(duration_s).map(|(best, seconds)| best.power_w * seconds),
+        energy_j: match duration_s {
+            Some(seconds) => best.map(|best| best.power_w * seconds),
+            None => growth(samples),
+        },
         duration_s,
         method: best.map(|best| best.method),
         limit_w: domain.sustained_w,
@@ -67,6 +66,12 @@ pub(crate) fn judge(trace: &Trace) -> (Figure, Vec<Warning>) {
         loaded_samples,
     };
     (figure, judge.warnings)
+}
+
+/// All that a counter gained, if it never fell. That takes no times.
+fn growth(samples: &[Sample]) -> Option<f64> {
+    let counts: Vec<f64> = samples.iter().filter_map(|sample| sample.counter_j).collect();
+    Some(counts.last()? - counts.first()?).filter(|joules| *joules > 0.0 && counts.is_sorted())
 }
 
 fn seconds<'a>(steps: impl IntoIterator<Item = &'a Step>) -> f64 {
@@ -80,14 +85,45 @@ impl Judge<'_> {
 
     /// The steps between the samples that have a value, without the pauses.
     fn steps(&self, value: impl Fn(&Sample) -> Option<f64>) -> Vec<Step> {
-        let point =
-            |sample: &Sample| Some((sample.time_s?, value(sample)?, self.is_loaded(sample)));
-        let points: Vec<_> = self.trace.samples.iter().filter_map(point).collect();
-        let step = |pair: &[(f64, f64, bool)]| {
-            let ((start, from, _), (end, to, loaded)) = (pair[0], pair[1]);
-            Step { seconds: end - start, from, to, loaded }
-        };
-        points.windows(2).map(step).filter(|step| step.seconds <= self.longest_s).collect()
+        let (mut steps, mut last, mut loaded) = (Vec::new(), None, true);
+        for sample in &self.trace.samples {
+            loaded &= self.is_loaded(sample);
+            let Some((end, to)) = sample.time_s.zip(value(sample)) else { continue };
+            if let Some((start, from)) = last.replace((end, to)) {
+                steps.push(Step { seconds: end - start, from, to, loaded });
+            }
+            loaded = true;
+        }
+        steps.retain(|step| step.seconds <= self.longest_s);
+        steps
+    }
+
+    /// While a device is suspended it counts as drawing nothing. That alone makes no figure.
+    fn is_ever_awake(&mut self) -> bool {
+        let samples = self.trace.samples.len();
+        let suspended = self.trace.samples.iter().filter(|sample| sample.is_suspended).count();
+        self.warnings.extend((suspended > 0).then_some(Warning::Suspended { suspended, samples }));
+        suspended < samples
+    }
+
+    /// Whether the counter's figure stands against that of the polled power.
+    fn holds(&mut self, counter: &Estimate, polled: &Estimate) -> bool {
+        let (counter_w, polled_w) = (counter.power_w, polled.power_w);
+        // A mean of the last moments misses half of their change at one end of the window.
+        let steps = self.steps(|sample| sample.power_w);
+        let powers = || steps.iter().flat_map(|step| [step.from, step.to]);
+        let swing_w = powers().fold(0.0, f64::max) - powers().fold(polled_w, f64::min);
+        let lag_w = swing_w * self.trace.domain.smoothing_s / 2.0 / seconds(&steps);
+        let slack_w = (AGREEMENT.0 * counter_w).max(AGREEMENT.1) + lag_w.max(0.0);
+        if (counter_w - polled_w).abs() <= slack_w {
+            return true;
+        }
+        let is_lossy = counter_w < LOSSY * polled_w && steps.len() as f64 >= UPDATES;
+        self.warnings.push(match is_lossy {
+            true => Warning::CounterTooLow { counter_w, polled_w },
+            false => Warning::MethodsDisagree { counter_w, polled_w },
+        });
+        !is_lossy
     }
 
     /// The time that the trace covers. This also finds its pauses.
@@ -183,9 +219,21 @@ impl Judge<'_> {
         } else if window_s > 0.0 && window_s < needed_s && !self.warnings.iter().any(is_short) {
             self.warnings.push(Warning::WindowTooShort { window_s, needed_s });
         }
-        let active_w =
-            mean(samples.iter().filter(|sample| self.is_loaded(sample)).filter_map(power));
+        let active_w = mean(self.under_load(domain.smoothing_s).filter_map(power))
+            .or_else(|| mean(self.under_load(0.0).filter_map(power)));
         self.within_limit(Estimate { method: Method::Polled, power_w, active_w })
+    }
+
+    /// The samples under load, without those in the first `settle_s` after one that was not.
+    fn under_load(&self, settle_s: f64) -> impl Iterator<Item = &Sample> {
+        let mut idle_s = None;
+        self.trace.samples.iter().filter(move |sample| {
+            if !self.is_loaded(sample) {
+                idle_s = sample.time_s;
+                return false;
+            }
+            sample.time_s.zip(idle_s).is_none_or(|(now_s, idle_s)| now_s - idle_s >= settle_s)
+        })
     }
 
     fn within_limit(&mut self, estimate: Estimate) -> Option<Estimate> {

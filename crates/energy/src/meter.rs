@@ -117,19 +117,29 @@ impl Meter {
         self.lacks.first().filter(|_| self.sources.is_empty())
     }
 
-    /// Reads each sensor's counter, power and load together. `now` gives the time in seconds.
+    /// Reads each sensor. `now` gives the time in seconds.
     pub fn poll(&mut self, now: impl Fn() -> f64) {
         for (source, trace) in self.sources.iter_mut().zip(&mut self.traces) {
-            let sample = source.read();
+            let mut sample = source.read();
+            if trace.samples.is_empty() {
+                sample.counter_j = sample.counter_j.or_else(|| source.counter_at_end());
+            }
             trace.samples.push(Sample { time_s: Some(now()), ..sample });
         }
     }
 
-    /// What the polls since the last reading show.
+    /// What the polls since the last reading show. It ends the window, so it follows a poll at once.
     pub fn reading(&mut self) -> Reading {
-        let reading = Reading::of(&self.traces, self.lacks.iter().cloned());
-        self.traces.iter_mut().for_each(|trace| trace.samples.clear());
-        reading
+        let mut traces = Vec::new();
+        for (source, trace) in self.sources.iter_mut().zip(&mut self.traces) {
+            let mut samples = std::mem::take(&mut trace.samples);
+            if let [_, .., last] = &mut samples[..] {
+                last.counter_j = last.counter_j.or_else(|| source.counter_at_end());
+            }
+            traces.push(Trace { samples, ..trace.clone() });
+        }
+        sensor::drop_mirrors(&mut traces);
+        Reading::of(&traces, self.lacks.iter().cloned())
     }
 
     /// Polls on a thread of its own while `work` runs once.

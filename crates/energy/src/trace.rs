@@ -4,6 +4,14 @@
 pub(crate) const GPU_LOADED: f64 = 0.10;
 /// Seconds between two updates of a GPU's sensor: NVML's, and assumed of the others.
 pub(crate) const GPU_PERIOD_S: f64 = 0.1;
+/// Seconds between two updates of a RAPL counter.
+const RAPL_PERIOD_S: f64 = 1e-3;
+/// The busy cores from which a processor is under load.
+const CORES_LOADED: f64 = 0.5;
+/// What the total has, for the domains that overlap it.
+pub(crate) const PACKAGES: &str = "the processor's packages";
+/// A step of a log is a pause if it is so many times the usual one, and longer than so many seconds.
+pub(crate) const PAUSE: (f64, f64) = (10.0, 2.0);
 /// A window holds this many updates, so that the one which it cuts is 5% of it.
 pub(crate) const UPDATES: f64 = 20.0;
 
@@ -15,6 +23,8 @@ pub(crate) struct Domain {
     pub beside: Option<String>,
     /// The least time between two updates of its sensor.
     pub period_s: f64,
+    /// The time over which its polled power may be a mean, and so lag behind.
+    pub smoothing_s: f64,
     /// Where its counter wraps around.
     pub range_j: Option<f64>,
     /// The power that it may draw for good,
@@ -32,10 +42,21 @@ impl Domain {
             name,
             beside: None,
             period_s: GPU_PERIOD_S,
+            smoothing_s: 0.0,
             range_j: None,
             sustained_w: limit_w,
             limit_w,
             loaded: GPU_LOADED,
+        }
+    }
+
+    /// A package of a processor, or another of RAPL's zones.
+    pub fn rapl(name: String, is_package: bool) -> Domain {
+        Domain {
+            beside: (!is_package).then(|| PACKAGES.into()),
+            period_s: RAPL_PERIOD_S,
+            loaded: CORES_LOADED,
+            ..Domain::gpu(name, None)
         }
     }
 }
@@ -48,6 +69,8 @@ pub(crate) struct Sample {
     pub power_w: Option<f64>,
     /// A GPU's utilization as a fraction, or the number of busy cores.
     pub load: Option<f64>,
+    /// Whether the driver had switched the device off, so that its sensor did not answer.
+    pub is_suspended: bool,
 }
 
 /// The samples of a domain, in the order of time.

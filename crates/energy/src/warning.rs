@@ -27,6 +27,10 @@ pub enum Warning {
     AboveLimit { method: crate::Method, power_w: f64, limit_w: f64 },
     /// The counter and the polled power differ.
     MethodsDisagree { counter_w: f64, polled_w: f64 },
+    /// The counter is so far below the polled power that it has lost energy.
+    CounterTooLow { counter_w: f64, polled_w: f64 },
+    /// The driver had switched the device off for some of the time.
+    Suspended { suspended: usize, samples: usize },
     /// A domain overlaps one that is in the total.
     NotAdded { beside: String },
     /// A domain has no figure, so the total lacks it.
@@ -67,6 +71,8 @@ impl Warning {
             Warning::CounterReset { .. } => "counter_reset",
             Warning::AboveLimit { .. } => "above_limit",
             Warning::MethodsDisagree { .. } => "methods_disagree",
+            Warning::CounterTooLow { .. } => "counter_too_low",
+            Warning::Suspended { .. } => "suspended",
             Warning::NotAdded { .. } => "not_added",
             Warning::LeftOut => "left_out",
             Warning::DeviceIdle => "device_idle",
@@ -138,6 +144,20 @@ impl Warning {
                 ),
                 "measure a steady load for longer, since polling misses short bursts",
             ),
+            Warning::CounterTooLow { counter_w, polled_w } => (
+                format!(
+                    "the energy counter ({counter_w:.1} W) is far below the polled power \
+                     ({polled_w:.1} W, which was used)"
+                ),
+                "some counters lose energy when they are read often, so stop other monitors",
+            ),
+            Warning::Suspended { suspended, samples } => (
+                format!(
+                    "the driver had switched it off in {suspended} of {samples} samples, which \
+                     count as 0 W"
+                ),
+                "to measure it idling too, write `on` to its device's file power/control",
+            ),
             Warning::NotAdded { beside } => (
                 format!("not added to the total, which has {beside}"),
                 "read such figures on their own, since domains overlap",
@@ -156,16 +176,17 @@ impl Warning {
             ),
             Warning::LoadUnknown => (
                 "no utilization was recorded, so the power under load is unknown".into(),
-                "log utilization.gpu with nvidia-smi, --usage with amd-smi, or metric 0 with \
-                 xpu-smi",
+                "log utilization.gpu with nvidia-smi, --usage with amd-smi, metric 0 with xpu-smi, \
+                 or Busy% with turbostat",
             ),
             Warning::OtherLoad { cores } => (
                 format!("other work kept {cores:.1} cores busy, and its power is in the figure"),
                 "run again when nothing else uses this machine",
             ),
             Warning::NoTime => (
-                "the log has no timestamps that span any time, so the energy is unknown".into(),
-                "record several rows with a timestamp column",
+                "the log spans no time, so power gives no energy, and energy no power".into(),
+                "record several rows with a timestamp column, which turbostat has with --enable \
+                 Time_Of_Day_Seconds; give `perf stat -x` the event duration_time",
             ),
             Warning::Gap { paused_s } => (
                 format!("the recording paused for {paused_s:.1} s, which the energy leaves out"),

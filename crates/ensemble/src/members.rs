@@ -114,7 +114,7 @@ fn device_count(text: &str) -> Result<usize, String> {
 /// Whether a text is meant as an ensemble file, and not as a machine's.
 pub fn is_ensemble(text: &str) -> bool {
     let plain = |line: &str| line.replace(char::is_whitespace, "").to_ascii_lowercase();
-    text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(plain).any(|line| {
+    text.lines().map(plain).any(|line| {
         ["[[device]]", "[[devices]]", "device=[", "devices=["]
             .iter()
             .any(|start| line.starts_with(start))
@@ -123,8 +123,7 @@ pub fn is_ensemble(text: &str) -> bool {
 
 /// Reads an ensemble file. `file` names it in errors.
 pub fn read(text: &str, file: &str) -> Result<Vec<Member>, String> {
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
-    members(&text).map_err(|(at, message)| {
+    members(text).map_err(|(at, message)| {
         let line = text.bytes().take(at).filter(|byte| *byte == b'\n').count() + 1;
         format!("{file}:{line}: {message}")
     })

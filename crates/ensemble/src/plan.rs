@@ -134,7 +134,6 @@ struct Heading {
 impl Plan {
     /// Reads the text of a plan file, and checks that its parts agree.
     pub fn read(text: &str) -> Result<Plan, String> {
-        let text = text.trim_start_matches('\u{feff}');
         let damaged = |why: &dyn std::fmt::Display| format!("the plan is damaged: {why}");
         match serde_json::from_str::<Heading>(text) {
             Ok(Heading { format: Some(format), version }) if format == FORMAT => match version {

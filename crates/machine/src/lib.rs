@@ -23,7 +23,7 @@ mod shape;
 mod value;
 
 pub use error::Error;
-pub use file::{Earlier, decode_text};
+pub use file::Earlier;
 pub use gpu::{Features, GpuShape};
 pub use key::{CacheKey, Key, MAX_CACHES, RealizedKey};
 pub use machine::Machine;

@@ -25,7 +25,9 @@ pub fn reach<'py>(
 }
 
 pub fn fields(py: Python<'_>, reach: Reach) -> PyResult<Bound<'_, PyDict>> {
-    let unit = |unit: UnitReach| (unit.reached, unit.degree, unit.evidence, unit.why, unit.fix);
+    let unit = |unit: UnitReach| {
+        (unit.reached, unit.degree, unit.evidence, unit.why, unit.fix, unit.width_bits)
+    };
     let units = |units: Units| [units.vector, units.fma, units.matrix].map(unit);
     let function = |f: FunctionReach| (f.name, f.architecture, units(f.units));
     let fields = PyDict::new(py);

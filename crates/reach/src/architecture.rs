@@ -50,6 +50,19 @@ fn amd(code: &str, chip: &str) -> bool {
     }
 }
 
+/// Whether a GPU has a matrix instruction. A listing may name no chip, and its products tell then.
+pub fn has_product(isa: &str, opcode: &str) -> bool {
+    let chip = capability(isa).unwrap_or_default();
+    match opcode {
+        _ if opcode.starts_with("UTC") => (100..120).contains(&chip),
+        _ if opcode.ends_with("GMMA") => chip == 90,
+        "DMMA" => chip >= 80,
+        _ if opcode.contains("mfma") => isa.starts_with("gfx9"),
+        _ if opcode.contains("wmma") => isa.starts_with("gfx11") || isa.starts_with("gfx12"),
+        _ => true,
+    }
+}
+
 /// The 90 of `sm_90a`.
 pub fn capability(name: &str) -> Option<u32> {
     name.split_once('_')?.1.trim_end_matches(['a', 'f']).parse().ok()

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::fit::Extension;
 use crate::{Evidence, Unit, Units};
 
 /// If a greater part of the instructions than this could not be decoded, a unit that was not seen is
@@ -62,6 +63,12 @@ pub struct Counts {
     pub instructions: u64,
     /// Those that the decoder did not know.
     pub undecoded: u64,
+    /// The bits of the widest register that vector arithmetic uses, where the instructions fix them.
+    pub vector_bits: Option<u16>,
+    /// The latest extension that any of them belongs to.
+    pub(crate) extension: Option<Extension>,
+    /// Whether one of them asks an x86 processor what it has.
+    pub(crate) has_cpuid: bool,
     kinds: [u64; Kind::ALL.len()],
     opcodes: BTreeMap<(Kind, String), u64>,
 }
@@ -92,6 +99,8 @@ impl Counts {
     pub fn merge(&mut self, other: &Counts) {
         self.instructions += other.instructions;
         self.undecoded += other.undecoded;
+        self.has_cpuid |= other.has_cpuid;
+        self.uses(other.extension, other.vector_bits);
         self.kinds.iter_mut().zip(other.kinds).for_each(|(sum, count)| *sum += count);
         for (name, count) in &other.opcodes {
             *self.opcodes.entry(name.clone()).or_default() += count;
@@ -100,11 +109,18 @@ impl Counts {
 
     pub(crate) fn add(&mut self, mnemonic: &str, kind: Option<Kind>) {
         self.instructions += 1;
+        self.has_cpuid |= mnemonic == "cpuid";
         let Some(kind) = kind else { return };
         self.kinds[kind as usize] += 1;
         if matches!(kind, Kind::Matrix | Kind::Dot | Kind::VectorFma) {
             *self.opcodes.entry((kind, mnemonic.into())).or_default() += 1;
         }
+    }
+
+    /// Notes an instruction's extension, and the width of its arithmetic.
+    pub(crate) fn uses(&mut self, extension: Option<Extension>, vector_bits: Option<u16>) {
+        self.extension = self.extension.max(extension);
+        self.vector_bits = self.vector_bits.max(vector_bits);
     }
 
     pub(crate) fn add_undecoded(&mut self) {

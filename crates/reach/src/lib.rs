@@ -5,7 +5,8 @@
 //! - `binary` finds the images of code in a binary, and `decode` counts their instructions.
 //! - `listing` counts those of a text, be it the user's or a disassembler's.
 //! - `isa` gives each instruction its [`Kind`], whichever of the two found it.
-//! - `profile` judges the counters of Nsight Compute.
+//! - `fit` holds each function against a machine.
+//! - `profile` judges the counters of Nsight Compute and of rocprof.
 //!
 //! ```
 //! use rhocast_reach::{Options, read};
@@ -21,6 +22,7 @@ mod binary;
 mod counts;
 mod decode;
 mod error;
+mod fit;
 mod isa;
 mod listing;
 mod names;
@@ -28,10 +30,8 @@ mod profile;
 mod report;
 mod survey;
 
-pub use architecture::runs_on;
 pub use counts::{Counts, Kind};
 pub use error::Error;
-pub use profile::NOISE_FLOOR;
 pub use report::{Evidence, Finding, Function, Report, Unit, Units};
 
 /// Bytes at the start of a text that must be free of NULs.
@@ -45,28 +45,26 @@ pub struct Options {
     /// Only the code that a machine of this instruction set would load, such as `sm_90` or `avx2`.
     /// If there is none, all of it is read, and [`Report::runs`] says so.
     pub isa: Option<String>,
+    /// The units that this machine does not have.
+    pub lacks: Vec<Unit>,
 }
 
-/// Reads a binary, a listing, or the output of Nsight Compute.
+/// Reads a binary, a listing, or a profile.
 pub fn read(bytes: &[u8], options: &Options) -> Result<Report, Error> {
     let filter = names::Filter::new(&options.functions);
     let isa = options.isa.as_deref();
     if let Some(sets) = binary::scan(bytes)? {
-        return decode::survey(sets, isa)?.report(&filter);
+        return decode::survey(sets, isa)?.report(bytes, &filter, options);
     }
-    let is_wide = matches!(bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-    if !is_wide && bytes[..bytes.len().min(SNIFFED_BYTES)].contains(&0) && !is_c_string(bytes) {
+    // NVRTC ends its PTX with a NUL, and programs save that too.
+    let start = rhocast_text::decode(&bytes[..bytes.len().min(SNIFFED_BYTES)]);
+    if start.strip_suffix('\0').unwrap_or(&start).contains('\0') {
         return Err(binary::foreign(bytes));
     }
-    let text = rhocast_machine::decode_text(bytes);
-    let text = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
+    let text = rhocast_text::decode(bytes);
+    let text = text.trim_end_matches('\0');
     match profile::read(text, &filter)? {
         Some(report) => Ok(report),
-        None => listing::survey(text, isa)?.report(&filter),
+        None => listing::survey(text, isa)?.report(text.as_bytes(), &filter, options),
     }
-}
-
-/// NVRTC ends its PTX with a NUL, and programs save that too.
-fn is_c_string(bytes: &[u8]) -> bool {
-    bytes.len() > 1 && memchr::memchr(0, bytes) == Some(bytes.len() - 1)
 }

@@ -50,13 +50,13 @@ impl Filter {
     }
 
     /// A pattern is also tried as it stands, since `f(float*)` is a name as well as an expression.
-    pub fn takes(&self, names: &[&str]) -> bool {
-        let holds = |name: &&str| {
+    pub fn takes(&self, symbol: &str) -> bool {
+        let holds = |name: &str| {
             self.0.iter().any(|(text, regex)| {
                 name.contains(text) || regex.as_ref().is_some_and(|regex| regex.is_match(name))
             })
         };
-        self.0.is_empty() || names.iter().any(holds)
+        self.0.is_empty() || holds(symbol) || holds(&demangle(symbol))
     }
 
     pub fn found_none(&self, among: usize) -> Error {

@@ -122,8 +122,10 @@ pub struct Report {
     pub functions: Vec<Function>,
     /// All that the file holds code for, read or not. PTX is such as `compute_80`.
     pub architectures: Vec<String>,
-    /// Whether any of that runs on [`crate::Options::isa`], if that is known.
+    /// Whether it runs on [`crate::Options::isa`], if that is known.
     pub runs: Option<bool>,
+    /// If it does not, though its architecture is right: a function, and what that needs.
+    pub lack: Option<String>,
     /// What went unread, and other reasons for doubt.
     pub warnings: Vec<String>,
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use crate::fit::{self, Unfit};
 use crate::names::{Filter, demangle};
-use crate::{Counts, Error, Function, Report, architecture};
+use crate::{Counts, Error, Function, Options, Report, architecture};
 
 /// The name of code that no symbol covers.
 pub const UNNAMED: &str = "(no symbol)";
@@ -28,20 +29,35 @@ pub struct Survey {
 }
 
 impl Survey {
-    pub fn report(self, filter: &Filter) -> Result<Report, Error> {
-        let all = self.functions.len();
+    pub fn report(self, file: &[u8], filter: &Filter, options: &Options) -> Result<Report, Error> {
+        let mut counted = self.functions;
+        let isa = options.isa.as_deref().filter(|_| self.runs == Some(true));
+        let can_choose = isa.map(|isa| fit::can_choose(file, &counted, isa));
+        let all = counted.len();
         if all == 0 && self.unread.is_empty() {
             return Err(Error::Input("it holds no instructions".into()));
         }
-        let functions: Vec<Function> =
-            self.functions.into_iter().filter_map(|counted| chosen(counted, filter)).collect();
-        if functions.is_empty() && self.unread.is_empty() {
+        counted.retain(|one| filter.takes(&one.symbol));
+        if counted.is_empty() && self.unread.is_empty() {
             return Err(filter.found_none(all));
         }
+        let unfit = can_choose.and_then(|can_choose| fit::sift(&mut counted, can_choose, options));
+        counted.dedup_by(|next, first| {
+            let is_same = [&next.symbol, &first.symbol] == [UNNAMED; 2]
+                && next.architecture == first.architecture;
+            is_same.then(|| first.counts.merge(&next.counts)).is_some()
+        });
+        let functions: Vec<Function> = counted.into_iter().map(function).collect();
         let mut counts = Counts::default();
         functions.iter().flat_map(|function| &function.counts).for_each(|own| counts.merge(own));
 
         let mut warnings: Vec<String> = self.unread.iter().map(|name| unread(name)).collect();
+        let mut lack = None;
+        match unfit {
+            Some(Unfit::LeftOut(warning)) => warnings.push(warning),
+            Some(Unfit::Fatal(need)) => lack = Some(need),
+            None => {}
+        }
         if counts.is_doubtful() {
             warnings.push(format!(
                 "{} of {} instructions could not be decoded, so a unit that was not seen is \
@@ -62,20 +78,20 @@ impl Survey {
             counts: Some(counts),
             functions,
             architectures,
-            runs: self.runs,
+            runs: self.runs.map(|runs| runs && lack.is_none()),
+            lack,
             warnings,
         })
     }
 }
 
-fn chosen(Counted { symbol, architecture, counts }: Counted, filter: &Filter) -> Option<Function> {
-    let name = demangle(&symbol);
-    filter.takes(&[&name, &symbol]).then(|| Function {
-        name,
+fn function(Counted { symbol, architecture, counts }: Counted) -> Function {
+    Function {
+        name: demangle(&symbol),
         architecture: Some(architecture),
         units: counts.units(),
         counts: Some(counts),
-    })
+    }
 }
 
 fn unread(name: &str) -> String {

@@ -3,14 +3,13 @@
 use std::rc::Rc;
 
 use ::csv::StringRecord;
+use rhocast_text::{Notation, cell};
 
 use crate::{Error, Result};
 
 /// What a spreadsheet takes for the start of a formula.
 const FORMULA: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
-/// The characters that may separate cells.
-const DELIMITERS: [u8; 4] = *b",;\t|";
 /// The header is among so many first lines.
 const TITLE_LINES: usize = 50;
 
@@ -27,49 +26,50 @@ struct Header {
     names: StringRecord,
     plain: Vec<String>,
     delimiter: u8,
+    /// How each column writes its numbers.
+    notations: Vec<Notation>,
+}
+
+/// A cell that is not empty, and how its column writes numbers.
+pub struct Cell<'a> {
+    pub text: &'a str,
+    pub notation: Notation,
 }
 
 impl Row {
-    /// A cell, by its column's plain name, unless it is empty or has no column.
+    /// The names of the columns, as they were written.
+    pub fn columns(&self) -> impl Iterator<Item = &str> {
+        self.header.names.iter()
+    }
+
+    /// The text of a cell, by its column's plain name, unless it is empty or has no column.
     pub fn get(&self, column: &str) -> Option<&str> {
-        self.at(self.header.plain.iter().position(|name| name == column)?)
+        self.cell(column).map(|cell| cell.text)
     }
 
-    /// The same by the name as it was written.
-    pub fn exactly(&self, column: &str) -> Option<&str> {
-        self.at(self.header.names.iter().position(|name| name == column)?)
+    /// The same with its notation.
+    pub fn cell(&self, column: &str) -> Option<Cell<'_>> {
+        self.at(self.header.find(&[column])?)
     }
 
-    fn at(&self, column: usize) -> Option<&str> {
+    /// The same by the column's position.
+    pub fn at(&self, column: usize) -> Option<Cell<'_>> {
         let cell = self.cells.get(column)?;
         let unguarded = cell.strip_prefix('\'').filter(|rest| rest.starts_with(FORMULA));
-        Some(unguarded.unwrap_or(cell)).filter(|cell| !cell.is_empty())
+        let text = Some(unguarded.unwrap_or(cell)).filter(|cell| !cell.is_empty())?;
+        Some(Cell { text, notation: self.header.notations[column] })
     }
 
     /// Its first cell that is not empty.
     pub fn label(&self) -> &str {
         self.cells.iter().find(|cell| !cell.is_empty()).unwrap_or_default()
     }
+}
 
-    /// A number of this table. Spaces may group its digits. A comma in it marks thousands before
-    /// a decimal point, or where it also separates the cells and three digits follow it. Elsewhere
-    /// it is the decimal point.
-    pub fn number(&self, text: &str) -> Option<f64> {
-        let text = &text.replace(char::is_whitespace, "");
-        let plain = match (text.rfind(','), text.rfind('.')) {
-            (None, _) => return text.parse().ok(),
-            (Some(comma), Some(point)) if comma < point => text.replace(',', ""),
-            (Some(comma), None)
-                if self.header.delimiter == b','
-                    && text.len() == comma + 4
-                    && !text.starts_with('0') =>
-            {
-                text.replace(',', "")
-            }
-            _ => text.replace('.', "").replace(',', "."),
-        };
-        plain.parse().ok()
-    }
+/// `Time (s)` as `time_s`.
+fn plain(name: &str) -> String {
+    let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    words.collect::<Vec<_>>().join("_").to_lowercase()
 }
 
 fn records(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<StringRecord>> {
@@ -81,11 +81,16 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = ::csv::Result<Stri
 impl Header {
     fn new(line: &str, delimiter: u8) -> Header {
         let names = records(line, delimiter).flatten().next().unwrap_or_default();
-        let plain = |name: &str| {
-            let words = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-            words.collect::<Vec<_>>().join("_").to_lowercase()
-        };
-        Header { plain: names.iter().map(plain).collect(), names, delimiter }
+        Header { plain: names.iter().map(plain).collect(), names, delimiter, notations: Vec::new() }
+    }
+
+    /// Learns the notations. The columns of `amounts` speak for those that do not show their own.
+    fn learn(&mut self, rows: &[(u64, StringRecord)], amounts: &[&str]) {
+        let column = |at| Notation::of(rows.iter().filter_map(|(_, cells)| cells.get(at)));
+        let own: Vec<Notation> = (0..self.names.len()).map(column).collect();
+        let others = amounts.iter().filter_map(|name| Some(own[self.find(&[name])?]));
+        let notations = own.iter().map(|own| own.among(self.delimiter, others.clone()));
+        self.notations = notations.collect();
     }
 
     /// The position of the first column that has one of these names.
@@ -94,19 +99,18 @@ impl Header {
     }
 }
 
-/// The rows of a table that has at least one. Its header is the first line with a column for each
-/// list of `required` names. Blank rows, comments and the header again do not count.
-pub fn read(text: &str, required: &[&[&str]]) -> Result<Vec<Row>> {
-    let text = text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
+/// The rows of a table. Its header is the first line with a column for each
+/// list of `required` names. Blank rows, comments and the header again do not count. The columns of
+/// `amounts` hold numbers with fractions.
+pub fn read(text: &str, required: &[&[&str]], amounts: &[&str]) -> Result<Vec<Row>> {
     let lines: Vec<&str> = text.split('\n').collect();
-    let headers = lines
-        .iter()
-        .take(TITLE_LINES)
-        .enumerate()
-        .flat_map(|(at, line)| DELIMITERS.map(|delimiter| (at, Header::new(line, delimiter))));
+    let headers = lines.iter().take(TITLE_LINES).enumerate().flat_map(|(at, line)| {
+        cell::SEPARATORS.map(|delimiter| (at, Header::new(line, delimiter)))
+    });
     let lacks =
         |header: &Header| required.iter().filter(|names| header.find(names).is_none()).count();
-    let (above, header) = headers.min_by_key(|(_, header)| lacks(header)).expect("there is a line");
+    let (above, mut header) =
+        headers.min_by_key(|(_, header)| lacks(header)).expect("there is a line");
     let column = |names: &&[&str]| {
         header.find(names).ok_or_else(|| Error::input(format!("it has no column `{}`", names[0])))
     };
@@ -119,13 +123,13 @@ pub fn read(text: &str, required: &[&[&str]]) -> Result<Vec<Row>> {
             format!("{line}\n")
         }
     };
-    let (body, header) = (lines.iter().enumerate().map(kept).collect::<String>(), Rc::new(header));
+    let body: String = lines.iter().enumerate().map(kept).collect();
     let mut rows = Vec::new();
     for cells in records(&body, header.delimiter) {
         let cells = cells.map_err(Error::input)?;
         let line = cells.position().map_or(0, ::csv::Position::line);
         let filled = (0..cells.len()).rfind(|at| !cells[*at].is_empty()).map_or(0, |last| last + 1);
-        if filled == 0 || cells == header.names {
+        if filled == 0 || cells.iter().zip(&header.plain).all(|(cell, name)| plain(cell) == *name) {
             continue;
         } else if filled > header.names.len() || Some(cells.len()) <= needed {
             let [has, wanted] =
@@ -134,9 +138,12 @@ pub fn read(text: &str, required: &[&[&str]]) -> Result<Vec<Row>> {
                 "line {line} has {has}, and the header has {wanted}"
             )));
         }
-        rows.push(Row { line, header: header.clone(), cells });
+        rows.push((line, cells));
     }
-    if rows.is_empty() { Err(Error::input("it has no rows")) } else { Ok(rows) }
+    header.learn(&rows, amounts);
+    let header = Rc::new(header);
+    let row = |(line, cells)| Row { line, header: header.clone(), cells };
+    Ok(rows.into_iter().map(row).collect())
 }
 
 /// A cell of the user's text, which no spreadsheet will run.
@@ -161,7 +168,8 @@ mod tests {
     fn spreadsheets_may_save_other_delimiters_and_blank_rows() {
         for delimiter in [",", ";", "\t"] {
             let rows =
-                read(&"x|y\n1|\"a,b\"\n  \n|\n2|c\n".replace('|', delimiter), &[&["y"]]).unwrap();
+                read(&"x|y\n1|\"a,b\"\n  \n|\n2|c\n".replace('|', delimiter), &[&["y"]], &[])
+                    .unwrap();
             let cells: Vec<_> = rows.iter().map(|row| (row.line, row.get("y").unwrap())).collect();
             assert_eq!(cells, [(2, "a,b"), (5, "c")]);
         }
@@ -172,7 +180,7 @@ mod tests {
         let cells = ["=1+1", "->", "a,b", "'quoted"];
         let table = write(vec!["x".into()], cells.iter().map(|cell| vec![text(cell)]));
         assert_eq!(table, "x\n'=1+1\n'->\n\"a,b\"\n'quoted\n");
-        let rows = read(&table, &[&["x"]]).unwrap();
+        let rows = read(&table, &[&["x"]], &[]).unwrap();
         assert!(rows.iter().map(|row| row.get("x").unwrap()).eq(cells));
     }
 }

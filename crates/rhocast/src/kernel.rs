@@ -87,7 +87,7 @@ impl Kernel {
         if bytes.len() > limit {
             return Err(fault(format!("it is longer than the limit for a kernel, {limit} bytes")));
         }
-        let text = rhocast_machine::decode_text(&bytes);
+        let text = rhocast_text::decode(&bytes);
         if text.contains('\0') {
             return Err(fault("it is binary, and a kernel is text".into())
                 .hint("arrays are given with --in, after the kernel"));

@@ -1,145 +1,141 @@
-//! From the text of a log to its header and its rows.
+//! From the lines of a log to its header and its rows.
 
-use serde_json::Value;
+use rhocast_text::{cell, split_unit};
 
-use super::LogError;
-use super::cell;
-use super::columns::known_names;
+use super::names::{Name, is_unit};
+use super::{LogError, lines};
+
+/// Stands for the runs of spaces in a table whose columns are aligned.
+pub(super) const ALIGNED: u8 = b' ';
+/// An aligned header is followed by a row of its width within so many lines.
+const FIRST_ROW: usize = 4;
 
 pub(super) struct Row {
-    /// Its line, or in JSON the line on which its document ends.
+    /// Its line, or in JSON the line on which its document starts.
     pub line: u64,
     pub cells: Vec<String>,
 }
 
 pub(super) struct Table {
-    pub header: Option<Vec<String>>,
+    /// For each column, what its name means.
+    pub names: Vec<Option<Name>>,
     pub rows: Vec<Row>,
+    pub separator: u8,
 }
 
-pub(super) fn split(text: &str) -> Result<Table, LogError> {
-    let text = text.replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n");
-    if text.trim().is_empty() {
-        return Err(LogError("the log is empty".into()));
+/// A line that names some columns.
+pub(super) struct Header {
+    pub line: u64,
+    names: Vec<Option<Name>>,
+    separator: u8,
+}
+
+pub(super) fn cells(line: &str, separator: u8) -> Vec<String> {
+    if separator != ALIGNED {
+        return cell::split(line, separator);
     }
-    let mut start = text.chars().filter(|c| !c.is_whitespace());
-    match (start.next(), start.next()) {
-        (Some('{'), _) | (Some('['), Some('{')) => json(&text),
-        _ => delimited(&text),
-    }
-}
-
-/// A space stands for any run of them, as in `nvidia-smi dmon`, whose header follows a `#`.
-fn cells(line: &str, delimiter: u8) -> Vec<String> {
-    let tidy = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
-    if delimiter == b' ' {
-        return line.trim_start_matches('#').split_whitespace().map(tidy).collect();
-    } else if !line.contains('"') {
-        return line.split(char::from(delimiter)).map(tidy).collect();
-    }
-    // Line by line, so that a stray quote in a program's output swallows nothing.
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).buffer_capacity(line.len());
-    let record = builder.from_reader(line.as_bytes()).into_records().flatten().next();
-    record.iter().flatten().map(tidy).collect()
-}
-
-/// A line's names and their delimiter, if at least so many of them are known.
-fn as_header(line: &str, least: usize) -> Option<(Vec<String>, u8)> {
-    let delimiters = if line.starts_with('#') { &b" ,;\t"[..] } else { b",;\t" };
-    let ways = delimiters.iter().map(|delimiter| (cells(line, *delimiter), *delimiter));
-    let (mut names, delimiter) = ways.rev().max_by_key(|(names, _)| known_names(names))?;
-    while names.pop_if(|name| name.is_empty()).is_some() {}
-    (known_names(&names) >= least).then_some((names, delimiter))
-}
-
-fn delimited(text: &str) -> Result<Table, LogError> {
-    let lines = || (1u64..).zip(text.lines());
-    let header_in = |line: &str, least| (!cell::is_value(line)).then(|| as_header(line, least))?;
-    // A title may have one known name in it, so a line with two goes first.
-    let first = |least| lines().find_map(|(at, line)| Some((at, header_in(line, least)?)));
-    let (start, header, delimiter) = match first(2).or_else(|| first(1)) {
-        Some((at, (names, delimiter))) => (at, Some(names), delimiter),
-        None => {
-            let used = |byte: &u8| lines().filter(|(_, l)| l.as_bytes().contains(byte)).count();
-            (0, None, b",;\t".iter().copied().max_by_key(used).unwrap_or(b','))
+    // One cell may be several words: `200 W`, `0.3/ 16.0 GB` or `NPS1, SPX, 0`.
+    let mut cells: Vec<String> = Vec::new();
+    for word in line.trim_start_matches('#').split_whitespace() {
+        let is_amount = |last: &str| last.ends_with(|c: char| c.is_ascii_digit()) || last == "N/A";
+        match cells.last_mut() {
+            Some(last) if last.ends_with(['/', ',']) || (is_amount(last) && is_unit(word)) => {
+                *last += &format!(" {word}");
+            }
+            _ => cells.push(word.into()),
         }
+    }
+    cells
+}
+
+impl Header {
+    fn new(line: u64, text: &str, separator: u8) -> Header {
+        let mut cells = cells(text, separator);
+        while cells.pop_if(|name| name.is_empty()).is_some() {}
+        Header { line, names: cells.iter().map(|cell| Name::of(cell)).collect(), separator }
+    }
+
+    /// With the separator that shows the most names. A row, or a line of JSON, is none.
+    pub fn separated((line, text): (u64, &str)) -> Option<Header> {
+        if text.starts_with(|c: char| c.is_ascii_digit()) || text.contains("\":") {
+            return None;
+        }
+        let ways = cell::SEPARATORS.map(|separator| Header::new(line, text, separator));
+        ways.into_iter().rev().max_by_key(Header::known)
+    }
+
+    pub fn known(&self) -> usize {
+        self.names.iter().flatten().count()
+    }
+
+    fn has_figure(&self) -> bool {
+        self.names.iter().flatten().any(Name::is_figure)
+    }
+
+    /// Whether a line has as many cells, and an amount or a stand-in for one under a figure's name.
+    fn fits(&self, line: &str) -> bool {
+        let cells = cells(line, self.separator);
+        let is_amount = |cell: &str| cell::is_absent(cell) || !split_unit(cell).0.is_empty();
+        let mut pairs = self.names.iter().zip(&cells);
+        cells.len() == self.names.len()
+            && pairs
+                .any(|(name, cell)| name.as_ref().is_some_and(Name::is_figure) && is_amount(cell))
+    }
+}
+
+/// The table under the first header that names power or energy. A title may have such a word too, so
+/// a line with a second name goes first, and one that only spaces divide must be followed by a row.
+pub(super) fn with_power(text: &str) -> Result<Option<Table>, LogError> {
+    let separated = || lines(text).filter_map(Header::separated).filter(Header::has_figure);
+    let aligned = || {
+        let mut rest = lines(text);
+        while let Some((line, words)) = rest.next() {
+            let header = Header::new(line, words, ALIGNED);
+            let is_header = header.has_figure() && header.known() > 1 && !words.contains('|');
+            if is_header && rest.clone().take(FIRST_ROW).any(|(_, row)| header.fits(row)) {
+                return Some(header);
+            }
+        }
+        None
     };
+    let alone = || {
+        let is_followed = |header: &Header| {
+            lines(text).skip(header.line as usize).take(FIRST_ROW).any(|(_, row)| header.fits(row))
+        };
+        separated().find(is_followed)
+    };
+    let header = separated().find(|header| header.known() > 1).or_else(aligned).or_else(alone);
+    header.map(|header| under(header, text)).transpose()
+}
+
+fn under(header: Header, text: &str) -> Result<Table, LogError> {
+    let Header { line: start, names, separator } = header;
     let mut rows = Vec::new();
-    for (line, text) in lines().filter(|(at, text)| *at > start && !text.starts_with('#')) {
-        let cells = cells(text, delimiter);
-        match header_in(text, 1) {
+    for (line, text) in lines(text).skip(start as usize) {
+        let again = match separator {
+            ALIGNED => Some(Header::new(line, text, ALIGNED)).filter(Header::has_figure),
+            _ => Header::separated((line, text)),
+        };
+        match again {
             // A tool that is started again and again writes its header each time.
-            Some((names, _)) if Some(&names) == header.as_ref() => {}
-            Some((names, _)) if known_names(&names) > 1 => {
+            Some(again) if again.names == names => {}
+            Some(again) if again.known() > 1 && (again.has_figure() || separator != ALIGNED) => {
                 let fault = format!("line {line} is a header with other columns than line {start}");
                 return Err(LogError(format!("{fault}; split the log there")));
             }
-            _ if cells.iter().all(String::is_empty) => {}
-            _ => rows.push(Row { line, cells }),
+            _ => rows.extend(row(line, text, separator)),
         }
     }
-    Ok(Table { header, rows })
+    Ok(Table { names, rows, separator })
 }
 
-/// One or more documents, with an object for each device and moment.
-fn json(text: &str) -> Result<Table, LogError> {
-    let mut documents = serde_json::Deserializer::from_str(text).into_iter::<Value>();
-    let (mut header, mut rows, mut line, mut read) = (Vec::new(), Vec::new(), 1, 0);
-    while let Some(document) = documents.next() {
-        let document = document.map_err(|error| LogError(format!("invalid JSON: {error}")))?;
-        line += text[read..documents.byte_offset()].matches('\n').count() as u64;
-        read = documents.byte_offset();
-        for record in records(&document) {
-            let mut cells = vec![String::new(); header.len()];
-            for (name, value) in record.into_iter().rev() {
-                match header.iter().position(|known| *known == name) {
-                    Some(at) => cells[at] = value,
-                    None => {
-                        header.push(name);
-                        cells.push(value);
-                    }
-                }
-            }
-            rows.push(Row { line, cells });
-        }
-    }
-    rows.iter_mut().for_each(|row| row.cells.resize(header.len(), String::new()));
-    Ok(Table { header: Some(header), rows })
-}
-
-/// The names and values of each device. rocm-smi keys them by `cardN`, and amd-smi lists them.
-fn records(value: &Value) -> Vec<Vec<(String, String)>> {
-    let leaves = |value| {
-        let mut all = Vec::new();
-        flatten("", value, &mut all);
-        all
-    };
-    match value {
-        Value::Array(items) => items.iter().flat_map(records).collect(),
-        Value::Object(members) if members.contains_key("gpu_data") => records(&members["gpu_data"]),
-        Value::Object(members) if members.keys().any(|key| key.starts_with("card")) => {
-            let cards =
-                members.iter().filter_map(|(key, card)| Some((key.strip_prefix("card")?, card)));
-            cards
-                .map(|(id, card)| [vec![("gpu".into(), id.into())], leaves(card)].concat())
-                .collect()
-        }
-        _ => vec![leaves(value)],
-    }
-}
-
-fn flatten(name: &str, value: &Value, all: &mut Vec<(String, String)>) {
-    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-    match value {
-        Value::Object(members) if members.contains_key("value") => {
-            let unit = value["unit"].as_str().unwrap_or("");
-            all.push((name.into(), format!("{} {unit}", text(&value["value"]))));
-        }
-        Value::Object(members) => {
-            members.iter().for_each(|(name, value)| flatten(name, value, all))
-        }
-        Value::Array(_) => {}
-        _ => all.push((name.into(), text(value))),
-    }
+/// A line's cells, unless it is blank, a rule, a comment, or a sum of the other rows.
+pub(super) fn row(line: u64, text: &str, separator: u8) -> Option<Row> {
+    let cells = cells(text, separator);
+    // Its label is its first word, after any time.
+    let label = cells.iter().find(|cell| cell.starts_with(char::is_alphabetic));
+    let is_summary = label.is_some_and(|label| cell::is_summary(label));
+    let is_rule = !text.contains(char::is_alphanumeric) || text.starts_with("==");
+    let is_remark = is_rule || text.starts_with('#') || is_summary;
+    (!is_remark).then_some(Row { line, cells })
 }

@@ -1,15 +1,20 @@
 //! The GPUs of AMD and Intel, through the hwmon files of amdgpu, i915 and xe.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::rapl::PACKAGES;
-use super::{Found, Source, bound, entries, micros, number, text};
-use crate::trace::{Domain, Sample};
+use super::{Found, MICRO, Source, bound, entries, number, text};
+use crate::trace::{Domain, PACKAGES, Sample};
+
+/// EPERM and EBUSY. With one or the other, by the version of Linux, amdgpu declines to wake a card
+/// that runtime power management has suspended.
+const SUSPENDED: [i32; 2] = [1, 16];
 
 struct Card {
-    counter: Option<PathBuf>,
-    power: Option<PathBuf>,
-    busy_percent: PathBuf,
+    /// Of each kind of file, the first that answers is read.
+    counters: Vec<PathBuf>,
+    powers: Vec<PathBuf>,
+    device: PathBuf,
 }
 
 /// Adds each GPU. The processor's packages have been looked for.
@@ -51,27 +56,45 @@ fn card(
     found: &mut Found,
 ) -> Option<(Domain, Box<dyn Source>)> {
     let power = |what: &str| folder.join(format!("power{channel}_{what}"));
-    let card = Card {
-        counter: found.readable([folder.join(format!("energy{channel}_input"))]),
-        power: found.readable([power("average"), power("input")]),
-        busy_percent: folder.join("device/gpu_busy_percent"),
-    };
-    card.counter.as_ref().or(card.power.as_ref())?;
+    let device = folder.join("device");
+    let answer = |file: &Path| micros(file, &device).map(drop);
+    let counters = found.readable([folder.join(format!("energy{channel}_input"))], answer);
+    let powers = found.readable([power("average"), power("input")], answer);
+    counters.first().or(powers.first())?;
     // `rated_max` is the TDP, which nothing enforces.
     let limits = ["max", "cap", "crit"].map(|what| bound(&power(what)));
     let highest = limits.into_iter().flatten().reduce(f64::max);
     let domain =
         Domain { beside, sustained_w: limits[0].or(limits[1]), ..Domain::gpu(name, highest) };
-    Some((domain, Box::new(card)))
+    Some((domain, Box::new(Card { counters, powers, device })))
+}
+
+/// Joules or watts, or `None` while the device is suspended. A card that is being reset gives the
+/// same errors, but its status is `active`.
+fn micros(file: &Path, device: &Path) -> io::Result<Option<f64>> {
+    let is_active = || text(&device.join("power/runtime_status")).is_some_and(|s| s == "active");
+    let is_declined = |error: &io::Error| SUSPENDED.contains(&error.raw_os_error().unwrap_or(0));
+    match number(file) {
+        Err(error) if is_declined(&error) && !is_active() => Ok(None),
+        read => read.map(|count| Some(count / MICRO)),
+    }
 }
 
 impl Source for Card {
     fn read(&mut self) -> Sample {
+        let first = |files: &[PathBuf]| files.iter().find_map(|f| micros(f, &self.device).ok());
+        let power_w = match first(&self.powers) {
+            Some(None) => {
+                let (power_w, load) = (Some(0.0), Some(0.0));
+                return Sample { power_w, load, is_suspended: true, ..Sample::default() };
+            }
+            read => read.flatten(),
+        };
         Sample {
-            time_s: None,
-            load: number(&self.busy_percent).ok().map(|percent| percent / 100.0),
-            power_w: self.power.as_deref().and_then(micros),
-            counter_j: self.counter.as_deref().and_then(micros),
+            load: number(&self.device.join("gpu_busy_percent")).ok().map(|percent| percent / 100.0),
+            power_w,
+            counter_j: first(&self.counters).flatten(),
+            ..Sample::default()
         }
     }
 }

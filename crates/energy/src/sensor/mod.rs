@@ -12,7 +12,7 @@ use crate::trace::{Domain, Sample};
 
 pub(crate) use hwmon::hwmon;
 pub(crate) use nvml::nvml;
-pub(crate) use rapl::rapl;
+pub(crate) use rapl::{drop_mirrors, rapl};
 
 /// Sysfs counts in microjoules and microwatts.
 const MICRO: f64 = 1e6;
@@ -21,6 +21,11 @@ const MICRO: f64 = 1e6;
 pub(crate) trait Source: Send {
     /// All of a sample but its time.
     fn read(&mut self) -> Sample;
+
+    /// The joules of a counter that polling would disturb. It is asked only at a window's two ends.
+    fn counter_at_end(&mut self) -> Option<f64> {
+        None
+    }
 }
 
 /// The sensors that can be read, and why others cannot.
@@ -31,13 +36,17 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    /// The first of these files that can be read. If there is none, notes why, unless none exists.
-    fn readable(&mut self, files: impl IntoIterator<Item = PathBuf>) -> Option<PathBuf> {
-        let mut lack = None;
+    /// Those of these files that `answer`. If there is none, notes why, unless none exists.
+    fn readable(
+        &mut self,
+        files: impl IntoIterator<Item = PathBuf>,
+        answer: impl Fn(&Path) -> io::Result<()>,
+    ) -> Vec<PathBuf> {
+        let (mut readable, mut lack) = (Vec::new(), None);
         for file in files {
             let sensor = file.display().to_string();
-            match number(&file) {
-                Ok(_) => return Some(file),
+            match answer(&file) {
+                Ok(()) => readable.push(file),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
                     lack = Some(Warning::NoPermission { sensor });
@@ -48,8 +57,8 @@ impl Found {
         // The same advice mends all that are denied.
         let denied = |lack: &Warning| matches!(lack, Warning::NoPermission { .. });
         let known = self.lacks.iter().any(denied);
-        self.lacks.extend(lack.filter(|lack| !(known && denied(lack))));
-        None
+        self.lacks.extend(lack.filter(|lack| readable.is_empty() && !(known && denied(lack))));
+        readable
     }
 }
 

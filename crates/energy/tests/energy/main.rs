@@ -3,6 +3,7 @@
 
 mod logs;
 mod nvml;
+mod processors;
 mod sysfs;
 
 use rhocast_energy::Reading;

@@ -1,15 +1,16 @@
 /* An NVML whose GPUs are files: FOLDER/N holds a GPU's millijoules, milliwatts, per cent of use and
-   limit in milliwatts. A negative one is not supported. FOLDER/init holds what nvmlInit returns. */
+   limit in milliwatts. A negative one is not supported. FOLDER/init holds what nvmlInit returns.
+   FOLDER/disturbed gains a letter for each call that costs the counter energy on some cards. */
 #include <stdint.h>
 #include <stdio.h>
 
 enum { SUCCESS, NOT_SUPPORTED = 3 };
-typedef struct {
-  unsigned fieldId, scopeId;
-  long long timestamp, latencyUsec;
-  int valueType, nvmlReturn;
-  union { double d; unsigned ui; unsigned long long ull; } value;
-} FieldValue;
+
+static void disturb(char letter) {
+  FILE *file = fopen(FOLDER "/disturbed", "a");
+  fputc(letter, file);
+  fclose(file);
+}
 
 static long long number(const char *name, int at) {
   char path[4096];
@@ -47,6 +48,7 @@ int nvmlDeviceGetCount_v2(unsigned *count) {
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(void *gpu, unsigned long long *millijoules) {
+  disturb('e');
   *millijoules = (unsigned long long)of(gpu, 0);
   return of(gpu, 0) < 0 ? NOT_SUPPORTED : SUCCESS;
 }
@@ -58,17 +60,11 @@ int nvmlDeviceGetUtilizationRates(void *gpu, unsigned *rates) {
   return give(of(gpu, 2), rates);
 }
 
-#ifdef OLD
 int nvmlDeviceGetPowerUsage(void *gpu, unsigned *milliwatts) { return give(of(gpu, 1), milliwatts); }
-#else
-/* The mean over the last second, which lags. */
-int nvmlDeviceGetPowerUsage(void *gpu, unsigned *milliwatts) { return give(of(gpu, 1) / 2, milliwatts); }
 
-int nvmlDeviceGetFieldValues(void *gpu, int count, FieldValue *values) {
-  for (FieldValue *v = values; v < values + count; v++) {
-    v->valueType = 1;
-    v->nvmlReturn = give(v->fieldId == 186 ? of(gpu, 1) : -1, &v->value.ui);
-  }
-  return SUCCESS;
+#ifndef OLD
+int nvmlDeviceGetFieldValues(void *gpu, int count, void *values) {
+  disturb('f');
+  return NOT_SUPPORTED;
 }
 #endif

@@ -80,10 +80,10 @@ fn the_traps_of_a_counter_are_caught() {
     near(plausible.power_w(), 143.3);
     assert_eq!(kinds(&plausible), ["window_too_short"]);
 
-    for dies_at in [0.0, 3.0] {
+    for (dies_at, kind) in [(0.0, "dead_counter"), (3.0, "counter_too_low")] {
         let dead = driver.replay(9.0, |t| [(142.8 * t.min(dies_at), 142.8, 100)]);
         near(dead.energy_j(), 9.0 * 142.8);
-        assert_eq!((dead.method(), kinds(&dead)), (Some("polled"), vec!["dead_counter"]));
+        assert_eq!((dead.method(), kinds(&dead)), (Some("polled"), vec![kind]));
     }
 
     let apart = driver.replay(3.0, |t| [(180.0 * t, 140.0, 100)]);
@@ -92,6 +92,24 @@ fn the_traps_of_a_counter_are_caught() {
     let impossible = driver.replay(3.0, |t| [(900.0 * t, 600.0, 100)]);
     assert_eq!((impossible.power_w(), impossible.energy_j()), (None, None));
     assert_eq!(kinds(&impossible), ["above_limit"; 2]);
+}
+
+#[test]
+fn only_the_ends_of_a_window_disturb_the_counter() {
+    let Some(driver) = Driver::build(&[]) else { return };
+    near(driver.replay(3.0, |t| [(300.0 * t, 295.0, 100)]).energy_j(), 900.0);
+    assert_eq!(fs::read_to_string(driver.0.path().join("disturbed")).unwrap(), "ee");
+}
+
+#[test]
+fn a_power_that_is_the_mean_of_the_last_second_neither_lowers_nor_doubts_a_figure() {
+    let Some(driver) = Driver::build(&[]) else { return };
+    let joules = |t: f64| 50.0 * t + 300.0 * (t - 1.0).max(0.0);
+    let state = |t| [(100.0 + joules(t), joules(t) - joules(t - 1.0), u32::from(t > 1.0) * 100)];
+    let reading = driver.replay(4.0, state);
+    near(reading.energy_j(), 1100.0);
+    near(reading.active_power_w(), 350.0);
+    assert_eq!(kinds(&reading), ["partly_idle"]);
 }
 
 #[test]

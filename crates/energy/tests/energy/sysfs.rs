@@ -90,6 +90,27 @@ fn only_packages_are_added_and_their_counters_are_unwrapped() {
 }
 
 #[test]
+fn dies_that_show_one_counter_count_once() {
+    let zones = [0, 1, 2, 3].map(|zone| format!("powercap/intel-rapl:{zone}"));
+    let names = ["package-0-die-0", "package-0-die-1", "package-1-die-0", "package-1-die-1"];
+    let tree = Tree::new(&zones.iter().map(String::as_str).zip(names).collect::<Vec<_>>());
+    // What the second die's count is ahead by, and gains in a second, and the sum of all four.
+    for (ahead_j, watts, total_w) in
+        [(0.0, 68.0, 136.0), (0.068, 68.0, 136.0), (0.0, 67.0, 270.0), (900.0, 68.0, 272.0)]
+    {
+        let reading = tree.replay(|t| {
+            tree.busy(2.0, t);
+            for dies in zones.chunks(2) {
+                tree.set(&dies[0], "energy_uj", 5.0 + 68.0 * t);
+                tree.set(&dies[1], "energy_uj", 5.0 + ahead_j + watts * t);
+            }
+        });
+        near(reading.power_w(), total_w);
+        assert!(reading.is_sound(), "{reading:?}");
+    }
+}
+
+#[test]
 fn a_counter_that_is_dead_or_impossible_gives_no_figure_and_never_the_limit() {
     let tree = Tree::new(&[(PACKAGE, "package-0")]);
     tree.set(PACKAGE, "constraint_0_power_limit_uw", 65.0);

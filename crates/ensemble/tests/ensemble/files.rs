@@ -27,6 +27,7 @@ fn an_ensemble_file_reads_the_same_however_it_was_saved() {
     for text in
         [format!("\u{feff}{}", FILE.replace('\n', "\r\n")), FILE.replace('\n', "\r"), shouted]
     {
+        let text = rhocast_text::decode(text);
         assert!(members::is_ensemble(&text));
         assert_eq!(members::read(&text, "e.toml").as_ref(), Ok(&members));
     }

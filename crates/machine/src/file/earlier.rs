@@ -23,8 +23,7 @@ impl Earlier {
     /// no more becomes a comment. Any other fault is an error, since it would take sound entries
     /// with it.
     pub fn load(path: &Path) -> Result<Option<Earlier>, Error> {
-        let mut text =
-            if path.is_file() { read::plain(&read::text_of(path)?) } else { String::new() };
+        let mut text = if path.is_file() { read::text_of(path)? } else { String::new() };
         if text.trim().is_empty() {
             return Ok(None);
         }

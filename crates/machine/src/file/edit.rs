@@ -11,7 +11,7 @@ impl Machine {
     /// The text of its file, made from an `earlier` one by changing only the entries that differ.
     /// If that cannot be done, the earlier text follows a new one as a comment.
     pub fn to_toml_from(&self, earlier: &str) -> String {
-        let earlier = read::plain(earlier);
+        let earlier = rhocast_text::decode(earlier);
         let is_same = |text: &String| Machine::from_toml(text, &self.name).as_ref() == Ok(self);
         self.edited(&earlier).filter(is_same).unwrap_or_else(|| {
             let comment: String = earlier.lines().map(|line| format!("# {line}\n")).collect();

@@ -7,7 +7,6 @@ mod read;
 mod write;
 
 pub use earlier::Earlier;
-pub use read::decode_text;
 
 /// The format that this program writes, and the newest that it reads.
 const VERSION: i64 = 1;

@@ -44,7 +44,7 @@ impl Machine {
     /// Reads the text of a machine file. `file` names it in errors, and names a machine that has
     /// no name of its own.
     pub fn from_toml(text: &str, file: &str) -> Result<Machine, Error> {
-        let text = plain(text);
+        let text = rhocast_text::decode(text);
         let machine = parse(&text).and_then(|contents| contents.machine(file));
         machine.map_err(|fault| fault.in_file(&text, file))
     }
@@ -89,23 +89,7 @@ pub(super) fn text_of(path: &Path) -> Result<String, Error> {
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(error("this is not a machine file: it is larger than 1 MiB".into()));
     }
-    Ok(decode_text(&bytes))
-}
-
-/// With no byte order mark, and with one kind of line end.
-pub(super) fn plain(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// UTF-16 with a byte order mark, or else UTF-8. Other bytes do no harm in a comment.
-pub fn decode_text(bytes: &[u8]) -> String {
-    let unit = match bytes {
-        [0xff, 0xfe, ..] => u16::from_le_bytes,
-        [0xfe, 0xff, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
-    };
-    let units: Vec<u16> = bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-    String::from_utf16_lossy(&units)
+    Ok(rhocast_text::decode(bytes))
 }
 
 pub(super) fn parse(text: &str) -> Result<Contents, Fault> {

@@ -7,8 +7,8 @@ use rhocast_energy::{Meter, Reading, Warning};
 
 /// The least seconds of a window, which hold 25 updates of a GPU's sensor, and the most.
 const WINDOW_S: (f64, f64) = (2.5, 10.0);
-/// Seconds of load before a window, while the clocks and the sensor's own mean settle.
-const SETTLE_S: f64 = 0.5;
+/// Seconds of load before a window, while the clocks and the sensor's own mean, of 1 s, settle.
+const SETTLE_S: f64 = 1.0;
 /// A second window is this much longer than the first one showed to be needed.
 const MARGIN: f64 = 1.5;
 

@@ -11,7 +11,7 @@ use rhocast_device::Temporary;
 use rhocast_device::gpu::Gpu;
 use rhocast_device::qemu::Emulator;
 use rhocast_device::{cache_home, home};
-use rhocast_machine::{Field, Key, Machine, PowerKey, Source, Value, decode_text};
+use rhocast_machine::{Field, Key, Machine, PowerKey, Source, Value};
 
 use crate::consistency::withdraw;
 use crate::probe::probe;
@@ -226,7 +226,7 @@ impl Store {
         change: impl FnOnce(&mut Machine) -> Result<(), rhocast_machine::Error>,
     ) -> Result<(), Error> {
         let path = self.local_path();
-        let earlier = decode_text(&fs::read(&path).map_err(Error::home(&self.folder))?);
+        let earlier = rhocast_text::decode(fs::read(&path).map_err(Error::home(&self.folder))?);
         let mut machine =
             Machine::from_toml(&earlier, &path.to_string_lossy()).map_err(Error::Stored)?;
         change(&mut machine).map_err(Error::Stored)?;

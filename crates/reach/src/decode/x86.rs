@@ -1,15 +1,16 @@
 //! x86 code, decoded here, from symbol to symbol.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use iced_x86::{Code, Decoder, DecoderOptions, Mnemonic, Register};
 use object::{Object, ObjectSymbol, SectionIndex, SymbolKind};
 
 use crate::binary::elf::{self, Region};
-use crate::isa::{Instruction, Isa};
+use crate::fit::Extension;
+use crate::isa::{Instruction, Isa, x86};
 use crate::survey::{Counted, UNNAMED};
-use crate::{Counts, Error, Kind};
+use crate::{Counts, Error, Kind, Unit};
 
 /// The name and the kind of each mnemonic, by its number.
 static MNEMONICS: LazyLock<Vec<(String, Option<Kind>)>> = LazyLock::new(|| {
@@ -20,6 +21,10 @@ static MNEMONICS: LazyLock<Vec<(String, Option<Kind>)>> = LazyLock::new(|| {
     };
     Mnemonic::values().map(entry).collect()
 });
+
+/// The extension of each encoding, by its number.
+static EXTENSIONS: LazyLock<Vec<Option<Extension>>> =
+    LazyLock::new(|| Code::values().map(x86::extension_of).collect());
 
 struct Symbol<'a> {
     name: &'a str,
@@ -34,7 +39,7 @@ pub fn functions(architecture: &str, bytes: &[u8]) -> Result<Vec<Counted>, Error
     let file = elf::parse(bytes)?;
     let bits = if architecture == Isa::X86.name() { 64 } else { 32 };
     let mut symbols = symbols(&file);
-    let (mut functions, mut unnamed) = (Vec::new(), Counts::default());
+    let (mut functions, mut unnamed) = (Vec::new(), BTreeMap::<_, Counts>::new());
     let counted = |symbol: &str, counts| Counted {
         symbol: symbol.into(),
         architecture: architecture.into(),
@@ -43,15 +48,22 @@ pub fn functions(architecture: &str, bytes: &[u8]) -> Result<Vec<Counted>, Error
     for region in elf::regions(&file)?.iter().filter(|region| region.is_code) {
         let own = region.section.and_then(|section| symbols.remove(&section)).unwrap_or_default();
         for (name, code) in pieces(region, own) {
-            match name {
-                Some(name) => functions.push(counted(name, count(bits, code))),
-                None => unnamed.merge(&count(bits, code)),
+            let mut decoder = Decoder::new(bits, code, DecoderOptions::NONE);
+            if let Some(name) = name {
+                functions.push(counted(name, count(&mut decoder, false)));
+            }
+            // With no symbols, a return is taken for a function's end. What needs the same stays together.
+            while decoder.can_decode() {
+                let own = count(&mut decoder, true);
+                let needs = (own.extension, [Unit::Fma, Unit::Matrix].map(|u| own.reaching(u) > 0));
+                unnamed.entry(needs).or_default().merge(&own);
             }
         }
     }
     // Between functions there is padding, and in a stripped file there are functions too.
-    if unnamed.arithmetic() > 0 || functions.is_empty() {
-        functions.push(counted(UNNAMED, unnamed));
+    let is_code = |own: &Counts| own.arithmetic() > 0 || own.has_cpuid;
+    if unnamed.values().any(is_code) || functions.is_empty() {
+        functions.extend(unnamed.into_values().map(|own| counted(UNNAMED, own)));
     }
     Ok(functions)
 }
@@ -108,18 +120,27 @@ fn pieces<'a>(
     pieces
 }
 
-fn count(bits: u32, code: &[u8]) -> Counts {
-    let (mut counts, mnemonics) = (Counts::default(), &*MNEMONICS);
-    let mut decoder = Decoder::new(bits, code, DecoderOptions::NONE);
+/// Counts to the end of the code, or else `to_return`.
+fn count(decoder: &mut Decoder, to_return: bool) -> Counts {
+    let (mut counts, mnemonics, extensions) = (Counts::default(), &*MNEMONICS, &*EXTENSIONS);
     let mut instruction = iced_x86::Instruction::default();
-    while decoder.can_decode() {
+    while decoder.can_decode() && !(to_return && instruction.mnemonic() == Mnemonic::Ret) {
         decoder.decode_out(&mut instruction);
         if instruction.is_invalid() {
             counts.add_undecoded();
-        } else {
-            let (name, kind) = &mnemonics[instruction.mnemonic() as usize];
-            counts.add(name, *kind);
+            continue;
         }
+        let (name, kind) = &mnemonics[instruction.mnemonic() as usize];
+        let registers = (0..instruction.op_count()).map(|at| instruction.op_register(at));
+        let widest = || {
+            registers
+                .filter(|own| own.is_vector_register() || own.is_mm())
+                .map(Register::size)
+                .max()
+        };
+        let bytes = kind.filter(|kind| kind.reaches(Unit::Vector)).and_then(|_| widest());
+        counts.add(name, *kind);
+        counts.uses(extensions[instruction.code() as usize], bytes.map(|bytes| 8 * bytes as u16));
     }
     counts
 }

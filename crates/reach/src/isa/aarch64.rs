@@ -2,6 +2,7 @@
 
 use super::{Instruction, starts_with_any};
 use crate::Kind;
+use crate::fit::Extension;
 
 /// The outer products of SME, and the small products of NEON and SVE.
 const MATRIX: &[&str] = &["mopa", "mops", "mop4a", "mop4s", "mmla"];
@@ -21,6 +22,25 @@ pub fn is_marked(instruction: Instruction) -> bool {
     let is_float = instruction.mnemonic.starts_with('f') && !instruction.mnemonic.contains('.');
     instruction.has_register(&["x", "w", "v", "z", "za", "q"])
         || (is_float && instruction.has_register(&["s", "d", "h"]))
+}
+
+/// SVE's registers have the type of their elements, as `z3.s` does, which no symbol has.
+pub fn extension(instruction: Instruction) -> Option<Extension> {
+    let is_typed = |operand: &str| {
+        let register = operand.strip_prefix(['z', 'p']).and_then(|rest| rest.split_once('.'));
+        register.is_some_and(|(number, kind)| number.parse::<u8>().is_ok() && kind.len() == 1)
+    };
+    instruction.operands.split([' ', ',', '{', '}', '[']).any(is_typed).then_some(Extension::Sve)
+}
+
+/// From the arrangement, such as `4s`, which Arm writes after a register and Apple after the mnemonic.
+pub fn vector_bits(instruction: Instruction) -> Option<u16> {
+    let bits = |word| match word {
+        "16b" | "8h" | "4s" | "2d" | "1q" => Some(128),
+        "8b" | "4h" | "2s" | "1d" => Some(64),
+        _ => None,
+    };
+    instruction.words().chain(instruction.mnemonic.split('.')).filter_map(bits).max()
 }
 
 pub fn kind(instruction: Instruction) -> Option<Kind> {

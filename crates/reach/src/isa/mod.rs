@@ -5,8 +5,9 @@ mod amd;
 mod intel;
 mod riscv;
 mod sass;
-mod x86;
+pub mod x86;
 
+use crate::fit::Extension;
 use crate::{Kind, architecture};
 
 /// A family of instruction sets.
@@ -73,6 +74,23 @@ impl Isa {
             Isa::Sass => sass::kind(instruction),
             Isa::Amd => amd::kind(instruction.mnemonic),
             Isa::Intel => intel::kind(instruction),
+        }
+    }
+
+    pub fn extension(self, instruction: Instruction) -> Option<Extension> {
+        match self {
+            Isa::X86 => x86::extension(instruction),
+            Isa::Aarch64 => aarch64::extension(instruction),
+            _ => None,
+        }
+    }
+
+    /// The bits of its widest vector register, unless the machine decides them.
+    pub fn vector_bits(self, instruction: Instruction) -> Option<u16> {
+        match self {
+            Isa::X86 => x86::vector_bits(instruction),
+            Isa::Aarch64 => aarch64::vector_bits(instruction),
+            _ => None,
         }
     }
 

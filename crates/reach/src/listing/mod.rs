@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::isa::{Instruction, Isa};
 use crate::survey::{Counted, Survey, UNNAMED};
-use crate::{Counts, Error, architecture};
+use crate::{Counts, Error, Unit, architecture};
 use line::Line;
 
 /// A text with no heading is a listing if at least this part of its statements name registers of a
@@ -108,7 +108,13 @@ impl Reader {
             (self.latest, self.marked) = (Some(isa), self.marked + 1);
         }
         match self.latest {
-            Some(isa) => self.counts.add(isa.opcode(instruction), isa.kind(instruction)),
+            Some(isa) => {
+                let kind = isa.kind(instruction);
+                let lanes = kind.filter(|kind| kind.reaches(Unit::Vector));
+                self.counts.add(isa.opcode(instruction), kind);
+                let bits = lanes.and_then(|_| isa.vector_bits(instruction));
+                self.counts.uses(isa.extension(instruction), bits);
+            }
             None => self.counts.add(instruction.mnemonic, None),
         }
         // RDNA 3 issues two at once, as `v_dual_… :: v_dual_…`.
@@ -146,12 +152,12 @@ impl Reader {
 /// Reads the user's text. `isa` is that of [`crate::Options`].
 pub fn survey(text: &str, isa: Option<&str>) -> Result<Survey, Error> {
     let mut reader = Reader::default();
-    text.split(['\n', '\r']).for_each(|line| reader.line(line));
+    text.lines().for_each(|line| reader.line(line));
     if text.trim().is_empty() {
         return Err(Error::Input("it is empty".into()));
     } else if !reader.is_listing() {
-        let message = "it is text, but neither a listing of machine code nor the output of Nsight \
-                       Compute\nhint: source code does not show what is reached; compile it first";
+        let message = "it is text, but neither a listing of machine code nor a profile of Nsight \
+                       Compute or rocprof\nhint: source code does not show what is reached; compile it first";
         return Err(Error::Input(message.into()));
     }
     let mut functions = reader.finish();

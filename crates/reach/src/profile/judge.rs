@@ -1,13 +1,16 @@
-//! From a launch's metrics to the units that it reaches. A missing metric decides nothing.
+//! From a launch's metrics in Nsight Compute to the units that it reaches. A missing metric decides nothing.
 
 use super::launch::{Launch, Metric, WARP};
 use crate::{Evidence, Finding, Units};
 
-/// A pipeline that is busy for no more than this part of the cycles has not been reached. With no
-/// tensor work at all, Mullin and Hains (arXiv:2610.03197) saw the tensor pipe at 0.55 to 0.56%.
-pub const NOISE_FLOOR: f64 = 0.01;
-/// The tensor pipe also runs `HFMA2.MMA`, with which the compiler loads constants. A warp has a few
-/// of those, while a product of matrices has hundreds of instructions for that pipe.
+/// A pipeline that also runs other instructions has not been reached if it is busy for no more than
+/// this part of the cycles. The FMA pipeline always does: it multiplies the integers of addresses.
+/// On an A100 with no tensor work, Mullin and Hains (arXiv:2610.03197) saw the tensor one at 0.56%.
+const NOISE_FLOOR: f64 = 0.01;
+/// On these chips the tensor pipe also runs `HFMA2.MMA`, with which the compiler loads constants.
+/// NVRTC 12.9 emits it for no other, from sm_75 to sm_121.
+const WITH_STRAYS: [&str; 3] = ["sm_80", "sm_87", "sm_90"];
+/// A warp has a few of those, while a product of matrices has hundreds of instructions for that pipe.
 const STRAYS_PER_WARP: f64 = 16.0;
 /// The warps of a launch whose size is not given: all that a large GPU holds at once.
 const ASSUMED_WARPS: f64 = 8192.0;
@@ -28,11 +31,14 @@ struct Ordinary {
 
 pub fn units(launch: &Launch) -> Units {
     let mut ordinary = Ordinary::of(launch);
+    let has_strays = launch.architecture.as_deref().is_none_or(|chip| WITH_STRAYS.contains(&chip));
     let tensor = greatest(launch, false, |key| {
         key.contains("inst_executed_pipe_tensor") && key.ends_with("_sum")
     });
     // The count is explained if about as many FMAs of f16 ran. They were then no arithmetic either.
-    let strays = tensor.zip(ordinary.half).filter(|(all, half)| ACTIVE_LANES * all.value <= *half);
+    let strays = tensor
+        .zip(ordinary.half)
+        .filter(|(all, half)| has_strays && ACTIVE_LANES * all.value <= *half);
     let strays = strays.map(|(all, half)| all.value.min(half));
     ordinary.fused = ordinary.fused.map(|fused| fused - strays.unwrap_or(0.0));
     let products = tensor.filter(|_| strays.is_none()).map_or(0.0, |metric| metric.value);
@@ -42,14 +48,16 @@ pub fn units(launch: &Launch) -> Units {
         Some(found(own? > 0.0, degree, "the counts of floating-point instructions".into()))
     };
 
-    let fma_pipe = pipeline(launch, &["fma", "fmaheavy", "fmalite", "fp32", "fp64"]);
+    let fma_pipe = pipeline(launch, &["fma", "fmaheavy", "fmalite", "fp32", "fp64"], true);
     // The pipeline for f64 says nothing of that for f32, unless it is busy.
-    let has_f32 = pipeline(launch, &["fma", "fp32"]).is_some();
+    let has_f32 = pipeline(launch, &["fma", "fp32"], true).is_some();
     let fma_pipe = fma_pipe.filter(|finding| has_f32 || finding.reached == Some(true));
     let ordinary_unit =
         |own| counted(own).or(fma_pipe.clone()).unwrap_or_else(|| missing(FMA_METRIC));
-    let matrix = pipeline(launch, &["tensor", "tc"])
-        .or_else(|| tensor.map(|count| by_count(launch, count, strays.is_some(), &ordinary)))
+    let matrix = pipeline(launch, &["tensor", "tc"], has_strays)
+        .or_else(|| {
+            tensor.map(|count| by_count(launch, count, has_strays, strays.is_some(), &ordinary))
+        })
         .or_else(|| by_operations(launch));
     Units {
         vector: ordinary_unit(ordinary.sum().filter(|sum| *sum > 0.0 || ordinary.is_complete())),
@@ -91,21 +99,33 @@ fn greatest(launch: &Launch, is_part: bool, takes: impl Fn(&str) -> bool) -> Opt
 }
 
 /// From how busy the busiest of these pipelines was, by a metric's name or by its label.
-fn pipeline(launch: &Launch, names: &[&str]) -> Option<Finding> {
+fn pipeline(launch: &Launch, names: &[&str], has_noise: bool) -> Option<Finding> {
     let busiest = greatest(launch, true, |key| {
         let own = key.split_once("pipe_").map_or(key, |(_, own)| own);
         let is_mean = !key.contains("_max_") && !key.contains("_min_");
-        is_mean && own.split('_').next().is_some_and(|name| names.contains(&name))
+        // The products of f64 matrices are listed under the FP64 pipeline too.
+        let name = if own.contains("dmma") { Some("tensor") } else { own.split('_').next() };
+        is_mean && name.is_some_and(|name| names.contains(&name))
     })?;
-    let (name, percent) = (&busiest.name, 100.0 * NOISE_FLOOR);
-    let reached = busiest.value > NOISE_FLOOR;
-    let side = if reached { "above" } else { "within" };
-    let note = format!("{name} is {side} the noise floor of {percent}%");
+    let (name, floor) = (&busiest.name, if has_noise { NOISE_FLOOR } else { 0.0 });
+    let reached = busiest.value > floor;
+    let note = match (has_noise, reached) {
+        (false, true) => format!("{name} is not 0, and this chip has no noise floor"),
+        (_, false) if busiest.value == 0.0 => format!("{name} is 0"),
+        (_, true) => format!("{name} is above the noise floor of {}%", 100.0 * floor),
+        (_, false) => format!("{name} is within the noise floor of {}%", 100.0 * floor),
+    };
     Some(found(reached, Some(busiest.value.min(1.0)), note))
 }
 
 /// From the number of instructions in the tensor pipe, which is never quite zero on an A100.
-fn by_count(launch: &Launch, count: &Metric, explained: bool, ordinary: &Ordinary) -> Finding {
+fn by_count(
+    launch: &Launch,
+    count: &Metric,
+    has_strays: bool,
+    explained: bool,
+    ordinary: &Ordinary,
+) -> Finding {
     let Metric { name, value, .. } = count;
     let floor = STRAYS_PER_WARP * launch.warps().unwrap_or(ASSUMED_WARPS);
     if *value == 0.0 {
@@ -113,7 +133,7 @@ fn by_count(launch: &Launch, count: &Metric, explained: bool, ordinary: &Ordinar
     } else if explained {
         let note = format!("{name} counts only HFMA2.MMA, which is no product of matrices");
         found(false, Some(0.0), note)
-    } else if ordinary.half.is_some() || *value > floor {
+    } else if !has_strays || ordinary.half.is_some() || *value > floor {
         let degree = ordinary.sum().map(|others| value / (value + others));
         found(true, degree, format!("{name} is above the noise floor"))
     } else {
@@ -132,7 +152,7 @@ fn by_operations(launch: &Launch) -> Option<Finding> {
     Some(found(true, None, format!("{} is not 0", most.name)))
 }
 
-fn found(reached: bool, degree: Option<f64>, note: String) -> Finding {
+pub fn found(reached: bool, degree: Option<f64>, note: String) -> Finding {
     Finding { reached: Some(reached), degree, evidence: Some(Evidence::Profiler), note: Some(note) }
 }
 

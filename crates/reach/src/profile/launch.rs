@@ -1,5 +1,7 @@
 //! One launch of a kernel, with its metrics as numbers.
 
+use rhocast_text::Notation;
+
 /// The threads of a warp.
 pub const WARP: f64 = 32.0;
 
@@ -10,6 +12,10 @@ pub struct Launch {
     /// The sizes of its grid and of a block.
     pub blocks: Option<f64>,
     pub block_threads: Option<f64>,
+    /// Whether rocprof wrote it.
+    pub is_amd: bool,
+    /// Each metric's name, unit and value as they were printed, until [`read_values`] has them all.
+    printed: Vec<[String; 3]>,
     pub metrics: Vec<Metric>,
 }
 
@@ -25,13 +31,36 @@ pub struct Metric {
     pub is_part: bool,
 }
 
+/// Turns the printed values into numbers. All are in the locale of whoever ran the profiler.
+pub fn read_values(launches: &mut [Launch]) {
+    let printed = launches.iter().flat_map(|launch| &launch.printed);
+    let notation = Notation::of(printed.map(|[.., value]| value.as_str()));
+    for launch in launches {
+        for [name, unit, value] in std::mem::take(&mut launch.printed) {
+            launch.read(&name, &unit, value.trim_end_matches(['%', ' ']), notation);
+        }
+    }
+}
+
 impl Launch {
+    pub fn named(name: &str) -> Launch {
+        Launch { name: name.into(), ..Launch::default() }
+    }
+
     /// Keeps a metric if it has a value, which `n/a` is not.
     pub fn add(&mut self, name: &str, unit: &str, value: &str) {
+        if value.starts_with(|c: char| c.is_ascii_digit()) {
+            self.printed.push([name, unit, value].map(String::from));
+        }
+    }
+
+    fn read(&mut self, name: &str, unit: &str, value: &str, notation: Notation) {
         let key = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let is_part = unit == "%" || key.contains("_pct");
         let is_whole = !is_part && !is_time(&key) && scale(unit) == 1.0 && !key.ends_with("_avg");
-        let Some(number) = number(value, is_whole) else { return };
+        // The profilers print no fraction of three digits, so a mark that is in doubt groups thousands.
+        let fraction = notation.read(value).ok().filter(|_| !is_whole);
+        let Some(number) = fraction.or(notation.count(value).ok()) else { return };
         let value = if is_part { number / 100.0 } else { number * scale(unit) };
         match key.as_str() {
             "grid_size" | "launch__grid_size" => self.blocks = Some(value),
@@ -39,19 +68,6 @@ impl Launch {
             _ => {}
         }
         self.metrics.push(Metric { name: crate::names::printable(name), key, value, is_part });
-    }
-
-    /// Takes the one pipeline that advice such as `FMA is the highest-utilized pipeline (42.9%)`
-    /// names. It is all that the default page says of them.
-    pub fn add_advice(&mut self, advice: &str) {
-        let Some((before, after)) = advice.split_once(" is the highest-utilized pipeline (") else {
-            return;
-        };
-        let is_tensor = before.contains("Tensor");
-        let pipeline = if is_tensor { Some("Tensor") } else { before.split_whitespace().last() };
-        if let Some((pipeline, (percent, _))) = pipeline.zip(after.split_once('%')) {
-            self.add(pipeline, "%", percent);
-        }
     }
 
     /// From such as `8.0`.
@@ -98,42 +114,5 @@ fn scale(unit: &str) -> f64 {
         "Minst" => 1e6,
         "Ginst" => 1e9,
         _ => 1.0,
-    }
-}
-
-/// A number in the locale of whoever ran ncu: `1,234.5`, `1.234,5` or `1 234,5`. ncu prints two
-/// decimals, so a last mark that three digits follow groups thousands; a lone point does so only in
-/// a number that `is_whole`.
-pub fn number(text: &str, is_whole: bool) -> Option<f64> {
-    let is_gap = |c: char| c.is_whitespace() || c == '\'' || c == '’';
-    let text = text.trim_end_matches('%').replace(is_gap, "");
-    let (whole, fraction) = match text.rfind(['.', ',']).map(|at| text.split_at(at)) {
-        Some((whole, rest)) => {
-            let (mark, digits) = rest.split_at(1);
-            let groups = digits.len() == 3 && whole != "0" && (is_whole || mark == ",");
-            if groups || whole.contains(mark) { (&*text, "") } else { (whole, digits) }
-        }
-        None => (&*text, ""),
-    };
-    let whole = whole.replace(['.', ','], "");
-    let plain = if fraction.is_empty() { whole } else { format!("{whole}.{fraction}") };
-    let is_number = plain.starts_with(|c: char| c.is_ascii_digit());
-    plain.parse().ok().filter(|number: &f64| is_number && number.is_finite())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::number;
-
-    #[test]
-    fn numbers_read_alike_in_every_locale() {
-        for text in ["1234567.89", "1,234,567.89", "1.234.567,89", "1 234 567,89", "1'234'567.89"] {
-            assert_eq!(number(text, false), Some(1234567.89), "{text}");
-        }
-        for text in ["20480", "20,480", "20.480", "2.048E+04", "20480.00"] {
-            assert_eq!(number(text, true), Some(20480.0), "{text}");
-        }
-        assert_eq!(["0,55", "0.550", "0,550"].map(|text| number(text, false)), [Some(0.55); 3]);
-        assert_eq!(["n/a", "", "nan", "inf", "-1"].map(|text| number(text, false)), [None; 5]);
     }
 }

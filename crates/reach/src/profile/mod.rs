@@ -1,26 +1,28 @@
-//! The output of Nsight Compute, as text or as CSV.
+//! The output of Nsight Compute, as text or as CSV, and the CSV of rocprof.
 
+mod advice;
 mod judge;
 mod launch;
+mod rocprof;
 mod table;
 mod text;
 
 use crate::names::{Filter, demangle, printable};
 use crate::{Error, Evidence, Finding, Function, Report, Unit, Units};
-pub use judge::NOISE_FLOOR;
 use launch::Launch;
 
 /// The report for a profile, or `None` for any other text.
 pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
-    let lines: Vec<&str> = text.split(['\n', '\r']).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<&str> = text.lines().filter(|line| !line.is_empty()).collect();
     let mut launches = table::launches(&lines).unwrap_or_else(|| text::launches(&lines));
+    launch::read_values(&mut launches);
     let said = complaints(&lines);
     if launches.is_empty() {
         let is_profile = !said.is_empty() || lines.iter().any(|line| line.starts_with("==PROF=="));
         return if is_profile { Err(no_kernels(&said)) } else { Ok(None) };
     }
     let all = launches.len();
-    launches.retain(|launch| filter.takes(&[&demangle(&launch.name), &launch.name]));
+    launches.retain(|launch| filter.takes(&launch.name));
     if launches.is_empty() {
         return Err(filter.found_none(all));
     }
@@ -38,6 +40,7 @@ pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
         functions,
         architectures,
         runs: None,
+        lack: None,
         warnings: said.iter().map(|line| format!("Nsight Compute said: {line}")).collect(),
     }))
 }
@@ -46,7 +49,7 @@ fn function(launch: &Launch) -> Function {
     Function {
         name: demangle(&launch.name),
         architecture: launch.architecture.clone(),
-        units: judge::units(launch),
+        units: if launch.is_amd { rocprof::units(launch) } else { judge::units(launch) },
         counts: None,
     }
 }

@@ -1,8 +1,19 @@
-//! `ncu --csv`: a row for each metric, or with `--page raw` a column for each.
+//! The CSV of ncu and of rocprof: a row for each metric, or a column for each.
 
 use std::collections::HashMap;
 
+use rhocast_text::cell;
+
 use super::launch::{Launch, volume};
+use super::{advice, rocprof};
+
+/// The names that rocprof had for its columns before version 3.
+const ALIASES: [(&str, &str); 4] = [
+    ("kernelname", "kernel name"),
+    ("pid", "process id"),
+    ("beginns", "start timestamp"),
+    ("endns", "end timestamp"),
+];
 
 /// The launches, if some line is the header of such a table.
 pub fn launches(lines: &[&str]) -> Option<Vec<Launch>> {
@@ -18,33 +29,40 @@ pub fn launches(lines: &[&str]) -> Option<Vec<Launch>> {
             Some((_, header)) => {
                 table = Table { header, launches: table.launches, ..Table::default() };
             }
-            None => table.row(&cells(line, delimiter)),
+            None => table.row(&cell::split(line, delimiter)),
         }
     }
     Some(table.launches)
 }
 
-fn cells(line: &str, delimiter: u8) -> Vec<String> {
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(delimiter).has_headers(false).buffer_capacity(line.len() + 1);
-    let record = builder.from_reader(line.as_bytes()).into_records().next().and_then(Result::ok);
-    record.iter().flatten().map(|cell| cell.trim().trim_matches('"').to_owned()).collect()
-}
-
-/// The names of the columns, in lower case.
+/// The names of the columns, in lower case. Those that are no metric's have spaces between words.
 fn header(line: &str) -> Option<(u8, Vec<String>)> {
-    let line = line.to_ascii_lowercase().replace("kernel_name", "kernel name");
-    line.contains("kernel name").then_some(())?;
-    [b',', b';', b'\t', b'|'].into_iter().find_map(|delimiter| {
-        let names = cells(&line, delimiter);
+    let line = line.to_ascii_lowercase();
+    ["kernel name", "kernel_name", "kernelname"].iter().find(|name| line.contains(*name))?;
+    let plain = |name: String| {
+        let name = if is_metric(&name) { name } else { name.replace('_', " ") };
+        ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, own)| (*own).into())
+    };
+    cell::SEPARATORS.into_iter().find_map(|delimiter| {
+        let names: Vec<String> = cell::split(&line, delimiter).into_iter().map(plain).collect();
         let is_header = names.iter().any(|name| name == "kernel name")
-            && names.iter().any(|name| is_metric(name));
+            && names.iter().any(|name| is_telling(name));
         is_header.then_some((delimiter, names))
     })
 }
 
 fn is_metric(column: &str) -> bool {
-    column == "metric name" || column.contains("__")
+    column.contains("__") || rocprof::is_counter(column)
+}
+
+/// Its trace of the launches has times, and no counter.
+fn is_rocprofs(column: &str) -> bool {
+    ["counter name", "end timestamp"].contains(&column) || rocprof::is_counter(column)
+}
+
+/// Whether only a profile has it.
+fn is_telling(column: &str) -> bool {
+    column == "metric name" || is_metric(column) || is_rocprofs(column)
 }
 
 #[derive(Default)]
@@ -64,7 +82,7 @@ impl Table {
             at.and_then(|at| row.get(at)).map_or("", String::as_str)
         };
         // The program's own lines end before the metrics start.
-        if !self.header.iter().take(row.len()).any(|column| is_metric(column)) {
+        if !self.header.iter().take(row.len()).any(|column| is_telling(column)) {
             return;
         }
         let name = cell("kernel name");
@@ -74,12 +92,19 @@ impl Table {
             }
             return;
         }
-        let key = [cell("process id"), cell("id"), name].map(String::from);
+        let number = ["id", "dispatch id", "index", "correlation id"].map(cell).join(" ");
+        let key = [cell("process id").into(), number, name.into()];
         let place = *self.places.entry(key).or_insert_with(|| {
-            let (blocks, block_threads) = (volume(cell("grid size")), volume(cell("block size")));
-            let mut launch =
-                Launch { name: name.into(), blocks, block_threads, ..Launch::default() };
+            let mut launch = Launch::named(name);
+            (launch.blocks, launch.block_threads) =
+                (volume(cell("grid size")), volume(cell("block size")));
             launch.set_capability(cell("cc"));
+            let [start, end] =
+                ["start timestamp", "end timestamp"].map(|at| cell(at).parse::<u64>().ok());
+            if let Some(time) = end.zip(start).and_then(|(end, start)| end.checked_sub(start)) {
+                launch.add("duration", "ns", &time.to_string());
+            }
+            launch.is_amd = self.header.iter().any(|column| is_rocprofs(column));
             self.launches.push(launch);
             self.launches.len() - 1
         });
@@ -87,9 +112,10 @@ impl Table {
         // A summary of each kernel's launches has their mean.
         let value = if cell("average").is_empty() { cell("metric value") } else { cell("average") };
         launch.add(cell("metric name"), cell("metric unit"), value);
-        launch.add_advice(cell("rule description"));
+        launch.add(cell("counter name"), "", cell("counter value"));
+        advice::add(launch, cell("rule description"));
         for (at, (column, value)) in self.header.iter().zip(row).enumerate() {
-            if column.contains("__") {
+            if is_metric(column) {
                 launch.add(column, self.units.get(at).map_or("", String::as_str), value);
             }
         }

@@ -1,23 +1,36 @@
 //! What ncu prints by default: a heading for each launch, and under it tables between dashes.
 
-use super::launch::{Launch, number, volume};
+use super::advice;
+use super::launch::{Launch, volume};
 
 pub fn launches(lines: &[&str]) -> Vec<Launch> {
-    let mut launches: Vec<Launch> = Vec::new();
+    let (mut launches, mut prose) = (Vec::<Launch>::new(), String::new());
     for line in lines.iter().map(|line| line.trim()) {
-        if let Some(launch) = heading(line) {
+        let heading = heading(line);
+        // Advice is wrapped at any word, and ends where more advice or another launch starts.
+        if heading.is_some() || line.split_whitespace().next().is_some_and(advice::is_level) {
+            end_paragraph(&mut launches, &mut prose);
+        }
+        if let Some(launch) = heading {
             launches.push(launch);
         } else if let Some((name, unit, value)) = metric(line) {
             // An excerpt may have lost its heading. Only a metric's own name shows that it is one.
             if launches.is_empty() && name.contains("__") && name.contains('.') && is_of_sm(name) {
-                launches.push(Launch { name: "(no name)".into(), ..Launch::default() });
+                launches.push(Launch::named("(no name)"));
             }
             launches.last_mut().into_iter().for_each(|launch| launch.add(name, unit, value));
-        } else if let Some(launch) = launches.last_mut() {
-            launch.add_advice(line);
+        } else if !line.starts_with("--") && !line.starts_with("Section:") && !launches.is_empty() {
+            prose += line;
+            prose.push(' ');
         }
     }
+    end_paragraph(&mut launches, &mut prose);
     launches
+}
+
+fn end_paragraph(launches: &mut [Launch], prose: &mut String) {
+    launches.last_mut().into_iter().for_each(|launch| advice::add(launch, prose));
+    prose.clear();
 }
 
 fn is_of_sm(name: &str) -> bool {
@@ -67,5 +80,6 @@ fn metric(line: &str) -> Option<(&str, &str, &str)> {
         _ => ("", rest),
     };
     let value = values.split([' ', '\t']).next_back()?;
-    number(value, false).map(|_| (name.trim(), unit, value))
+    let is_number = rhocast_text::Notation::default().count(value.trim_end_matches('%')).is_ok();
+    is_number.then_some((name.trim(), unit, value))
 }

@@ -1,6 +1,6 @@
 //! x86-64, AArch64 and RISC-V, each as a binary and as listings.
 
-use rhocast_reach::{Kind, Options};
+use rhocast_reach::{Kind, Options, Report};
 
 use crate::{functions, has, kinds, reached, read, read_for, sample, shell, try_read};
 
@@ -13,16 +13,16 @@ const LOOPS: [&str; 7] = [
     "scalar:",
     "scalar_fused: fma",
 ];
-const X86: &str = "clang-19 --target=x86_64-linux-gnu";
-const AARCH64: &str = "clang-19 --target=aarch64-linux-gnu";
+pub const X86: &str = "clang-19 --target=x86_64-linux-gnu";
+pub const AARCH64: &str = "clang-19 --target=aarch64-linux-gnu";
 const RISCV: &str = "clang-19 --target=riscv64-linux-gnu";
 
-fn compile(compiler: &str, source: &[u8], then: &str) -> Vec<u8> {
+pub fn compile(compiler: &str, source: &[u8], then: &str) -> Vec<u8> {
     let script = format!("{compiler} -O2 -ffreestanding -ffp-contract=fast k.c {then}");
     shell(&[("k.c", source)], &script)
 }
 
-fn object(compiler: &str, source: &[u8]) -> Vec<u8> {
+pub fn object(compiler: &str, source: &[u8]) -> Vec<u8> {
     compile(compiler, source, "-c; cat k.o")
 }
 
@@ -37,11 +37,13 @@ fn agreed(compiler: &str, source: &[u8], disassemblers: &[&str]) -> Vec<String> 
         let (other, text) = (read(&listing), String::from_utf8_lossy(&listing));
         assert_eq!(functions(&other), functions(&report), "{text}");
         assert_eq!(kinds(&other.counts), kinds(&report.counts), "{text}");
+        let bits = |report: &Report| report.counts.as_ref().unwrap().vector_bits;
+        assert_eq!(bits(&other), bits(&report), "{text}");
     }
     functions(&report)
 }
 
-fn has_gcc_for_x86() -> bool {
+pub fn has_gcc_for_x86() -> bool {
     cfg!(target_arch = "x86_64") && has(&["gcc", "g++", "objdump"])
 }
 

@@ -28,6 +28,8 @@ fn originals() -> Vec<Vec<u8>> {
         ["FMA", "%", "3"],
     ];
     files.extend(profiles::layouts(&[("_Z1kPf", &metrics)]).into_iter().map(String::into_bytes));
+    let counters = [("SQ_INSTS_MFMA", 64.0), ("SQ_INSTS_VALU", 99.0)];
+    files.extend(crate::rocprof::layouts(&counters).map(String::into_bytes));
     files
 }
 

@@ -2,10 +2,12 @@
 
 mod cpus;
 mod damage;
+mod fit;
 mod gpus;
 mod listings;
 mod nvidia;
 mod profiles;
+mod rocprof;
 
 use std::fs;
 use std::path::Path;

@@ -133,6 +133,67 @@ fn the_default_page_names_its_busiest_pipeline() {
 }
 
 #[test]
+fn a_composite_pipeline_is_the_one_that_dominates_it() {
+    let cases = [
+        ("Shared", "It's dominated by its Tensor (FP) sub-pipeline.", "vector? fma? matrix"),
+        (
+            "Shared",
+            "It has tensor operations. It's dominated by its FP64 sub-pipeline.",
+            "vector fma matrix?",
+        ),
+        ("Shared FMA Heavy", "It's dominated by its FMA Heavy sub-pipeline.", "vector fma matrix?"),
+        ("Shared", "", "vector? fma? matrix?"),
+        ("TMEM (Tensor Memory)", "", "vector? fma? matrix?"),
+        (
+            "ALU",
+            "By count, the highest utilized pipeline (40.0%) is FP64 (DMMA). It",
+            "vector? fma? matrix",
+        ),
+    ];
+    for (pipeline, more, units) in cases {
+        let advice = format!("{pipeline} is the highest-utilized pipeline (40.0%) of all. {more}");
+        let launch: [Launch; 1] = [("k", &[["Duration", "us", "38.50"]])];
+        let page = |advice: &str| format!("{}    OPT   {advice}\n    INF   More.\n", text(&launch));
+        let table = details(&launch) + &row(["0", "k", "", "", "", "", "", &advice]);
+        for profile in [page(&advice), page(&advice.replace(' ', "  \n          ")), table] {
+            let found = read(&profile).units;
+            assert_eq!(reached(&found), units, "{profile}");
+            assert_eq!(found.matrix.degree, found.matrix.reached.map(|_| 0.4));
+        }
+    }
+}
+
+#[test]
+fn only_chips_that_load_constants_in_the_tensor_pipeline_have_a_noise_floor() {
+    for (chip, busy, counted) in [
+        ("8.0", false, None),
+        ("9.0", false, None),
+        ("8.9", true, Some(true)),
+        ("10.0", true, Some(true)),
+    ] {
+        let matrix = |metric| {
+            let profile = text(&[("k", &[metric])]).replace("CC 8.0", &format!("CC {chip}"));
+            read(profile).units.matrix.reached
+        };
+        assert_eq!(matrix(["Tensor (All)", "%", "0.60"]), Some(busy), "{chip}");
+        assert_eq!(matrix([COUNT, "inst", "640"]), counted, "{chip}");
+        assert_eq!(matrix([TENSOR, "%", "0"]), Some(false), "{chip}");
+    }
+}
+
+#[test]
+fn numbers_are_read_in_the_locale_that_the_whole_profile_shows() {
+    for [long, short, busy] in [["1,500", "500", "40.00"], ["1.500", "500", "40,00"]] {
+        let gemm = [[TIME, "nsecond", long], [TENSOR, "%", busy]];
+        for layout in
+            layouts(&[("gemm", &gemm), ("copy", &[[TIME, "ns", short], [TENSOR, "%", "0"]])])
+        {
+            assert!((read(&layout).units.matrix.degree.unwrap() - 0.3).abs() < 1e-12, "{layout}");
+        }
+    }
+}
+
+#[test]
 fn labels_stand_for_their_metrics() {
     let metrics = [["Tensor (FP)", "%", "33.1"], ["SM: Pipe Fma Cycles Active", "%", "4.2"]];
     for layout in [text, details] {

@@ -67,7 +67,7 @@ Examples:
   ncu --csv --set full ./app | rhocast reach -
   rhocast reach matmul --machine h100 --dtype f16")]
     #[command(mut_arg("first", |first| first.value_name("FILE|KERNEL").index(1).help(
-        "A binary, a listing or the output of Nsight Compute; - for standard input; or a kernel")))]
+        "A binary, a listing, or a profile of ncu or rocprof; - for standard input; or a kernel")))]
     #[command(mut_arg("rest", |rest| rest.index(2)))]
     #[command(mut_arg("machines", |machine| machine.help(
         "Read only the code that this machine would load, or derive a kernel for it")))]

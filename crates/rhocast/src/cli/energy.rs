@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Run nothing, and read this log of nvidia-smi, amd-smi, rocm-smi or xpu-smi
+    /// Run nothing, and read this log of nvidia-smi, amd-smi, rocm-smi, xpu-smi, turbostat or perf stat
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     log: Option<PathBuf>,
     /// The command to run, with its arguments, after --
@@ -44,7 +44,7 @@ pub fn energy(args: &Args, json: bool) -> Result<Answer> {
 
 fn log(path: &Path) -> Result<Reading> {
     let bytes = fs::read(path).map_err(|error| Error::input(describe(&error)))?;
-    rhocast_energy::read_log(&rhocast_machine::decode_text(&bytes)).map_err(Error::input)
+    rhocast_energy::read_log(bytes).map_err(Error::input)
 }
 
 /// As a shell tells it: 128 and the number of a signal that ended the command.
@@ -85,17 +85,22 @@ fn device(figure: &Figure) -> Value {
     })
 }
 
-fn page(reading: &Reading) -> String {
-    let Some(power_w) = reading.power_w() else {
-        return format!("{BOLD}The power and the energy are unknown{BOLD:#}\n");
-    };
-    let mut headline = format!("{BOLD}{}{BOLD:#} on average", text::watts(power_w));
-    if let Some(active_w) = reading.active_power_w() {
-        headline += &format!(", {} under load", text::watts(active_w));
+fn headline(reading: &Reading) -> String {
+    let bold = |words: String| format!("{BOLD}{words}{BOLD:#}");
+    let mean = reading.power_w().map(|watts| bold(text::watts(watts)) + " on average");
+    let active = reading.active_power_w().map(|watts| text::watts(watts) + " under load");
+    let time = reading.duration_s().map_or("an unknown time".into(), text::seconds);
+    let energy = reading.energy_j().map(|joules| bold(text::joules(joules)) + " in " + &time);
+    match [mean, active, energy].into_iter().flatten().collect::<Vec<_>>() {
+        known if known.is_empty() => bold("The power and the energy are unknown".into()),
+        known => known.join(", "),
     }
-    if let Some((joules, seconds)) = reading.energy_j().zip(reading.duration_s()) {
-        headline +=
-            &format!(", {BOLD}{}{BOLD:#} in {}", text::joules(joules), text::seconds(seconds));
+}
+
+fn page(reading: &Reading) -> String {
+    let headline = headline(reading);
+    if reading.figures.iter().all(|figure| figure.power_w.or(figure.energy_j).is_none()) {
+        return format!("{headline}\n");
     }
     let row = |figure: &Figure| {
         let known = |value: Option<String>| value.unwrap_or("unknown".into());

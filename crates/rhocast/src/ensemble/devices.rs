@@ -225,7 +225,7 @@ pub(crate) fn read_members(path: &Path) -> Result<Option<Vec<Member>>> {
     if !path.is_file() || std::fs::File::open(path).and_then(read).is_err() {
         return Ok(None);
     }
-    let text = rhocast_machine::decode_text(&bytes);
+    let text = rhocast_text::decode(&bytes);
     if !members::is_ensemble(&text) {
         return Ok(None);
     }

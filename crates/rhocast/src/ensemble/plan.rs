@@ -88,7 +88,7 @@ impl Plan {
         let mut bytes = Vec::new();
         let read = File::open(path).and_then(|file| file.take(FILE_BYTES).read_to_end(&mut bytes));
         read.map_err(|error| describe(&error))
-            .and_then(|_| file::Plan::read(&rhocast_machine::decode_text(&bytes)))
+            .and_then(|_| file::Plan::read(&rhocast_text::decode(&bytes)))
             .map_err(|why| Error::input(why).at(path.display()))
     }
 

@@ -26,10 +26,12 @@ pub struct Reach {
     pub functions: Vec<FunctionReach>,
     /// All that there is code for, such as `x86-64` and `sm_90`. PTX is such as `compute_80`.
     pub architectures: Vec<String>,
-    /// Whether any of a file's code runs on the machine that was given, if that is known.
+    /// Whether a file's code runs on the machine that was given, if that is known.
     pub runs_on_machine: Option<bool>,
     /// What went unread, and other reasons for doubt.
     pub warnings: Vec<String>,
+    /// Why it does not run there, if its architecture is the machine's.
+    pub(crate) lack: Option<String>,
     pub(crate) counts: Option<Counts>,
 }
 
@@ -68,6 +70,8 @@ pub struct UnitReach {
     pub degree: Option<f64>,
     /// `profiler`, `disassembly` or `construction`. An instruction in a binary may never run.
     pub evidence: Option<&'static str>,
+    /// For a CPU's vector unit: the widest register that its arithmetic uses. SVE and V fix none.
+    pub width_bits: Option<u16>,
     /// The proof, or the cause.
     pub why: Option<String>,
     /// For a derived kernel: what would reach it.
@@ -75,7 +79,7 @@ pub struct UnitReach {
 }
 
 impl Reach {
-    /// Reads a binary, a listing, or the output of Nsight Compute.
+    /// Reads a binary, a listing, or a profile of Nsight Compute or rocprof.
     ///
     /// If there are `functions`, only those are read whose names hold one of them, as text or as a
     /// regular expression. With a `machine`, only the code that it would load is.
@@ -107,8 +111,10 @@ impl Reach {
         machine: Option<&Machine>,
     ) -> Result<Reach> {
         let isa = machine.and_then(Machine::isa).map(String::from);
-        let mut reach =
-            Reach::of(read(bytes, &reach::Options { functions: functions.into(), isa })?);
+        let is_lacking = |unit: &Unit| machine.and_then(|own| has_unit(own, *unit)) == Some(false);
+        let lacks = Unit::ALL.into_iter().filter(is_lacking).collect();
+        let options = reach::Options { functions: functions.into(), isa, lacks };
+        let mut reach = Reach::of(read(bytes, &options)?);
         if let Some(counts) = &reach.counts {
             for (unit, found) in Unit::ALL.into_iter().zip(reach.units.each_mut()) {
                 found.why = found.reached.map(|_| proof(unit, counts));
@@ -122,15 +128,16 @@ impl Reach {
         let function = |function: reach::Function| FunctionReach {
             name: function.name,
             architecture: function.architecture,
-            units: Units::of(function.units),
+            units: Units::of(function.units, function.counts.as_ref()),
             counts: function.counts,
         };
         Reach {
-            units: Units::of(report.units),
+            units: Units::of(report.units, report.counts.as_ref()),
             functions: report.functions.into_iter().map(function).collect(),
             architectures: report.architectures,
             runs_on_machine: report.runs,
             warnings: report.warnings,
+            lack: report.lack,
             counts: report.counts,
         }
     }
@@ -139,6 +146,9 @@ impl Reach {
     fn mismatch(&self, machine: &Machine) -> Option<String> {
         let (name, isa) = (machine.name(), machine.isa().unwrap_or("unknown"));
         let held = text::list(&self.architectures);
+        if let Some(lack) = &self.lack {
+            return Some(format!("this code cannot run on {name}, which is {isa}: {lack}"));
+        }
         match self.runs_on_machine {
             None => Some(format!("the isa of {name} is {isa}, so its code cannot be picked out")),
             Some(false) if machine.0.is_gpu() => Some(format!(
@@ -148,27 +158,24 @@ impl Reach {
             Some(false) => Some(format!(
                 "no architecture matches {name}, which is {isa}: the file holds code for {held}"
             )),
-            Some(true) => {
-                let is_lacking = |(unit, found): &(Unit, &UnitReach)| {
-                    found.reached == Some(true) && has_unit(machine, *unit) == Some(false)
-                };
-                let (unit, _) = self.units.each().into_iter().find(is_lacking)?;
-                Some(format!("{name} has no {} unit, so that code cannot run on it", unit.name()))
-            }
+            Some(true) => None,
         }
     }
 }
 
 impl Units {
-    fn of(units: reach::Units) -> Units {
+    fn of(units: reach::Units, counts: Option<&Counts>) -> Units {
         let one = |finding: reach::Finding| UnitReach {
             reached: finding.reached,
             degree: finding.degree,
             evidence: finding.evidence.map(reach::Evidence::name),
+            width_bits: None,
             why: finding.note,
             fix: None,
         };
-        Units { vector: one(units.vector), fma: one(units.fma), matrix: one(units.matrix) }
+        let width_bits = counts.and_then(|counts| counts.vector_bits);
+        let vector = UnitReach { width_bits, ..one(units.vector) };
+        Units { vector, fma: one(units.fma), matrix: one(units.matrix) }
     }
 
     pub(crate) fn each(&self) -> [(Unit, &UnitReach); 3] {

@@ -167,11 +167,12 @@ fn of_library(derivation: &Derivation) -> Reach {
 
 fn unread(units: reach::Units) -> Reach {
     Reach {
-        units: Units::of(units),
+        units: Units::of(units, None),
         functions: Vec::new(),
         architectures: Vec::new(),
         runs_on_machine: None,
         warnings: Vec::new(),
+        lack: None,
         counts: None,
     }
 }

@@ -33,8 +33,8 @@ fn holds_kernel(path: &Path) -> bool {
     if path.is_file() {
         let _ = File::open(path).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start));
     }
-    let text = rhocast_machine::decode_text(&start);
-    let mut lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let text = rhocast_text::decode(&start);
+    let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     // OpenCL C starts with `kernel` too.
     first.starts_with("size ")

@@ -14,7 +14,7 @@ pub struct Case {
     pub kernel: String,
     /// `built-in`, `einsum` or `file`.
     pub family: &'static str,
-    /// The sizes and run-time integers that were given.
+    /// Each size and run-time integer.
     pub sizes: Vec<(String, i64)>,
     /// The type of every array, if it is not the kernel's own.
     pub dtype: Option<DType>,
@@ -72,7 +72,14 @@ impl Spec {
 
     /// The case, with no measurement yet.
     pub(super) fn predict(self, kernel: &Kernel, derivation: &Derivation) -> Case {
-        let Spec { kernel: name, sizes, dtype, realization, threads, launch } = self;
+        let Spec { kernel: name, mut sizes, dtype, realization, threads, launch } = self;
+        for (name, value) in
+            derivation.sizes().chain(kernel.integers().zip(derivation.integer_values()))
+        {
+            if sizes.iter().all(|(given, _)| given != name) {
+                sizes.push((name.into(), value));
+            }
+        }
         let family = match Kernel::builtins().any(|builtin| builtin == name) {
             true => "built-in",
             false if kernel.is_einsum() => "einsum",

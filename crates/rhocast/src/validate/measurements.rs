@@ -4,13 +4,14 @@ use std::collections::btree_map::{BTreeMap, Entry};
 use std::path::Path;
 
 use rhocast_machine::Key;
+use rhocast_text::{cell, split_unit};
 
-use super::{Case, Spec, Validation};
+use super::{Case, Spec, Validation, sizes};
 use crate::error::describe;
 use crate::files::{self, Content};
 use crate::{Derivation, Error, Kernel, Launch, Machine, Realization, Result, csv};
 
-const COLUMNS: &str = "a table has the columns kernel and time_s, and may have sizes, dtype, \
+const COLUMNS: &str = "a table has the columns kernel, sizes and time_s, and may have dtype, \
                        machine, launch, realization, threads, order and power_w";
 /// The names that the column of times may have, each with its unit in seconds.
 const TIMES: [(&str, f64); 6] = [
@@ -21,10 +22,6 @@ const TIMES: [(&str, f64); 6] = [
     ("time_μs", 1e-6),
     ("time_ns", 1e-9),
 ];
-/// What tools and spreadsheets write for a value that they lack.
-const ABSENT: [&str; 7] = ["n/a", "[n/a]", "#n/a", "na", "nan", "null", "-"];
-/// What a row starts with that sums up the others.
-const SUMMARIES: [&str; 5] = ["total", "sum", "mean", "average", "median"];
 
 /// The rows of some files, each with its place.
 pub(crate) struct Table(Vec<(String, csv::Row)>);
@@ -43,11 +40,12 @@ pub(crate) type Open<'a> = &'a mut dyn FnMut(Option<&str>) -> Result<Machine>;
 impl Table {
     pub fn read(paths: &[impl AsRef<Path>]) -> Result<Table> {
         let (required, mut all) = ([&["kernel"][..], &TIMES.map(|(name, _)| name)], Vec::new());
+        let amounts = [required[1], &["power_w"]].concat();
         for path in paths.iter().map(AsRef::as_ref) {
             files::reads(path, Content::Timings)?;
             let file = path.display();
             let bytes = std::fs::read(path).map_err(|e| Error::input(describe(&e)).at(&file))?;
-            let rows = csv::read(&rhocast_machine::decode_text(&bytes), &required)
+            let rows = csv::read(&rhocast_text::decode(bytes), &required, &amounts)
                 .map_err(|error| error.at(&file).hint(COLUMNS))?;
             let rows: Vec<_> = rows.into_iter().filter(|row| !is_remark(row)).collect();
             if rows.is_empty() {
@@ -154,7 +152,7 @@ fn is_remark(row: &csv::Row) -> bool {
         row.get(column).is_some_and(|cell| Some(&*word(cell)) == unit)
     };
     let mut columns = TIMES.iter().map(|(column, _)| *column).chain(["power_w"]);
-    let is_summary = SUMMARIES.contains(&word(row.label()).as_str())
+    let is_summary = cell::is_summary(row.label())
         && row.get("kernel").is_none_or(|kernel| kernel == row.label());
     is_summary || (row.get("kernel").is_none() && columns.any(is_unit))
 }
@@ -187,41 +185,12 @@ fn spec(
     };
     Ok(Spec {
         kernel: kernel.0.into(),
-        sizes: sizes(row, kernel.1)?,
+        sizes: sizes::of(row, kernel.1)?,
         dtype: row.get("dtype").map(str::parse).transpose()?,
-        threads: row.get("threads").map_or(Ok(machine.0.shape().cores), count)? as usize,
+        threads: row.cell("threads").map_or(Ok(machine.0.shape().cores), sizes::count)? as usize,
         launch: row.get("launch").map_or(Ok(defaults.launch), str::parse)?,
         realization,
     })
-}
-
-fn count(text: &str) -> Result<i64> {
-    rhocast_machine::parse_count(text).map_err(Error::input)
-}
-
-/// `4,096` and `4 096` as `4096`. Digits that are not in threes stay as they are.
-fn ungrouped(text: &str) -> String {
-    let groups: Vec<&str> = text.split([',', ' ', '\'', '\u{a0}', '\u{202f}']).collect();
-    if groups[1..].iter().all(|group| group.len() == 3) { groups.concat() } else { text.into() }
-}
-
-/// Those in the column `sizes`, and those that have columns of their own.
-fn sizes(row: &csv::Row, kernel: &Kernel) -> Result<Vec<(String, i64)>> {
-    let listed =
-        row.get("sizes").unwrap_or("").split('=').map(str::trim).collect::<Vec<_>>().join("=");
-    let words =
-        listed.split(|c: char| c.is_whitespace() || ",;".contains(c)).filter(|w| !w.is_empty());
-    let size = |word: &str| match word.split_once('=') {
-        Some((name, value)) => Ok((name.to_owned(), count(value)?)),
-        None => Err(Error::input(format!("`{word}` among the sizes is not NAME=VALUE"))),
-    };
-    let mut sizes: Vec<(String, i64)> = words.map(size).collect::<Result<_>>()?;
-    for name in kernel.sizes().chain(kernel.integers()) {
-        if let Some(value) = row.exactly(name).filter(|_| sizes.iter().all(|(n, _)| n != name)) {
-            sizes.push((name.to_owned(), count(&ungrouped(value))?));
-        }
-    }
-    Ok(sizes)
 }
 
 fn time_s(row: &csv::Row) -> Result<f64> {
@@ -235,12 +204,14 @@ fn time_s(row: &csv::Row) -> Result<f64> {
 
 /// A number, which may repeat the column's unit.
 fn positive(row: &csv::Row, column: &str, unit: &str) -> Result<Option<f64>> {
-    let Some(text) = row.get(column) else { return Ok(None) };
-    let plain = text.to_lowercase();
-    if ABSENT.contains(&plain.as_str()) {
-        return Ok(None);
-    }
-    let number = row.number(plain.strip_suffix(unit).unwrap_or(&plain));
+    let Some(csv::Cell { text, notation }) = row.cell(column) else { return Ok(None) };
     let fault = || Error::input(format!("{column} is `{text}`, not a positive number"));
-    number.filter(|n| n.is_normal() && *n > 0.0).map(Some).ok_or_else(fault)
+    let (number, own) = split_unit(text);
+    if cell::is_absent(text) {
+        return Ok(None);
+    } else if number.is_empty() || !(own.is_empty() || own.to_lowercase() == unit) {
+        return Err(fault());
+    }
+    let number = notation.read(number).map_err(|why| Error::input(why).at(column))?;
+    if number.is_normal() && number > 0.0 { Ok(Some(number)) } else { Err(fault()) }
 }

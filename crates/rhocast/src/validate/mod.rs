@@ -6,6 +6,7 @@ mod errors;
 mod fit;
 pub(crate) mod measurements;
 mod rounds;
+mod sizes;
 pub(crate) mod table;
 
 use std::collections::BTreeMap;

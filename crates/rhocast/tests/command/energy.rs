@@ -67,6 +67,50 @@ fn a_command_s_energy_is_what_the_counter_gained() {
     assert_eq!(json["method"], "counter");
 }
 
+/// Makes a card's sensor fail with `ERROR` while the file `asleep` exists, as amdgpu's does.
+const SUSPENDER: &str = r#"#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <string.h>
+#include <unistd.h>
+int open64(const char *path, int flags, int mode) {
+  if (strstr(path, "power1_") && !access("asleep", F_OK)) return errno = ERROR, -1;
+  return ((int (*)(const char *, int, int))dlsym(RTLD_NEXT, "open64"))(path, flags, mode);
+}"#;
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[test]
+fn a_card_that_is_suspended_at_the_start_is_measured_once_it_wakes() {
+    for error in ["EPERM", "EBUSY"] {
+        let sandbox = Sandbox::unprobed();
+        let card = "sys/class/hwmon/hwmon0";
+        fs::create_dir_all(sandbox.path(card)).unwrap();
+        for (file, text) in
+            [("name", "amdgpu"), ("power1_input", "200000000"), ("../../../../s.c", SUSPENDER)]
+        {
+            sandbox.write(&format!("{card}/{file}"), text);
+        }
+        let flags = ["-shared", "-fPIC", "s.c", "-o", "s.so", &format!("-DERROR={error}")];
+        assert!(
+            Command::new("cc")
+                .args(flags)
+                .current_dir(sandbox.path(""))
+                .status()
+                .unwrap()
+                .success()
+        );
+        let library = sandbox.path("s.so").display().to_string();
+        let sandbox = sandbox.with("LD_PRELOAD", library);
+        sandbox.write("asleep", "");
+        let (_, asleep) = shell(&sandbox, "true");
+        let is_named = |json: &Value| json["warning_kinds"].to_string().contains("suspended");
+        assert!(asleep["power_w"].is_null() && is_named(&asleep), "{asleep}");
+        let (_, woken) = shell(&sandbox, "rm asleep; sleep 0.2");
+        assert!((1.0..200.0).contains(&woken["power_w"].as_f64().unwrap()), "{woken}");
+        assert!(is_named(&woken), "{woken}");
+    }
+}
+
 #[test]
 fn a_counter_that_is_for_root_says_how_to_get_at_it() {
     let sandbox = Sandbox::unprobed();

@@ -55,6 +55,12 @@ fn a_table_reads_the_same_as_people_save_it() {
          matmul,\"4,096\",4096,4096,200,650.5 W,H200,graph,bfloat16\n\
          softmax,512,2048,,70,N/A,T4,eager,float32\n"
             .into(),
+        "MACHINE;KERNEL;DTYPE;LAUNCH;m;n;k;TIME_NS;POWER_W\n\
+         h200;matmul;bf16;graph;4.096;4096;4 096;200.000;650,5\n\
+         t4;softmax;f32;eager;512;2.048;-;70.000,0;\n\
+         Grand total;;;;;;;270.000;\n"
+            .into(),
+        CLEAN.to_lowercase(),
     ] {
         assert_eq!(read(&saved), clean, "{saved}");
     }
@@ -68,6 +74,8 @@ fn a_fault_in_a_table_is_named_with_its_line() {
         ("eager", "lazy", "`lazy`"),
         ("t4,", "t5,", "t5"),
         ("N=2048", "Q=2048", "`Q`"),
+        ("N=2048", "", "does not give N"),
+        ("M=512 N=2048", "", "does not give M and N"),
     ] {
         sandbox.write("t.csv", CLEAN.replace(right, wrong));
         sandbox.fails("validate --measurements t.csv", 2, &["t.csv:3", words]);
@@ -75,6 +83,38 @@ fn a_fault_in_a_table_is_named_with_its_line() {
     sandbox.write("t.csv", CLEAN);
     sandbox.fails("probe --from t.csv --machine l4 -o m.toml", 2, &["`l4`", "h200"]);
     assert_eq!(sandbox.listing(), ["t.csv"]);
+}
+
+#[test]
+fn a_size_is_never_a_default_and_a_number_is_never_a_guess() {
+    let sandbox = Sandbox::unprobed();
+    sandbox.write(
+        "k.moa",
+        "kernel k(x: f32[N], n: 0..=N) -> y: f32[] {\n y[] = sum(i < n: x[i])\n}\n",
+    );
+    for (table, words) in [
+        ("kernel,time_s\ndot,1", "does not give N"),
+        ("kernel,M,N,time_s\ngemv,64,,1", "does not give N"),
+        ("kernel,sizes,time_s\ndecode,B=1 H=8 T=64 D=64,1", "does not give G"),
+        ("kernel,N,time_s\nk.moa,64,1", "does not give n"),
+        ("kernel,sizes,N,time_s\ndot,N=64,65,1", "two values for N"),
+        ("kernel;N;time_us\ndot;64;9.125", "time_us: `9.125` is ambiguous"),
+        ("kernel,N,time_us\ndot,64,\"9,125\"", "time_us: `9,125` is ambiguous"),
+    ] {
+        sandbox.write("t.csv", table);
+        sandbox.fails("validate --measurements t.csv --machine t4", 2, &["t.csv:2", words]);
+    }
+}
+
+#[test]
+fn a_table_that_the_first_release_wrote_has_the_sizes_that_it_ran_with() {
+    let sandbox = Sandbox::unprobed();
+    let header =
+        "kernel,sizes,dtype,threads,realization,order,time_s,power_w,predicted_s,machine,launch";
+    sandbox.write("t.csv", format!("{header}\ndecode,T=300 D=40,,1,derived,,1e-4,,1e-4,,\n"));
+    sandbox.json("validate --measurements t.csv --machine t4 -o again.csv");
+    let again = String::from_utf8(sandbox.read("again.csv")).unwrap();
+    assert!(again.contains("decode,T=300 D=40 B=1 H=8 G=8,"), "{again}");
 }
 
 /// Writes the times that the model gives for [`TRUTH`], with every twentieth three times too long.

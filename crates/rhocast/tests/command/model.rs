@@ -107,7 +107,7 @@ fn a_table_gives_errors_as_fractions_and_its_faults_have_a_place() {
     for (table, words) in [
         ("kernel\ndot\n", "no column `time_s`"),
         ("kernel,time_s\n", "no rows"),
-        ("kernel,time_s\ndot,1\ndot,-1\n", "t.csv:3: time_s"),
+        ("kernel,time_s,N\ndot,1,8\ndot,-1,8\n", "t.csv:3: time_s"),
         ("kernel,time_s,sizes\ndot,1,X=3\n", "t.csv:2"),
         ("kernel,time_s\ndot\n", "line 2 has 1 cell"),
     ] {

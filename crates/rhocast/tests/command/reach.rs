@@ -60,6 +60,20 @@ fn a_machine_that_no_architecture_matches_gets_a_warning() {
 }
 
 #[test]
+fn code_that_is_too_wide_for_the_machine_meets_no_requirement() {
+    let sandbox = Sandbox::new();
+    sandbox.write("k.s", "dot:\n vfmadd231ps %zmm2, %zmm1, %zmm0\n vaddps %ymm1, %ymm0, %ymm0\n");
+    let line = |isa| format!("reach k.s --machine local --set isa={isa} --require vector");
+    assert!(sandbox.text(&line("avx512")).contains("reached, 100.0%, in vectors of 512 bits"));
+    assert_eq!(sandbox.json(&line("avx512"))["units"]["vector"]["width_bits"], 512);
+    let ran = sandbox.run(&(line("avx2") + " --json"));
+    assert!(ran.status == Some(1) && ran.stderr.contains("`dot` needs AVX-512"), "{ran:?}");
+    assert_eq!(serde_json::from_str::<Value>(&ran.stdout).unwrap()["runs_on_machine"], false);
+    let own = sandbox.run(&format!("reach {PRODUCT} --set units=vector --require fma"));
+    assert!(own.status == Some(1) && own.stderr.contains("the fma unit is required"), "{own:?}");
+}
+
+#[test]
 fn a_profile_on_standard_input_leaves_unknown_what_it_lacks() {
     let profile = "  k (1, 1, 1)x(32, 1, 1), Context 1, Stream 7, Device 0, CC 8.0\n\
                    sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active  %  25.00\n";

@@ -9,8 +9,9 @@ use rhocast_reach::Unit;
 
 use super::{Answer, args, machines, problem};
 use crate::error::describe;
+use crate::reach::has_unit;
 use crate::text::{self, split_name};
-use crate::{Device, Error, ErrorKind, Kernel, Reach, Result, UnitReach};
+use crate::{Device, Error, ErrorKind, Kernel, Machine, Reach, Result, UnitReach};
 pub use report::{run_rows, units_json};
 
 #[derive(Debug, clap::Args)]
@@ -35,13 +36,14 @@ fn unit(name: &str) -> std::result::Result<Unit, &'static str> {
 
 pub fn reach(args: &Args) -> Result<Answer> {
     let is_own = args.problem.first != "-" && !Reach::is_file(&args.problem.first);
-    let (subject, reach) = if is_own { of_kernel(args)? } else { of_file(args)? };
+    let (subject, reach, machine) = if is_own { of_kernel(args)? } else { of_file(args)? };
     let text = report::page(&subject, &reach, is_own, args.all);
     let json = report::json(&subject, &reach, is_own);
-    Ok(Answer { text, json, failure: unmet(&reach, &args.require), warnings: reach.warnings })
+    let failure = unmet(&reach, &args.require, machine.as_ref());
+    Ok(Answer { text, json, failure, warnings: reach.warnings })
 }
 
-fn of_kernel(args: &Args) -> Result<(String, Reach)> {
+fn of_kernel(args: &Args) -> Result<(String, Reach, Option<Machine>)> {
     if !args.function.is_empty() {
         return Err(Error::input(
             "--function chooses among a file's functions, and this is a kernel",
@@ -54,10 +56,11 @@ fn of_kernel(args: &Args) -> Result<(String, Reach)> {
         let name = &problem.first;
         reach.warnings.push(format!("this is the built-in kernel; for the file, write ./{name}"));
     }
-    Ok((format!("{}, derived for {}", derivation.title(), derivation.setting()), reach))
+    let subject = format!("{}, derived for {}", derivation.title(), derivation.setting());
+    Ok((subject, reach, Some(derivation.0.machine.clone())))
 }
 
-fn of_file(args: &Args) -> Result<(String, Reach)> {
+fn of_file(args: &Args) -> Result<(String, Reach, Option<Machine>)> {
     let args::Problem { first: file, changes, device, .. } = &args.problem;
     check_no_kernel_options(&args.problem)?;
     let device = device.parse()?;
@@ -75,10 +78,10 @@ fn of_file(args: &Args) -> Result<(String, Reach)> {
     let count = text::grouped(reach.functions.len() as i64);
     let nouns =
         if reach.counts.is_some() { ["function", "functions"] } else { ["launch", "launches"] };
-    let loader = machine.filter(|_| reach.runs_on_machine == Some(true));
+    let loader = machine.as_ref().filter(|_| reach.runs_on_machine == Some(true));
     let loader = loader.map(|machine| format!(" that {} would load", machine.name()));
     let noun = nouns[usize::from(reach.functions.len() != 1)];
-    Ok((format!("{source}: {count} {noun}{}", loader.unwrap_or_default()), reach))
+    Ok((format!("{source}: {count} {noun}{}", loader.unwrap_or_default()), reach, machine))
 }
 
 fn piped() -> Result<Vec<u8>> {
@@ -107,10 +110,15 @@ fn check_no_kernel_options(problem: &args::Problem) -> Result<()> {
     }
 }
 
-fn unmet(reach: &Reach, required: &[Unit]) -> Option<Error> {
+fn unmet(reach: &Reach, required: &[Unit], machine: Option<&Machine>) -> Option<Error> {
     let fault = |(unit, found): (Unit, &UnitReach)| {
         let state = match found.reached {
+            _ if reach.lack.is_some() => "the code cannot run on that machine",
             _ if reach.runs_on_machine == Some(false) => "none of the code runs on that machine",
+            // A kernel may have been compiled for this host, and not for its machine.
+            Some(true) if machine.and_then(|own| has_unit(own, unit)) == Some(false) => {
+                "that machine has none"
+            }
             Some(true) => return None,
             Some(false) => "it is not reached",
             None => "whether it is reached is unknown",

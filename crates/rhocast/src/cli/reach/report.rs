@@ -66,8 +66,12 @@ fn unit_rows(units: &Units) -> [[String; 2]; 3] {
             (Some(false), _) => "not reached".into(),
             (None, _) => "unknown".into(),
         };
-        [unit.name().into(), state + &account(found)]
+        [unit.name().into(), state + &width(found) + &account(found)]
     })
+}
+
+fn width(found: &UnitReach) -> String {
+    found.width_bits.map(|bits| format!(", in vectors of {bits} bits")).unwrap_or_default()
 }
 
 /// Such as `: the cause. What would reach it: the cure`.
@@ -100,7 +104,7 @@ pub fn run_rows(reach: &Result<Reach>) -> Vec<[String; 2]> {
     let missed = units.into_iter().filter(|(_, found)| found.fix.is_some());
     let missed = missed
         .map(|(unit, found)| ["not reached".into(), unit.name().to_owned() + &account(found)]);
-    let reached = text::list(units.into_iter().filter_map(one)) + &by;
+    let reached = text::list(units.into_iter().filter_map(one)) + &by + &width(units[0].1);
     [["reached".into(), reached]].into_iter().chain(missed).collect()
 }
 
@@ -118,11 +122,12 @@ fn functions(functions: &[FunctionReach], all: bool) -> String {
         std::cmp::Reverse((function.units.matrix.reached, amounts(function)))
     });
     shown.truncate(if all { usize::MAX } else { SHOWN });
-    let header = ["vector", "fma", "matrix", "arithmetic", "code for", "name"].map(String::from);
+    let header =
+        ["vector", "bits", "fma", "matrix", "arithmetic", "code for", "name"].map(String::from);
     let mut rows = vec![Vec::from(header)];
     rows.extend(shown.iter().map(|function| Vec::from(function_row(function, all))));
-    // A profile counts no instructions, and may not name its chip.
-    for column in [4, 3] {
+    // A profile counts no instructions, and may not name its chip. A GPU has no width.
+    for column in [5, 4, 1] {
         if rows[1..].iter().all(|row| row[column].is_empty()) {
             rows.iter_mut().for_each(|row| drop(row.remove(column)));
         }
@@ -136,7 +141,7 @@ fn functions(functions: &[FunctionReach], all: bool) -> String {
     )
 }
 
-fn function_row(function: &FunctionReach, is_whole: bool) -> [String; 6] {
+fn function_row(function: &FunctionReach, is_whole: bool) -> [String; 7] {
     let [vector, fma, matrix] = function.units.each().map(|(_, found)| match found.reached {
         Some(true) => found.degree.map_or("yes".into(), percent),
         Some(false) => "no".into(),
@@ -149,13 +154,17 @@ fn function_row(function: &FunctionReach, is_whole: bool) -> [String; 6] {
         None => function.name.clone(),
     };
     let architecture = function.architecture.clone().unwrap_or_default();
-    [vector, fma, matrix, arithmetic.unwrap_or_default(), architecture, name]
+    let bits = function.units.vector.width_bits.map(|bits| bits.to_string()).unwrap_or_default();
+    [vector, bits, fma, matrix, arithmetic.unwrap_or_default(), architecture, name]
 }
 
 pub fn units_json(units: &Units) -> Value {
     let one = |(unit, found): (Unit, &UnitReach)| {
         let mut json =
             json!({"reached": found.reached, "degree": found.degree, "evidence": found.evidence});
+        if unit == Unit::Vector {
+            json["width_bits"] = found.width_bits.into();
+        }
         for (key, words) in [("why", &found.why), ("fix", &found.fix)] {
             words.iter().for_each(|words| json[key] = words.as_str().into());
         }

@@ -60,8 +60,7 @@ fn read(path: &Path) -> Result<Value> {
         return Err(Error::input(format!("it has more than {}", text::bytes(MOST_BYTES as f64))));
     }
     // Standard error may have been saved with it, before and after.
-    let text = rhocast_machine::decode_text(&bytes);
-    let text = text.trim_start_matches('\u{feff}');
+    let text = rhocast_text::decode(&bytes);
     let is_prose = |line: &&str| !line.trim_start().starts_with('{');
     let (lines, start) = (text.split_inclusive('\n').take_while(is_prose))
         .fold((0, 0), |(lines, start), line| (lines + 1, start + line.len()));
