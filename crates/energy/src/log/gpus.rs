@@ -41,8 +41,9 @@ pub(super) fn traces(table: &Table, warnings: &mut Vec<Warning>) -> Result<Vec<T
     if used.is_empty() {
         return Err(no_figure(rows.first().copied().or(table.rows.first()), figure, width));
     }
-    let lines = table.rows.iter().map(|row| row.line);
-    warnings.extend(super::skipped(lines.filter(|line| !used.contains(line))));
+    // Rows are told apart by their addresses, since those of one JSON document have one line.
+    let unused = table.rows.iter().filter(|row| !used.contains(&std::ptr::from_ref(*row)));
+    warnings.extend(super::skipped(unused.map(|row| row.line)));
     warnings.extend(unnamed);
     warnings.extend(back.map(|(_, line)| Warning::OutOfOrder { line }));
     Ok(traces)
@@ -77,11 +78,11 @@ fn entries<'a>(rows: &[&'a Row], columns: &Columns) -> Result<Vec<Entry<'a>>, Lo
     Ok(entries)
 }
 
-/// One device's highest power limit, and its samples. The lines that gave one are added to `used`.
+/// One device's highest power limit, and its samples. The rows that gave one are added to `used`.
 fn samples(
     entries: &[Entry],
     columns: &Columns,
-    used: &mut BTreeSet<u64>,
+    used: &mut BTreeSet<*const Row>,
 ) -> Result<(Option<f64>, Vec<Sample>), LogError> {
     let rows: Vec<&Row> = entries.iter().map(|entry| entry.row).collect();
     let values = |role| -> Result<Vec<Option<f64>>, LogError> {
@@ -98,7 +99,7 @@ fn samples(
         if power_w.or(counters[at]).is_some() {
             let (time_s, counter_j, load) = (entry.time_s, counters[at], loads[at]);
             samples.push(Sample { time_s, counter_j, power_w, load, is_suspended: false });
-            used.insert(entry.row.line);
+            used.insert(entry.row);
         }
     }
     Ok((limit_w, samples))

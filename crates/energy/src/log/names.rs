@@ -103,8 +103,8 @@ impl Name {
         {
             return None;
         }
-        let (name, unit) = match text.split_once(['[', '(']) {
-            Some((name, unit)) => (name, unit.trim_matches([']', ')', ' '])),
+        let (name, unit) = match text.split_once(['[', '(', '［', '（']) {
+            Some((name, unit)) => (name, unit.trim_matches([']', ')', '］', '）', ' '])),
             None if text.ends_with('%') => (text, "%"),
             None => text.rsplit_once(['_', ' ']).filter(|(_, u)| is_unit(u)).unwrap_or((text, "")),
         };

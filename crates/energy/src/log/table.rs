@@ -34,14 +34,18 @@ pub(super) fn cells(line: &str, separator: u8) -> Vec<String> {
     if separator != ALIGNED {
         return cell::split(line, separator);
     }
-    // One cell may be several words: `200 W`, `0.3/ 16.0 GB` or `NPS1, SPX, 0`.
+    // One cell may be several words: `200 W`, `power.draw (W)`, `0.3/ 16.0 GB` or `NPS1, SPX, 0`.
     let mut cells: Vec<String> = Vec::new();
     for word in line.trim_start_matches('#').split_whitespace() {
         let is_amount = |last: &str| last.ends_with(|c: char| c.is_ascii_digit()) || last == "N/A";
+        let inside = word.strip_prefix(['(', '[']).and_then(|word| word.strip_suffix([')', ']']));
+        let goes_on = |last: &str| {
+            last.ends_with(['/', ','])
+                || inside.is_some_and(is_unit)
+                || (is_amount(last) && is_unit(word))
+        };
         match cells.last_mut() {
-            Some(last) if last.ends_with(['/', ',']) || (is_amount(last) && is_unit(word)) => {
-                *last += &format!(" {word}");
-            }
+            Some(last) if goes_on(last) => *last += &format!(" {word}"),
             _ => cells.push(word.into()),
         }
     }
@@ -135,7 +139,9 @@ pub(super) fn row(line: u64, text: &str, separator: u8) -> Option<Row> {
     // Its label is its first word, after any time.
     let label = cells.iter().find(|cell| cell.starts_with(char::is_alphabetic));
     let is_summary = label.is_some_and(|label| cell::is_summary(label));
+    // A spreadsheet's `#REF!` starts no comment.
+    let is_comment = text.starts_with('#') && cells.first().is_none_or(|cell| !cell.ends_with('!'));
     let is_rule = !text.contains(char::is_alphanumeric) || text.starts_with("==");
-    let is_remark = is_rule || text.starts_with('#') || is_summary;
+    let is_remark = is_rule || is_comment || is_summary;
     (!is_remark).then_some(Row { line, cells })
 }

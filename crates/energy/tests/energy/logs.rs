@@ -54,7 +54,7 @@ fn formats() -> Vec<String> {
     vec![
         nvidia(2),
         format!("GPU power log\n{}Total, , , 3515.75 W, \n", nvidia(2)),
-        nvidia(2).replace(", ", "|"),
+        nvidia(2).replace(", ", "|").replace('[', "（").replace(']', "）"),
         with("date_time,gpu,power_mw,gpu_util", &|t, gpu, u, w| {
             let time = t.replace('/', "-").replace(" 00", "T02").replace(" 23", "T23");
             let zone = if time.contains("T02") { "+02:00" } else { "Z" };
@@ -101,6 +101,9 @@ fn formats() -> Vec<String> {
                  | N/A  50C  P0  {w}W /  300W |  9MiB / 99MiB | {u}%  Default |\n|  |  |  N/A |\n{others}",
                 if gpu == 0 { &head } else { "" }
             )
+        }),
+        with("Timestamp  DeviceId  power.draw (mW)  utilization.gpu (%)", &|t, gpu, u, w| {
+            format!("{}  {gpu}  {}  {u}", &t[11..], w * 1e3)
         }),
         with(watching, &json),
         with(watching, &json).replace(": {", ":\n {").replace(", ", ",\n") + "[{\"timestamp\": 18",

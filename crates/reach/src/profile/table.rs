@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use rhocast_text::cell;
+use rhocast_text::{Notation, cell};
 
 use super::launch::{Launch, volume};
 use super::{advice, rocprof};
@@ -99,10 +99,9 @@ impl Table {
             (launch.blocks, launch.block_threads) =
                 (volume(cell("grid size")), volume(cell("block size")));
             launch.set_capability(cell("cc"));
-            let [start, end] =
-                ["start timestamp", "end timestamp"].map(|at| cell(at).parse::<u64>().ok());
-            if let Some(time) = end.zip(start).and_then(|(end, start)| end.checked_sub(start)) {
-                launch.add("duration", "ns", &time.to_string());
+            let moment = |name| Notation::default().count(cell(name)).ok();
+            if let Some((start, end)) = moment("start timestamp").zip(moment("end timestamp")) {
+                launch.add("duration", "ns", &(end - start).round().to_string());
             }
             launch.is_amd = self.header.iter().any(|column| is_rocprofs(column));
             self.launches.push(launch);

@@ -47,8 +47,9 @@ fn each_counter_decides_only_what_it_can() {
 #[test]
 fn launches_count_by_their_times_and_a_trace_names_the_counter_to_add() {
     let [table, _] = layouts(&[("MfmaUtil", 40.0)]);
-    let report =
-        read(format!("{table}2,2,\"Agent 2\",\"{KERNEL}\",\"MfmaUtil\",0.0e+00,9000,11000\n"));
+    let report = read(format!(
+        "{table}2,2,\"Agent 2\",\"{KERNEL}\",\"MfmaUtil\",0.0e+00,\"9,000\",11000.0\n"
+    ));
     assert_eq!(report.functions.len(), 2);
     assert!((report.units.matrix.degree.unwrap() - 0.32).abs() < 1e-12);
 

@@ -199,7 +199,7 @@ fn time_s(row: &csv::Row) -> Result<f64> {
             return Ok(time * seconds);
         }
     }
-    Err(Error::input("time_s is empty"))
+    Err(Error::input("the row has no time"))
 }
 
 /// A number, which may repeat the column's unit.
