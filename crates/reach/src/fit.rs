@@ -5,10 +5,12 @@ use crate::survey::Counted;
 use crate::{Kind, Options, Unit, architecture};
 
 /// Symbols through which code asks what its processor has, other than by `cpuid`.
-const ASKERS: [(Isa, &str); 5] = [
+const ASKERS: [(Isa, &str); 6] = [
     (Isa::X86, "__cpu_model"),
     (Isa::X86, "__cpu_features"),
     (Isa::X86, "__x86_get_cpu_feature"),
+    // The parts of glibc, such as libm, look in the loader's record.
+    (Isa::X86, "_rtld_global_ro"),
     (Isa::Aarch64, "__aarch64_cpu_features"),
     (Isa::Aarch64, "getauxval"),
 ];

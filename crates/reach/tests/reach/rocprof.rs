@@ -4,9 +4,12 @@ use crate::{functions, reached, read};
 
 const KERNEL: &str = "gemm(float*, int)";
 
+/// A name and a value.
+type Counter = (&'static str, f64);
+
 /// With a row for each counter, as version 3 writes it, and with a column, as those before did.
-pub fn layouts(counters: &[(&str, f64)]) -> [String; 2] {
-    let row = |(name, value): &(&str, f64)| {
+pub fn layouts(counters: &[Counter]) -> [String; 2] {
+    let row = |(name, value): &Counter| {
         format!("1,1,\"Agent 2\",\"{KERNEL}\",\"{name}\",{value:.6},1000,9000\n")
     };
     let long = "\"Correlation_Id\",\"Dispatch_Id\",\"Agent_Id\",\"Kernel_Name\",\"Counter_Name\",\
@@ -22,7 +25,7 @@ pub fn layouts(counters: &[(&str, f64)]) -> [String; 2] {
 #[test]
 fn each_counter_decides_only_what_it_can() {
     let (all, mfma, fma) = ("SQ_INSTS_VALU", "SQ_INSTS_MFMA", "SQ_INSTS_VALU_FMA_F32");
-    let cases: [(&[(&str, f64)], &str, Option<f64>); 10] = [
+    let cases: [(&[Counter], &str, Option<f64>); 10] = [
         (&[(mfma, 4096.0)], "vector? fma? matrix", None),
         (&[(mfma, 1.0), (all, 4000.0)], "vector fma? matrix", Some(0.00025)),
         (&[(mfma, 0.0), (mfma, 64.0), (all, 64.0)], "vector? fma? matrix", Some(1.0)),
