@@ -90,7 +90,7 @@ impl Columns {
         };
         // A name that is only asked for twice is not a second device.
         let count = most(Name::is_figure).unwrap_or(1);
-        let named = most(|name| matches!(name.role, Role::Index | Role::Unique));
+        let named = most(Name::is_id);
         let count = if named == Some(count) { count } else { 1 };
         let group = |group: usize| {
             let is_own = |column: &&Column| match &twins(column)[..] {

@@ -62,8 +62,7 @@ pub(super) fn of<'a>(
     }
     let longest = groups.values().map(Vec::len).max().unwrap_or(0);
     groups.retain(|_, own| !matches!(own[..], [one] if one.has_figure && longest >= LONG_LOG));
-    let is_named =
-        identifying.iter().any(|id| matches!(id.column.name.role, Role::Index | Role::Unique));
+    let is_named = identifying.iter().any(|identity| identity.column.name.is_id());
     let telling = telling(&identifying, &groups);
     let mut devices = Vec::new();
     for (key, entries) in groups {
@@ -116,7 +115,7 @@ impl<'a> Identity<'a> {
     }
 }
 
-/// The places in a key that a name needs: the first index, and each that tells more devices apart.
+/// The places in a key that a name needs: the first, if it is a GPU's own, and each that tells more devices apart.
 fn telling(identifying: &[Identity], groups: &BTreeMap<Key, Vec<Entry>>) -> Vec<usize> {
     let distinct = |places: &[usize]| {
         let parts = groups.keys().map(|key| Vec::from_iter(places.iter().map(|at| key[*at])));
@@ -126,7 +125,7 @@ fn telling(identifying: &[Identity], groups: &BTreeMap<Key, Vec<Entry>>) -> Vec<
     for (at, identity) in identifying.iter().enumerate() {
         let before = distinct(&places);
         places.push(at);
-        if distinct(&places) == before && !(at == 0 && identity.column.name.role == Role::Index) {
+        if distinct(&places) == before && !(at == 0 && identity.column.name.is_id()) {
             places.pop();
         }
     }

@@ -32,7 +32,7 @@ pub(super) fn traces(table: &Table, warnings: &mut Vec<Warning>) -> Result<Vec<T
         back = back.or(timed.find(|(time, _)| *time < std::mem::replace(&mut last, *time)));
         entries.sort_by(|a, b| a.time_s.unwrap_or(0.0).total_cmp(&b.time_s.unwrap_or(0.0)));
         let (limit_w, samples) = samples(&entries, columns, &mut used)?;
-        let has_card = traces.iter().any(|trace| trace.domain.name == card);
+        let has_card = tile.is_some() && traces.iter().any(|trace| trace.domain.name == card);
         let name = tile.map_or(card.clone(), |tile| format!("{card}/tile {tile}"));
         let domain = Domain { beside: has_card.then_some(card), ..Domain::gpu(name, limit_w) };
         // A device that never has a figure stays, so that the total is known to lack it.

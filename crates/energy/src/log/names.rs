@@ -120,6 +120,11 @@ impl Name {
         (factor.is_some() || !is_unit(unit)).then_some(Name { role, rank, factor })
     }
 
+    /// Whether it tells the GPUs of one host apart.
+    pub fn is_id(&self) -> bool {
+        matches!(self.role, Role::Index | Role::Unique)
+    }
+
     /// Whether it is of power or of energy.
     pub fn is_figure(&self) -> bool {
         matches!(self.role, Role::Power | Role::Counter)

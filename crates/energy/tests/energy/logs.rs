@@ -105,6 +105,7 @@ fn formats() -> Vec<String> {
         with("Timestamp  DeviceId  power.draw (mW)  utilization.gpu (%)", &|t, gpu, u, w| {
             format!("{}  {gpu}  {}  {u}", &t[11..], w * 1e3)
         }),
+        format!("Timestamp{}\n{side_by_side}", ",uuid,socket_power,gfx_activity".repeat(2)),
         with(watching, &json),
         with(watching, &json).replace(": {", ":\n {").replace(", ", ",\n") + "[{\"timestamp\": 18",
         nvidia(2).replace(" W", "").replace(" %", ""),
