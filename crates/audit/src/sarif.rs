@@ -15,7 +15,7 @@ impl Report {
         let ids: BTreeSet<&str> = findings.iter().map(|finding| finding.rule).collect();
         let skipped = self.skipped.iter().map(|one| format!("skipped {}: {}", one.file, one.why));
         let notes = skipped.chain(self.warnings.iter().cloned());
-        let notes: Value = notes.map(|text| json!({"message": {"text": text}})).collect();
+        let notes: Value = notes.map(|text| json!({"message": message(&text)})).collect();
         let tool = json!({"driver": {
             "name": "rhocast audit",
             "version": env!("CARGO_PKG_VERSION"),
@@ -33,12 +33,17 @@ impl Report {
     }
 }
 
+/// A single brace would open a placeholder, so §3.11.5 has each written twice.
+fn message(text: &str) -> Value {
+    json!({"text": text.replace('{', "{{").replace('}', "}}")})
+}
+
 fn rule(id: &str) -> Value {
     let rule = rules::named(id);
     json!({
         "id": id,
-        "shortDescription": {"text": rule.why},
-        "help": {"text": rule.fix.as_ref().unwrap_or(&rule.why)},
+        "shortDescription": message(&rule.why),
+        "help": message(rule.fix.as_ref().unwrap_or(&rule.why)),
         "properties": {"whose": rule.whose, "fails": rule.fails},
     })
 }
@@ -55,7 +60,7 @@ fn result(finding: &Finding) -> Value {
     let mut result = json!({
         "ruleId": finding.rule,
         "level": if finding.verdict == Verdict::Excluded { "error" } else { "warning" },
-        "message": {"text": text},
+        "message": message(&text),
         "locations": [{"physicalLocation": {
             "artifactLocation": {"uri": uri(&finding.file)},
             "region": {"startLine": finding.line},

@@ -3,6 +3,7 @@
 mod cases;
 mod damage;
 mod folders;
+mod report;
 mod table;
 
 use std::fs;

@@ -1,0 +1,21 @@
+//! What a finding says, beyond its rule and its line.
+
+use rhocast_audit::{Options, Report, audit_text};
+use serde_json::Value;
+
+fn audit(name: &str, text: &str) -> Report {
+    audit_text(name, text, Options::default()).unwrap()
+}
+
+/// The one run of its SARIF log.
+fn run(report: &Report) -> Value {
+    serde_json::from_str::<Value>(&report.sarif()).unwrap()["runs"][0].take()
+}
+
+#[test]
+fn sarif_doubles_the_braces_of_its_messages() {
+    let run = run(&audit("a.sh", "gcc ${EXTRA} -c a.c\n# rhocast: allow({0})\n"));
+    let text = |value: &Value| value["message"]["text"].as_str().unwrap().to_owned();
+    assert!(text(&run["results"][0]).starts_with("`${{EXTRA}}` is unresolved"), "{run:#}");
+    assert!(text(&run["invocations"][0]["toolExecutionNotifications"][0]).contains("`{{0}}`"));
+}
