@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::flag::Flag;
-use super::nvcc;
+use super::{nvcc, vendors};
 use crate::Language;
 use crate::branches::DEEPEST;
 use crate::ledger::{Hit, Ledger};
@@ -85,9 +85,7 @@ impl Arguments {
         self.compile_only |= among("-c -S -dc -ptx -cubin --compile", &word);
         self.no_code |= among(NO_CODE, &word);
         if among(SKIPPED, &word) {
-            let language = waiting.pop().filter(|_| &*word == "-x");
-            self.flags
-                .extend(language.map(|language| Flag::pair(&word.replaced("-lang"), &language)));
+            waiting.pop();
             return None;
         }
         // The preprocessor is the compiler proper, so it takes any flag.
@@ -151,7 +149,7 @@ impl Arguments {
 
 /// Gives the spelling of the table to options that have several.
 pub fn respell(name: &mut String) {
-    const SPELLINGS: [(&str, &str); 9] = [
+    const SPELLINGS: [(&str, &str); 8] = [
         ("--fast-math", "-ffast-math"),
         ("--no-fast-math", "-fno-fast-math"),
         ("--unsafe-math", "-funsafe-math"),
@@ -160,15 +158,14 @@ pub fn respell(name: &mut String) {
         ("--target=", "-target="),
         ("-D=", "-D"),
         ("-nofma", "-no-fma"),
-        ("-xhost", "-xHost"),
     ];
     if let Some((other, ours)) = SPELLINGS.iter().find(|(other, _)| name.starts_with(other)) {
         name.replace_range(..other.len(), ours);
     }
-    // In `-xc++` and `-xf95` it is a language, and in `-xHost` and `-xcore-avx2` a processor.
-    let language = |x: &&str| among("c c++ cu cuda hip cl none", x) || x.starts_with(['f', 'o']);
-    if let Some(language) = name.strip_prefix("-x").filter(|x| language(x) || x.contains("-head")) {
-        *name = format!("-lang={language}");
+    // `-xc++` names a language, and `-xHost` a processor. Most of Sun's options start with `-x` too.
+    let Some(rest) = name.strip_prefix("-x") else { return };
+    if vendors::is_intel_processor(rest) {
+        *name = format!("-x={rest}");
     }
 }
 

@@ -48,7 +48,7 @@ const WRAPPERS: &str = "cc CC ftn f77 f90 f95 c89 c99 mpicc mpiCC mpicxx mpic++ 
 
 /// Compilers for which there are no rules.
 pub const FOREIGN: &str = "xlc xlC xlc++ xlc_r xlC_r xlf xlf90 xlf95 xlf2003 xlf_r xlf90_r cl icl \
-    crayftn fcc FCC frt nagfor lfortran suncc sunf90 acpp syclcc";
+    crayftn fcc FCC frt nagfor lfortran suncc sunCC sunf77 sunf90 sunf95 acpp syclcc";
 
 /// Endings of the names of variables that hold a compiler.
 const VARIABLES: [&str; 9] = ["CC", "CXX", "FC", "F77", "F90", "F95", "FTN", "FORT", "COMPILER"];

@@ -259,11 +259,10 @@ fn driver(ledger: &Ledger, words: &[Text], environment: &Environment) -> Driver 
 /// Whether any word is a flag that some rule is about.
 pub fn any_is_directive(words: &[Text]) -> bool {
     let toolchains = ["gcc", "intel", "nvhpc", "nvcc"].map(crate::rules::flags);
-    // In `tar -xzf` and the like, `-x` is not Intel's.
-    let letters = |word: &str| word.bytes().skip(2).all(|byte| byte.is_ascii_lowercase());
-    let flags = words.iter().filter(|word| word.starts_with('-'));
-    let mut flags = flags.filter(|word| !word.starts_with("-x") || !letters(word));
-    flags.any(|word| toolchains.iter().any(|patterns| patterns.find(word).is_some()))
+    words.iter().filter(|word| word.starts_with('-')).any(|word| {
+        word.strip_prefix("-x").is_some_and(vendors::is_intel_processor)
+            || toolchains.iter().any(|patterns| patterns.find(word).is_some())
+    })
 }
 
 /// Whether the words, after a name that is not known, are those of a compiler.

@@ -3,7 +3,25 @@
 use super::flag::{Flag, has, last_of_each};
 use super::{Effect, Unit};
 use crate::ledger::Hit;
-use crate::text::is_known;
+use crate::text::{among, is_known};
+
+/// How the names start that Intel's `-x` takes, in upper case.
+const INTEL_STARTS: [&str; 9] =
+    ["HOST", "SSE", "SSSE", "AVX", "CORE", "COMMON-", "MIC-", "ATOM_", "KN"];
+
+/// A part of each of the code names of processors, which it takes too.
+const INTEL_PARTS: [&str; 6] = ["LAKE", "WELL", "BRIDGE", "RAPIDS", "MONT", "FOREST"];
+
+/// The names that it took up to version 10.
+const INTEL_LETTERS: &str = "K W N B P O T S";
+
+/// Whether the rest of a flag after `-x` names an instruction set of Intel's.
+pub fn is_intel_processor(name: &str) -> bool {
+    let upper = name.to_ascii_uppercase();
+    let named = INTEL_STARTS.iter().any(|start| upper.starts_with(start))
+        || INTEL_PARTS.iter().any(|part| upper.contains(part));
+    (named || among(INTEL_LETTERS, name)) && !name.contains('=')
+}
 
 pub fn intel<'a>(flags: &[&'a Flag], unit: &Unit) -> Effect<'a> {
     let level = flags.iter().copied().rfind(|flag| flag.name.starts_with("-O"));
