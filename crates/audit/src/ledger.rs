@@ -25,6 +25,8 @@ pub struct Hit {
     pub directive: String,
     met: bool,
     detail: Option<String>,
+    /// A condition of its own, beside those of its use.
+    condition: Option<&'static str>,
 }
 
 impl Hit {
@@ -33,7 +35,7 @@ impl Hit {
         if let Some((end, _)) = directive.char_indices().nth(DIRECTIVE_LENGTH) {
             directive.replace_range(end.., "…");
         }
-        Hit { rule, place, directive, met: false, detail: None }
+        Hit { rule, place, directive, met: false, detail: None, condition: None }
     }
 
     pub fn of(id: &str, directive: &Text) -> Hit {
@@ -51,6 +53,10 @@ impl Hit {
 
     pub fn detail(self, sentence: impl AsRef<str>) -> Hit {
         Hit { detail: Some(shown(sentence.as_ref())), ..self }
+    }
+
+    pub fn only_if(self, condition: &'static str) -> Hit {
+        Hit { condition: Some(condition), ..self }
     }
 
     /// Adds a sentence on why the directive is not admissible, if it is not.
@@ -229,7 +235,10 @@ impl Ledger {
             unresolved: matches!(&*rule.id, "unresolved" | "unknown-compiler"),
             note: rule.note && admissible,
             detail: hit.detail,
-            guard: used.guard,
+            guard: [used.guard, hit.condition.map(String::from)]
+                .into_iter()
+                .flatten()
+                .reduce(|all, next| format!("{all} and {next}")),
             command: used.command.filter(|at| *at != hit.place).map(|at| self.locate(at)),
             waiver: None,
         }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod compiler;
+mod family;
 mod flag;
 mod gnu;
 mod nvcc;
@@ -35,6 +36,8 @@ struct Unit<'a> {
     links: bool,
     /// Whether the compiler's defaults are to be judged: it is known, and makes code.
     has_defaults: bool,
+    /// The conditions under which the command runs.
+    guard: Option<&'a str>,
 }
 
 impl Unit<'_> {
@@ -165,27 +168,6 @@ impl Judgement {
             self.hits.push(Hit::of("device-default", &unit.without(ban)));
         }
     }
-
-    /// A compiler that is not known is judged as each that it may be.
-    fn driver(&mut self, flags: &[Flag], unit: &Unit) {
-        let any = [Compiler::Gcc, Compiler::Clang, Compiler::Intel, Compiler::Nvhpc];
-        let [_, ..] = unit.driver.families else {
-            let unit = Unit { has_defaults: false, ..*unit };
-            for compiler in any {
-                let mut alone = Judgement::new();
-                alone.family(compiler, flags, &unit);
-                // A flag that an earlier family knows is most likely that family's.
-                alone.hits.retain(|new| {
-                    compiler == Compiler::Clang
-                        || self.hits.iter().all(|old| old.directive != new.directive)
-                });
-                self.hits.append(&mut alone.hits);
-            }
-            self.unfused = false;
-            return;
-        };
-        unit.driver.families.iter().for_each(|compiler| self.family(*compiler, flags, unit));
-    }
 }
 
 /// Judges the command of a compiler. Returns whether it makes code.
@@ -202,7 +184,8 @@ pub fn judge(ledger: &mut Ledger, words: &[Text], environment: &Environment, sit
         return false;
     }
     let compiles = arguments.builds() && arguments.compiles();
-    let unit = Unit { program, driver, links: arguments.links(), has_defaults: compiles };
+    let (links, guard) = (arguments.links(), site.used.guard.as_deref());
+    let unit = Unit { program, driver, links, has_defaults: compiles, guard };
     let mut judgement = Judgement::new();
     judgement.driver(&arguments.flags, &unit);
     if !ledger.facts.builds.is_empty() {
@@ -311,7 +294,8 @@ fn build(arguments: &Arguments, unit: &Unit, judgement: &Judgement, site: &Site)
 pub fn judge_in_source(words: Vec<Text>) -> (Vec<Hit>, Option<bool>) {
     let flags: Vec<Flag> = words.into_iter().map(Flag::new).collect();
     let driver = Driver::of(Compiler::Gcc);
-    let unit = Unit { program: &Text::default(), driver, links: false, has_defaults: false };
+    let program = &Text::default();
+    let unit = Unit { program, driver, links: false, has_defaults: false, guard: None };
     let mut judgement = Judgement::new();
     judgement.driver(&flags, &unit);
     let decides = flags.iter().any(|flag| flag.value("-ffp-contract").is_some());

@@ -28,6 +28,11 @@ const DEFAULTS: [(&str, &str); 12] = [
     ("LINK.c", "$(CC) $(CFLAGS) $(CPPFLAGS) $(LDFLAGS)"),
 ];
 
+/// `?=` leaves such a variable as it is: after `CC ?= clang`, the compiler is still `cc`.
+pub fn is_built_in(name: &str) -> bool {
+    DEFAULTS.iter().any(|(known, _)| *known == name)
+}
+
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub text: Text,

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::path::{Path, PathBuf};
 
-use expand::{Definition, Expander, Table, find_outside, scoped};
+use expand::{Definition, Expander, Table, find_outside, is_built_in, scoped};
 use recipes::Rule;
 
 use crate::branches::{Branches, DEEPEST, Outcomes, Trial, World};
@@ -263,7 +263,9 @@ impl Makefile<'_> {
             (operator == "+=", operator.ends_with(":=") || (operator == "+=" && is_simple));
         let outcomes = self.explore(|expander| {
             let text = match operator {
-                "?=" if !expander.definitions(plain).is_empty() => return None,
+                "?=" if is_built_in(plain) || !expander.definitions(plain).is_empty() => {
+                    return None;
+                }
                 "!=" => unknown.clone(),
                 _ if simple => expander.expand(&text),
                 _ => text.clone(),

@@ -19,3 +19,11 @@ fn sarif_doubles_the_braces_of_its_messages() {
     assert!(text(&run["results"][0]).starts_with("`${{EXTRA}}` is unresolved"), "{run:#}");
     assert!(text(&run["invocations"][0]["toolExecutionNotifications"][0]).contains("`{{0}}`"));
 }
+
+#[test]
+fn what_holds_only_for_clang_says_so() {
+    let report = audit("Makefile", "a.o: a.c\n\t$(CC) -ffp-contract=off -ffast-math -c a.c\n");
+    let guard = |rule| report.findings.iter().find(|one| one.rule == rule).unwrap().guard.clone();
+    assert_eq!(guard("ignored").unwrap(), "the compiler is Clang");
+    assert_eq!(guard("fast-math"), None);
+}
