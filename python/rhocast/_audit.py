@@ -18,6 +18,8 @@ class Finding:
     line: int
     directive: str
     verdict: Verdict
+    changes: Literal["results", "rounding"] | None
+    """What it can change beside the time. Such findings come first."""
     why: str
     fix: str | None
     """The admissible replacement."""

@@ -1,5 +1,6 @@
 //! Where all the readers write: the files, their findings and their waivers.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
@@ -204,6 +205,9 @@ impl Ledger {
             }
         }
         let waived = findings.extract_if(.., |finding| finding.waiver.is_some()).collect();
+        findings.sort_by_key(|one| {
+            (one.changes.is_none(), one.changes.map(|changes| (changes, Reverse(one.verdict))))
+        });
         Report {
             verdict: findings.iter().map(|f| f.verdict).max().unwrap_or(Verdict::Admissible),
             findings,
@@ -227,6 +231,7 @@ impl Ledger {
             line: hit.place.line,
             directive: hit.directive,
             verdict,
+            changes: rule.changes.filter(|_| !admissible),
             why: rule.met.as_ref().filter(|_| hit.met).unwrap_or(&rule.why),
             fix: rule.fix.as_deref().filter(|_| !admissible),
             rule: &rule.id,

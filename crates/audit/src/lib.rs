@@ -35,7 +35,7 @@ pub use flags::Compiler;
 pub use language::Language;
 use ledger::Ledger;
 pub use report::{Finding, Report, Skipped, Verdict};
-pub use rules::{Rule, Whose, rules};
+pub use rules::{Changes, Rule, Whose, rules};
 use text::{Place, Text};
 
 /// The name of standard input in findings.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Whose;
+use crate::{Changes, Whose};
 
 /// The verdict on a directive, or the worst of several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -40,6 +40,8 @@ pub struct Finding {
     pub directive: String,
     /// The verdict.
     pub verdict: Verdict,
+    /// What it can change beside the time, unless it is admissible.
+    pub changes: Option<Changes>,
     /// The reason for it.
     pub why: &'static str,
     /// The admissible replacement, unless it is admissible.
@@ -80,7 +82,8 @@ pub struct Skipped {
 pub struct Report {
     /// The worst verdict among the findings.
     pub verdict: Verdict,
-    /// In the order of files and lines.
+    /// Those that change results, then those that change rounding, each with the excluded first,
+    /// and then the others. Within that, in the order of files and lines.
     pub findings: Vec<Finding>,
     /// The findings that comments waive. They do not count.
     pub waived: Vec<Finding>,

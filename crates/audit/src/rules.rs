@@ -32,6 +32,8 @@ pub struct Rule {
     pub toolchains: Vec<String>,
     /// The verdict, unless a condition is met.
     pub verdict: Verdict,
+    /// What a directive that is not admissible can change, beside the time.
+    pub changes: Option<Changes>,
     /// Whether it only remarks on something, and judges no directive.
     #[serde(default)]
     pub note: bool,
@@ -64,6 +66,17 @@ pub struct Rule {
     names: Vec<String>,
     #[serde(default)]
     environment: Vec<String>,
+}
+
+/// What a directive can change in the output of a program, from the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Changes {
+    /// Sums are regrouped, or values are approximated.
+    Results,
+    /// A product and a sum may be fused, which saves one rounding.
+    Rounding,
 }
 
 /// Whose verdict a rule gives.

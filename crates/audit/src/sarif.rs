@@ -44,7 +44,7 @@ fn rule(id: &str) -> Value {
         "id": id,
         "shortDescription": message(&rule.why),
         "help": message(rule.fix.as_ref().unwrap_or(&rule.why)),
-        "properties": {"whose": rule.whose, "fails": rule.fails},
+        "properties": {"whose": rule.whose, "fails": rule.fails, "changes": rule.changes},
     })
 }
 

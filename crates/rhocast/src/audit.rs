@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use rhocast_audit::Options;
-pub use rhocast_audit::{Finding, Report as AuditReport, Skipped, Verdict, Whose};
+pub use rhocast_audit::{Changes, Finding, Report as AuditReport, Skipped, Verdict, Whose};
 
 use crate::{Error, Result};
 

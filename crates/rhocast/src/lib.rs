@@ -61,7 +61,7 @@ mod text;
 mod validate;
 
 pub use array::{Array, DeviceArray};
-pub use audit::{Audit, AuditReport, Finding, Skipped, Verdict, Whose};
+pub use audit::{Audit, AuditReport, Changes, Finding, Skipped, Verdict, Whose};
 pub use cli::command;
 pub use compare::{Comparison, Round};
 pub use compiled::Compiled;

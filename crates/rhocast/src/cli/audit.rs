@@ -6,7 +6,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anstyle::AnsiColor;
-use rhocast_audit::{Finding, Report, Rule, Verdict, Whose, rules};
+use rhocast_audit::{Changes, Finding, Report, Rule, Verdict, Whose, rules};
 use serde_json::{Value, json};
 
 use super::Answer;
@@ -75,9 +75,15 @@ fn page<'a>(report: &'a Report, quiet: bool) -> String {
     for finding in report.findings.iter().filter(|finding| finding.unresolved) {
         *repeats.entry(key(finding)).or_default() += 1;
     }
+    let mut section = None;
     for finding in report.findings.iter().filter(|f| !quiet || f.verdict != Verdict::Admissible) {
         let count = if finding.unresolved { repeats.remove(&key(finding)) } else { Some(1) };
         let Some(count) = count else { continue };
+        if finding.changes != section {
+            section = finding.changes;
+            page += if page.is_empty() { "" } else { "\n" };
+            let _ = writeln!(page, "{BOLD}{}{BOLD:#}", heading(section));
+        }
         diagnostic(&mut page, finding, explained.insert((finding.rule, finding.verdict)));
         if count > 1 {
             let _ = writeln!(
@@ -88,6 +94,14 @@ fn page<'a>(report: &'a Report, quiet: bool) -> String {
         }
     }
     page + if explained.is_empty() { "" } else { "\n" } + &summary(report)
+}
+
+fn heading(changes: Option<Changes>) -> &'static str {
+    match changes {
+        Some(Changes::Rounding) => "These can change the rounding:",
+        Some(_) => "These can change results:",
+        None => "The other findings:",
+    }
 }
 
 /// The reason and the replacement are given only the `first` time that a rule gives its verdict.

@@ -36,6 +36,20 @@ fn findings_read_like_diagnostics_and_end_in_a_summary() {
 }
 
 #[test]
+fn what_changes_results_comes_first() {
+    let sandbox = Sandbox::unprobed();
+    sandbox.write("a.c", "#pragma unroll\ndouble s;\n#pragma omp parallel reduction(+:s)\n");
+    sandbox.write("b.sh", "gcc -mfma -c b.c\ngcc -ffast-math -c c.c\n");
+    let page = sandbox.run("audit .").stdout;
+    let heads = page.lines().filter(|line| line.starts_with(char::is_alphabetic));
+    let heads: Vec<_> = heads.map(|line| line.split(": ").next().unwrap()).collect();
+    let results = ["These can change results:", "b.sh:2", "a.c:3"];
+    let others = ["These can change the rounding:", "b.sh:1", "The other findings:", "a.c:1"];
+    assert_eq!(heads[..7], [&results[..], &others[..]].concat(), "{page}");
+    assert_eq!(json(&sandbox.run("audit . --json"))["findings"][0]["changes"], "results");
+}
+
+#[test]
 fn what_is_unresolved_on_many_lines_is_shown_once() {
     let sandbox = Sandbox::unprobed();
     sandbox.write("b.sh", "gcc $CFLAGS -c a.c\n".repeat(3));
