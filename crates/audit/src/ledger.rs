@@ -25,6 +25,7 @@ pub struct Hit {
     pub place: Place,
     pub directive: String,
     met: bool,
+    fortran: bool,
     detail: Option<String>,
     /// A condition of its own, beside those of its use.
     condition: Option<&'static str>,
@@ -36,7 +37,7 @@ impl Hit {
         if let Some((end, _)) = directive.char_indices().nth(DIRECTIVE_LENGTH) {
             directive.replace_range(end.., "…");
         }
-        Hit { rule, place, directive, met: false, detail: None, condition: None }
+        Hit { rule, place, directive, met: false, fortran: false, detail: None, condition: None }
     }
 
     pub fn of(id: &str, directive: &Text) -> Hit {
@@ -54,6 +55,11 @@ impl Hit {
 
     pub fn detail(self, sentence: impl AsRef<str>) -> Hit {
         Hit { detail: Some(shown(sentence.as_ref())), ..self }
+    }
+
+    /// Says whether it is about code in Fortran.
+    pub fn in_fortran(self, fortran: bool) -> Hit {
+        Hit { fortran, ..self }
     }
 
     pub fn only_if(self, condition: &'static str) -> Hit {
@@ -226,6 +232,7 @@ impl Ledger {
         let rule = hit.rule;
         let verdict = rule.strict.filter(|_| self.options.strict).unwrap_or(hit.verdict());
         let admissible = verdict == Verdict::Admissible;
+        let fix = rule.fortran_fix.as_deref().filter(|_| hit.fortran).or(rule.fix.as_deref());
         Finding {
             file: self.files[hit.place.file as usize].name.clone(),
             line: hit.place.line,
@@ -233,7 +240,7 @@ impl Ledger {
             verdict,
             changes: rule.changes.filter(|_| !admissible),
             why: rule.met.as_ref().filter(|_| hit.met).unwrap_or(&rule.why),
-            fix: rule.fix.as_deref().filter(|_| !admissible),
+            fix: fix.filter(|_| !admissible),
             rule: &rule.id,
             fails: if admissible { &[] } else { &rule.fails },
             whose: rule.whose,

@@ -50,6 +50,8 @@ pub struct Rule {
     pub met: Option<String>,
     /// The admissible replacement.
     pub fix: Option<String>,
+    /// The replacement in Fortran, where `fix` names what only C has.
+    pub fortran_fix: Option<String>,
     /// What the facts were checked against, if they were.
     pub checked: Option<String>,
     /// Whether a flag does nothing at `-O0`.

@@ -40,10 +40,12 @@ fn message(text: &str) -> Value {
 
 fn rule(id: &str) -> Value {
     let rule = rules::named(id);
+    let mut help = rule.fix.as_ref().unwrap_or(&rule.why).clone();
+    help.extend(rule.fortran_fix.iter().map(|fix| format!(" In Fortran: {fix}")));
     json!({
         "id": id,
         "shortDescription": message(&rule.why),
-        "help": message(rule.fix.as_ref().unwrap_or(&rule.why)),
+        "help": message(&help),
         "properties": {"whose": rule.whose, "fails": rule.fails, "changes": rule.changes},
     })
 }

@@ -142,6 +142,11 @@ impl Arguments {
         !only_links || self.flags.iter().any(optimizes)
     }
 
+    /// Whether its sources are in Fortran, if it names any.
+    pub fn is_fortran(&self) -> Option<bool> {
+        Some(Language::of_name(self.sources.first()?)? != Language::C)
+    }
+
     pub fn links(&self) -> bool {
         !self.compile_only
     }

@@ -53,6 +53,15 @@ pub const FOREIGN: &str = "xlc xlC xlc++ xlc_r xlC_r xlf xlf90 xlf95 xlf2003 xlf
 /// Endings of the names of variables that hold a compiler.
 const VARIABLES: [&str; 9] = ["CC", "CXX", "FC", "F77", "F90", "F95", "FTN", "FORT", "COMPILER"];
 
+/// Parts of the names of Fortran's compilers, and of the variables that hold them.
+const FORTRAN_PARTS: [&str; 10] =
+    ["fort", "flang", "ifx", "ftn", "fc", "f77", "g77", "f9", "f08", "xlf"];
+
+pub fn is_for_fortran(program: &str) -> bool {
+    let name = shown(base_name(program)).to_ascii_lowercase();
+    FORTRAN_PARTS.iter().any(|part| name.contains(part))
+}
+
 /// What is known of the program that compiles.
 #[derive(Clone, Copy, Debug)]
 pub struct Driver {

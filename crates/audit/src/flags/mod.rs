@@ -211,7 +211,9 @@ pub fn judge(ledger: &mut Ledger, words: &[Text], environment: &Environment, sit
     } else if compiles && driver.families.is_empty() {
         hits.push(Hit::of("unknown-compiler", program));
     }
-    ledger.add_all(hits.into_iter().chain(arguments.unresolved), &site.used);
+    let fortran = arguments.is_fortran().unwrap_or_else(|| compiler::is_for_fortran(program));
+    let hits = hits.into_iter().map(|hit| hit.in_fortran(fortran));
+    ledger.add_all(hits.chain(arguments.unresolved), &site.used);
     compiles
 }
 

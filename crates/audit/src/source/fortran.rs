@@ -64,6 +64,7 @@ struct Reader<'a, 'b> {
 }
 
 pub fn read(judge: &mut Judge, preprocessor: &mut Preprocessor, content: &str, form: Form) {
+    judge.form = Some(form);
     let mut reader = Reader { judge, preprocessor, form, code: None, directives: Vec::new() };
     let mut lines = content.lines().zip(1..).peekable();
     while let Some((text, line)) = lines.next() {
@@ -135,7 +136,7 @@ impl Reader<'_, '_> {
         });
         for (world, pragmas) in outcomes.cases {
             self.judge.enter(&world, around);
-            pragmas.iter().for_each(|(tokens, line)| self.judge.pragma(tokens, *line, form.fixed));
+            pragmas.iter().for_each(|(tokens, line)| self.judge.pragma(tokens, *line));
         }
         if !outcomes.complete {
             self.judge.too_many_conditions(first.text.trim(), first.line);

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::clauses::clauses;
+use super::fortran::Form;
 use super::lex::{Token, arguments, spell, split};
 use super::preprocess::Preprocessor;
 use crate::branches::World;
@@ -29,6 +30,8 @@ pub struct Judge<'a> {
     /// Where that build is.
     command: Place,
     used: Use,
+    /// The form of a source in Fortran.
+    pub(super) form: Option<Form>,
     /// Whether only Clang reads the text here.
     only_clang: bool,
     /// Whether each variable, as it was last declared, has an exact type.
@@ -66,6 +69,7 @@ impl<'a> Judge<'a> {
             build,
             command,
             used,
+            form: None,
             only_clang,
             exact,
             schedules,
@@ -105,6 +109,7 @@ impl<'a> Judge<'a> {
     }
 
     fn add(&mut self, hit: Hit) {
+        let hit = hit.in_fortran(self.form.is_some());
         match &*hit.rule.id {
             "function-target" => self.targets.push((hit, self.used.clone())),
             "omp-runtime" => self.late.push((hit, self.used.clone())),
@@ -125,7 +130,7 @@ impl<'a> Judge<'a> {
             .explore(|trial| if expands { macros.expand(rest, trial) } else { rest.to_vec() });
         for (world, rest) in outcomes.cases {
             self.enter(&world, &branches.active);
-            self.pragma(&[std::slice::from_ref(first), &rest].concat(), line, false);
+            self.pragma(&[std::slice::from_ref(first), &rest].concat(), line);
         }
         if !outcomes.complete && expands {
             self.too_many_conditions(&spell(tokens), line);
@@ -140,10 +145,16 @@ impl<'a> Judge<'a> {
         ));
     }
 
-    pub fn pragma(&mut self, tokens: &[Token], line: u32, fixed_form: bool) {
+    pub fn pragma(&mut self, tokens: &[Token], line: u32) {
+        let fixed_form = self.form.is_some_and(|form| form.fixed);
         let (place, words) = (self.place(line), tokens.iter().map(|token| &*token.text));
         let words: Vec<&str> = words.collect();
-        let written = || format!("#pragma {}", spell(tokens));
+        let fortran = self.form.is_some();
+        let written = || match (fortran, &words[..]) {
+            (true, ["GCC", ..]) => format!("!GCC$ {}", spell(&tokens[1..])),
+            (true, _) => format!("!DIR$ {}", spell(tokens)),
+            (false, _) => format!("#pragma {}", spell(tokens)),
+        };
         if let ["omp" | "acc", ..] = words[..] {
             // Clauses are in lower case.
             let clauses = clauses(&tokens[1..], false);
@@ -251,7 +262,7 @@ impl<'a> Judge<'a> {
             match name {
                 "directive" => {
                     let omp = Token { text: "omp".into(), ..token.clone() };
-                    self.pragma(&[&[omp], list].concat(), token.line, false);
+                    self.pragma(&[&[omp], list].concat(), token.line);
                 }
                 "optimize" => {
                     self.contraction.by_attribute =

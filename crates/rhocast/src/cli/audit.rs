@@ -179,6 +179,7 @@ fn rule(rule: &Rule) -> String {
         rule.checked.as_ref().map_or("not checked".into(), |by| format!("checked against {by}"));
     let heading =
         format!("{BOLD}{}{BOLD:#}: {verdict}, by {}; {checked}", rule.id, owner(rule.whose));
-    let sentences = [Some(&rule.why), rule.fix.as_ref()].into_iter().flatten();
+    let fortran = rule.fortran_fix.as_ref().map(|fix| format!("In Fortran: {fix}"));
+    let sentences = [Some(&rule.why), rule.fix.as_ref(), fortran.as_ref()].into_iter().flatten();
     text::wrap("", &heading) + &sentences.map(|text| text::wrap("    ", text)).collect::<String>()
 }
