@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -62,16 +63,22 @@ def audit(
     strict: bool = False,
     compiler: str | None = None,
     language: str | None = None,
+    macros: Mapping[str, str | int | None] | None = None,
 ) -> Audit:
     """Audits files and folders together, and runs nothing that it reads.
 
     With `text`, that is audited instead, and one path may name it: `audit("k.c", text=source)`.
     `compiler` is the one behind `cc` and `mpicc`, and `language` replaces the guess from a name.
+    `macros` gives each a value as `-D` does, or with None says that it is not defined, as `-U`.
     """
     if text is not None and len(paths) > 1:
         raise ValueError("a text can have only one name")
     names = [os.fspath(path) for path in paths]
-    report, sarif = _native.audit(names, text, strict, compiler, language)
+    settings = [
+        (name, value if value is None or isinstance(value, str) else f"{value:d}")
+        for name, value in (macros or {}).items()
+    ]
+    report, sarif = _native.audit(names, text, strict, compiler, language, settings)
     fields = json.loads(report)
     for name in ("findings", "waived"):
         fields[name] = [Finding(**finding) for finding in fields[name]]

@@ -77,7 +77,12 @@ class Plan:
     def replan(self, lost: list[int], on: list[str]) -> list[int]: ...
 
 def audit(
-    paths: list[str], text: str | None, strict: bool, compiler: str | None, language: str | None
+    paths: list[str],
+    text: str | None,
+    strict: bool,
+    compiler: str | None,
+    language: str | None,
+    macros: list[tuple[str, str | None]],
 ) -> tuple[str, str]: ...
 def command(arguments: list[str]) -> int: ...
 

@@ -26,6 +26,12 @@ def test_a_text_takes_the_options() -> None:
     assert rhocast.audit("b.sh", text=command, compiler="gcc", strict=True).verdict == "excluded"
 
 
+def test_macros_decide_conditions() -> None:
+    source = "#if defined(QUICK) || LANES > 4\n#pragma omp simd\n#endif\n"
+    assert rhocast.audit("k.c", text=source, macros={"LANES": 4}).verdict == "excluded"
+    assert rhocast.audit("k.c", text=source, macros={"LANES": 4, "QUICK": None}).findings == []
+
+
 def test_bad_input_is_a_value_error(tmp_path: Path) -> None:
     with pytest.raises(ValueError, match="no such file"):
         rhocast.audit(tmp_path / "missing.c")

@@ -218,6 +218,11 @@ impl<T> Variables<T> {
         history.push((world, value));
     }
 
+    /// Drops the values of all worlds.
+    pub fn forget(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
     /// Adds a value that builds on the earlier ones.
     pub fn add(&mut self, name: &str, world: World, value: T) {
         self.0.entry(name.into()).or_default().push((world, value));

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use foldhash::HashMap;
 
-use crate::Compiler;
 use crate::text::{Place, Text};
+use crate::{Compiler, MacroSetting};
 
 /// Different ways of compiling one source that are told apart. A source with more is also read as
 /// if nothing were known.
@@ -29,8 +29,18 @@ pub struct Build {
     /// What the flags say of a Fortran file, in place of its extension.
     pub preprocessed: Option<bool>,
     pub fixed_form: Option<bool>,
-    /// `NAME` or `NAME=VALUE`.
-    pub defines: Vec<String>,
+    pub preamble: Preamble,
+}
+
+/// What the preprocessor knows before the first line of a source.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Preamble {
+    /// In order.
+    pub macros: Vec<MacroSetting>,
+    /// Those of `-I`.
+    pub folders: Vec<PathBuf>,
+    /// Whether the command is known to define no other macro.
+    pub complete: bool,
 }
 
 #[derive(Default)]

@@ -40,10 +40,12 @@ const NAMES: [(&str, Language); 8] = [
     ("log", Language::Log),
 ];
 
+const HEADERS: &str = "h hh hpp hxx h++ cuh inl ipp tcc tpp";
+
 /// By the extension, in lower case.
 const EXTENSIONS: [(&str, Language); 7] = [
     ("c cc cp cpp cxx c++ cppm cu hip cl i ii", Language::C),
-    ("h hh hpp hxx h++ cuh inl ipp tcc tpp", Language::C),
+    (HEADERS, Language::C),
     ("f90 f95 f03 f08 f18 cuf", Language::Fortran),
     ("f for ftn f77 fpp", Language::FixedFortran),
     ("py", Language::Python),
@@ -57,6 +59,11 @@ const GENERATED: &str = "configure config.guess config.sub config.status config.
 
 /// Files whose flags appear only in the build that is generated from them.
 const GENERATORS: &str = "CMakeLists.txt meson.build Makefile.am SConstruct build.ninja";
+
+pub fn is_header(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    among(HEADERS, &extension) || extension == "inc"
+}
 
 pub fn is_generated(path: &Path) -> bool {
     among(GENERATED, &file_name(path))

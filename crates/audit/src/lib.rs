@@ -19,6 +19,7 @@ mod make;
 mod report;
 mod rules;
 mod sarif;
+mod setting;
 mod shell;
 mod source;
 mod text;
@@ -36,6 +37,7 @@ pub use language::Language;
 use ledger::Ledger;
 pub use report::{Finding, Report, Skipped, Verdict};
 pub use rules::{Changes, Rule, Whose, rules};
+pub use setting::MacroSetting;
 use text::{Place, Text};
 
 /// The name of standard input in findings.
@@ -57,7 +59,7 @@ impl Error {
 }
 
 /// How to audit.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Options {
     /// Whether defaults count that are otherwise only noted, such as the vectorizer of `-O2`.
@@ -66,6 +68,8 @@ pub struct Options {
     pub compiler: Option<Compiler>,
     /// The language of texts and of the files that are named, in place of a guess.
     pub language: Option<Language>,
+    /// What `-D` and `-U` say, in order. They come after those of any command.
+    pub macros: Vec<MacroSetting>,
 }
 
 /// Audits files and folders together. The path `-` is standard input.
@@ -171,7 +175,11 @@ impl Audit {
 
     fn run(mut self) -> Result<Report, Error> {
         let mut inputs = std::mem::take(&mut self.inputs);
-        inputs.sort_by_key(|input| (input.language, !language::is_main_makefile(&input.path)));
+        // Headers come last, when it is known which of their arms the sources read.
+        inputs.sort_by_cached_key(|Input { path, language, .. }| {
+            let is_header = language.is_source() && language::is_header(path);
+            (is_header, *language, !language::is_main_makefile(path))
+        });
         let sources = inputs.iter().filter(|input| input.language.is_source());
         let sources: Vec<PathBuf> = sources.map(|input| input.path.clone()).collect();
         self.ledger.facts.builds = sources.iter().map(|p| (files::absolute(p), vec![])).collect();

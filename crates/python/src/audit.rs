@@ -16,11 +16,16 @@ pub fn audit(
     strict: bool,
     compiler: Option<&str>,
     language: Option<&str>,
+    macros: Vec<(String, Option<String>)>,
 ) -> PyResult<(String, String)> {
     let run = || {
         let mut audit = Audit::new().strict(strict);
         audit = compiler.into_iter().try_fold(audit, Audit::compiler)?;
         audit = language.into_iter().try_fold(audit, Audit::language)?;
+        audit = macros.iter().try_fold(audit, |audit, (name, value)| match value {
+            Some(value) => audit.define(&format!("{name}={value}")),
+            None => audit.undefine(name),
+        })?;
         let name = paths.first().map_or("<text>".into(), |path| path.to_string_lossy());
         let report = text.map_or_else(|| audit.paths(&paths), |text| audit.text(&name, text))?;
         Ok((report.json(), report.sarif()))

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use rhocast_audit::Options;
 pub use rhocast_audit::{Changes, Finding, Report as AuditReport, Skipped, Verdict, Whose};
+use rhocast_audit::{MacroSetting, Options};
 
 use crate::{Error, Result};
 
@@ -17,7 +17,7 @@ use crate::{Error, Result};
 /// assert_eq!(report.findings[0].directive, "-march=haswell");
 /// # Ok::<(), rhocast::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Audit(Options);
 
 impl Audit {
@@ -45,13 +45,25 @@ impl Audit {
         Ok(self)
     }
 
+    /// Defines a macro for all sources, as `-D` does: `NAME` or `NAME=VALUE`.
+    pub fn define(mut self, definition: &str) -> Result<Audit> {
+        self.0.macros.push(MacroSetting::define(definition).map_err(Error::input)?);
+        Ok(self)
+    }
+
+    /// Says that a macro is not defined, as `-U` does. The last call on a name wins.
+    pub fn undefine(mut self, name: &str) -> Result<Audit> {
+        self.0.macros.push(MacroSetting::undefine(name).map_err(Error::input)?);
+        Ok(self)
+    }
+
     /// Audits files and folders together. The path `-` is standard input.
     pub fn paths(&self, paths: &[impl AsRef<Path>]) -> Result<AuditReport> {
-        rhocast_audit::audit(paths, self.0).map_err(Error::input)
+        rhocast_audit::audit(paths, self.0.clone()).map_err(Error::input)
     }
 
     /// Audits a text. `name` is its name in findings, and may tell its language.
     pub fn text(&self, name: &str, text: &str) -> Result<AuditReport> {
-        rhocast_audit::audit_text(name, text, self.0).map_err(Error::input)
+        rhocast_audit::audit_text(name, text, self.0.clone()).map_err(Error::input)
     }
 }

@@ -10,12 +10,22 @@ use crate::ledger::{Hit, Ledger};
 use crate::text::{Place, Text, among, is_hidden};
 
 /// Options whose next word is a value that decides nothing here.
-const SKIPPED: &str = "-o -I -L -l -U -x -J -MF -MT -MQ -MJ -include -imacros -isystem -iquote \
+const SKIPPED: &str = "-o -L -l -x -J -MF -MT -MQ -MJ -include -imacros -isystem \
     -idirafter -isysroot --sysroot -module -Xlinker -Xassembler -Xnvlink -Xfatbin -Xcudafe \
-    -framework -rpath -B -T -u -z -e -std --std -odir --output-file --include-path";
+    -framework -rpath -B -T -u -z -e -std --std -odir --output-file";
+
+/// Options whose next word is a folder of the project's headers.
+const FOLDERS: &str = "-I -iquote --include-path";
+
+/// The starts of options that may define macros which no `-D` shows.
+const HIDING: [&str; 8] =
+    ["-include", "-imacros", "--include", "--config", "-specs", "-xcu", "-xhip", "--offload"];
+
+/// Languages whose compilers include the headers of a runtime by themselves.
+const DEVICE_LANGUAGES: &str = "cu cuda hip cl";
 
 /// Options whose next word is their value.
-const JOINED: &str = "-D -mllvm --param -fp-model -qopt-streaming-stores -tp -target -Xclang \
+const JOINED: &str = "-D -U --define-macro --undefine-macro -mllvm --param -fp-model -qopt-streaming-stores -tp -target -Xclang \
     -Xarch_host -Xarch_device --offload-arch -gpu";
 
 /// Options with which no code is made.
@@ -34,6 +44,8 @@ pub struct Arguments {
     pub flags: Vec<Flag>,
     pub sources: Vec<Text>,
     pub unresolved: Vec<Hit>,
+    pub folders: Vec<String>,
+    pub hides_macros: bool,
     objects: bool,
     output: bool,
     /// Whether it stops before linking.
@@ -75,6 +87,12 @@ impl Arguments {
             self.take_operand(word);
             return None;
         }
+        if among(FOLDERS, &word) {
+            self.folders.extend(waiting.pop().map(|folder| folder.to_string()));
+            return None;
+        }
+        self.folders.extend(word.strip_prefix("-I").map(String::from));
+        self.hides_macros |= HIDING.iter().any(|start| word.starts_with(start));
         // These are most of a real command, and no rule is about them.
         if matches!(word.as_bytes(), [_, b'I' | b'L' | b'l' | b'W', _, ..])
             && !word.starts_with("-Wp,")
@@ -85,13 +103,16 @@ impl Arguments {
         self.compile_only |= among("-c -S -dc -ptx -cubin --compile", &word);
         self.no_code |= among(NO_CODE, &word);
         if among(SKIPPED, &word) {
-            waiting.pop();
+            let language = waiting.pop().filter(|_| &*word == "-x");
+            self.hides_macros |= language.is_some_and(|name| among(DEVICE_LANGUAGES, &name));
             return None;
         }
         // The preprocessor is the compiler proper, so it takes any flag.
         if let Some(list) = word.strip_prefix("-Wp,") {
-            let flags =
-                list.rsplit(',').filter(|flag| flag.starts_with("-f") || flag.starts_with("-m"));
+            let matters =
+                |flag: &&str| ["-f", "-m", "-D", "-U"].iter().any(|start| flag.starts_with(start));
+            self.hides_macros |= HIDING.iter().any(|start| list.contains(start));
+            let flags = list.rsplit(',').filter(matters);
             waiting.extend(flags.map(|flag| word.part(flag)));
             return None;
         }
@@ -123,6 +144,7 @@ impl Arguments {
             let hit = Hit::unresolved(&word, "Its value is not known, and may hold flags.");
             self.unresolved.push(hit);
         } else if Language::of_name(&word).is_some_and(Language::is_source) {
+            self.hides_macros |= among(DEVICE_LANGUAGES, word.rsplit('.').next().unwrap_or(""));
             self.sources.push(word);
         } else {
             self.objects |=
@@ -154,7 +176,7 @@ impl Arguments {
 
 /// Gives the spelling of the table to options that have several.
 pub fn respell(name: &mut String) {
-    const SPELLINGS: [(&str, &str); 8] = [
+    const SPELLINGS: [(&str, &str); 11] = [
         ("--fast-math", "-ffast-math"),
         ("--no-fast-math", "-fno-fast-math"),
         ("--unsafe-math", "-funsafe-math"),
@@ -162,6 +184,9 @@ pub fn respell(name: &mut String) {
         ("-fp-model=", "-ffp-model="),
         ("--target=", "-target="),
         ("-D=", "-D"),
+        ("-U=", "-U"),
+        ("--define-macro=", "-D"),
+        ("--undefine-macro=", "-U"),
         ("-nofma", "-no-fma"),
     ];
     if let Some((other, ours)) = SPELLINGS.iter().find(|(other, _)| name.starts_with(other)) {

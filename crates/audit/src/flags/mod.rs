@@ -6,6 +6,7 @@ mod family;
 mod flag;
 mod gnu;
 mod nvcc;
+mod preprocessor;
 mod variables;
 mod vendors;
 
@@ -285,10 +286,7 @@ fn build(arguments: &Arguments, unit: &Unit, judgement: &Judgement, site: &Site)
         ignores_contract_pragma: judgement.fuses_freely,
         preprocessed: choice("-cpp -fpp -Mpreprocess", "-nocpp -nofpp"),
         fixed_form: choice("-ffixed-form -fixed -Mfixed", "-ffree-form -free -Mfree"),
-        defines: last
-            .iter()
-            .filter_map(|flag| Some(flag.name.strip_prefix("-D")?.into()))
-            .collect(),
+        preamble: preprocessor::preamble(arguments, &host, unit, site, openmp),
     }
 }
 

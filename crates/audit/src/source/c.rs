@@ -22,7 +22,7 @@ const EXACT_TYPES: &str =
 /// Words that may come before a name without being its type.
 const NO_TYPES: &str = "return else goto case do new delete throw sizeof";
 
-pub fn read(judge: &mut Judge, preprocessor: &mut Preprocessor, tokens: &[Token]) {
+pub fn read<'a>(judge: &mut Judge<'a>, preprocessor: &mut Preprocessor<'a>, tokens: &[Token]) {
     let mut telling = HashMap::default();
     for chunk in chunks(tokens) {
         match chunk {
@@ -30,7 +30,7 @@ pub fn read(judge: &mut Judge, preprocessor: &mut Preprocessor, tokens: &[Token]
                 judge.pragma_in(preprocessor, pragma, name.line);
             }
             Chunk::Directive(directive, next) => {
-                if directive.first().is_some_and(|name| name.is("define")) {
+                if directive.first().is_some_and(|name| among("define include", &name.text)) {
                     telling = HashMap::default();
                 }
                 preprocessor.directive(directive, next);
@@ -45,7 +45,7 @@ pub fn read(judge: &mut Judge, preprocessor: &mut Preprocessor, tokens: &[Token]
 
 struct Scan<'a, 'b> {
     judge: &'a mut Judge<'b>,
-    preprocessor: &'a mut Preprocessor,
+    preprocessor: &'a mut Preprocessor<'b>,
     /// For each macro that has been met, whether it can expand to a directive. No other is expanded.
     telling: &'a mut HashMap<Rc<str>, bool>,
 }
@@ -104,8 +104,7 @@ impl Scan<'_, '_> {
                 }
                 match (&*token.text, inner) {
                     ("_Pragma", Some([string])) => {
-                        let pragma = lex::tokens(&string.string().unwrap_or_default(), token.line);
-                        self.judge.pragma_in(self.preprocessor, &pragma, token.line);
+                        self.judge.pragma_in(self.preprocessor, &string.pragma(), token.line);
                     }
                     ("__pragma", Some(pragma)) => {
                         self.judge.pragma_in(self.preprocessor, pragma, token.line)
@@ -141,7 +140,8 @@ fn is_telling(
     };
     let telling = OPENERS.contains(&&*name.text)
         || Judge::knows_name(&name.text)
-        || (depth < DEEPEST && macros.all(&name.text).any(|definition| inside(&definition.body)));
+        || (depth < DEEPEST
+            && macros.table.possible(&name.text).any(|definition| inside(&definition.body)));
     known.insert(name.text.clone(), telling);
     telling
 }

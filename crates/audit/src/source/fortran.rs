@@ -1,9 +1,13 @@
 //! Fortran, in free and in fixed form: its directives, its calls and the types of its variables.
 
+use std::path::Path;
+
 use super::judge::Judge;
 use super::lex::{self, Token, arguments, split};
 use super::preprocess::Preprocessor;
+use crate::Language;
 use crate::branches::World;
+use crate::facts::Build;
 use crate::text::among;
 
 /// Each sentinel, after its mark of a comment, with the word that starts its pragma in C.
@@ -21,6 +25,18 @@ pub struct Form {
     pub preprocessed: bool,
 }
 
+impl Form {
+    /// As the flags say, or else the name of the file.
+    pub fn of(path: &Path, language: Language, build: &Build) -> Form {
+        let extension = path.extension().unwrap_or_default().to_string_lossy();
+        let by_name = extension.starts_with(char::is_uppercase) || extension == "fpp";
+        Form {
+            fixed: build.fixed_form.unwrap_or(language == Language::FixedFortran),
+            preprocessed: build.preprocessed.unwrap_or(by_name),
+        }
+    }
+}
+
 /// A line, or several that continue each other.
 #[derive(Clone)]
 struct Statement {
@@ -31,12 +47,6 @@ struct Statement {
     /// Whether it goes on in the next line, in free form, or whether it continues the last one.
     goes_on: bool,
     continues: bool,
-}
-
-/// The tokens of the lines that include headers.
-pub fn includes(content: &str) -> Vec<Token> {
-    let lines = content.lines().filter(|line| line.starts_with('#') && line.contains("include"));
-    lines.flat_map(|line| lex::tokens(line, 1)).collect()
 }
 
 impl Statement {
@@ -54,7 +64,7 @@ impl Statement {
 
 struct Reader<'a, 'b> {
     judge: &'a mut Judge<'b>,
-    preprocessor: &'a mut Preprocessor,
+    preprocessor: &'a mut Preprocessor<'b>,
     form: Form,
     /// The statement of code that is open.
     code: Option<Statement>,
@@ -63,7 +73,12 @@ struct Reader<'a, 'b> {
     directives: Vec<(Vec<World>, Statement)>,
 }
 
-pub fn read(judge: &mut Judge, preprocessor: &mut Preprocessor, content: &str, form: Form) {
+pub fn read<'a>(
+    judge: &mut Judge<'a>,
+    preprocessor: &mut Preprocessor<'a>,
+    content: &str,
+    form: Form,
+) {
     judge.form = Some(form);
     let mut reader = Reader { judge, preprocessor, form, code: None, directives: Vec::new() };
     let mut lines = content.lines().zip(1..).peekable();
@@ -89,7 +104,7 @@ impl Reader<'_, '_> {
         if self.code.as_ref().is_some_and(|code| !code.goes_on) {
             self.finish_code();
         }
-        if directive.first().is_some_and(|name| among("define undef", &name.text)) {
+        if directive.first().is_some_and(|name| among("define undef include", &name.text)) {
             self.finish_directives();
         }
         self.preprocessor.directive(directive, next);

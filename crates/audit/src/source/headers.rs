@@ -1,27 +1,88 @@
-//! The macros that a source gets from the project's own headers, which may hold its pragmas.
+//! Finding the project's own headers, each of which is read once and kept as its directives.
 
+use std::cell::Cell;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
+use super::condition::Condition;
 use super::lex::{self, Token, spell};
-use super::macros::{Included, Macro};
-use super::preprocess::Preprocessor;
+use super::macros::Macro;
 use super::{Chunk, chunks};
 use crate::files;
+use crate::text::among;
+
+/// The headers of C and POSIX, and OpenMP's. Those of C++ are told by their form.
+const SYSTEM: &str = "assert complex ctype errno fenv float inttypes iso646 limits locale math \
+    setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings \
+    tgmath threads time wchar wctype omp unistd pthread sched fcntl dlfcn dirent getopt malloc \
+    alloca libgen execinfo memory immintrin x86intrin sys/time sys/types sys/stat sys/mman \
+    sys/resource sys/wait sys/param sys/times";
+
+/// Words that tell the macro of a guard from one that is given a default.
+const GUARD_WORDS: &str = "H HH HPP HXX CUH INCLUDED";
+
+/// The number of a file among the [`Headers`].
+pub type Id = usize;
 
 #[derive(Default)]
-struct Header {
-    includes: Vec<PathBuf>,
-    macros: Vec<(Rc<str>, Rc<Macro>)>,
+pub struct Header {
+    pub steps: Vec<Step>,
+    /// Whether it has a guard or `#pragma once`.
+    pub once: bool,
+    /// Whether a source includes it whose command is on record.
+    pub built: Cell<bool>,
+}
+
+pub enum Step {
+    /// With its line.
+    Define(Rc<str>, Macro, u32),
+    Undefine(Rc<str>),
+    Include(Include),
+    Arm(Arm),
+    End,
+}
+
+/// An `#if`, an `#elif` or an `#else`.
+pub struct Arm {
+    pub first: bool,
+    pub condition: Option<Condition>,
+    /// The condition in words.
+    pub text: Rc<str>,
+    pub line: u32,
+    /// Whether it is the header's guard.
+    pub guards: bool,
+    /// Whether any source may have read it.
+    pub live: Cell<bool>,
+}
+
+pub struct Include {
+    name: PathBuf,
+    beside: Option<Id>,
+    /// Where it is if no folder of `-I` has it.
+    fallback: Found,
+}
+
+#[derive(Clone, Copy)]
+pub enum Found {
+    Surely(Id),
+    /// A file of the audit has its name.
+    Perhaps(Id),
+    InSystem,
+    Nowhere,
 }
 
 #[derive(Default)]
 pub struct Headers {
-    /// The sources of the audit, by their last name. They stand in for the paths of `-I`.
-    audited: HashMap<String, Vec<PathBuf>>,
-    read: HashMap<PathBuf, Rc<Header>>,
+    /// The sources of the audit, by their last name. They stand in for the folders of `-I`.
+    audited: HashMap<String, Vec<(PathBuf, Id)>>,
+    /// By absolute path.
+    ids: HashMap<PathBuf, Id>,
+    /// Each with the path by which it was first met.
+    files: Vec<(Rc<Path>, Option<Rc<Header>>)>,
+    /// What each folder of `-I` has.
+    searched: HashMap<PathBuf, HashMap<PathBuf, Option<Id>>>,
 }
 
 impl Headers {
@@ -29,75 +90,146 @@ impl Headers {
         let mut headers = Headers::default();
         for path in sources {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            headers.audited.entry(name).or_default().push(files::absolute(&path));
+            let known = (files::absolute(&path), headers.id(&path));
+            headers.audited.entry(name).or_default().push(known);
         }
         headers
     }
 
-    /// The macros of all that a source includes, directly or not.
-    pub fn included(&mut self, source: &Path, tokens: &[Token]) -> Included {
-        let source = files::absolute(source);
-        let mut waiting = self.includes(&source, tokens);
-        let (mut seen, mut included) = (HashSet::from_iter([source]), Included::default());
-        while let Some(path) = waiting.pop() {
-            if !seen.insert(path.clone()) {
-                continue;
-            }
-            let header = self.header(path);
-            waiting.extend(header.includes.iter().cloned());
-            for (name, definition) in &header.macros {
-                included.entry(name.clone()).or_default().push(definition.clone());
-            }
-        }
-        included
+    pub fn id(&mut self, path: &Path) -> Id {
+        *self.ids.entry(files::absolute(path)).or_insert_with(|| {
+            self.files.push((path.into(), None));
+            self.files.len() - 1
+        })
     }
 
-    fn header(&mut self, path: PathBuf) -> Rc<Header> {
-        if let Some(header) = self.read.get(&path) {
-            return header.clone();
-        }
-        let content = files::read(&path).unwrap_or_default();
-        let tokens = lex::tokens(content.trim_start_matches('\u{feff}'), 1);
-        let mut header = Header { includes: self.includes(&path, &tokens), macros: Vec::new() };
-        let mut preprocessor = Preprocessor::new(content.len(), Included::default(), &[]);
-        for chunk in chunks(&tokens) {
-            let Chunk::Directive(directive, next) = chunk else { continue };
-            preprocessor.directive(directive, next);
-            if let [name, rest @ ..] = directive
-                && name.is("define")
-                && preprocessor.is_live()
-            {
-                header.macros.extend(Macro::define(rest));
-            }
-        }
-        self.read.entry(path).or_insert(Rc::new(header)).clone()
+    pub fn path(&self, id: Id) -> Rc<Path> {
+        self.files[id].0.clone()
     }
 
-    fn includes(&self, file: &Path, tokens: &[Token]) -> Vec<PathBuf> {
-        let find = |chunk| match chunk {
-            Chunk::Directive([name, rest @ ..], _) if name.is("include") => {
-                self.find(file, &spell(rest))
-            }
+    /// The lines of the arms that no source reads, if a recorded build has the header.
+    pub fn dead_arms(&self, id: Id) -> Option<HashSet<u32>> {
+        let header = self.files[id].1.as_ref().filter(|header| header.built.get())?;
+        let dead = |step: &Step| match step {
+            Step::Arm(arm) if !arm.live.get() => Some(arm.line),
             _ => None,
         };
-        chunks(tokens).filter_map(find).collect()
+        Some(header.steps.iter().filter_map(dead).collect())
     }
 
-    /// Beside the file, or else the nearest of that name in the audit.
-    fn find(&self, file: &Path, written: &str) -> Option<PathBuf> {
-        let name = Path::new(written.trim_matches(['"', '<', '>']));
-        let beside = files::tidy(&files::folder_of(file).join(name));
-        if written.starts_with('"') && beside.is_file() {
-            return Some(beside);
+    pub fn header(&mut self, id: Id) -> Rc<Header> {
+        if let Some(header) = &self.files[id].1 {
+            return header.clone();
         }
-        let same = self
-            .audited
-            .get(name.file_name()?.to_str()?)?
-            .iter()
-            .filter(|path| path.ends_with(name));
-        let shared = |path: &&PathBuf| {
+        let path = self.path(id);
+        let content = files::read(&path).unwrap_or_default();
+        let tokens = lex::tokens(content.trim_start_matches('\u{feff}'), 1);
+        let mut header = Header::default();
+        for chunk in chunks(&tokens) {
+            if let Chunk::Directive([keyword, rest @ ..], next) = chunk {
+                header.once |= keyword.is("pragma") && spell(rest) == "once";
+                let step = self.step(id, keyword, rest, next);
+                header.steps.extend(step);
+            }
+        }
+        header.find_guard();
+        self.files[id].1.insert(Rc::new(header)).clone()
+    }
+
+    fn step(&mut self, file: Id, keyword: &Token, rest: &[Token], next: &[Token]) -> Option<Step> {
+        Some(match &*keyword.text {
+            "define" => {
+                let (name, definition) = Macro::define(rest)?;
+                Step::Define(name, definition, keyword.line)
+            }
+            "undef" => Step::Undefine(rest.first()?.text.clone()),
+            "include" | "include_next" | "import" => Step::Include(self.include(file, rest)),
+            "endif" => Step::End,
+            word if among("if ifdef ifndef elif elifdef elifndef else", word) => {
+                let condition = (word != "else").then(|| Condition::new(word, rest));
+                let text = match condition.as_ref().map(Condition::question) {
+                    Some((question, true)) => question,
+                    Some((question, false)) => format!("not {question}"),
+                    None => "no earlier arm holds".into(),
+                };
+                Step::Arm(Arm {
+                    first: word.starts_with("if"),
+                    guards: condition.as_ref().is_some_and(|it| it.guarded(next).is_some()),
+                    condition,
+                    text: text.into(),
+                    line: keyword.line,
+                    live: Cell::new(false),
+                })
+            }
+            _ => return None,
+        })
+    }
+
+    /// Of the tokens after `#include` in a file.
+    pub fn include(&mut self, file: Id, tokens: &[Token]) -> Include {
+        let (written, file) = (spell(tokens), self.path(file));
+        let name = written.trim_matches(['"', '<', '>']);
+        let beside = files::tidy(&files::folder_of(&file).join(name));
+        let beside = (written.starts_with('"') && beside.is_file()).then(|| self.id(&beside));
+        let of_system = name.strip_suffix(".h").map_or_else(
+            || written.starts_with('<') && name.chars().all(|c| c.is_ascii_lowercase() || c == '_'),
+            |stem| among(SYSTEM, stem),
+        );
+        let fallback = match self.nearest(&files::absolute(&file), Path::new(name)) {
+            Some(id) => Found::Perhaps(id),
+            None if of_system => Found::InSystem,
+            None => Found::Nowhere,
+        };
+        Include { name: name.into(), beside, fallback }
+    }
+
+    fn nearest(&self, file: &Path, name: &Path) -> Option<Id> {
+        let same = self.audited.get(name.file_name()?.to_str()?)?;
+        let same = same.iter().filter(|(path, _)| path.ends_with(name));
+        let shared = |(path, _): &&(PathBuf, Id)| {
             path.components().zip(file.components()).take_while(|(a, b)| a == b).count()
         };
-        same.max_by_key(shared).cloned()
+        same.max_by_key(shared).map(|(_, id)| *id)
+    }
+
+    /// Beside the file, in the `folders` of `-I`, or else the nearest of that name in the audit.
+    pub fn find(&mut self, include: &Include, folders: &[PathBuf]) -> Found {
+        let search = |folder: &PathBuf| {
+            if let Some(id) = self.searched.get(folder).and_then(|has| has.get(&include.name)) {
+                return *id;
+            }
+            let path = files::tidy(&folder.join(&include.name));
+            let id = path.is_file().then(|| self.id(&path));
+            self.searched.entry(folder.clone()).or_default().insert(include.name.clone(), id);
+            id
+        };
+        let found = include.beside.or_else(|| folders.iter().find_map(search));
+        found.map_or(include.fallback, Found::Surely)
+    }
+}
+
+impl Header {
+    /// A guard is around all of the header, and its macro is empty or is named like one.
+    fn find_guard(&mut self) {
+        let mut depth = 0;
+        let ends_first_arm = |step: &Step| {
+            let first = matches!(step, Step::Arm(arm) if arm.first);
+            depth += i32::from(first) - i32::from(matches!(step, Step::End));
+            depth == 0 || (depth == 1 && !first && matches!(step, Step::Arm(_)))
+        };
+        let whole = self.steps.iter().position(ends_first_arm).map(|at| at + 1);
+        let guarded = match &self.steps[..] {
+            [Step::Arm(arm), Step::Define(name, mark, _), ..] if arm.guards => {
+                let named = name.split('_').any(|word| among(GUARD_WORDS, word));
+                whole == Some(self.steps.len()) && (mark.body.is_empty() || named)
+            }
+            _ => false,
+        };
+        self.once |= guarded;
+        for (at, step) in self.steps.iter_mut().enumerate() {
+            if let Step::Arm(arm) = step {
+                arm.guards = guarded && at == 0;
+            }
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! The preprocessing tokens of C and its kin: lines are spliced first, and then comments go.
 
+use std::path::Path;
 use std::rc::Rc;
 
 /// Tokens that are searched for a closing bracket, so that many open ones cost little.
@@ -13,6 +14,21 @@ pub struct Token {
     pub first: bool,
     /// Whether white space comes before it.
     pub spaced: bool,
+    /// The macro in whose body it is written, if an expansion made it.
+    pub origin: Option<Rc<Origin>>,
+    /// The tokens that `#` made this string of.
+    pub quoted: Option<Rc<Vec<Token>>>,
+}
+
+/// The definition of a macro.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub name: Rc<str>,
+    /// The header, unless it is in the source itself.
+    pub file: Option<Rc<Path>>,
+    pub line: u32,
+    /// The condition around it, if that is not known.
+    pub guard: Option<Rc<str>>,
 }
 
 impl Token {
@@ -23,6 +39,16 @@ impl Token {
     pub fn is_name(&self) -> bool {
         self.text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
             && !self.text.ends_with('"')
+    }
+
+    /// The tokens of the pragma in a string literal, each from where it is written.
+    pub fn pragma(&self) -> Vec<Token> {
+        let mut pragma = tokens(&self.string().unwrap_or_default(), self.line);
+        for (at, token) in pragma.iter_mut().enumerate() {
+            let before = self.quoted.as_ref().and_then(|quoted| quoted.get(at));
+            token.origin = before.unwrap_or(self).origin.clone();
+        }
+        pragma
     }
 
     /// What a string literal holds, as `_Pragma` reads it.
@@ -59,7 +85,14 @@ pub fn lex(source: &str, line: u32, mut comment: impl FnMut(&str, u32)) -> Vec<T
             comment(piece, line);
         } else if !piece.starts_with(char::is_whitespace) {
             let text = if piece == "%:" { "#" } else { piece };
-            tokens.push(Token { text: text.into(), line, first, spaced });
+            tokens.push(Token {
+                text: text.into(),
+                line,
+                first,
+                spaced,
+                origin: None,
+                quoted: None,
+            });
             (first, spaced) = (false, false);
             continue;
         }

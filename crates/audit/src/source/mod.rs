@@ -3,18 +3,22 @@
 
 mod c;
 mod clauses;
+mod condition;
 mod fortran;
 mod headers;
+mod include;
 mod judge;
 mod lex;
 mod macros;
 mod openacc;
 mod openmp;
 mod preprocess;
+mod table;
 
 use std::path::Path;
 
 pub use headers::Headers;
+use include::Includer;
 use judge::Judge;
 use lex::Token;
 use preprocess::Preprocessor;
@@ -22,7 +26,7 @@ use preprocess::Preprocessor;
 use crate::facts::Build;
 use crate::ledger::Ledger;
 use crate::text::Place;
-use crate::{Language, files};
+use crate::{Language, files, language};
 
 /// Reads a source once for each way in which it is compiled.
 pub fn read(
@@ -36,29 +40,29 @@ pub fn read(
         Language::C => {
             lex::lex(content, 1, |text, line| ledger.comment(text, Place { file, line }))
         }
-        _ => fortran::includes(content),
+        _ => Vec::new(),
     };
     let mut builds = ledger.facts.builds.remove(&files::absolute(path)).unwrap_or_default();
+    let compiled = !builds.is_empty() || !language::is_header(path);
     if builds.is_empty() {
         builds.push((Build::default(), Place::default()));
     }
     for (build, command) in builds {
-        let included = headers.included(path, &tokens);
-        let mut preprocessor = Preprocessor::new(content.len(), included, &build.defines);
+        let form = (language != Language::C).then(|| fortran::Form::of(path, language, &build));
+        // The user's settings come last, and so win.
+        let settings = build.preamble.macros.iter().chain(&ledger.options.macros);
+        let settings = settings.filter(|_| form.is_none_or(|form| form.preprocessed));
+        let includer = Includer::new(headers, path, &build, compiled);
+        let mut preprocessor =
+            Preprocessor::new(content.len(), includer, settings, build.preamble.complete);
         let mut judge = Judge::new(ledger, file, &build, command);
-        if language == Language::C {
-            c::read(&mut judge, &mut preprocessor, &tokens);
-        } else {
-            let extension = path.extension().unwrap_or_default().to_string_lossy();
-            let by_name = extension.starts_with(char::is_uppercase) || extension == "fpp";
-            let form = fortran::Form {
-                fixed: build.fixed_form.unwrap_or(language == Language::FixedFortran),
-                preprocessed: build.preprocessed.unwrap_or(by_name),
-            };
-            fortran::read(&mut judge, &mut preprocessor, content, form);
+        match form {
+            Some(form) => fortran::read(&mut judge, &mut preprocessor, content, form),
+            None => c::read(&mut judge, &mut preprocessor, &tokens),
         }
+        let exhausted = preprocessor.branches.exhausted();
         judge.finish();
-        if preprocessor.branches.exhausted() {
+        if exhausted {
             ledger.gave_up(file);
         }
     }

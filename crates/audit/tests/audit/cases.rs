@@ -10,12 +10,12 @@
 //! `@@ NAME` starts a file, and a case without one has the first name of the case before it. `==>`
 //! ends a case with its verdict and the rule of each finding that is not admissible. `+RULE` is one
 //! of the admissible, `-RULE` is not found at all, `~RULE` is waived, and `:N` adds a line.
-//! `--strict` and `--compiler=NAME` are options.
+//! `--strict`, `--compiler=NAME`, `-DNAME` and `-UNAME` are options.
 
 use std::collections::BTreeSet;
 use std::fs;
 
-use rhocast_audit::{Finding, Options, Report, Verdict, rules};
+use rhocast_audit::{Finding, MacroSetting, Options, Report, Verdict, rules};
 
 use crate::audit_files;
 
@@ -60,6 +60,14 @@ impl Case {
         options.strict = self.expected.iter().any(|word| word == "--strict");
         let compiler = self.expected.iter().find_map(|word| word.strip_prefix("--compiler="));
         options.compiler = compiler.map(|name| name.parse().unwrap());
+        for word in &self.expected {
+            options
+                .macros
+                .extend(word.strip_prefix("-D").and_then(|it| MacroSetting::define(it).ok()));
+            options
+                .macros
+                .extend(word.strip_prefix("-U").and_then(|it| MacroSetting::undefine(it).ok()));
+        }
         let files: Vec<_> = self.files.iter().map(|(name, text)| (&**name, save(text))).collect();
         audit_files(&files, options)
     }

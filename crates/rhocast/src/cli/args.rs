@@ -77,6 +77,7 @@ Examples:
 Examples:
   rhocast audit src Makefile job.sbatch
   make -Bn | rhocast audit - src
+  rhocast audit src -DUSE_OMP -UUSE_CUDA
   rhocast audit . --compiler gcc --sarif > audit.sarif
 
 To waive a finding, put a comment on its line or above it: rhocast: allow(RULE) REASON")]

@@ -1,11 +1,12 @@
 //! `audit`: the verdict on each directive, as a compiler's diagnostics, JSON or SARIF.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt::Write;
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use anstyle::AnsiColor;
+use clap::{Arg, ArgAction, ArgMatches, Command, FromArgMatches};
 use rhocast_audit::{Changes, Finding, Report, Rule, Verdict, Whose, rules};
 use serde_json::{Value, json};
 
@@ -32,9 +33,49 @@ pub struct Args {
     /// Read the named files as c, fortran, fixed-fortran, python, shell, make, database or log
     #[arg(long, value_name = "NAME")]
     language: Option<String>,
+    #[command(flatten)]
+    macros: Macros,
     /// List the rules, with whose verdict each is and what it was checked against
     #[arg(long, conflicts_with = "paths")]
     rules: bool,
+}
+
+/// `-D` and `-U` in the order of the command line, which derived arguments would not keep.
+#[derive(Debug)]
+struct Macros(Vec<(Setter, String)>);
+
+type Setter = fn(Audit, &str) -> Result<Audit>;
+
+impl clap::Args for Macros {
+    fn augment_args(command: Command) -> Command {
+        let option = |id, letter| Arg::new(id).short(letter).action(ArgAction::Append);
+        let define =
+            "Define a macro in all sources, and pass over the arms of #if that it rules out";
+        let undefine = "Say that a macro is not defined";
+        command
+            .arg(option("define", 'D').value_name("NAME[=VALUE]").help(define))
+            .arg(option("undefine", 'U').value_name("NAME").help(undefine))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Macros::augment_args(command)
+    }
+}
+
+impl FromArgMatches for Macros {
+    fn from_arg_matches(matches: &ArgMatches) -> clap::error::Result<Macros> {
+        let mut given = BTreeMap::new();
+        for (id, setter) in [("define", Audit::define as Setter), ("undefine", Audit::undefine)] {
+            let values = matches.get_many::<String>(id).into_iter().flatten();
+            let places = matches.indices_of(id).into_iter().flatten();
+            given.extend(places.zip(values.map(|value| (setter, value.clone()))));
+        }
+        Ok(Macros(given.into_values().collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> clap::error::Result<()> {
+        Macros::from_arg_matches(matches).map(|new| *self = new)
+    }
 }
 
 pub fn audit(args: &Args, json: bool) -> Result<Answer> {
@@ -48,6 +89,7 @@ pub fn audit(args: &Args, json: bool) -> Result<Answer> {
     let mut audit = Audit::new().strict(args.strict);
     audit = args.compiler.iter().try_fold(audit, |audit, name| audit.compiler(name))?;
     audit = args.language.iter().try_fold(audit, |audit, name| audit.language(name))?;
+    audit = args.macros.0.iter().try_fold(audit, |audit, (set, text)| set(audit, text))?;
     let report =
         if args.paths.is_empty() { audit.paths(&["-"]) } else { audit.paths(&args.paths) }?;
     // A report may have a great many findings, so only the form that is asked for is made.

@@ -59,6 +59,23 @@ fn what_is_unresolved_on_many_lines_is_shown_once() {
 }
 
 #[test]
+fn macros_are_set_as_a_compiler_sets_them() {
+    let sandbox = Sandbox::unprobed();
+    sandbox.write("a.c", "#if LANES\n#pragma omp simd\n#endif\n");
+    for (options, status) in [
+        ("", 1),
+        ("-DLANES", 1),
+        ("-D LANES=0", 0),
+        ("-DLANES -U LANES", 0),
+        ("-ULANES -DLANES=2", 1),
+    ] {
+        assert_eq!(sandbox.run(&format!("audit {options} a.c")).status, Some(status), "{options}");
+    }
+    sandbox.fails("audit a.c -D2X", 2, &["-D2X", "NAME=VALUE"]);
+    sandbox.fails("audit a.c -UX=1", 2, &["-UX=1", "NAME alone"]);
+}
+
+#[test]
 fn json_has_the_verdict_and_the_findings() {
     let ran = project().run("audit . --json");
     let report = json(&ran);

@@ -1,0 +1,115 @@
+//! What each macro may be at one point of a source, whatever the conditions that are not known.
+//!
+//! Headers have too many conditions to try as worlds. Text that may or may not be read is a
+//! *region*: what it defines is certain until it ends, and from then on only possible.
+
+use std::rc::Rc;
+
+use foldhash::HashMap;
+
+use super::macros::Macro;
+use crate::text::among;
+
+/// Words that make a name the switch of a build. The headers of the system define no such name.
+const SWITCHES: &str = "USE HAVE WITH WITHOUT DEBUG NDEBUG OMP OPENMP ACC OPENACC MPI CUDA HIP \
+    SYCL GPU SIMD ENABLE ENABLED";
+
+/// What compilers define outside the names that are reserved for them.
+const UNRESERVED: &str = "linux unix i386 sun sparc mips powerpc PPC vector pixel bool WIN32 WIN64 \
+    WINNT SYCL_LANGUAGE_VERSION CL_SYCL_LANGUAGE_VERSION";
+
+/// What may have defined macros without being read.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unseen {
+    Compiler,
+    SystemHeaders,
+    Anything,
+}
+
+pub struct Table {
+    /// From the oldest, each with its region. None after `#undef`.
+    history: HashMap<Rc<str>, Vec<(usize, Option<Macro>)>>,
+    /// The regions that have not ended. They are numbered as they start.
+    open: Vec<usize>,
+    regions: usize,
+    unseen: Unseen,
+}
+
+impl Table {
+    pub fn new(unseen: Unseen) -> Table {
+        Table { history: HashMap::default(), open: vec![0], regions: 0, unseen }
+    }
+
+    pub fn miss(&mut self, unseen: Unseen) {
+        self.unseen = self.unseen.max(unseen);
+    }
+
+    /// The number of the regions that are open.
+    pub fn depth(&self) -> usize {
+        self.open.len()
+    }
+
+    pub fn open_region(&mut self) {
+        self.regions += 1;
+        self.open.push(self.regions);
+    }
+
+    pub fn close_to(&mut self, depth: usize) {
+        self.open.truncate(depth);
+    }
+
+    /// The innermost.
+    pub fn region(&self) -> usize {
+        self.open[self.open.len() - 1]
+    }
+
+    pub fn is_open(&self, region: usize) -> bool {
+        self.open.binary_search(&region).is_ok()
+    }
+
+    pub fn set(&mut self, name: &Rc<str>, definition: Option<Macro>) {
+        let region = self.region();
+        let history = self.history.entry(name.clone()).or_default();
+        // A region with a higher number is inside this one.
+        while history.pop_if(|(old, _)| *old >= region).is_some() {}
+        history.push((region, definition));
+    }
+
+    /// What a name may have been set to, and whether it surely was.
+    fn settings(&self, name: &str) -> (&[(usize, Option<Macro>)], bool) {
+        let history = self.history.get(name).map_or(&[][..], |history| history);
+        let certain = history.iter().rposition(|(region, _)| self.is_open(*region));
+        (&history[certain.unwrap_or(0)..], certain.is_some())
+    }
+
+    pub fn possible(&self, name: &str) -> impl Iterator<Item = &Macro> + use<'_> {
+        self.settings(name).0.iter().filter_map(|(_, definition)| definition.as_ref())
+    }
+
+    pub fn certain(&self, name: &str) -> Option<&Macro> {
+        match self.settings(name) {
+            ([(_, only)], true) => only.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_defined(&self, name: &str) -> Option<bool> {
+        let (settings, certain) = self.settings(name);
+        match settings.iter().filter(|(_, definition)| definition.is_some()).count() {
+            0 => (certain || self.starts_undefined(name)).then_some(false),
+            count => (certain && count == settings.len()).then_some(true),
+        }
+    }
+
+    /// Whether nothing that was not read can have defined it.
+    fn starts_undefined(&self, name: &str) -> bool {
+        let is_free = || !name.starts_with('_') && !among(UNRESERVED, name);
+        let is_switch =
+            || !name.starts_with("PTHREAD_") && name.split('_').any(|word| among(SWITCHES, word));
+        match self.unseen {
+            Unseen::Compiler => is_free(),
+            Unseen::SystemHeaders => is_free() && is_switch(),
+            Unseen::Anything => false,
+        }
+    }
+}
