@@ -37,6 +37,10 @@ class Finding:
     """The conditions, which could not be decided, under which it counts."""
     command: str | None
     """`FILE:LINE` of the command that uses it, if that is on another line."""
+    macro: str | None
+    """The macro that holds the directive. `file` and `line` are then those of its definition."""
+    uses: list[str]
+    """`FILE:LINE` of each use of that macro."""
     waiver: str | None
 
 

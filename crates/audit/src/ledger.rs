@@ -6,12 +6,13 @@ use std::hash::BuildHasher;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use crate::facts::Facts;
 use crate::files::{self, Unreadable};
 use crate::rules::{self, Rule};
 use crate::text::{Place, Text, shown};
+use crate::uses::{self, MacroUse};
 use crate::waiver::{Coverage, Waiver};
 use crate::{Finding, Options, Report, Skipped, Verdict};
 
@@ -29,6 +30,16 @@ pub struct Hit {
     detail: Option<String>,
     /// A condition of its own, beside those of its use.
     condition: Option<&'static str>,
+    expansion: Option<Expansion>,
+}
+
+/// The use of a macro in whose definition a directive is.
+#[derive(Clone, Debug)]
+struct Expansion {
+    name: Rc<str>,
+    place: Place,
+    /// The condition around the definition.
+    guard: Option<Rc<str>>,
 }
 
 impl Hit {
@@ -37,7 +48,16 @@ impl Hit {
         if let Some((end, _)) = directive.char_indices().nth(DIRECTIVE_LENGTH) {
             directive.replace_range(end.., "…");
         }
-        Hit { rule, place, directive, met: false, fortran: false, detail: None, condition: None }
+        Hit {
+            rule,
+            place,
+            directive,
+            met: false,
+            fortran: false,
+            detail: None,
+            condition: None,
+            expansion: None,
+        }
     }
 
     pub fn of(id: &str, directive: &Text) -> Hit {
@@ -60,6 +80,17 @@ impl Hit {
     /// Says whether it is about code in Fortran.
     pub fn in_fortran(self, fortran: bool) -> Hit {
         Hit { fortran, ..self }
+    }
+
+    /// The same directive, under another rule.
+    pub fn under(self, id: &str) -> Hit {
+        Hit { rule: rules::named(id), ..self }
+    }
+
+    /// Moves it to the definition of the macro that it came from.
+    pub fn in_macro(self, name: &Rc<str>, definition: Place, guard: Option<Rc<str>>) -> Hit {
+        let expansion = Some(Expansion { name: name.clone(), place: self.place, guard });
+        Hit { place: definition, expansion, ..self }
     }
 
     pub fn only_if(self, condition: &'static str) -> Hit {
@@ -85,6 +116,11 @@ impl Hit {
         u128::from(file) << 96 | u128::from(line) << 64 | u128::from(directive)
     }
 
+    /// The use of its macro, or else its command.
+    fn user(&self, used: &Use) -> Option<Place> {
+        self.expansion.as_ref().map(|expansion| expansion.place).or(used.command)
+    }
+
     fn weight(&self) -> (Verdict, Option<Verdict>) {
         (self.verdict(), self.rule.strict)
     }
@@ -106,12 +142,14 @@ struct File {
 pub struct Ledger {
     pub options: Options,
     pub facts: Facts,
+    /// The headers that were opened only for a macro. Their other waivers are not idle.
+    pub consulted: HashSet<u32>,
     files: Vec<File>,
     /// By absolute path.
     numbers: HashMap<PathBuf, u32>,
     /// The worst on each directive in each command, in the order in which they came.
     hits: Vec<(Hit, Use)>,
-    /// Where each is in `hits`, by its fingerprint and its command.
+    /// Where each is in `hits`, by its fingerprint and its user.
     known: HashMap<(u128, Option<Place>), usize>,
     waivers: BTreeMap<Place, Waiver>,
     skipped: Vec<Skipped>,
@@ -159,7 +197,7 @@ impl Ledger {
     }
 
     pub fn add(&mut self, hit: Hit, used: &Use) {
-        let at = *self.known.entry((hit.fingerprint(), used.command)).or_insert(self.hits.len());
+        let at = *self.known.entry((hit.fingerprint(), hit.user(used))).or_insert(self.hits.len());
         match self.hits.get_mut(at) {
             Some(old) if old.0.weight() < hit.weight() => *old = (hit, used.clone()),
             Some(_) => {}
@@ -196,12 +234,19 @@ impl Ledger {
             (one.waiver.is_none() && one.verdict != Verdict::Admissible, one.verdict)
         };
         let (mut findings, mut seen) = (Vec::<Finding>::new(), HashMap::default());
+        let mut in_macros = Vec::new();
         for (hit, used) in hits {
-            let (key, places) = (hit.fingerprint(), [Some(hit.place), used.command]);
+            let (key, places) = (hit.fingerprint(), [Some(hit.place), hit.user(&used)]);
+            let expansion = hit.expansion.clone();
             let mut finding = self.finding(hit, used);
             if finding.verdict != Verdict::Admissible {
                 finding.waiver =
                     places.into_iter().flatten().find_map(|at| coverage.waive(at, finding.rule));
+            }
+            if let Some(Expansion { place, guard, .. }) = expansion {
+                let place = (self.files[place.file as usize].name.clone(), place.line);
+                in_macros.push(MacroUse { finding, place, guard: guard.as_deref().map(shown) });
+                continue;
             }
             let at = *seen.entry(key).or_insert(findings.len());
             match findings.get_mut(at) {
@@ -210,6 +255,8 @@ impl Ledger {
                 None => findings.push(finding),
             }
         }
+        findings.extend(uses::gather(in_macros));
+        findings.sort_by(|one, other| (&one.file, one.line).cmp(&(&other.file, other.line)));
         let waived = findings.extract_if(.., |finding| finding.waiver.is_some()).collect();
         findings.sort_by_key(|one| {
             (one.changes.is_none(), one.changes.map(|changes| (changes, Reverse(one.verdict))))
@@ -222,6 +269,7 @@ impl Ledger {
             lines: self.files.iter().map(|file| file.content.lines().count()).sum(),
             warnings: coverage
                 .doubts()
+                .filter(|(at, _)| !self.consulted.contains(&at.file))
                 .map(|(at, doubt)| format!("{}: {doubt}", self.locate(at)))
                 .collect(),
             skipped: self.skipped.clone(),
@@ -252,6 +300,8 @@ impl Ledger {
                 .flatten()
                 .reduce(|all, next| format!("{all} and {next}")),
             command: used.command.filter(|at| *at != hit.place).map(|at| self.locate(at)),
+            r#macro: hit.expansion.map(|expansion| expansion.name.to_string()),
+            uses: Vec::new(),
             waiver: None,
         }
     }

@@ -24,6 +24,7 @@ mod shell;
 mod source;
 mod text;
 mod triton;
+mod uses;
 mod waiver;
 
 use std::path::{Path, PathBuf};

@@ -62,6 +62,10 @@ pub struct Finding {
     pub guard: Option<String>,
     /// `FILE:LINE` of the command that uses it, if that is on another line.
     pub command: Option<String>,
+    /// The macro that holds the directive. `file` and `line` are then those of its definition.
+    pub r#macro: Option<String>,
+    /// `FILE:LINE` of each use of that macro.
+    pub uses: Vec<String>,
     /// The reason that a comment gives for waiving it, which may be empty.
     pub waiver: Option<String>,
 }
@@ -95,6 +99,14 @@ pub struct Report {
     pub skipped: Vec<Skipped>,
     /// Sentences on waivers that waive nothing.
     pub warnings: Vec<String>,
+}
+
+impl Finding {
+    /// Its macro and the number of its uses, in words.
+    pub fn macro_uses(&self) -> Option<String> {
+        let (name, count) = (self.r#macro.as_ref()?, self.uses.len());
+        Some(format!("{name}, with {count} use{}", if count == 1 { "" } else { "s" }))
+    }
 }
 
 impl Report {

@@ -7,6 +7,9 @@ use serde_json::{Value, json};
 
 use crate::{Finding, Report, Verdict, rules};
 
+/// The uses of a macro that a result links to. JSON has them all.
+const MOST_RELATED: usize = 100;
+
 impl Report {
     /// The findings that are not admissible, as a SARIF 2.1.0 log. Waived ones are suppressed.
     pub fn sarif(&self) -> String {
@@ -57,21 +60,33 @@ fn result(finding: &Finding) -> Value {
     if let Some(guard) = &finding.guard {
         text += &format!(", if {guard}");
     }
-    let sentences = [finding.detail.as_deref(), Some(finding.why), finding.fix];
+    let uses = finding.macro_uses().map(|uses| format!("It is in the macro {uses}."));
+    let sentences = [uses.as_deref(), finding.detail.as_deref(), Some(finding.why), finding.fix];
     text = format!("{text}. {}", sentences.into_iter().flatten().collect::<Vec<_>>().join(" "));
     let mut result = json!({
         "ruleId": finding.rule,
         "level": if finding.verdict == Verdict::Excluded { "error" } else { "warning" },
         "message": message(&text),
-        "locations": [{"physicalLocation": {
-            "artifactLocation": {"uri": uri(&finding.file)},
-            "region": {"startLine": finding.line},
-        }}],
+        "locations": [location(&finding.file, finding.line)],
     });
+    if finding.r#macro.is_some() {
+        let related = finding.uses.iter().take(MOST_RELATED).filter_map(|place| {
+            let (file, line) = place.rsplit_once(':')?;
+            Some(location(file, line.parse().ok()?))
+        });
+        result["relatedLocations"] = related.collect();
+    }
     if let Some(reason) = &finding.waiver {
         result["suppressions"] = json!([{"kind": "inSource", "justification": reason}]);
     }
     result
+}
+
+fn location(file: &str, line: u32) -> Value {
+    json!({"physicalLocation": {
+        "artifactLocation": {"uri": uri(file)},
+        "region": {"startLine": line},
+    }})
 }
 
 fn uri(path: &str) -> String {

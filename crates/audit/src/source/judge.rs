@@ -9,6 +9,7 @@ use foldhash::HashMap;
 use super::clauses::clauses;
 use super::fortran::Form;
 use super::lex::{Token, arguments, spell, split};
+use super::origin;
 use super::preprocess::Preprocessor;
 use crate::branches::World;
 use crate::facts::Build;
@@ -30,6 +31,8 @@ pub struct Judge<'a> {
     /// Where that build is.
     command: Place,
     used: Use,
+    /// The tokens of the directive that is being judged.
+    subject: Vec<Token>,
     /// The form of a source in Fortran.
     pub(super) form: Option<Form>,
     /// Whether only Clang reads the text here.
@@ -69,6 +72,7 @@ impl<'a> Judge<'a> {
             build,
             command,
             used,
+            subject: Vec::new(),
             form: None,
             only_clang,
             exact,
@@ -109,7 +113,7 @@ impl<'a> Judge<'a> {
     }
 
     fn add(&mut self, hit: Hit) {
-        let hit = hit.in_fortran(self.form.is_some());
+        let hit = origin::trace(self.ledger, hit.in_fortran(self.form.is_some()), &self.subject);
         match &*hit.rule.id {
             "function-target" => self.targets.push((hit, self.used.clone())),
             "omp-runtime" => self.late.push((hit, self.used.clone())),
@@ -138,6 +142,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn too_many_conditions(&mut self, directive: &str, line: u32) {
+        self.subject.clear();
         let written = Text::new(directive, self.place(line));
         self.add(Hit::unresolved(
             &written,
@@ -146,6 +151,7 @@ impl<'a> Judge<'a> {
     }
 
     pub fn pragma(&mut self, tokens: &[Token], line: u32) {
+        tokens.clone_into(&mut self.subject);
         let fixed_form = self.form.is_some_and(|form| form.fixed);
         let (place, words) = (self.place(line), tokens.iter().map(|token| &*token.text));
         let words: Vec<&str> = words.collect();
@@ -258,6 +264,7 @@ impl<'a> Judge<'a> {
             let Some((list, _)) = known.then(|| arguments(&tokens[at + 1..])).flatten() else {
                 continue;
             };
+            self.subject = vec![token.clone()];
             let written = || format!("{}({})", token.text, spell(list));
             match name {
                 "directive" => {
@@ -279,6 +286,7 @@ impl<'a> Judge<'a> {
 
     /// An identifier, with its arguments if it has any.
     pub fn name(&mut self, name: &Token, list: Option<&[Token]>) {
+        self.subject = vec![name.clone()];
         let shown = list.filter(|list| split(list, ",").len() <= 2);
         let written =
             shown.map_or(name.text.to_string(), |list| format!("{}({})", name.text, spell(list)));

@@ -12,6 +12,7 @@ mod lex;
 mod macros;
 mod openacc;
 mod openmp;
+mod origin;
 mod preprocess;
 mod table;
 
@@ -36,6 +37,7 @@ pub fn read(
     (file, content): (u32, &str),
     language: Language,
 ) {
+    ledger.consulted.remove(&file);
     let tokens = match language {
         Language::C => {
             lex::lex(content, 1, |text, line| ledger.comment(text, Place { file, line }))

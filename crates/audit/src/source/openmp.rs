@@ -85,7 +85,8 @@ impl Judge<'_> {
         let adaptive =
             schedules.iter().flatten().find(|(rule, _)| among("omp-dynamic omp-auto", rule));
         match adaptive {
-            Some((rule, place)) => Hit::of(rule, &Text::new(hit.directive, hit.place))
+            Some((rule, place)) => hit
+                .under(rule)
                 .detail(format!("The schedule is set at {}.", self.ledger.locate(*place))),
             None => hit.met(
                 !schedules.is_empty()

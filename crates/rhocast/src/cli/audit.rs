@@ -161,16 +161,23 @@ fn diagnostic(page: &mut String, finding: &Finding, first: bool) {
     let mut add = |label: &str, text: Option<&str>| {
         page.extend(text.map(|text| text::wrap(&format!("    {label:<7}"), text)));
     };
+    add("macro", finding.macro_uses().as_deref());
     add("if", finding.guard.as_deref());
     add("here", finding.detail.as_deref());
     if finding.verdict != Verdict::Admissible {
-        add("used", finding.command.as_deref());
+        add("used", finding.command.clone().or_else(|| some_of(&finding.uses)).as_deref());
     }
     if first && (finding.note || finding.verdict != Verdict::Admissible) {
         add("why", Some(finding.why));
         add("fails", tests(finding.fails, finding.whose).as_deref());
         add("fix", finding.fix);
     }
+}
+
+fn some_of(places: &[String]) -> Option<String> {
+    const MOST_SHOWN: usize = 3;
+    let more = (places.len() > MOST_SHOWN).then(|| format!("{} more", places.len() - MOST_SHOWN));
+    (!places.is_empty()).then(|| text::list(places.iter().take(MOST_SHOWN).cloned().chain(more)))
 }
 
 fn class(finding: &Finding) -> &'static str {
