@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::declarations::c::Declarations;
 use super::judge::Judge;
 use super::lex::{self, Token, arguments, group, nesting};
 use super::macros::Macros;
@@ -15,15 +16,8 @@ use crate::text::among;
 /// Words that open a directive in the midst of code.
 const OPENERS: [&str; 4] = ["_Pragma", "__pragma", "__attribute__", "__attribute"];
 
-/// Types whose sums do not depend on their order, beside those that are named like `uint32_t`.
-const EXACT_TYPES: &str =
-    "int long short char unsigned signed bool _Bool size_t ssize_t ptrdiff_t uint ulong";
-
-/// Words that may come before a name without being its type.
-const NO_TYPES: &str = "return else goto case do new delete throw sizeof";
-
 pub fn read<'a>(judge: &mut Judge<'a>, preprocessor: &mut Preprocessor<'a>, tokens: &[Token]) {
-    let mut telling = HashMap::default();
+    let (mut telling, mut declarations) = (HashMap::default(), Declarations::default());
     for chunk in chunks(tokens) {
         match chunk {
             Chunk::Directive([name, pragma @ ..], _) if name.is("pragma") => {
@@ -36,7 +30,7 @@ pub fn read<'a>(judge: &mut Judge<'a>, preprocessor: &mut Preprocessor<'a>, toke
                 preprocessor.directive(directive, next);
             }
             Chunk::Code(code) if preprocessor.is_live() => {
-                Scan { judge, preprocessor, telling: &mut telling }.code(code);
+                Scan { judge, preprocessor, telling: &mut telling }.code(code, &mut declarations);
             }
             Chunk::Code(_) => {}
         }
@@ -51,11 +45,10 @@ struct Scan<'a, 'b> {
 }
 
 impl Scan<'_, '_> {
-    fn code(&mut self, tokens: &[Token]) {
-        let mut declarations = Declarations::default();
+    fn code(&mut self, tokens: &[Token], declarations: &mut Declarations) {
         let mut at = 0;
         while let Some(token) = tokens.get(at).filter(|_| !self.preprocessor.branches.exhausted()) {
-            declarations.step(self.judge, &tokens[..=at]);
+            declarations.step(&mut self.preprocessor.types, tokens, at);
             let rest = &tokens[at + 1..];
             let opens = (token.is("[") && rest.first().is_some_and(|next| next.is("[")))
                 || (token.is_name()
@@ -73,6 +66,8 @@ impl Scan<'_, '_> {
                     after.is_none() && rest.first().is_some_and(|next| nesting(next) > 0);
                 self.preprocessor.branches.spend(usize::from(unclosed) * lex::LONGEST_GROUP);
                 self.expand(&tokens[at - 1..end]);
+                (at..end)
+                    .for_each(|at| declarations.step(&mut self.preprocessor.types, tokens, at));
                 at = end;
             }
         }
@@ -110,7 +105,9 @@ impl Scan<'_, '_> {
                         self.judge.pragma_in(self.preprocessor, pragma, token.line)
                     }
                     ("__attribute__" | "__attribute" | "[", Some(inner)) => {
-                        group(inner).iter().for_each(|(list, _)| self.judge.attributes(list));
+                        group(inner)
+                            .iter()
+                            .for_each(|(list, _)| self.judge.attributes(self.preprocessor, list));
                     }
                     _ if token.is_name() => self.judge.name(token, inner),
                     _ => {}
@@ -144,50 +141,4 @@ fn is_telling(
             && macros.table.possible(&name.text).any(|definition| inside(&definition.body)));
     known.insert(name.text.clone(), telling);
     telling
-}
-
-/// Notes whether each variable has an exact type, for the sake of reductions.
-#[derive(Default)]
-struct Declarations {
-    depth: i32,
-    /// The depth of the declaration that is open, and whether its type is exact.
-    open: Option<(i32, bool)>,
-}
-
-impl Declarations {
-    /// Takes the last of the tokens.
-    fn step(&mut self, judge: &mut Judge, tokens: &[Token]) {
-        /// Stars and qualifiers that are passed over between a type and a name.
-        const MOST_QUALIFIERS: usize = 6;
-        let Some((token, before)) = tokens.split_last() else { return };
-        self.depth += nesting(token);
-        if token.is(";") || self.open.is_some_and(|(depth, _)| depth > self.depth) {
-            self.open = None;
-        }
-        if !token.is_name() {
-            return;
-        }
-        let qualifies = |token: &&Token| matches!(&*token.text, "*" | "&" | "const" | "restrict");
-        let Some(kind) = before.iter().rev().take(MOST_QUALIFIERS).find(|token| !qualifies(token))
-        else {
-            return;
-        };
-        let adjacent = before.last().is_some_and(|last| !qualifies(&last));
-        let exact = || {
-            among(EXACT_TYPES, &kind.text)
-                || (kind.text.contains("int") && kind.text.ends_with("_t"))
-        };
-        // `a * b` is a declaration only if `a` is known for a type.
-        if kind.is_name()
-            && !among(NO_TYPES, &kind.text)
-            && (adjacent || exact() || among("float double", &kind.text))
-        {
-            self.open = Some((self.depth, exact()));
-        } else if !kind.is(",") {
-            return;
-        }
-        if let Some((_, exact)) = self.open.filter(|(depth, _)| *depth == self.depth) {
-            judge.declare(&token.text, exact);
-        }
-    }
 }

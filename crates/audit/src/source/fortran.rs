@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use super::declarations::fortran::Declarations;
 use super::judge::Judge;
-use super::lex::{self, Token, arguments, split};
+use super::lex::{self, Token, arguments};
 use super::preprocess::Preprocessor;
 use crate::Language;
 use crate::branches::World;
@@ -66,6 +67,7 @@ struct Reader<'a, 'b> {
     judge: &'a mut Judge<'b>,
     preprocessor: &'a mut Preprocessor<'b>,
     form: Form,
+    declarations: Declarations,
     /// The statement of code that is open.
     code: Option<Statement>,
     /// The lines of directives since the last code, each with the worlds in which it is read. A
@@ -80,7 +82,8 @@ pub fn read<'a>(
     form: Form,
 ) {
     judge.form = Some(form);
-    let mut reader = Reader { judge, preprocessor, form, code: None, directives: Vec::new() };
+    let (declarations, code, directives) = Default::default();
+    let mut reader = Reader { judge, preprocessor, form, declarations, code, directives };
     let mut lines = content.lines().zip(1..).peekable();
     while let Some((text, line)) = lines.next() {
         let marks_continuation = form.fixed && text.find('#') == Some(MARK_COLUMN - 1);
@@ -151,7 +154,9 @@ impl Reader<'_, '_> {
         });
         for (world, pragmas) in outcomes.cases {
             self.judge.enter(&world, around);
-            pragmas.iter().for_each(|(tokens, line)| self.judge.pragma(tokens, *line));
+            pragmas
+                .iter()
+                .for_each(|(tokens, line)| self.judge.pragma(self.preprocessor, tokens, *line));
         }
         if !outcomes.complete {
             self.judge.too_many_conditions(first.text.trim(), first.line);
@@ -160,17 +165,12 @@ impl Reader<'_, '_> {
 
     fn finish_code(&mut self) {
         let Some(Statement { text, line, .. }) = self.code.take() else { return };
+        text.split(';').for_each(|text| self.declarations.statement(self.preprocessor, text));
         let text = text.to_ascii_lowercase();
-        let declares =
-            |kinds: &str| kinds.split(' ').any(|kind| text.trim_start().starts_with(kind));
-        let (exact, inexact) = (declares("integer logical"), declares("real double complex"));
-        if !exact && !inexact && !text.contains("call") {
+        if !text.contains("call") {
             return;
         }
         let tokens = lex::tokens(&text, line);
-        if exact || inexact {
-            declare(self.judge, &tokens, exact);
-        }
         let active = &self.preprocessor.branches.active;
         for at in (1..tokens.len()).filter(|at| tokens[at - 1].is("call")) {
             if Judge::knows_name(&tokens[at].text) {
@@ -251,22 +251,4 @@ fn fixed_line(text: &str, line: u32) -> (Option<Statement>, &str) {
     let (text, comment) = cut(rest.as_str());
     let statement = Statement { sentinel, line, goes_on: false, continues, text };
     ((!statement.text.trim().is_empty()).then_some(statement), comment)
-}
-
-/// `integer(8), save :: a, b(3) = 0`, or `real*8 a, b`.
-fn declare(judge: &mut Judge, tokens: &[Token], exact: bool) {
-    let list = split(tokens, "::").pop().unwrap_or_default();
-    for item in split(list, ",") {
-        let outside = |rest: &mut &[Token]| {
-            let (token, after) = rest.split_first()?;
-            *rest = arguments(rest).map_or(after, |(_, after)| after);
-            Some(token.clone())
-        };
-        let mut rest = item;
-        let mut tokens = std::iter::from_fn(|| outside(&mut rest));
-        let types = "integer logical real double precision doubleprecision complex function";
-        if let Some(name) = tokens.find(|token| token.is_name() && !among(types, &token.text)) {
-            judge.declare(&name.text, exact);
-        }
-    }
 }

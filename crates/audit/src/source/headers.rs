@@ -1,4 +1,5 @@
-//! Finding the project's own headers, each of which is read once and kept as its directives.
+//! Finding the project's own headers, each of which is read once and kept as its directives
+//! and its aliases of types.
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -7,8 +8,10 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 
 use super::condition::Condition;
+use super::declarations::c::aliases;
 use super::lex::{self, Token, spell};
 use super::macros::Macro;
+use super::types::Type;
 use super::{Chunk, chunks};
 use crate::files;
 use crate::text::among;
@@ -39,6 +42,7 @@ pub enum Step {
     /// With its line.
     Define(Rc<str>, Macro, u32),
     Undefine(Rc<str>),
+    Alias(Rc<str>, Type),
     Include(Include),
     Arm(Arm),
     End,
@@ -130,6 +134,9 @@ impl Headers {
                 header.once |= keyword.is("pragma") && spell(rest) == "once";
                 let step = self.step(id, keyword, rest, next);
                 header.steps.extend(step);
+            } else if let Chunk::Code(code) = chunk {
+                let all = (0..code.len()).flat_map(|at| aliases(&code[at..]));
+                header.steps.extend(all.map(|(name, of)| Step::Alias(name, of)));
             }
         }
         header.find_guard();

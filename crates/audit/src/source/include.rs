@@ -1,5 +1,6 @@
 //! Following an `#include` for the macros that it brings, through the arms that may be read.
 
+use std::mem;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,6 +10,7 @@ use super::headers::{Arm, Found, Header, Headers, Id, Step};
 use super::lex::{Origin, Token};
 use super::macros::{Macro, Macros, View};
 use super::table::Unseen;
+use super::types::Type;
 use crate::branches::Branches;
 use crate::facts::Build;
 
@@ -26,6 +28,7 @@ pub struct Includer<'a> {
     open: Vec<Id>,
     /// How often each header was read, and under which region of a conditional it last was.
     readings: HashMap<Id, (usize, usize)>,
+    aliases: Vec<(Rc<str>, Type)>,
     /// Headers have fuel of their own, so that a short source can include long ones.
     fuel: Branches,
     /// Of a header that is audited by itself, and that recorded builds include: the lines of the
@@ -66,16 +69,18 @@ impl<'a> Includer<'a> {
             recorded: build.recorded,
             open: vec![id],
             readings: HashMap::default(),
+            aliases: Vec::new(),
             fuel: Branches::new(0),
             compiled,
         }
     }
 
-    /// Takes the tokens after an `#include` of the source.
-    pub fn include(&mut self, macros: &mut Macros, tokens: &[Token]) {
+    /// Takes the tokens after an `#include` of the source, and returns the aliases of types.
+    pub fn include(&mut self, macros: &mut Macros, tokens: &[Token]) -> Vec<(Rc<str>, Type)> {
         let include = self.headers.include(self.open[0], tokens);
         let found = self.headers.find(&include, self.folders);
         self.follow(macros, found, macros.table.region());
+        mem::take(&mut self.aliases)
     }
 
     fn follow(&mut self, macros: &mut Macros, found: Found, region: usize) {
@@ -132,6 +137,7 @@ impl<'a> Includer<'a> {
                     let origin = Some(Rc::new(origin));
                     macros.set_in_header(name, Some(Macro { origin, ..definition.clone() }));
                 }
+                Step::Alias(name, of) => self.aliases.push((name.clone(), of.clone())),
                 Step::Undefine(name) => macros.set_in_header(name, None),
                 Step::Include(_) if context.blind => {}
                 Step::Include(include) => {

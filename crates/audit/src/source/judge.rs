@@ -2,9 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::mem;
-use std::rc::Rc;
-
-use foldhash::HashMap;
 
 use super::clauses::clauses;
 use super::fortran::Form;
@@ -37,8 +34,6 @@ pub struct Judge<'a> {
     pub(super) form: Option<Form>,
     /// Whether only Clang reads the text here.
     only_clang: bool,
-    /// Whether each variable, as it was last declared, has an exact type.
-    pub(super) exact: HashMap<Rc<str>, bool>,
     /// What `omp_set_schedule` sets, as in [`Facts`](crate::facts::Facts).
     pub(super) schedules: BTreeSet<Option<(&'static str, Place)>>,
     contraction: Contraction,
@@ -65,7 +60,7 @@ fn collective(name: &str) -> Option<String> {
 
 impl<'a> Judge<'a> {
     pub fn new(ledger: &'a mut Ledger, file: u32, build: &'a Build, command: Place) -> Judge<'a> {
-        let (used, only_clang, exact, schedules, contraction, targets, late) = Default::default();
+        let (used, only_clang, schedules, contraction, targets, late) = Default::default();
         Judge {
             ledger,
             file,
@@ -75,7 +70,6 @@ impl<'a> Judge<'a> {
             subject: Vec::new(),
             form: None,
             only_clang,
-            exact,
             schedules,
             contraction,
             targets,
@@ -104,10 +98,6 @@ impl<'a> Judge<'a> {
         self.ledger.comment(text, self.place(line));
     }
 
-    pub fn declare(&mut self, name: &Rc<str>, exact: bool) {
-        self.exact.insert(name.clone(), exact);
-    }
-
     fn place(&self, line: u32) -> Place {
         Place { file: self.file, line }
     }
@@ -134,7 +124,7 @@ impl<'a> Judge<'a> {
             .explore(|trial| if expands { macros.expand(rest, trial) } else { rest.to_vec() });
         for (world, rest) in outcomes.cases {
             self.enter(&world, &branches.active);
-            self.pragma(&[std::slice::from_ref(first), &rest].concat(), line);
+            self.pragma(preprocessor, &[std::slice::from_ref(first), &rest].concat(), line);
         }
         if !outcomes.complete && expands {
             self.too_many_conditions(&spell(tokens), line);
@@ -150,7 +140,7 @@ impl<'a> Judge<'a> {
         ));
     }
 
-    pub fn pragma(&mut self, tokens: &[Token], line: u32) {
+    pub fn pragma(&mut self, source: &Preprocessor, tokens: &[Token], line: u32) {
         tokens.clone_into(&mut self.subject);
         let fixed_form = self.form.is_some_and(|form| form.fixed);
         let (place, words) = (self.place(line), tokens.iter().map(|token| &*token.text));
@@ -171,13 +161,13 @@ impl<'a> Judge<'a> {
         }
         match words[..] {
             ["omp", ..] => {
-                for hit in self.openmp(&tokens[1..], place, fixed_form) {
+                for hit in self.openmp(source, &tokens[1..], place, fixed_form) {
                     let simd = hit.rule.id == "omp-simd" && self.build.openmp_simd;
                     self.add_if_enabled(hit, self.build.openmp || simd, "OpenMP");
                 }
             }
             ["acc", ..] => {
-                for hit in self.openacc(&tokens[1..], place, fixed_form) {
+                for hit in self.openacc(source, &tokens[1..], place, fixed_form) {
                     self.add_if_enabled(hit, self.build.openacc, "OpenACC");
                 }
             }
@@ -192,7 +182,7 @@ impl<'a> Judge<'a> {
                 self.end_declaration();
                 self.contraction.by_pragma = self.contraction.pushed.pop().flatten();
             }
-            ["clang", "attribute", ..] => self.attributes(tokens),
+            ["clang", "attribute", ..] => self.attributes(source, tokens),
             ["clang", kind @ ("loop" | "fp"), ..] => {
                 for clause in clauses(&tokens[2..], false) {
                     let value = spell(clause.arguments.unwrap_or_default());
@@ -257,7 +247,7 @@ impl<'a> Judge<'a> {
     }
 
     /// The tokens inside `__attribute__((…))` or `[[…]]`.
-    pub fn attributes(&mut self, tokens: &[Token]) {
+    pub fn attributes(&mut self, source: &Preprocessor, tokens: &[Token]) {
         for (at, token) in tokens.iter().enumerate() {
             let (place, name) = (self.place(token.line), token.text.trim_matches('_'));
             let known = among("directive optimize target", name) || ATTRIBUTES.find(name).is_some();
@@ -269,7 +259,7 @@ impl<'a> Judge<'a> {
             match name {
                 "directive" => {
                     let omp = Token { text: "omp".into(), ..token.clone() };
-                    self.pragma(&[&[omp], list].concat(), token.line);
+                    self.pragma(source, &[&[omp], list].concat(), token.line);
                 }
                 "optimize" => {
                     self.contraction.by_attribute =

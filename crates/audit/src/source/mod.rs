@@ -4,6 +4,7 @@
 mod c;
 mod clauses;
 mod condition;
+mod declarations;
 mod fortran;
 mod headers;
 mod include;
@@ -15,6 +16,7 @@ mod openmp;
 mod origin;
 mod preprocess;
 mod table;
+mod types;
 
 use std::path::Path;
 

@@ -3,6 +3,8 @@
 use super::clauses::{Clause, clauses, construct};
 use super::judge::Judge;
 use super::lex::Token;
+use super::openmp::reduction;
+use super::preprocess::Preprocessor;
 use crate::ledger::Hit;
 use crate::text::{Place, Text};
 
@@ -10,7 +12,13 @@ const SIZES: [&str; 3] = ["num_gangs", "num_workers", "vector_length"];
 
 impl Judge<'_> {
     /// Of the tokens after `acc`.
-    pub(super) fn openacc(&self, tokens: &[Token], place: Place, fixed_form: bool) -> Vec<Hit> {
+    pub(super) fn openacc(
+        &self,
+        source: &Preprocessor,
+        tokens: &[Token],
+        place: Place,
+        fixed_form: bool,
+    ) -> Vec<Hit> {
         let clauses = clauses(tokens, fixed_form);
         let name = Text::new(format!("acc {}", construct(&clauses)), place);
         let mut hits = match clauses.first().map(|first| &*first.name) {
@@ -31,7 +39,7 @@ impl Judge<'_> {
                     Some(Hit::of("acc-auto", &written()))
                 }
                 ("cache", Some(_)) => Some(Hit::of("acc-cache", &written())),
-                ("reduction", Some(list)) => Some(self.reduction(list, &written(), false)),
+                ("reduction", Some(list)) => Some(reduction(source, list, &written(), false)),
                 _ => None,
             });
         }

@@ -3,6 +3,8 @@
 use super::clauses::{Clause, clauses, construct};
 use super::judge::Judge;
 use super::lex::{Token, spell, split};
+use super::preprocess::Preprocessor;
+use super::types::Kind;
 use crate::ledger::Hit;
 use crate::text::{Place, Text, among};
 
@@ -11,22 +13,35 @@ const EXACT_OPERATORS: &str = "max min & | ^ && || iand ior ieor .and. .or. .eqv
 
 impl Judge<'_> {
     /// Of the tokens after `omp`.
-    pub(super) fn openmp(&self, tokens: &[Token], place: Place, fixed_form: bool) -> Vec<Hit> {
+    pub(super) fn openmp(
+        &self,
+        source: &Preprocessor,
+        tokens: &[Token],
+        place: Place,
+        fixed_form: bool,
+    ) -> Vec<Hit> {
         let clauses = clauses(tokens, fixed_form);
-        let mut hits = self.openmp_directive(&clauses, place);
+        let mut hits = self.openmp_directive(source, &clauses, place);
         // The variants of a metadirective.
         for clause in clauses.iter().filter(|clause| among("when otherwise default", &clause.name))
         {
             let variant =
                 clause.arguments.and_then(|list| split(list, ":").pop()).unwrap_or_default();
-            hits.extend(
-                self.openmp_directive(&super::clauses::clauses(variant, fixed_form), place),
-            );
+            hits.extend(self.openmp_directive(
+                source,
+                &super::clauses::clauses(variant, fixed_form),
+                place,
+            ));
         }
         hits
     }
 
-    fn openmp_directive(&self, clauses: &[Clause], place: Place) -> Vec<Hit> {
+    fn openmp_directive(
+        &self,
+        source: &Preprocessor,
+        clauses: &[Clause],
+        place: Place,
+    ) -> Vec<Hit> {
         let has = |words| clauses.iter().any(|clause| clause.is_bare(words));
         let Some(first) =
             clauses.first().filter(|first| !among("end cancel cancellation", &first.name))
@@ -59,7 +74,7 @@ impl Judge<'_> {
                 "simdlen" | "safelen" => Some(Hit::of("omp-simd", &written)),
                 "order" => Some(Hit::of("omp-task", &written)),
                 "reduction" => {
-                    Some(self.reduction(list, &written, self.ledger.facts.ordered_reductions))
+                    Some(reduction(source, list, &written, self.ledger.facts.ordered_reductions))
                 }
                 _ => None,
             });
@@ -107,18 +122,6 @@ impl Judge<'_> {
         }
     }
 
-    /// `list` is `[MODIFIER,] OPERATOR : VARIABLES`.
-    pub(super) fn reduction(&self, list: &[Token], written: &Text, ordered: bool) -> Hit {
-        let parts = split(list, ":");
-        let operator = spell(split(parts[0], ",").pop().unwrap_or_default()).replace(' ', "");
-        let variables = split(parts.get(1).copied().unwrap_or_default(), ",");
-        let exact = |variable: &&[Token]| {
-            variable.first().is_some_and(|name| self.exact.get(&name.text) == Some(&true))
-        };
-        Hit::of("reduction", written)
-            .met(ordered || among(EXACT_OPERATORS, &operator) || variables.iter().all(exact))
-    }
-
     pub(super) fn openmp_call(
         &mut self,
         name: &str,
@@ -155,4 +158,18 @@ impl Judge<'_> {
             _ => return None,
         })
     }
+}
+
+/// `list` is `[MODIFIER,] OPERATOR : VARIABLES`.
+pub fn reduction(source: &Preprocessor, list: &[Token], written: &Text, ordered: bool) -> Hit {
+    let parts = split(list, ":");
+    let operator = spell(split(parts[0], ",").pop().unwrap_or_default()).replace(' ', "");
+    let variables = split(parts.get(1).copied().unwrap_or_default(), ",");
+    let names = variables.iter().map(|variable| variable.first().map_or("", |name| &name.text));
+    let worst = names.map(|name| (source.types.kind(name, &source.macros.table), name)).max();
+    let (kind, name) = worst.unwrap_or((Kind::Unknown, ""));
+    let doubt = (kind == Kind::Unknown).then(|| format!("`{name}` is not known to be an integer."));
+    Hit::of("reduction", written)
+        .met(ordered || among(EXACT_OPERATORS, &operator) || kind == Kind::Exact)
+        .unless_met(doubt)
 }

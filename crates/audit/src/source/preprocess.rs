@@ -8,12 +8,15 @@ use super::include::Includer;
 use super::lex::{self, Origin, Token};
 use super::macros::{Macro, Macros, View};
 use super::table::Unseen;
+use super::types::Types;
 use crate::MacroSetting;
 use crate::branches::{Branches, DEEPEST, World};
 
 pub struct Preprocessor<'a> {
     pub branches: Branches,
     pub macros: Macros,
+    /// Headers bring aliases too, and a type may be a macro.
+    pub types: Types,
     includer: Includer<'a>,
     conditionals: Vec<Conditional>,
     /// The macro that the next line gives a default, which a command may override.
@@ -42,7 +45,8 @@ impl<'a> Preprocessor<'a> {
             macros.table.set(&name.as_str().into(), definition.map(|(_, definition)| definition));
         }
         let branches = Branches::new(bytes);
-        Preprocessor { branches, macros, includer, conditionals: Vec::new(), defaulted: None }
+        let (types, conditionals, defaulted) = Default::default();
+        Preprocessor { branches, macros, types, includer, conditionals, defaulted }
     }
 
     pub fn is_live(&self) -> bool {
@@ -71,7 +75,12 @@ impl<'a> Preprocessor<'a> {
                 let worlds = &self.branches.active;
                 rest.iter().take(1).for_each(|name| self.macros.set(&name.text, worlds, None));
             }
-            "include" | "include_next" | "import" => self.includer.include(&mut self.macros, rest),
+            "include" | "include_next" | "import" => {
+                for (name, of) in self.includer.include(&mut self.macros, rest) {
+                    self.types.include_alias(&name, of);
+                }
+                self.types.innermost().opaque = true;
+            }
             _ => {}
         }
     }
