@@ -115,6 +115,9 @@ impl Scan<'_, '_> {
             }
         }
         self.preprocessor.branches.active = around;
+        if !expansions.complete && !self.preprocessor.branches.exhausted() {
+            self.judge.too_many_conditions(&tokens[0].text, tokens[0].line);
+        }
     }
 }
 

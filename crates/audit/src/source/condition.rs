@@ -9,6 +9,9 @@ use crate::text::among;
 const PRECEDENCE: [&str; 10] =
     ["||", "&&", "|", "^", "&", "== !=", "< > <= >=", "<< >>", "+ -", "* / %"];
 
+/// Words that tell the macro of a guard from one that is given a default.
+const GUARD_WORDS: &str = "H HH HPP HXX CUH INCLUDED";
+
 pub enum Condition {
     /// Whether a macro is defined, or with false whether it is not.
     Defined(Token, bool),
@@ -76,6 +79,14 @@ impl Condition {
             return None;
         };
         (hash.is("#") && define.is("define") && same.text == name.text).then_some(name)
+    }
+
+    /// Whether that macro is empty, or is named like a guard.
+    pub fn is_guard(&self, next: &[Token]) -> bool {
+        self.guarded(next).is_some_and(|name| {
+            next.get(3).is_none_or(|body| body.first)
+                || name.text.split('_').any(|word| among(GUARD_WORDS, word))
+        })
     }
 }
 

@@ -23,9 +23,6 @@ const SYSTEM: &str = "assert complex ctype errno fenv float inttypes iso646 limi
     alloca libgen execinfo memory immintrin x86intrin sys/time sys/types sys/stat sys/mman \
     sys/resource sys/wait sys/param sys/times";
 
-/// Words that tell the macro of a guard from one that is given a default.
-const GUARD_WORDS: &str = "H HH HPP HXX CUH INCLUDED";
-
 /// The number of a file among the [`Headers`].
 pub type Id = usize;
 
@@ -36,6 +33,14 @@ pub struct Header {
     pub once: bool,
     /// Whether a source includes it whose command is on record.
     pub built: Cell<bool>,
+}
+
+#[derive(Default)]
+pub struct Usage {
+    /// The lines of the arms that a source may read.
+    pub live: HashSet<u32>,
+    /// Whether a recorded build has it, so that the other arms are dead.
+    pub built: bool,
 }
 
 pub enum Step {
@@ -111,14 +116,14 @@ impl Headers {
         self.files[id].0.clone()
     }
 
-    /// The lines of the arms that no source reads, if a recorded build has the header.
-    pub fn dead_arms(&self, id: Id) -> Option<HashSet<u32>> {
-        let header = self.files[id].1.as_ref().filter(|header| header.built.get())?;
-        let dead = |step: &Step| match step {
-            Step::Arm(arm) if !arm.live.get() => Some(arm.line),
+    /// What its sources tell of a header.
+    pub fn usage(&self, id: Id) -> Usage {
+        let Some(header) = &self.files[id].1 else { return Usage::default() };
+        let live = |step: &Step| match step {
+            Step::Arm(arm) if arm.live.get() => Some(arm.line),
             _ => None,
         };
-        Some(header.steps.iter().filter_map(dead).collect())
+        Usage { live: header.steps.iter().filter_map(live).collect(), built: header.built.get() }
     }
 
     pub fn header(&mut self, id: Id) -> Rc<Header> {
@@ -161,7 +166,7 @@ impl Headers {
                 };
                 Step::Arm(Arm {
                     first: word.starts_with("if"),
-                    guards: condition.as_ref().is_some_and(|it| it.guarded(next).is_some()),
+                    guards: condition.as_ref().is_some_and(|it| it.is_guard(next)),
                     condition,
                     text: text.into(),
                     line: keyword.line,
@@ -216,7 +221,7 @@ impl Headers {
 }
 
 impl Header {
-    /// A guard is around all of the header, and its macro is empty or is named like one.
+    /// A guard is around all of the header.
     fn find_guard(&mut self) {
         let mut depth = 0;
         let ends_first_arm = |step: &Step| {
@@ -225,13 +230,8 @@ impl Header {
             depth == 0 || (depth == 1 && !first && matches!(step, Step::Arm(_)))
         };
         let whole = self.steps.iter().position(ends_first_arm).map(|at| at + 1);
-        let guarded = match &self.steps[..] {
-            [Step::Arm(arm), Step::Define(name, mark, _), ..] if arm.guards => {
-                let named = name.split('_').any(|word| among(GUARD_WORDS, word));
-                whole == Some(self.steps.len()) && (mark.body.is_empty() || named)
-            }
-            _ => false,
-        };
+        let guarded = whole == Some(self.steps.len())
+            && matches!(self.steps.first(), Some(Step::Arm(arm)) if arm.guards);
         self.once |= guarded;
         for (at, step) in self.steps.iter_mut().enumerate() {
             if let Step::Arm(arm) = step {

@@ -4,9 +4,9 @@ use std::mem;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
-use super::headers::{Arm, Found, Header, Headers, Id, Step};
+use super::headers::{Arm, Found, Header, Headers, Id, Step, Usage};
 use super::lex::{Origin, Token};
 use super::macros::{Macro, Macros, View};
 use super::table::Unseen;
@@ -31,9 +31,8 @@ pub struct Includer<'a> {
     aliases: Vec<(Rc<str>, Type)>,
     /// Headers have fuel of their own, so that a short source can include long ones.
     fuel: Branches,
-    /// Of a header that is audited by itself, and that recorded builds include: the lines of the
-    /// arms that no source reads.
-    pub dead_arms: Option<HashSet<u32>>,
+    /// Of a header that is audited by itself.
+    pub usage: Usage,
     /// Whether it is a source and no header, so that what it reads counts as live.
     compiled: bool,
 }
@@ -63,7 +62,7 @@ impl<'a> Includer<'a> {
     pub fn new(headers: &'a mut Headers, path: &Path, build: &'a Build, compiled: bool) -> Self {
         let id = headers.id(path);
         Includer {
-            dead_arms: if compiled { None } else { headers.dead_arms(id) },
+            usage: if compiled { Usage::default() } else { headers.usage(id) },
             headers,
             folders: &build.preamble.folders,
             recorded: build.recorded,
@@ -101,6 +100,9 @@ impl<'a> Includer<'a> {
         }
         if blind || matches!(found, Found::Perhaps(_)) {
             macros.table.miss(Unseen::Anything);
+            macros.table.open_region();
+        } else if header.once && count > 0 {
+            // It is skipped here if it was read there.
             macros.table.open_region();
         }
         header.built.set(header.built.get() || (self.compiled && self.recorded));
@@ -156,7 +158,7 @@ impl<'a> Includer<'a> {
         conditional: &mut Conditional,
     ) -> Context {
         macros.table.close_to(conditional.depth);
-        let unread = self.dead_arms.is_some() && header.built.get() && !arm.live.get();
+        let unread = self.usage.built && header.built.get() && !arm.live.get();
         let holds = match &arm.condition {
             _ if !conditional.around.live || conditional.taken == Some(true) || unread => {
                 Some(false)

@@ -3,6 +3,8 @@
 use std::mem;
 use std::rc::Rc;
 
+use foldhash::HashMap;
+
 use super::condition::Condition;
 use super::include::Includer;
 use super::lex::{self, Origin, Token};
@@ -21,6 +23,10 @@ pub struct Preprocessor<'a> {
     conditionals: Vec<Conditional>,
     /// The macro that the next line gives a default, which a command may override.
     defaulted: Option<Rc<str>>,
+    /// Each question, with the version of its macros and the words in which it was last asked.
+    asked: HashMap<String, (u64, String)>,
+    /// Whether the next directive may be the guard of a header.
+    at_start: bool,
 }
 
 struct Conditional {
@@ -45,8 +51,8 @@ impl<'a> Preprocessor<'a> {
             macros.table.set(&name.as_str().into(), definition.map(|(_, definition)| definition));
         }
         let branches = Branches::new(bytes);
-        let (types, conditionals, defaulted) = Default::default();
-        Preprocessor { branches, macros, types, includer, conditionals, defaulted }
+        let ((types, conditionals, defaulted, asked), at_start) = (Default::default(), true);
+        Preprocessor { branches, macros, types, includer, conditionals, defaulted, asked, at_start }
     }
 
     pub fn is_live(&self) -> bool {
@@ -83,6 +89,7 @@ impl<'a> Preprocessor<'a> {
             }
             _ => {}
         }
+        self.at_start = false;
     }
 
     fn define(&mut self, tokens: &[Token], line: u32) {
@@ -91,7 +98,13 @@ impl<'a> Preprocessor<'a> {
         let guard = worlds[0].guard(worlds).map(Rc::from);
         let origin = Some(Rc::new(Origin { name: name.clone(), file: None, line, guard }));
         let is_default = self.defaulted.take().is_some_and(|defaulted| defaulted == name);
-        self.macros.set(&name, worlds, Some(Macro { origin, is_default, ..definition }));
+        // Where a command has defined it, the default is still the only value in sight.
+        let around = self.conditionals.last().filter(|_| is_default).map(|it| &it.around);
+        self.macros.set(
+            &name,
+            around.unwrap_or(worlds),
+            Some(Macro { origin, is_default, ..definition }),
+        );
     }
 
     fn arm(&mut self, keyword: &Token, condition: &[Token], next: &[Token]) {
@@ -101,23 +114,37 @@ impl<'a> Preprocessor<'a> {
         };
         let Preprocessor { branches, macros, includer, .. } = self;
         macros.table.close_to(*depth);
-        if includer.dead_arms.as_ref().is_some_and(|dead| dead.contains(&keyword.line)) {
+        let is_read = includer.usage.live.contains(&keyword.line);
+        if includer.usage.built && !is_read {
             return branches.active.clear();
         }
         branches.active = mem::take(others);
-        let condition = Condition::new(&keyword.text, condition);
+        let (version, condition) =
+            (macros.table.version(condition), Condition::new(&keyword.text, condition));
+        let (question, wanted) = condition.question();
+        // An earlier answer does not hold once a macro has changed.
+        let asked = self.asked.entry(question.clone()).or_insert((version, question.clone()));
+        if asked.0 != version {
+            *asked = (version, format!("{question} at line {}", keyword.line));
+        }
         let defaulted = condition.guarded(next).filter(|name| macros.is_unheard_of(&name.text));
-        if too_deep || defaulted.is_some() {
+        let is_guard = self.at_start && condition.is_guard(next) && defaulted.is_some();
+        self.defaulted =
+            defaulted.filter(|_| keyword.text.starts_with("if")).map(|name| name.text.clone());
+        if too_deep || is_guard {
             // The later arms are live too, without a world of their own.
             others.clone_from(&branches.active);
-            self.defaulted = defaulted.map(|name| name.text.clone());
         } else if !keyword.is("else") {
             *others = branches.split(|trial| {
-                condition.holds(macros, View::Source, trial).unwrap_or_else(|| {
-                    let (question, wanted) = condition.question();
-                    trial.ask(&question) == wanted
-                })
+                let holds = condition.holds(macros, View::Source, trial);
+                holds.unwrap_or_else(|| trial.ask(&asked.1) == wanted)
             });
+        }
+        // A source may include a header with other macros than it has by itself.
+        if is_read && branches.active.is_empty() {
+            let question = format!("a source reaches line {}", keyword.line);
+            branches.active.clone_from(around);
+            branches.split(|trial| trial.ask(&question));
         }
         if too_deep || branches.active != *around {
             macros.table.open_region();

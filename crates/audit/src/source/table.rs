@@ -3,16 +3,20 @@
 //! Headers have too many conditions to try as worlds. Text that may or may not be read is a
 //! *region*: what it defines is certain until it ends, and from then on only possible.
 
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::quality::FixedState;
+use foldhash::{HashMap, HashSet};
 
+use super::lex::Token;
 use super::macros::Macro;
 use crate::text::among;
 
-/// Words that make a name the switch of a build. The headers of the system define no such name.
+/// Words that make a name the switch of a build. Those of glibc and libstdc++ that have one are
+/// reserved, or start with `PTHREAD_`.
 const SWITCHES: &str = "USE HAVE WITH WITHOUT DEBUG NDEBUG OMP OPENMP ACC OPENACC MPI CUDA HIP \
-    SYCL GPU SIMD ENABLE ENABLED";
+    SYCL GPU SIMD ENABLE ENABLED GCC CLANG INTEL CRAY PGI NVHPC IBM NEC MSVC";
 
 /// What compilers define outside the names that are reserved for them.
 const UNRESERVED: &str = "linux unix i386 sun sparc mips powerpc PPC vector pixel bool WIN32 WIN64 \
@@ -26,9 +30,15 @@ pub enum Unseen {
     Anything,
 }
 
-pub struct Table {
+#[derive(Default)]
+struct History {
     /// From the oldest, each with its region. None after `#undef`.
-    history: HashMap<Rc<str>, Vec<(usize, Option<Macro>)>>,
+    settings: Vec<(usize, Option<Macro>)>,
+    changes: usize,
+}
+
+pub struct Table {
+    history: HashMap<Rc<str>, History>,
     /// The regions that have not ended. They are numbered as they start.
     open: Vec<usize>,
     regions: usize,
@@ -71,13 +81,29 @@ impl Table {
         let region = self.region();
         let history = self.history.entry(name.clone()).or_default();
         // A region with a higher number is inside this one.
-        while history.pop_if(|(old, _)| *old >= region).is_some() {}
-        history.push((region, definition));
+        while history.settings.pop_if(|(old, _)| *old >= region).is_some() {}
+        history.settings.push((region, definition));
+        history.changes += 1;
+    }
+
+    /// A digest of how often the names among the tokens, and those in their bodies, have been set.
+    pub fn version(&self, tokens: &[Token]) -> u64 {
+        let mut waiting: Vec<&Token> = tokens.iter().collect();
+        let (mut seen, mut digest) = (HashSet::default(), FixedState::default().build_hasher());
+        while let Some(token) = waiting.pop() {
+            if let Some(history) =
+                self.history.get(&token.text).filter(|_| seen.insert(&token.text))
+            {
+                (&token.text, history.changes).hash(&mut digest);
+                waiting.extend(self.possible(&token.text).flat_map(|one| one.body.iter()));
+            }
+        }
+        digest.finish()
     }
 
     /// What a name may have been set to, and whether it surely was.
     fn settings(&self, name: &str) -> (&[(usize, Option<Macro>)], bool) {
-        let history = self.history.get(name).map_or(&[][..], |history| history);
+        let history = self.history.get(name).map_or(&[][..], |history| &history.settings);
         let certain = history.iter().rposition(|(region, _)| self.is_open(*region));
         (&history[certain.unwrap_or(0)..], certain.is_some())
     }

@@ -94,6 +94,16 @@ fn the_folders_of_tools_are_left_out() {
 }
 
 #[test]
+fn headers_that_include_each_other_without_a_guard_end() {
+    let header = |n: usize| format!("#include \"{}.h\"\n", (n + 1) % 40).repeat(4);
+    let mut files: Vec<_> = (0..40).map(|n| (format!("{n}.h"), header(n))).collect();
+    files[39].1 += "#define LANES _Pragma(\"omp simd\")\n";
+    files.push(("a.c".into(), header(0) + "LANES\n"));
+    let files: Vec<_> = files.iter().map(|(name, text)| (&**name, text)).collect();
+    assert_eq!(audit_files(&files, Options::default()).verdict, Verdict::Excluded);
+}
+
+#[test]
 fn nothing_to_audit_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), &[("README.md", "gcc -Ofast -c a.c")]);
