@@ -8,14 +8,13 @@ use crate::text::{among, base_name, hide, is_known};
 use crate::{MacroSetting, files};
 
 /// Macros by which sources tell compilers apart, each with the families that may define it. Every
-/// family may pose as GCC, and Cray's and IBM's newer compilers are Clang.
-const IDENTITIES: [(&str, &[Compiler]); 7] = [
+/// family may pose as GCC.
+const IDENTITIES: [(&str, &[Compiler]); 6] = [
     ("__clang__", &[Clang, Intel, Nvcc]),
     ("__INTEL_COMPILER __INTEL_LLVM_COMPILER __INTEL_CLANG_COMPILER __ICC", &[Intel, Nvcc]),
     ("__NVCOMPILER __PGI", &[Nvhpc, Nvcc]),
     ("__CUDACC__ __CUDA_ARCH__", &[Clang, Intel, Nvhpc, Nvcc]),
     ("__HIP__ __HIPCC__ __HIP_DEVICE_COMPILE__ _MSC_VER", &[Clang, Intel, Nvcc]),
-    ("__cray__ __ibmxl__", &[Clang, Nvcc]),
     ("_CRAYC __NEC__ __IBMC__ __IBMCPP__ __SUNPRO_C __SUNPRO_CC", &[]),
 ];
 
@@ -30,7 +29,8 @@ pub(super) fn preamble(
     openmp: bool,
 ) -> Preamble {
     let resolved = site.recorded && arguments.unresolved.is_empty();
-    let mut macros = if resolved { predefined(*driver, flags, openmp) } else { Vec::new() };
+    let mut macros =
+        if resolved { predefined(program, *driver, flags, openmp) } else { Vec::new() };
     let adds_its_own =
         matches!(driver.families, [] | [Nvcc]) || base_name(program).starts_with("hip");
     let mut complete = resolved && !arguments.hides_macros && !adds_its_own;
@@ -54,7 +54,7 @@ fn note<E>(setting: Result<MacroSetting, E>, complete: &mut bool) -> Option<Macr
 }
 
 /// Those that the compiler surely defines, with a value that is not known, or surely does not.
-fn predefined(driver: Driver, flags: &[Flag], openmp: bool) -> Vec<MacroSetting> {
+fn predefined(program: &str, driver: Driver, flags: &[Flag], openmp: bool) -> Vec<MacroSetting> {
     if driver.families.is_empty() {
         return Vec::new();
     }
@@ -64,6 +64,14 @@ fn predefined(driver: Driver, flags: &[Flag], openmp: bool) -> Vec<MacroSetting>
     let mut undefined: Vec<&str> = foreign.flat_map(|(names, _)| names.split(' ')).collect();
     let own = OWN_MACROS.iter().filter(|(family, _)| driver.families == [*family]);
     let mut defined: Vec<&str> = own.map(|(_, name)| *name).collect();
+    // Cray's and IBM's newer compilers are Clang under another name.
+    if !matches!(driver.families, [Clang | Nvcc]) || base_name(program).starts_with("clang") {
+        undefined.extend(["__cray__", "__ibmxl__"]);
+    }
+    let crosses = program.contains("mingw") || flags.iter().any(|it| it.value("-target").is_some());
+    if cfg!(unix) && !crosses && !program.contains(".exe") {
+        undefined.extend(["_WIN32", "_WIN64"]);
+    }
     let may_enable = |flag: &Flag| {
         flag.name.contains("openmp") || among("-mp", flag.name.split('=').next().unwrap_or(""))
     };

@@ -78,6 +78,11 @@ impl Scan<'_, '_> {
         let Preprocessor { branches, macros, .. } = &mut *self.preprocessor;
         let (around, expansions) =
             (branches.active.clone(), branches.explore(|trial| macros.expand(tokens, trial)));
+        let is_pragma = |token: &Token| token.is("_Pragma") || token.is("__pragma");
+        if !expansions.complete && expansions.cases.iter().any(|(_, all)| all.iter().any(is_pragma))
+        {
+            self.judge.too_many_conditions(&tokens[0].text, tokens[0].line);
+        }
         for (world, tokens) in expansions.cases {
             self.judge.enter(&world, &around);
             self.preprocessor.branches.active = vec![world.clone()];
@@ -115,9 +120,6 @@ impl Scan<'_, '_> {
             }
         }
         self.preprocessor.branches.active = around;
-        if !expansions.complete && !self.preprocessor.branches.exhausted() {
-            self.judge.too_many_conditions(&tokens[0].text, tokens[0].line);
-        }
     }
 }
 

@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::condition::Condition;
 use super::declarations::c::aliases;
-use super::lex::{self, Token, spell};
+use super::lex::{self, Origin, Token, spell};
 use super::macros::Macro;
 use super::types::Type;
 use super::{Chunk, chunks};
@@ -21,7 +21,7 @@ const SYSTEM: &str = "assert complex ctype errno fenv float inttypes iso646 limi
     setjmp signal stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings \
     tgmath threads time wchar wctype omp unistd pthread sched fcntl dlfcn dirent getopt malloc \
     alloca libgen execinfo memory immintrin x86intrin sys/time sys/types sys/stat sys/mman \
-    sys/resource sys/wait sys/param sys/times";
+    sys/resource sys/wait sys/param sys/times cxxabi";
 
 /// The number of a file among the [`Headers`].
 pub type Id = usize;
@@ -44,8 +44,7 @@ pub struct Usage {
 }
 
 pub enum Step {
-    /// With its line.
-    Define(Rc<str>, Macro, u32),
+    Define(Rc<str>, Macro),
     Undefine(Rc<str>),
     Alias(Rc<str>, Type),
     Include(Include),
@@ -112,7 +111,7 @@ impl Headers {
         })
     }
 
-    pub fn path(&self, id: Id) -> Rc<Path> {
+    fn path(&self, id: Id) -> Rc<Path> {
         self.files[id].0.clone()
     }
 
@@ -152,7 +151,9 @@ impl Headers {
         Some(match &*keyword.text {
             "define" => {
                 let (name, definition) = Macro::define(rest)?;
-                Step::Define(name, definition, keyword.line)
+                let (file, line) = (Some(self.path(file)), keyword.line);
+                let origin = Origin { name: name.clone(), file, line, guard: None };
+                Step::Define(name, Macro { origin: Some(origin.into()), ..definition })
             }
             "undef" => Step::Undefine(rest.first()?.text.clone()),
             "include" | "include_next" | "import" => Step::Include(self.include(file, rest)),
@@ -184,7 +185,10 @@ impl Headers {
         let beside = files::tidy(&files::folder_of(&file).join(name));
         let beside = (written.starts_with('"') && beside.is_file()).then(|| self.id(&beside));
         let of_system = name.strip_suffix(".h").map_or_else(
-            || written.starts_with('<') && name.chars().all(|c| c.is_ascii_lowercase() || c == '_'),
+            || {
+                written.starts_with('<')
+                    && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '_'))
+            },
             |stem| among(SYSTEM, stem),
         );
         let fallback = match self.nearest(&files::absolute(&file), Path::new(name)) {

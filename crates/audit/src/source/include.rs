@@ -7,15 +7,19 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::headers::{Arm, Found, Header, Headers, Id, Step, Usage};
-use super::lex::{Origin, Token};
-use super::macros::{Macro, Macros, View};
+use super::lex::Token;
+use super::macros::{Macros, View};
 use super::table::Unseen;
 use super::types::Type;
 use crate::branches::Branches;
 use crate::facts::Build;
 
-/// The times that one source reads a header. More would let a few files take exponential time.
+/// The times that one source reads a header without a guard. More would let a few files take exponential time.
 const MOST_READINGS: usize = 16;
+
+/// A header with a guard is read again where it may not have been read before. A source may spend
+/// so many steps on that, since a large library does it at every turn and learns nothing.
+const MOST_REPEATED_STEPS: usize = 20_000;
 
 /// Headers that may be open at once. It is GCC's limit.
 const MOST_OPEN: usize = 200;
@@ -28,6 +32,7 @@ pub struct Includer<'a> {
     open: Vec<Id>,
     /// How often each header was read, and under which region of a conditional it last was.
     readings: HashMap<Id, (usize, usize)>,
+    repeated: usize,
     aliases: Vec<(Rc<str>, Type)>,
     /// Headers have fuel of their own, so that a short source can include long ones.
     fuel: Branches,
@@ -68,6 +73,7 @@ impl<'a> Includer<'a> {
             recorded: build.recorded,
             open: vec![id],
             readings: HashMap::default(),
+            repeated: 0,
             aliases: Vec::new(),
             fuel: Branches::new(0),
             compiled,
@@ -90,12 +96,14 @@ impl<'a> Includer<'a> {
         };
         let (header, depth) = (self.headers.header(id), macros.table.depth());
         let (count, last) = self.readings.get(&id).copied().unwrap_or_default();
-        let again = self.open.contains(&id) || (count > 0 && macros.table.is_open(last));
+        let was_read =
+            count > 0 && (macros.table.is_open(last) || self.repeated > MOST_REPEATED_STEPS);
+        let again = was_read || self.open.contains(&id);
         if again && (header.once || id == self.open[0]) {
             return;
         }
-        let blind = count >= MOST_READINGS || self.open.len() >= MOST_OPEN;
-        if blind && ((header.once && count > 0) || !self.fuel.spend(header.steps.len())) {
+        let blind = (count >= MOST_READINGS && !header.once) || self.open.len() >= MOST_OPEN;
+        if blind && !self.fuel.spend(header.steps.len()) {
             return;
         }
         if blind || matches!(found, Found::Perhaps(_)) {
@@ -106,14 +114,15 @@ impl<'a> Includer<'a> {
             macros.table.open_region();
         }
         header.built.set(header.built.get() || (self.compiled && self.recorded));
+        self.repeated += if count > 0 && header.once { header.steps.len() + 1 } else { 0 };
         self.readings.insert(id, (count + 1, region));
         self.open.push(id);
-        self.read(macros, &header, id, Context { live: true, blind, guard: None, region });
+        self.read(macros, &header, Context { live: true, blind, guard: None, region });
         self.open.pop();
         macros.table.close_to(depth);
     }
 
-    fn read(&mut self, macros: &mut Macros, header: &Header, id: Id, mut context: Context) {
+    fn read(&mut self, macros: &mut Macros, header: &Header, mut context: Context) {
         let mut conditionals: Vec<Conditional> = Vec::new();
         for step in &header.steps {
             match step {
@@ -133,11 +142,12 @@ impl<'a> Includer<'a> {
                     }
                 }
                 _ if !context.live => {}
-                Step::Define(name, definition, line) => {
-                    let (file, guard) = (Some(self.headers.path(id)), context.guard.clone());
-                    let origin = Origin { name: name.clone(), file, line: *line, guard };
-                    let origin = Some(Rc::new(origin));
-                    macros.set_in_header(name, Some(Macro { origin, ..definition.clone() }));
+                Step::Define(name, definition) => {
+                    let mut definition = definition.clone();
+                    if let (Some(origin), Some(guard)) = (&mut definition.origin, &context.guard) {
+                        Rc::make_mut(origin).guard = Some(guard.clone());
+                    }
+                    macros.set_in_header(name, Some(definition));
                 }
                 Step::Alias(name, of) => self.aliases.push((name.clone(), of.clone())),
                 Step::Undefine(name) => macros.set_in_header(name, None),

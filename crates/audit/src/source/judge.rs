@@ -98,6 +98,10 @@ impl<'a> Judge<'a> {
         self.ledger.comment(text, self.place(line));
     }
 
+    pub(super) fn is_fixed_form(&self) -> bool {
+        self.form.is_some_and(|form| form.fixed)
+    }
+
     fn place(&self, line: u32) -> Place {
         Place { file: self.file, line }
     }
@@ -142,7 +146,6 @@ impl<'a> Judge<'a> {
 
     pub fn pragma(&mut self, source: &Preprocessor, tokens: &[Token], line: u32) {
         tokens.clone_into(&mut self.subject);
-        let fixed_form = self.form.is_some_and(|form| form.fixed);
         let (place, words) = (self.place(line), tokens.iter().map(|token| &*token.text));
         let words: Vec<&str> = words.collect();
         let fortran = self.form.is_some();
@@ -161,13 +164,13 @@ impl<'a> Judge<'a> {
         }
         match words[..] {
             ["omp", ..] => {
-                for hit in self.openmp(source, &tokens[1..], place, fixed_form) {
+                for hit in self.openmp(source, &tokens[1..], place) {
                     let simd = hit.rule.id == "omp-simd" && self.build.openmp_simd;
                     self.add_if_enabled(hit, self.build.openmp || simd, "OpenMP");
                 }
             }
             ["acc", ..] => {
-                for hit in self.openacc(source, &tokens[1..], place, fixed_form) {
+                for hit in self.openacc(source, &tokens[1..], place) {
                     self.add_if_enabled(hit, self.build.openacc, "OpenACC");
                 }
             }

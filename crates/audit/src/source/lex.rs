@@ -21,7 +21,7 @@ pub struct Token {
 }
 
 /// The definition of a macro.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Origin {
     pub name: Rc<str>,
     /// The header, unless it is in the source itself.

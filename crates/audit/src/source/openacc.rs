@@ -17,9 +17,8 @@ impl Judge<'_> {
         source: &Preprocessor,
         tokens: &[Token],
         place: Place,
-        fixed_form: bool,
     ) -> Vec<Hit> {
-        let clauses = clauses(tokens, fixed_form);
+        let clauses = clauses(tokens, self.is_fixed_form());
         let name = Text::new(format!("acc {}", construct(&clauses)), place);
         let mut hits = match clauses.first().map(|first| &*first.name) {
             Some("end") => return Vec::new(),

@@ -13,14 +13,8 @@ const EXACT_OPERATORS: &str = "max min & | ^ && || iand ior ieor .and. .or. .eqv
 
 impl Judge<'_> {
     /// Of the tokens after `omp`.
-    pub(super) fn openmp(
-        &self,
-        source: &Preprocessor,
-        tokens: &[Token],
-        place: Place,
-        fixed_form: bool,
-    ) -> Vec<Hit> {
-        let clauses = clauses(tokens, fixed_form);
+    pub(super) fn openmp(&self, source: &Preprocessor, tokens: &[Token], place: Place) -> Vec<Hit> {
+        let clauses = clauses(tokens, self.is_fixed_form());
         let mut hits = self.openmp_directive(source, &clauses, place);
         // The variants of a metadirective.
         for clause in clauses.iter().filter(|clause| among("when otherwise default", &clause.name))
@@ -29,7 +23,7 @@ impl Judge<'_> {
                 clause.arguments.and_then(|list| split(list, ":").pop()).unwrap_or_default();
             hits.extend(self.openmp_directive(
                 source,
-                &super::clauses::clauses(variant, fixed_form),
+                &super::clauses::clauses(variant, self.is_fixed_form()),
                 place,
             ));
         }

@@ -13,10 +13,20 @@ use super::lex::Token;
 use super::macros::Macro;
 use crate::text::among;
 
-/// Words that make a name the switch of a build. Those of glibc and libstdc++ that have one are
-/// reserved, or start with `PTHREAD_`.
-const SWITCHES: &str = "USE HAVE WITH WITHOUT DEBUG NDEBUG OMP OPENMP ACC OPENACC MPI CUDA HIP \
-    SYCL GPU SIMD ENABLE ENABLED GCC CLANG INTEL CRAY PGI NVHPC IBM NEC MSVC";
+/// The first words of the macros that the system's headers define outside the reserved names. They
+/// are those of glibc and libstdc++, and a few of macOS.
+const SYSTEM_WORDS: &str = "ADJ AT ATOMIC BIG BUS BYTE CHAR CLD CLOCK CLOCKS CLONE CLOSE CPU DBL \
+    DECIMAL DEV DL DLFO DN DT EXEC EXIT F FALLOC FD FE FLT FP FPE HUGE ILL ITIMER L LC LDBL LITTLE \
+    LM LOCK LONG M MAC MACH MADV MAP MATH MAX MCL MFD MLOCK MOD MREMAP MS NL O ONCE P PAGE PDP PIPE \
+    PKEY POLL POSIX PRIO PROT PTHREAD R REG RENAME RLIM RLIMIT RTLD RUSAGE RWF RWH S SA SCHED SEEK \
+    SEGV SEM SI SIG SIGEV SPLICE SS STA STATX STDERR STDIN STDOUT SYNC TARGET TEMP TIME TIMER \
+    TIMESPEC TIMEVAL TRAP TSS UTIME VM W WAIT WORD X";
+
+/// The last words of the others that have several.
+const LIMITS: &str = "MAX MIN WIDTH C";
+
+/// Names of one word that builds define, and the system does not.
+const SWITCHES: &str = "DEBUG NDEBUG OMP OPENMP ACC OPENACC MPI CUDA HIP SYCL GPU SIMD";
 
 /// What compilers define outside the names that are reserved for them.
 const UNRESERVED: &str = "linux unix i386 sun sparc mips powerpc PPC vector pixel bool WIN32 WIN64 \
@@ -130,8 +140,14 @@ impl Table {
     /// Whether nothing that was not read can have defined it.
     fn starts_undefined(&self, name: &str) -> bool {
         let is_free = || !name.starts_with('_') && !among(UNRESERVED, name);
-        let is_switch =
-            || !name.starts_with("PTHREAD_") && name.split('_').any(|word| among(SWITCHES, word));
+        let is_switch = || match name.split_once('_').zip(name.rsplit_once('_')) {
+            _ if name.contains(char::is_lowercase) => false,
+            Some(((first, _), (_, last))) => {
+                let first = first.split(|c: char| c.is_ascii_digit()).next().unwrap_or(first);
+                !among(SYSTEM_WORDS, first) && !among(LIMITS, last)
+            }
+            None => among(SWITCHES, name),
+        };
         match self.unseen {
             Unseen::Compiler => is_free(),
             Unseen::SystemHeaders => is_free() && is_switch(),
