@@ -110,7 +110,6 @@ impl Language {
 
     /// By the `#!` line of a script, or the header of a job.
     pub(crate) fn of_script(text: &str) -> Option<Language> {
-        let text = text.trim_start_matches('\u{feff}');
         let Some(line) = text.lines().next().and_then(|line| line.strip_prefix("#!")) else {
             return text.lines().any(|line| line.starts_with("#SBATCH")).then_some(Language::Shell);
         };
@@ -123,7 +122,6 @@ impl Language {
 
     /// By the look of a text that has no telling name. What looks like nothing else is a log.
     pub(crate) fn guess(text: &str) -> Language {
-        let text = text.trim_start_matches('\u{feff}');
         let has = |starts: &[&str]| {
             let opens = |line: &str, start: &&str| {
                 line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start))

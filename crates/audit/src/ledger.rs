@@ -162,12 +162,8 @@ impl Ledger {
 
     /// Gives a text the number by which places name it.
     pub fn register(&mut self, name: String, content: &str) -> (u32, Rc<str>) {
-        let content = content.strip_prefix('\u{feff}').unwrap_or(content);
         // A command that was pasted from a page may have spaces that do not break.
-        let content: Rc<str> = match content.contains('\r') || content.contains('\u{a0}') {
-            true => content.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ").into(),
-            false => content.into(),
-        };
+        let content: Rc<str> = content.replace('\u{a0}', " ").into();
         self.files.push(File { name: shown(&name), content: content.clone() });
         (self.files.len() as u32 - 1, content)
     }

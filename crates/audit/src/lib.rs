@@ -85,7 +85,7 @@ pub fn audit(paths: &[impl AsRef<Path>], options: Options) -> Result<Report, Err
 /// Audits a text. `name` is its name in findings, and may tell its language.
 pub fn audit_text(name: &str, text: &str, options: Options) -> Result<Report, Error> {
     let mut audit = Audit::new(options);
-    audit.add_text(Path::new(name), text);
+    audit.add_text(Path::new(name), &rhocast_text::decode(text));
     audit.run()
 }
 

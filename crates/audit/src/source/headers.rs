@@ -131,7 +131,7 @@ impl Headers {
         }
         let path = self.path(id);
         let content = files::read(&path).unwrap_or_default();
-        let tokens = lex::tokens(content.trim_start_matches('\u{feff}'), 1);
+        let tokens = lex::tokens(&content, 1);
         let mut header = Header::default();
         for chunk in chunks(&tokens) {
             if let Chunk::Directive([keyword, rest @ ..], next) = chunk {
