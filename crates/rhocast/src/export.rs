@@ -1,6 +1,7 @@
 //! Source files that stand alone.
 
 use rhocast_derive::{Pins, TileScale};
+use rhocast_emit::c::{self, Isa};
 use rhocast_emit::grid::Export;
 use rhocast_emit::triton;
 use rhocast_onf::tiled::Tiled;
@@ -24,10 +25,11 @@ impl Derivation {
             (Form::Cores(onf), _) => {
                 let heading = format!("{}, derived for {}", this.title(), this.setting());
                 let reference = main.then(|| this.scalar(1));
-                let reference = reference.as_ref();
+                let (reference, machine) = (reference.as_ref(), &this.0.machine);
+                let isa = Isa::of(machine.isa(), machine.0.shape().vector_bytes);
                 Ok(match this.cpu_target().and_then(|cpu| cpu.command()) {
-                    Some(cc) => rhocast_emit::c::standalone_for(&cc, onf, &heading, reference),
-                    None => rhocast_emit::c::standalone(onf, &heading, reference),
+                    Some(cc) => c::standalone_for(&cc, onf, isa, &heading, reference),
+                    None => c::standalone(onf, isa, &heading, reference),
                 })
             }
             (Form::Grid(grid), Some(dialect)) => {

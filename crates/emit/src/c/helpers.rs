@@ -6,6 +6,7 @@ use std::fmt::Write;
 use rhocast_algebra::DType;
 use rhocast_algebra::math::{Function, Step};
 
+use super::isa;
 use crate::family::{self, storage_type, template};
 
 const PINNED: &str = include_str!("pinned.h");
@@ -54,7 +55,8 @@ impl Helpers {
 
     /// With `unpinned`, the compiler's flags decide whether it fuses and vectorizes.
     pub fn into_text(self, unpinned: bool) -> String {
-        format!("{}\n{PRELUDE}\n{}", if unpinned { UNPINNED } else { PINNED }, self.text)
+        let (pragmas, macros) = (if unpinned { UNPINNED } else { PINNED }, isa::macros(&self.text));
+        format!("{pragmas}\n{macros}{PRELUDE}\n{}", self.text)
     }
 
     fn expand(&mut self, template: &str, width: i64) -> String {

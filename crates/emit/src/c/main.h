@@ -10,7 +10,7 @@ static double rc_now(void) {
 /* Checks the kernel against another realization of it, which must give the same values, and times it. */
 int main(void) {
   void *arrays[rc_count], *expected[rc_count];
-  if (!rc_vectors_fit()) return fputs("this was compiled for another length of vectors\n", stderr), 3;
+  if (!rc_processor_fits()) return fputs(RC_MISFIT "\n", stderr), 3;
   if (!rc_prepare(arrays, expected) || rc_run(arrays, rc_integers)) return fputs("out of memory\n", stderr), 1;
   if (!rc_agree(arrays, expected, 0)) return 1;
 

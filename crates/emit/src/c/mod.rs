@@ -1,9 +1,11 @@
 //! C with `vector_size` types and explicit FMAs, for gcc and clang.
 //!
-//! The code names an instruction only under the compiler's own macros, and has a portable form
-//! for each one. So it is right on any host, whichever shape it was derived for.
+//! The code names an instruction only under a macro, and has a portable form for each one. So a
+//! module is right on any host, whichever shape it was derived for. A file that stands alone is
+//! built with flags that nobody has checked, so it asks for its instructions itself (`isa.rs`).
 
 mod helpers;
+mod isa;
 mod levers;
 mod memory;
 mod phase;
@@ -15,6 +17,7 @@ use std::fmt::Write;
 
 use rhocast_onf::{Onf, Space};
 
+pub use isa::Isa;
 pub use levers::{Levers, Schedule};
 pub(crate) use standalone::checker;
 pub use standalone::{standalone, standalone_for};

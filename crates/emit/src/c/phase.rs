@@ -86,7 +86,7 @@ pub(super) fn function(
     }
     let parameters = if parameters.is_empty() { "void".into() } else { parameters.join(",\n    ") };
     let text = format!(
-        "\n__attribute__((noinline)) static void {name}(\n    {parameters}) {{\n{}}}\n",
+        "\nRC_TARGET __attribute__((noinline)) static void {name}(\n    {parameters}) {{\n{}}}\n",
         printer.text
     );
     Definition { text, buffers: buffers.into_iter().collect() }

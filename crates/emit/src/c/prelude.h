@@ -10,7 +10,10 @@
 
 typedef __INT64_TYPE__ rc_int;
 
-#define RC_INLINE static inline __attribute__((always_inline, unused))
+#ifndef RC_TARGET
+#define RC_TARGET
+#endif
+#define RC_INLINE RC_TARGET static inline __attribute__((always_inline, unused))
 #ifdef __has_builtin
 #define RC_HAS(builtin) __has_builtin(builtin)
 #else

@@ -4,23 +4,29 @@ use rhocast_algebra::{Var, Vars};
 use rhocast_onf::{Buffer, Onf, Space};
 
 use super::helpers::Helpers;
-use super::{Levers, phases};
+use super::{Isa, Levers, phases};
 use crate::family::{Interface, Names, comment, identifier, storage_type, wary_identifier};
 
 /// The file, under a comment that holds `heading`. Its entry point is `rhocast_NAME`.
 ///
 /// With a `reference`, which is another realization of the same DNF, it also has a main program that
 /// compares the bits of the two and times the kernel.
-pub fn standalone(onf: &Onf, heading: &str, reference: Option<&Onf>) -> String {
-    standalone_for("cc -march=native", onf, heading, reference)
+pub fn standalone(onf: &Onf, isa: Isa, heading: &str, reference: Option<&Onf>) -> String {
+    standalone_for("cc -march=native", onf, isa, heading, reference)
 }
 
 /// The same, where the command that compiles it starts with `compiler`.
-pub fn standalone_for(compiler: &str, onf: &Onf, heading: &str, reference: Option<&Onf>) -> String {
+pub fn standalone_for(
+    compiler: &str,
+    onf: &Onf,
+    isa: Isa,
+    heading: &str,
+    reference: Option<&Onf>,
+) -> String {
     let mut helpers = Helpers::new(onf.compute);
     let mut code = phases(onf, "rc", "static void rc_kernel", Levers::default(), &mut helpers);
     let (declaration, entry) = entry(onf);
-    code += include_str!("length.h");
+    code += include_str!("processor.h");
     code += &entry;
     if let Some(reference) = reference {
         code += &reference_phases(reference, &mut helpers);
@@ -34,14 +40,15 @@ pub fn standalone_for(compiler: &str, onf: &Onf, heading: &str, reference: Optio
     }
     let usage = format!(
         "{}\n\n{declaration};\n\nArrays are dense and row-major, and none may overlap a result. It returns 0, or -1 if there is\n\
-         no memory for its {} bytes of scratch, or -3 if it was compiled for longer vectors than the\n\
-         processor has. Compile with\n\n  \
+         no memory for its {} bytes of scratch, or -3 if the processor lacks the instructions or the\n\
+         length of vectors that it was compiled for. Compile with\n\n  \
          {compiler} -O2 -ffp-contract=off -fno-math-errno -fno-tree-vectorize -pthread {}",
         heading.trim_end(),
         onf.scratch().total,
         if reference.is_some() { "FILE.c -lm" } else { "-c FILE.c" },
     );
-    format!("{}\n{}{code}", comment(&usage), helpers.into_text(false))
+    let (helpers, optimized) = (helpers.into_text(false), include_str!("optimized.h"));
+    format!("{}\n{}{optimized}\n{helpers}{code}", comment(&usage), isa.request(&helpers))
 }
 
 /// What the main program of a device's kernel needs of the host, in C that is also C++ and may
@@ -85,7 +92,7 @@ fn entry(onf: &Onf) -> (String, String) {
     let declaration = format!("int rhocast_{}({parameters})", identifier(&onf.name));
     let definition = format!(
         "\nstatic int rc_run(void *const *arrays, const rc_int *integers);\n\n{declaration} {{\n{checks}  \
-         if (!rc_vectors_fit()) return -3;\n  \
+         if (!rc_processor_fits()) return -3;\n  \
          return rc_run((void *const[]){{{arrays}0}}, (const rc_int[]){{{integers}0}});\n}}\n"
     );
     (declaration, definition)
@@ -114,8 +121,11 @@ fn tables(onf: &Onf, helpers: &mut Helpers) -> String {
             }
             _ => (format!("(({kind} *)p)[i]"), format!("(({kind} *)p)[i] = ({kind})x")),
         };
-        accessors += &format!("static double rc_get{at}(void *p, size_t i) {{ return {get}; }}\n");
-        accessors += &format!("static void rc_set{at}(void *p, size_t i, double x) {{ {set}; }}\n");
+        accessors +=
+            &format!("RC_TARGET static double rc_get{at}(void *p, size_t i) {{ return {get}; }}\n");
+        accessors += &format!(
+            "RC_TARGET static void rc_set{at}(void *p, size_t i, double x) {{ {set}; }}\n"
+        );
         rows += &format!(
             "  {{\"{}\", {}, {element}, {}, rc_get{at}, rc_set{at}}},\n",
             identifier(&buffer.name),

@@ -10,6 +10,7 @@ use rhocast_algebra::index::VarInfo;
 use rhocast_onf::Onf;
 use rhocast_onf::tiled::{Launch, Space, Stmt, Tiled};
 
+use crate::c::Isa;
 use crate::family::{Names, comment_text, identifier, tolerance};
 use helpers::Helpers;
 
@@ -79,7 +80,7 @@ pub fn standalone(tiled: &Tiled, export: Export<'_>) -> String {
             tiled.factor_type().is_some() || tiled.launches.iter().any(|it| it.approximate);
         let fraction =
             if is_loose { tolerance(tiled.buffers.iter().map(|it| it.dtype)) } else { 0.0 };
-        let source = crate::c::standalone(reference, "The plain loop nest", None);
+        let source = crate::c::standalone(reference, Isa::Baseline, "The plain loop nest", None);
         text += &format!("\n\nRC_TOLERANCE = {fraction:?}\nRC_REFERENCE_ENTRY = {name:?}\n");
         text += &format!("RC_REFERENCE = r'''\n{source}'''\n\n\n{}", include_str!("main.py.in"));
     }
@@ -215,7 +216,7 @@ fn usage(export: &Export<'_>, name: &str, signature: &Signature, scratch: i64) -
         "{}\n\n{name}({})\n\n\
          takes contiguous tensors of one GPU, starts on its current stream, and gives the results. Those\n\
          that are not given are allocated, as are {scratch} bytes of scratch. No gradient is recorded.\n\
-         Tensors of the host are refused, unless TRITON_INTERPRET=1.\n\n{tuning}\n{command}{}",
+         Tensors of the host are refused, unless TRITON_INTERPRET=1. It needs Triton 3.6 or later.\n\n{tuning}\n{command}{}",
         export.heading.trim_end(),
         signature.entry(),
         if export.reference.is_some() { String::new() } else { format!(" {name}") },

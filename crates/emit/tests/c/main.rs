@@ -2,6 +2,8 @@
 //! differential tests in the crate `rhocast`.
 
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
+mod flags;
+#[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod instructions;
 mod standalone;
 

@@ -6,13 +6,13 @@ use std::process::Command;
 
 use rhocast_algebra::{DType, Dnf};
 use rhocast_derive::{Options, Realization, derive};
-use rhocast_emit::c::standalone;
+use rhocast_emit::c::{Isa, standalone};
 use rhocast_onf::Onf;
 use rhocast_testkit::{dnf, shapes};
 
 use crate::{compiler, derived, output};
 
-fn plain_loops(dnf: &Dnf) -> Onf {
+pub fn plain_loops(dnf: &Dnf) -> Onf {
     let options = Options { threads: 1, realization: Realization::Scalar { order: Vec::new() } };
     derive(dnf, &shapes::avx2(), &options).unwrap().onf
 }
@@ -43,7 +43,12 @@ fn main_programs_build_without_warnings_and_verify() {
     ];
     for cc in ["gcc", "clang"].into_iter().filter_map(compiler) {
         for (dnf, shape) in cases.iter().zip(shapes::real().iter().cycle()) {
-            let source = standalone(&derived(dnf, shape), "", Some(&plain_loops(dnf)));
+            let source = standalone(
+                &derived(dnf, shape),
+                Isa::of(None, shape.vector_bytes),
+                "",
+                Some(&plain_loops(dnf)),
+            );
             let (status, said) = run(cc.command(), &source);
             assert!(status == Some(0) && said.starts_with("verified"), "{said}\n{dnf}");
         }
@@ -58,7 +63,12 @@ fn a_main_program_exits_1_on_a_wrong_result() {
         dnf(&format!("kernel k(x: f32[99]) -> y: f32[99] {{\n{body}\n}}"), DType::F32, &[])
     };
     let (kernel, reference) = (scaled("2.000001"), scaled("2"));
-    let source = standalone(&derived(&kernel, &shapes::avx2()), "", Some(&plain_loops(&reference)));
+    let source = standalone(
+        &derived(&kernel, &shapes::avx2()),
+        Isa::Avx2,
+        "",
+        Some(&plain_loops(&reference)),
+    );
     let (status, said) = run(cc.command(), &source);
     assert!(status == Some(1) && said.starts_with("wrong: element 98 of y"), "{said}");
 }
@@ -72,7 +82,7 @@ fn a_main_program_takes_inputs_that_show_an_error_or_verifies_nothing() {
     let outcome = |value, reference| {
         let (onf, plain) =
             (derived(&kernel(value), &shapes::avx2()), plain_loops(&kernel(reference)));
-        run(cc.command(), &standalone(&onf, "", Some(&plain)))
+        run(cc.command(), &standalone(&onf, Isa::Avx2, "", Some(&plain)))
     };
     // On signed inputs, both are NaN.
     assert_eq!(outcome("2 * sum(i: log(x[i]))", "sum(i: log(x[i]))").0, Some(1));
@@ -104,7 +114,7 @@ fn two_files_link_into_one_program_whatever_their_names() {
     for (name, text) in [("prefix", prefix), ("double", double)] {
         let onf = derived(&dnf(text, DType::F32, &[]), &shapes::avx2());
         let heading = "*/ #error a heading is only text ??/\n/* \\";
-        build(cc.command(), &standalone(&onf, heading, None), folder.path(), name);
+        build(cc.command(), &standalone(&onf, Isa::Avx2, heading, None), folder.path(), name);
     }
     fs::write(folder.path().join("caller.c"), caller).unwrap();
     let link = ["caller.c", "prefix.o", "double.o", "-pthread", "-lm"];
