@@ -39,17 +39,24 @@ impl Helpers {
         name
     }
 
-    /// `value`, rounded to the compute type, as a number of Python.
-    pub fn digits(&self, value: f64) -> String {
-        match self.compute.round(value) {
+    /// A tile of `shape` that holds `value` in the compute type. Triton would choose the type of a
+    /// bare number by its size.
+    pub fn full(&self, shape: &str, value: f64) -> String {
+        let (float, bits) = (type_name(self.compute), 8 * self.compute.bytes());
+        let digits = match self.compute.round(value) {
+            // Triton 3.6 makes +0 of any constant that equals 0.
+            value if value == 0.0 && value.is_sign_negative() => {
+                let sign = format!("tl.full({shape}, {:#x}, tl.uint{bits})", 1u64 << (bits - 1));
+                return format!("{sign}.to(tl.{float}, bitcast=True)");
+            }
             value if value.is_finite() => format!("{value:?}"),
             value => format!("float(\"{value}\")").to_lowercase(),
-        }
+        };
+        format!("tl.full({shape}, {digits}, tl.{float})")
     }
 
-    /// The same in the compute type. Triton would choose the type of a bare number by its size.
     pub fn number(&self, value: f64) -> String {
-        format!("tl.full([], {}, tl.{})", self.digits(value), type_name(self.compute))
+        self.full("[]", value)
     }
 
     /// A function's program as a template.
@@ -69,7 +76,7 @@ impl Helpers {
                 Step::Mul(a, b) => format!("t{a} * t{b}"),
                 Step::Div(a, b) if self.compute == DType::F64 => format!("t{a} / t{b}"),
                 Step::Div(a, b) => format!("tl.div_rn(t{a}, t{b})"),
-                Step::Fma(a, b, c) => format!("tl.fma(t{a}, t{b}, t{c})"),
+                Step::Fma(a, b, c) => format!("@fma@(t{a}, t{b}, t{c})"),
                 Step::Least(a, b) => format!("tl.where(t{a} < t{b}, t{a}, t{b})"),
                 Step::Greatest(a, b) => format!("tl.where(t{a} > t{b}, t{a}, t{b})"),
                 Step::IfLess(a, b, c, d) => format!("tl.where(t{a} < t{b}, t{c}, t{d})"),

@@ -7,7 +7,6 @@ use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::tiled::{Access, BufferId, Launch, Space, Stmt, Tiled, lanes};
 
 use super::helpers::Helpers;
-use super::type_name;
 use crate::family::Names;
 
 /// No name is used twice, since Triton carries a name that a loop assigns from turn to turn.
@@ -76,6 +75,9 @@ impl Printer<'_> {
             Stmt::For { var, start, stop, unrolled, body } => {
                 let [start, stop] = self.loop_bounds([start, stop]);
                 let range = if *unrolled { "tl.static_range" } else { "range" };
+                if [&start, &stop].iter().any(|bound| bound.parse::<i64>().is_err()) {
+                    self.helpers.name("range");
+                }
                 let counter = self.bind(*var);
                 self.line(&format!("for {counter} in {range}({start}, {stop}):"));
                 self.indented(body);
@@ -145,8 +147,7 @@ impl Printer<'_> {
         let dtype = self.tiled[to.buffer].dtype;
         let text = match value {
             Expr::Const(number) if dtype == self.tiled.compute => {
-                let (shape, number) = (self.shape(&self.frame), self.helpers.digits(*number));
-                format!("tl.full({shape}, {number}, tl.{})", type_name(dtype))
+                self.helpers.full(&self.shape(&self.frame), *number)
             }
             _ => {
                 let text = self.rounded(value, dtype);

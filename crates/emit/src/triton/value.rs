@@ -59,7 +59,10 @@ impl Printer<'_> {
                     true,
                 );
             }
-            Expr::Unary(Unary::Neg, a) => return (format!("-{}", self.operand(a)), false),
+            // Triton 3.6 takes `-x` for `0 - x`, which is +0 where x is.
+            Expr::Unary(Unary::Neg, a) => {
+                return (format!("{} * {}", self.operand(a), self.helpers.number(-1.0)), false);
+            }
             Expr::Binary(Binary::Add, x) => return (self.infix(&x[..], "+"), false),
             Expr::Binary(Binary::Sub, x) => return (self.infix(&x[..], "-"), false),
             Expr::Binary(Binary::Mul, x) => return (self.infix(&x[..], "*"), false),
@@ -90,7 +93,7 @@ impl Printer<'_> {
             Expr::Unary(Unary::Abs, _) => "tl.abs".into(),
             Expr::Binary(Binary::Max, _) => self.helpers.name("maximum"),
             Expr::Binary(Binary::Min, _) => self.helpers.name("minimum"),
-            Expr::Fma(_) => "tl.fma".into(),
+            Expr::Fma(_) => self.helpers.name("fma"),
         };
         (format!("{function}({})", self.list(expr.operands())), true)
     }

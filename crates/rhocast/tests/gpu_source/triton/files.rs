@@ -4,7 +4,7 @@ use std::fs;
 
 use rhocast::{DType, Derivation, Kernel, Machine, Options, Realization, Target};
 
-use super::python;
+use super::{USUAL, python};
 use crate::files::said;
 
 const UPDATE: &str = "kernel lambda(range: f32[M,K], tl: f32[N,K], grid: inout f32[M,N], num_warps: 0..=K) -> torch: f32[M] {
@@ -21,7 +21,7 @@ fn update() -> Derivation {
 }
 
 fn run(source: &str, interpreted: bool) -> Option<(Option<i32>, String, String)> {
-    let (mut python, folder) = (python()?, tempfile::tempdir().unwrap());
+    let (mut python, folder) = (python(&USUAL)?, tempfile::tempdir().unwrap());
     fs::write(folder.path().join("FILE.py"), source).unwrap();
     python
         .arg("FILE.py")

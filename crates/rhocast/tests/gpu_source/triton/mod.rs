@@ -1,6 +1,7 @@
 //! The emitted Triton: run in its interpreter, and compiled for real devices.
 
 mod files;
+mod versions;
 
 use std::fs;
 use std::path::Path;
@@ -22,19 +23,26 @@ use crate::case::{self, Case};
 use crate::host::{quiet_output, stored, unstored};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu_source/triton");
-/// Where `scripts/install-toolchains` puts Triton.
-const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target/triton");
+/// Where `scripts/install-toolchains` puts each Triton.
+const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target");
 
-/// Where Python looks for modules, if it then has Triton. A stand-in serves if it has no PyTorch.
-static MODULES: LazyLock<Option<String>> = LazyLock::new(|| {
+/// Where Python looks for modules, for the usual Triton and for the oldest that a module takes.
+static USUAL: LazyLock<Option<String>> =
+    LazyLock::new(|| modules(&std::env::var("TRITON_FOLDER").unwrap_or("triton".into())));
+static OLDEST: LazyLock<Option<String>> = LazyLock::new(|| {
+    Path::new(INSTALLED).join("triton-3.6").exists().then(|| modules("triton-3.6"))?
+});
+
+/// The path for one folder, if Python then has Triton. A stand-in serves if it has no PyTorch.
+fn modules(folder: &str) -> Option<String> {
+    let folder = Path::new(INSTALLED).join(folder).display().to_string();
     let has = |module: &str| {
         let test = format!("import importlib.util as it; assert it.find_spec({module:?})");
-        quiet_output(python_with(INSTALLED).args(["-c", &test])).is_ok()
+        quiet_output(python_with(&folder).args(["-c", &test])).is_ok()
     };
-    has("triton").then(|| {
-        if has("torch") { INSTALLED.into() } else { format!("{INSTALLED}:{HERE}/stand_in") }
-    })
-});
+    let path = if has("torch") { folder.clone() } else { format!("{folder}:{HERE}/stand_in") };
+    has("triton").then_some(path)
+}
 
 fn python_with(modules: &str) -> Command {
     let mut command = Command::new(std::env::var("PYTHON").unwrap_or("python3".into()));
@@ -45,11 +53,11 @@ fn python_with(modules: &str) -> Command {
     command
 }
 
-fn python() -> Option<Command> {
-    if MODULES.is_none() {
+fn python(triton: &Option<String>) -> Option<Command> {
+    if triton.is_none() {
         skip("Triton");
     }
-    MODULES.as_deref().map(python_with)
+    triton.as_deref().map(python_with)
 }
 
 /// A kernel at some sizes, as tiles for some GPU.
@@ -98,11 +106,12 @@ impl Module {
 /// Gives all the modules, each with its input, to one run of the driver, and checks what each leaves.
 #[track_caller]
 fn drive(
+    triton: &Option<String>,
     mode: &str,
     modules: &[(&Module, Vec<u8>)],
     mut check: impl FnMut(usize, Vec<u8>) -> Result<(), String>,
 ) {
-    let (Some(mut python), folder) = (python(), tempfile::tempdir().unwrap()) else { return };
+    let (Some(mut python), folder) = (python(triton), tempfile::tempdir().unwrap()) else { return };
     let file = |at: usize, kind: &str| folder.path().join(format!("m{at}.{kind}"));
     python.arg(Path::new(HERE).join("driver.py")).arg(mode).env("TRITON_CACHE_DIR", folder.path());
     for (at, (module, input)) in modules.iter().enumerate() {
@@ -128,6 +137,11 @@ fn drive(
 
 #[track_caller]
 fn interpret(runs: Vec<(Module, Call)>) {
+    interpret_in(&USUAL, runs);
+}
+
+#[track_caller]
+fn interpret_in(triton: &Option<String>, runs: Vec<(Module, Call)>) {
     let (modules, calls): (Vec<Module>, Vec<Call>) = runs.into_iter().unzip();
     let input = |call: &Call| {
         let integers: String = call.integers.iter().map(|value| format!("{value} ")).collect();
@@ -138,7 +152,7 @@ fn interpret(runs: Vec<(Module, Call)>) {
     };
     let inputs: Vec<_> = modules.iter().zip(calls.iter().map(input)).collect();
     let mut calls = calls.into_iter().enumerate();
-    drive("run", &inputs, |at, bytes| {
+    drive(triton, "run", &inputs, |at, bytes| {
         let (_, call) = calls.find(|(own, _)| *own == at).unwrap();
         let found = unstored(&call, &bytes);
         modules[at].judge(call, found)
@@ -230,7 +244,7 @@ fn generated_kernels_are_right() {
 fn generated_kernels_compile() {
     let modules = generated();
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
-    drive("sm_90", &inputs, |_, _| Ok(()));
+    drive(&USUAL, "sm_90", &inputs, |_, _| Ok(()));
 }
 
 #[test]
@@ -262,7 +276,7 @@ fn compile(machine: &str, architecture: &str, instruction: &str, kernels: &[(&st
     };
     let modules: Vec<Module> = kernels.iter().map(module).collect();
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
-    drive(architecture, &inputs, |at, listing| {
+    drive(&USUAL, architecture, &inputs, |at, listing| {
         let listing = String::from_utf8(listing).unwrap();
         let shared = listing.lines().filter_map(|line| line.strip_prefix("shared ")?.parse().ok());
         let (shared, is_product): (i64, _) = (shared.max().unwrap(), kernels[at].1.bytes() == 2);
