@@ -10,6 +10,10 @@ use crate::rank::format_list;
 const COLLECTIVES: &str =
     "--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_barrier_algorithm 1";
 
+/// Slurm's CPU is a hardware thread, unless it is told to use one of each core. `--hint` would say
+/// the same, and cannot go with `--cpu-bind`.
+const WHOLE_CORES: &str = "threads-per-core=1";
+
 /// A share that is to be run.
 #[derive(Clone, Debug)]
 pub struct Task<'a> {
@@ -121,16 +125,27 @@ fn mpirun(place: Place, label: &str, rounds: &[Vec<&Task>]) -> Vec<(String, Stri
     );
     let mut files = Vec::new();
     for (round, tasks) in rounds.iter().enumerate() {
-        let map = if tasks[0].member.0.hosts.is_empty() {
-            format!("--map-by slot:PE={} --bind-to core", cores(tasks))
-        } else {
-            let ending = if round == 0 { "ranks".into() } else { format!("ranks{}", round + 1) };
-            let name = quote(&format!("./{}", file_name(place.stem, label, &ending)));
-            files.push((ending, rank_file(tasks)));
-            format!("--rankfile {name}")
-        };
         let (ranks, command) = (tasks.len(), command(tasks, ":rank"));
-        let _ = writeln!(script, "mpirun -np {ranks} {map} \\\n  {COLLECTIVES} \\\n  {command}");
+        let line = |map: &str, indent: &str| {
+            let parts = [&format!("mpirun -np {ranks} {map}"), COLLECTIVES, &command];
+            indent.to_owned() + &parts.join(&format!(" \\\n{indent}  "))
+        };
+        if tasks[0].member.0.hosts.is_empty() {
+            let map = format!("--map-by slot:PE={} --bind-to core", cores(tasks));
+            let _ = writeln!(script, "{}", line(&map, ""));
+            continue;
+        }
+        let ending = if round == 0 { "ranks".into() } else { format!("ranks{}", round + 1) };
+        let name = quote(&format!("./{}", file_name(place.stem, label, &ending)));
+        files.push((ending, rank_file(tasks)));
+        let _ = writeln!(
+            script,
+            "if mpirun --version | grep -q ') [1-4][.]'; then\n{}\nelse\n  \
+             # From Open MPI 5 on the file is a part of the mapping, where a - or a : would end its name.\n\
+             {} 9<{name}\nfi",
+            line(&format!("--rankfile {name}"), "  "),
+            line("--map-by rankfile:file=/dev/fd/9", "  "),
+        );
     }
     files.insert(0, ("mpirun.sh".into(), script));
     files
@@ -152,6 +167,7 @@ fn sbatch(place: Place, rounds: &[Vec<&Task>]) -> String {
     let first = &rounds[0];
     let mut header = vec!["job-name=rhocast".into(), format!("ntasks={}", first.len())];
     header.push(format!("cpus-per-task={}", cores(first)));
+    header.push(WHOLE_CORES.into());
     header.extend(first[0].api.map(|_| "gpus-per-task=1".into()));
     header.extend(first[0].member.0.partition.iter().map(|name| format!("partition={name}")));
     let header: String = header.iter().map(|option| format!("#SBATCH --{option}\n")).collect();
@@ -172,7 +188,7 @@ fn sbatch(place: Place, rounds: &[Vec<&Task>]) -> String {
         let (ranks, cores, command) = (tasks.len(), cores(first), command(tasks, ""));
         let _ = writeln!(
             script,
-            "srun --ntasks={ranks} --cpus-per-task={cores} \
+            "srun --ntasks={ranks} --cpus-per-task={cores} --{WHOLE_CORES} \
              --distribution=block:block --cpu-bind=cores \\\n  {command}"
         );
     }

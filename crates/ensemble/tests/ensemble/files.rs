@@ -92,17 +92,38 @@ fn no_changed_or_missing_byte_of_a_share_goes_unnoticed() {
     assert!(Record::verify(&[&file[..], b"\n"].concat()[..]).is_err());
 }
 
+fn rank(variables: &str) -> Result<Option<Rank>, String> {
+    let value = |name: &str| {
+        variables.split(' ').find_map(|v| v.strip_prefix(name)?.strip_prefix('=')).map(String::from)
+    };
+    Rank::find(value)
+}
+
+#[test]
+fn a_rank_takes_the_gpu_of_its_number_on_its_host_or_the_only_one_that_it_sees() {
+    let step = "SLURM_STEP_ID=0 SLURM_PROCID=5 SLURM_LOCALID=1";
+    for (variables, gpu) in [
+        (step, Some(1)),
+        (&format!("{step} PMI_RANK=5 PMI_SIZE=8"), Some(1)),
+        (&format!("{step} PMIX_RANK=5"), Some(1)),
+        (&format!("{step} SLURM_ARRAY_TASK_ID=2"), Some(1)),
+        (&format!("{step} CUDA_VISIBLE_DEVICES=2,3"), Some(1)),
+        (&format!("{step} CUDA_VISIBLE_DEVICES=3"), Some(0)),
+        // `srun` started the launcher's proxy, whose variables the ranks inherit.
+        (&format!("{step} PMI_RANK=5 MPI_LOCALRANKID=3"), Some(3)),
+        (&format!("{step} PMI_RANK=6"), None),
+        (&format!("{step} OMPI_COMM_WORLD_RANK=6 OMPI_COMM_WORLD_LOCAL_RANK=2"), Some(2)),
+        ("PMIX_RANK=6 PALS_RANKID=6 PALS_LOCAL_RANKID=2", Some(2)),
+        ("PMI_RANK=6 FLUX_TASK_RANK=6 FLUX_TASK_LOCAL_ID=2", Some(2)),
+        ("SLURM_ARRAY_TASK_ID=2", Some(0)),
+    ] {
+        assert_eq!(rank(variables).unwrap().unwrap().gpu, gpu, "{variables}");
+    }
+}
+
 #[test]
 fn the_innermost_launcher_gives_the_rank() {
-    let find = |variables: &str| {
-        let value = |name: &str| {
-            variables
-                .split(' ')
-                .find_map(|v| v.strip_prefix(name)?.strip_prefix('='))
-                .map(String::from)
-        };
-        Rank::find(value).map(|rank| rank.map(|rank| (rank.rank, rank.ranks)))
-    };
+    let find = |variables: &str| Ok(rank(variables)?.map(|rank| (rank.rank, rank.ranks)));
     let script = "SLURM_JOB_ID=9 SLURM_PROCID=0 SLURM_NTASKS=2";
     let step = "SLURM_JOB_ID=9 SLURM_STEP_ID=0 SLURM_PROCID=1 SLURM_NTASKS=2";
     assert_eq!(find(""), Ok(None));
@@ -115,7 +136,7 @@ fn the_innermost_launcher_gives_the_rank() {
     );
     assert_eq!(find(&format!("{script} SLURM_ARRAY_TASK_ID=3")), Ok(Some((3, None))));
     assert_eq!(find(&format!("{step} SLURM_ARRAY_TASK_ID=3")), Ok(Some((7, None))));
-    assert_eq!(find("PMI_RANK=x"), Err("PMI_RANK=x is not a rank".into()));
+    assert_eq!(find("PMI_RANK=x"), Err("PMI_RANK=x is not a rank".to_owned()));
 }
 
 #[test]
@@ -147,9 +168,8 @@ fn each_site_has_its_job_and_a_device_runs_its_shares_in_turn() {
     {
         assert!(file(0, "mpirun.sh").contains(words), "{words}");
     }
-    assert!(
-        file(0, "sbatch")
-            .contains("--ntasks=3\n#SBATCH --cpus-per-task=1\n#SBATCH --gpus-per-task=1\n")
-    );
+    for option in ["ntasks=3", "cpus-per-task=1", "threads-per-core=1", "gpus-per-task=1"] {
+        assert!(file(0, "sbatch").contains(&format!("#SBATCH --{option}\n")), "{option}");
+    }
     assert!(file(1, "mpirun.sh").contains("-np 1 --map-by slot:PE=2 --bind-to core"));
 }

@@ -44,16 +44,13 @@ fn assert_complete(sandbox: &Sandbox, plans: &[&str]) {
     }
 }
 
-#[test]
-fn mpirun_runs_two_ranks() {
-    let sandbox = sandbox();
-    if !has(&sandbox, "Open MPI on two cores", "command -v ompi_info mpirun && [ $(nproc) -ge 2 ]")
-    {
+/// Runs the script of the plan `stem` under the `mpirun` on the `PATH`, which may be of any version.
+fn mpirun(sandbox: &Sandbox, stem: &str) {
+    if !has(sandbox, "Open MPI on two cores", "command -v ompi_info mpirun && [ $(nproc) -ge 2 ]") {
         return;
     }
-    plan(&sandbox, "it's $a plan.json");
-    let mut script = program(&sandbox, "sh");
-    script.arg(sandbox.path("it's $a plan.mpirun.sh")).current_dir("/");
+    let mut script = program(sandbox, "sh");
+    script.arg(sandbox.path(&format!("{stem}.mpirun.sh"))).current_dir("/");
     script.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
     script.envs([
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
@@ -65,13 +62,33 @@ fn mpirun_runs_two_ranks() {
         script.env("HWLOC_SYNTHETIC", "core:2 pu:1").env("HWLOC_THISSYSTEM", "1");
     }
     let ran = Ran::from(script.output().unwrap());
-    assert_eq!(ran.status, Some(0), "{ran:?}");
-    assert_complete(&sandbox, &["it's $a plan.json"]);
+    assert!(ran.status == Some(0) && !ran.stderr.contains("deprecated"), "{ran:?}");
+    assert_complete(sandbox, &[&format!("{stem}.json")]);
+}
+
+#[test]
+fn mpirun_runs_two_ranks() {
+    let sandbox = sandbox();
+    plan(&sandbox, "it's $a plan.json");
+    mpirun(&sandbox, "it's $a plan");
+}
+
+#[test]
+fn mpirun_takes_a_rank_file_of_any_name() {
+    let sandbox = sandbox();
+    let device = "{ machine = 'local', hosts = ['localhost'], count = 2, threads = 1 }";
+    sandbox.write("hosts.toml", format!("version = 1\ndevice = [{device}]"));
+    sandbox.text(&format!("split {PROBLEM} --on hosts.toml --granule 9 -o a-b:c.json"));
+    assert_eq!(
+        sandbox.read("a-b:c.ranks"),
+        b"rank 0=localhost slot=0-0\nrank 1=localhost slot=1-1\n"
+    );
+    mpirun(&sandbox, "a-b:c");
 }
 
 #[test]
 fn slurm_runs_a_job_a_step_and_an_array_on_two_nodes() {
-    let sandbox = sandbox();
+    let sandbox = sandbox().with("RHOCAST_CUDA_DRIVER", "/nowhere");
     let private = "--net --pid --fork --kill-child --mount-proc";
     let tools = "for tool in slurmctld slurmd sbatch munged ip; do command -v $tool || exit; done";
     if !has(
@@ -81,7 +98,7 @@ fn slurm_runs_a_job_a_step_and_an_array_on_two_nodes() {
     ) {
         return;
     }
-    ["job.json", "step.json", "array.json", "sent.json"]
+    ["job.json", "step.json", "array.json", "sent.json", "gpus.json"]
         .iter()
         .for_each(|name| plan(&sandbox, name));
     sandbox.text("pack sent.json -o parcel");
@@ -96,7 +113,10 @@ fn slurm_runs_a_job_a_step_and_an_array_on_two_nodes() {
             .unwrap(),
     );
     assert_eq!(ran.status, Some(0), "{ran:?}");
-    assert!(ran.stdout.contains("nodes: n1 n2"), "{ran:?}");
+    // The ranks that ask for GPUs find no driver, and name the one that they wanted.
+    for words in ["nodes: n1 n2", "the job had 2 nodes", "cuda:0 is not", "cuda:1 is not"] {
+        assert!(ran.stdout.contains(words), "{words}: {ran:?}");
+    }
     assert_complete(&sandbox, &["job.json", "step.json", "array.json", "unpacked/sent.json"]);
 }
 

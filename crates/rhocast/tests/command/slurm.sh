@@ -1,6 +1,7 @@
 #!/bin/sh
-# Starts a Slurm of two nodes, and runs four plans on it. The test starts this in namespaces of its
-# own, whose network has only the loopback device, and whose processes all end with this script.
+# Starts a Slurm of two nodes, each one core of two threads, and runs four plans on it. The test
+# starts this in namespaces of its own, whose network has only the loopback device, and whose
+# processes all end with this script.
 # The shell must be their first process, since it has to reap the orphans of each job step.
 set -eu
 [ "$(ip -o link show | grep -cv ' lo:\|DOWN')" = 0 ] || { echo "this network is not private" >&2; exit 1; }
@@ -21,6 +22,7 @@ CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 ProctrackType=proctrack/pgid
 TaskPlugin=task/none
 MpiDefault=none
+SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
@@ -28,8 +30,8 @@ StateSaveLocation=$d/state
 SlurmdSpoolDir=$d/spool/%n
 SlurmctldPidFile=$d/controller.pid
 SlurmdPidFile=$d/%n.pid
-NodeName=n1 NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 CPUs=1
-NodeName=n2 NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 CPUs=1
+NodeName=n1 NodeHostname=$host NodeAddr=127.0.0.1 Port=17001 CoresPerSocket=1 ThreadsPerCore=2
+NodeName=n2 NodeHostname=$host NodeAddr=127.0.0.1 Port=17002 CoresPerSocket=1 ThreadsPerCore=2
 PartitionName=all Nodes=ALL Default=YES State=UP
 END
 
@@ -41,10 +43,12 @@ slurmctld -D -c >"$d/controller.log" 2>&1 &
 for node in n1 n2; do slurmd -D -N $node >"$d/$node.log" 2>&1 & done
 until [ "$(sinfo -h -t idle -o %D 2>/dev/null)" = 2 ]; do sleep 0.1; done
 
-sbatch job.sbatch
+job=$(sbatch --parsable job.sbatch)
 sbatch unpacked/sent.sbatch
 sbatch --array=0-1 --wrap 'rhocast work array.json'
 until [ -z "$(squeue -h)" ]; do sleep 0.1; done
 srun --nodes=2 sh -c 'echo "$SLURMD_NODENAME" >"$SLURM_PROCID.node" && rhocast work step.json'
 echo "nodes: $(cat 0.node) $(cat 1.node)"
+echo "the job had $(squeue -h -t all -j "$job" -o %D) nodes"
+srun --nodes=1 --ntasks=2 --mpi=pmi2 rhocast work gpus.json --device cuda:rank 2>&1 || true
 cat ./*.out

@@ -140,14 +140,25 @@ pub fn work(args: &args::Work) -> Result<Answer> {
         },
     };
     let device = |name: &String| match name.to_ascii_lowercase().strip_suffix(":rank") {
-        Some(api) => format!("{api}:{}", rank()?.and_then(|rank| rank.local).unwrap_or(0)).parse(),
+        Some(api) => format!("{api}:{}", own_gpu(rank()?, &mut warnings)).parse(),
         None => name.parse(),
     };
-    let mut answer =
-        report::worked(&plan, &plan.work(number, args.device.as_ref().map(device).transpose()?)?);
+    let device = args.device.as_ref().map(device).transpose()?;
+    let mut answer = report::worked(&plan, &plan.work(number, device)?);
     answer.warnings.extend(warnings);
     answer.json["warnings"] = answer.warnings.clone().into();
     Ok(answer)
+}
+
+fn own_gpu(rank: Option<Rank>, warnings: &mut Vec<String>) -> usize {
+    let Some(Rank { rank, gpu, variable, .. }) = rank else { return 0 };
+    gpu.unwrap_or_else(|| {
+        warnings.push(format!(
+            "{variable} gives rank {rank}, and no variable gives its number on this host, so it took \
+             GPU 0, as the ranks beside it do: have the launcher show each rank one GPU"
+        ));
+        0
+    })
 }
 
 pub fn merge(args: &args::Merge) -> Result<Answer> {
