@@ -20,6 +20,8 @@ pub(super) fn about(device: &Device) -> Result<About, ClError> {
     let name = device.name()?;
     let architecture =
         name.split(':').next().filter(|set| set.starts_with("gfx")).map(String::from);
+    let simds = count(device.simd_per_compute_unit_amd());
+    let cores_in_unit = compute_units_in_one(architecture.as_deref(), simds);
     Ok(About {
         name: device.board_name_amd().ok().filter(|name| !name.is_empty()).unwrap_or(name),
         driver: format!("{}, driver {}", device.version()?.trim(), device.driver_version()?),
@@ -30,7 +32,7 @@ pub(super) fn about(device: &Device) -> Result<About, ClError> {
             || architecture.as_deref().is_some_and(has_matrix_instructions),
         architecture,
         pci_address: pci_address(device),
-        cores: (u64::from(device.max_compute_units()?) / units_in_core).max(1),
+        cores: (u64::from(device.max_compute_units()?) * cores_in_unit / units_in_core).max(1),
         clock_hz: count(device.max_clock_frequency()).map(|megahertz| megahertz as f64 * 1e6),
         lanes: count(device.wrap_size_nv())
             .or(count(device.wavefront_width_amd()))
@@ -49,6 +51,15 @@ pub(super) fn about(device: &Device) -> Result<About, ClError> {
         inexact_f32: inexact_f32(device.single_fp_config()?),
         ..About::default()
     })
+}
+
+/// From gfx10 on, AMD's driver counts work-group processors, unless `GPU_ENABLE_WGP_MODE=0`. Each is
+/// two compute units of two SIMDs, and the local memory that the driver tells is that of one unit.
+fn compute_units_in_one(set: Option<&str>, simds: Option<u64>) -> u64 {
+    let version = set.and_then(|set| set.strip_prefix("gfx"));
+    // The last two digits are the minor version and the stepping.
+    let is_rdna = version.is_some_and(|version| version.len() >= 4 && version.starts_with('1'));
+    if is_rdna && simds == Some(4) { 2 } else { 1 }
 }
 
 /// Whether one of AMD's instruction sets has MFMA or WMMA.
@@ -105,6 +116,18 @@ fn pci_address(device: &Device) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_rdna_with_four_simds_to_a_unit_counts_pairs() {
+        // A Radeon RX 7900 XTX has 96 compute units, and tells of 48.
+        assert_eq!(48 * compute_units_in_one(Some("gfx1100"), Some(4)), 96);
+        assert_eq!(compute_units_in_one(Some("gfx1010"), Some(4)), 2);
+        for (set, simds) in
+            [(Some("gfx1030"), 2), (Some("gfx90a"), 4), (Some("gfx942"), 4), (None, 4)]
+        {
+            assert_eq!(compute_units_in_one(set, Some(simds)), 1, "{set:?}");
+        }
+    }
 
     #[test]
     fn either_lack_makes_f32_inexact() {
