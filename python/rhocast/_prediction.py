@@ -32,7 +32,7 @@ class Roof(NamedTuple):
 
 @dataclass(frozen=True)
 class Roofline:
-    """A kernel under its machine's measured ceilings. Rates are in FLOP/s."""
+    """A kernel under its machine's ceilings. Rates are in FLOP/s."""
 
     peak: float
     attainable: float

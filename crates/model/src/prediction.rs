@@ -38,7 +38,8 @@ pub struct Prediction {
 pub struct Ceilings {
     /// FLOP/s.
     pub peak: f64,
-    /// Bytes in a second that they read from L2, from each further cache, and from memory.
+    /// Bytes in a second that they read from L2, from each further cache, and from memory. A level
+    /// that sets no ceiling has infinity.
     pub bandwidths: Vec<f64>,
 }
 

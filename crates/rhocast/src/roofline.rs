@@ -1,4 +1,6 @@
-//! A kernel under its machine's measured ceilings.
+//! A kernel under its machine's ceilings.
+
+use rhocast_machine::{CacheKey, Key, Machine, Source};
 
 use crate::Derivation;
 
@@ -8,7 +10,8 @@ use crate::Derivation;
 pub struct Roofline {
     /// FLOP/s in a loop of independent FMAs.
     pub peak: f64,
-    /// One roof for each source of lines: L2 first, and memory last.
+    /// One roof for each source of lines: L2 first, and memory last. A GPU's library has none for
+    /// L2, since the rate that feeds its cores is no bandwidth.
     pub roofs: Vec<Roof>,
     /// FLOP/s under the lowest roof.
     pub attainable: f64,
@@ -27,6 +30,8 @@ pub struct Roof {
     pub source: String,
     /// Bytes in a second.
     pub bandwidth: f64,
+    /// Whether a probe measured that. If not, it is published, declared, fitted or assumed.
+    pub measured: bool,
     /// The FLOP per byte at which it meets the peak.
     pub ridge: f64,
     /// The kernel's FLOP per byte from here or beyond, unless no bytes come from there.
@@ -49,12 +54,14 @@ impl Roofline {
                     "memory".into()
                 },
                 bandwidth,
+                measured: is_measured(&derivation.0.machine.0, at + 1 == bandwidths.len()),
                 ridge: peak / bandwidth,
                 intensity,
                 attainable: intensity.map_or(peak, |intensity| peak.min(intensity * bandwidth)),
             }
         };
-        let roofs: Vec<Roof> = levels().enumerate().map(roof).collect();
+        let roofs: Vec<Roof> =
+            levels().enumerate().map(roof).filter(|roof| roof.bandwidth.is_finite()).collect();
         // In time, so that a kernel with no arithmetic has a gain too.
         let least_s =
             levels().map(|(bandwidth, bytes)| bytes / bandwidth).fold(flops / peak, f64::max);
@@ -71,5 +78,15 @@ impl Roofline {
             gain_over_scalar: has_gain.then(|| scalar_s() / least_s),
             emulated: derivation.0.machine.0.is_emulated(),
         }
+    }
+}
+
+/// A CPU's probe measures all its rates or none. A GPU's rate of memory may be scaled by a fit.
+fn is_measured(machine: &Machine, is_memory: bool) -> bool {
+    let measured = |key| machine.get_from(key, Source::Measured).is_some();
+    match (machine.is_gpu(), is_memory) {
+        (false, _) => measured(Key::PeakF32),
+        (true, false) => measured(Key::Cache(1, CacheKey::Bandwidth)),
+        (true, true) => measured(Key::Bandwidth) && machine.get(Key::MemoryEfficiency).is_none(),
     }
 }

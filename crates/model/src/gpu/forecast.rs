@@ -194,7 +194,8 @@ fn bound(launches: &[(Work, Cost)], overhead_s: f64) -> Bound {
     greatest(bounds.into_iter().map(|(bound, time_s)| (time_s, bound)))
 }
 
-/// The peak is that of the fastest unit that is reached.
+/// The peak is that of the fastest unit that is reached. The rate at which a library's tiles reach
+/// a core is fitted to whole kernels, and is no bandwidth of L2, which then sets no ceiling.
 fn ceilings(launches: &[(Work, Cost)], rates: &Rates) -> Ceilings {
     let stated = |dtype, amount, rate| within(rates.limits(dtype), amount, rates.cores, rate);
     let fma_peak = |dtype| stated(dtype, Amount::Flops, rates.fma_peak(dtype));
@@ -202,7 +203,8 @@ fn ceilings(launches: &[(Work, Cost)], rates: &Rates) -> Ceilings {
         let matrix = rates.matrix_peak(work.dtype).filter(|_| work.matrix_flops > 0.0);
         matrix.unwrap_or(fma_peak(work.dtype))
     };
-    let l2 = launches.iter().map(|(work, _)| work.feed_rate).fold(rates.l2_rate, f64::max);
+    let is_read_from_l2 = launches.iter().all(|(work, _)| work.feed_rate == rates.l2_rate);
+    let l2 = if is_read_from_l2 { rates.l2_rate } else { f64::INFINITY };
     let sources = [(Some(1), l2 * rates.cores), (None, rates.memory_rate())];
     Ceilings {
         peak: launches.iter().map(peak).reduce(f64::max).unwrap_or(fma_peak(DType::F32)),

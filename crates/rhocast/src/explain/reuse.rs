@@ -132,12 +132,14 @@ pub fn roofline(roofline: &Roofline) -> String {
             text::digits(gain)
         )
     });
-    let artifacts = match roofline.emulated {
-        true => " These ceilings are artifacts of the emulator.",
-        false => "",
+    let modelled = roofline.roofs.iter().filter(|roof| !roof.measured).map(|roof| &*roof.source);
+    let caveat = match modelled.collect::<Vec<_>>().join(" or ") {
+        _ if roofline.emulated => " These ceilings are artifacts of the emulator.".into(),
+        levels if levels.is_empty() => levels,
+        levels => format!(" No bandwidth of {levels} here is a measured one."),
     };
     let summary = format!(
-        "The peak is {}, and {} is attainable.{}{artifacts}",
+        "The peak is {}, and {} is attainable.{}{caveat}",
         flops(roofline.peak),
         flops(roofline.attainable),
         gain.unwrap_or_default()
@@ -150,6 +152,7 @@ pub fn roofline_json(roofline: &Roofline) -> Value {
         json!({
             "source": roof.source,
             "bandwidth": roof.bandwidth,
+            "measured": roof.measured,
             "ridge": roof.ridge,
             "intensity": roof.intensity,
             "attainable": roof.attainable,

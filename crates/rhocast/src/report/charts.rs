@@ -1,7 +1,5 @@
 //! The charts of a kernel.
 
-use rhocast_machine::{Key, Source};
-
 use super::plot::Evidence::{self, Modelled};
 use super::plot::{Axis, Chart, Mark, Shape};
 use super::survey::{Step, Survey};
@@ -28,19 +26,20 @@ pub fn roofline(survey: &Survey) -> Option<Chart> {
     let places = || roofline.roofs.iter().flat_map(|roof| [Some(roof.ridge), roof.intensity]);
     let least = places().flatten().fold(f64::INFINITY, f64::min) / ROOFLINE_MARGIN;
     let most = places().flatten().fold(0.0, f64::max) * ROOFLINE_MARGIN;
-    let (peak, source) = (roofline.peak, survey.machine().0.get(Key::PeakF32).map(|f| f.source));
-    let ceilings = match source {
-        Some(Source::Measured) => Evidence::Measured,
-        Some(Source::Emulated) => Evidence::Emulated,
-        _ => Modelled,
-    };
-    let mut marks = Vec::new();
-    for (colour, Roof { source, bandwidth, ridge, .. }) in roofline.roofs.iter().enumerate() {
+    let (peak, mut marks) = (roofline.peak, Vec::new());
+    for (colour, roof) in roofline.roofs.iter().enumerate() {
+        let Roof { source, bandwidth, ridge, .. } = roof;
+        let evidence = match (roofline.emulated, roof.measured) {
+            (true, _) => Evidence::Emulated,
+            (_, true) => Evidence::Measured,
+            _ => Modelled,
+        };
         let line = Shape::Line(vec![(least, least * bandwidth), (*ridge, peak), (most, peak)]);
         let name = format!("{source}, {}", text::prefixed(*bandwidth, "B/s"));
         let (peak, ridge) = (flop_rate(peak), text::digits(*ridge));
-        let hover = format!("{name}; it meets the peak of {peak} at {ridge} FLOP/B");
-        marks.push(line.mark(ceilings, Some(colour), hover).named(name));
+        let hover =
+            format!("{name}, {}; it meets the peak of {peak} at {ridge} FLOP/B", evidence.name());
+        marks.push(line.mark(evidence, Some(colour), hover).named(name));
     }
     let times =
         [Some((Modelled, prediction.time_s)), timed.map(|run| (survey.evidence(), run.time_s))];
