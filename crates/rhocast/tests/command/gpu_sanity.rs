@@ -111,3 +111,27 @@ fn a_triangle_costs_its_part_of_the_square_wherever_its_blocks_lie() {
         assert!((0.47..0.65).contains(&(triangle / square)), "{heads}: {triangle} of {square}");
     }
 }
+
+#[test]
+fn a_roofline_has_no_fitted_feed_and_calls_no_assumed_rate_measured() {
+    let roofs = |machine: &Machine, realization| {
+        let options = Options::new().machine(machine.clone()).dtype(DType::F16);
+        let derivation = Kernel::new("matmul").unwrap().derive(&options.realization(realization));
+        let roofs = derivation.unwrap().roofline().roofs;
+        roofs.into_iter().map(|roof| (roof.source, roof.measured)).collect::<Vec<_>>()
+    };
+    let (l2, memory) = (String::from("L2"), String::from("memory"));
+    let h200 = Machine::open("h200").unwrap();
+    assert_eq!(h200.number("cache.L2.size").unwrap(), Some(f64::from(60 << 20)));
+    assert_eq!(roofs(&h200, Realization::Library), [(memory.clone(), false)]);
+    assert_eq!(roofs(&h200, Realization::Derived), [(l2.clone(), false), (memory.clone(), false)]);
+
+    let folder = tempfile::tempdir().unwrap();
+    let (file, text) =
+        (folder.path().join("m.toml"), include_str!("../../../machine/builtin/h200.toml"));
+    let l2_table = "[cache.L2]\nbandwidth = { value = '5 TB/s', source = 'measured' }";
+    std::fs::write(&file, text.replace("[cache.L2]", l2_table)).unwrap();
+    let probed = Machine::open(file.to_str().unwrap()).unwrap();
+    assert_eq!(roofs(&probed, Realization::Library), [(memory.clone(), false)]);
+    assert_eq!(roofs(&probed, Realization::Derived), [(l2, true), (memory, false)]);
+}
