@@ -45,7 +45,31 @@ class Bare:
         return CUDA, self.index
 
 
+class cuda:
+    current = 0
+
+    class device:
+        def __init__(self, index):
+            self.index = index
+
+        def __enter__(self):
+            self.before, cuda.current = cuda.current, self.index
+
+        def __exit__(self, *_):
+            cuda.current = self.before
+
+
 class Tensor(Bare):
+    requires_grad = False
+
+    def __dlpack__(self, stream=None):
+        """It refuses what PyTorch does."""
+        if self.requires_grad:
+            raise BufferError("it requires a gradient")
+        if self.index != cuda.current:
+            raise BufferError("its device is not the current one")
+        return super().__dlpack__(stream)
+
     def __getitem__(self, key):
         return Tensor(self.layout[key], self.index, self)
 

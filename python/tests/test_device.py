@@ -89,13 +89,27 @@ def test_an_update_is_in_place_even_where_it_overlaps_an_input(cuda):
 def test_an_exporter_with_no_library_gets_a_cuda_array(cuda):
     class Unknown:
         __module__ = "unknown"
-        __dlpack__ = cuda.tensor(np.array([1, 2, 3], np.float16), index=1).__dlpack__
+        __dlpack__ = cuda.Bare(cuda.tensor(np.array([1, 2, 3], np.float16)).layout, 1).__dlpack__
 
     result = rhocast.einsum("i->", Unknown())
     assert repr(result) == "<rhocast.CudaArray f16[] on cuda:1>"
     assert_same(result.to_host(), np.float16(6))
     with pytest.raises(BufferError):
         result.__dlpack__(dl_device=(1, 0))
+
+
+@pytest.mark.parametrize(("index", "current"), [(1, 0), (0, 1)])
+def test_a_tensors_device_need_not_be_the_current_one(cuda, index, current):
+    values = np.arange(4, dtype=np.float32)
+    x = cuda.tensor(values, index)
+    with cuda.cuda.device(current):
+        result = rhocast.einsum("i,i->i", x, x)
+        assert (result.index, x.streams, cuda.cuda.current) == (index, [1, 1], current)
+        assert_same(result.numpy(), values * values)
+        x.requires_grad = True
+        with pytest.raises(ValueError, match="requires a gradient"):
+            rhocast.compile("dot")(x, x)
+        assert cuda.cuda.current == current
 
 
 def test_what_cannot_be_done_on_the_device_is_refused(cuda):

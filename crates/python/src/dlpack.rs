@@ -61,13 +61,13 @@ pub fn import<'py>(
 ) -> PyResult<(NdArray<'py>, DType, Device)> {
     let resolved = resolve_sign(object)?;
     let source = resolved.as_ref().unwrap_or(object);
-    let mut capsule = export(source, name, None)?;
     // SAFETY: the tensor lives as long as the capsule.
-    let device = unsafe { &*contents(&capsule)?.0 }.device(name)?;
-    // Only an array of CUDA may be told a stream, which then waits for whatever still writes the array.
-    if device != Device::Cpu {
-        capsule = export(source, name, Some(LEGACY_STREAM))?;
-    }
+    let device_of = |capsule: &_| unsafe { &*contents(capsule)?.0 }.device(name);
+    let capsule = match export(source, name, None) {
+        Ok(capsule) if device_of(&capsule)? == Device::Cpu => capsule,
+        plain => export_from_cuda(source, name, plain.err())?,
+    };
+    let device = device_of(&capsule)?;
     let (tensor, writable) = contents(&capsule)?;
     let writable = writable && resolved.is_none();
     // SAFETY: as above.
@@ -109,6 +109,25 @@ fn resolve_sign<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, P
         }
         _ => Ok(None),
     }
+}
+
+/// Only an array of CUDA may be told a stream, which then waits for whatever still writes the array.
+/// Libraries take that stream on their current device, and PyTorch exports from no other. `refusal` is
+/// that of a plain export, and stands unless the array's device can be made current.
+fn export_from_cuda<'py>(
+    object: &Bound<'py, PyAny>,
+    name: &str,
+    refusal: Option<PyErr>,
+) -> PyResult<Bound<'py, PyCapsule>> {
+    let py = object.py();
+    let scope = crate::operand::cuda(py)?.call_method1(intern!(py, "device_scope"), (object,))?;
+    if scope.is_none() {
+        return refusal.map_or_else(|| export(object, name, Some(LEGACY_STREAM)), Err);
+    }
+    scope.call_method0(intern!(py, "__enter__"))?;
+    let capsule = export(object, name, Some(LEGACY_STREAM));
+    scope.call_method1(intern!(py, "__exit__"), (py.None(), py.None(), py.None()))?;
+    capsule
 }
 
 fn export<'py>(

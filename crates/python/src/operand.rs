@@ -263,6 +263,6 @@ fn bfloat16(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import(intern!(py, "rhocast._bfloat16"))
 }
 
-fn cuda(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+pub fn cuda(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import(intern!(py, "rhocast._cuda"))
 }
