@@ -11,4 +11,5 @@ mod stopwatch;
 pub use power::{meter, watch};
 pub(crate) use probe::probe;
 pub use reservation::{Bracketing, Brackets};
+pub use shape::unprobed;
 pub use stopwatch::{Stopwatch, Witness};

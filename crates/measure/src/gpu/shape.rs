@@ -1,7 +1,7 @@
 //! A GPU's shape, from what its driver tells.
 
 use rhocast_device::gpu::About;
-use rhocast_machine::{Assumption, CacheKey, Field, Key, Source, Value};
+use rhocast_machine::{Assumption, CacheKey, Field, Key, Machine, Source, Value};
 
 /// What stands in where OpenCL does not tell. Desktop GPUs of all three vendors have at least these.
 const ASSUMED: [(Key, u64); 5] = [
@@ -13,6 +13,16 @@ const ASSUMED: [(Key, u64); 5] = [
 ];
 /// The compute capability from which there are `cp.async` and `mma.m16n8k16`.
 const AMPERE: u32 = 80;
+
+/// A machine must have a bandwidth, and no driver tells it.
+const ASSUMED_BANDWIDTH: f64 = 1e12;
+
+/// The machine of a device that is not measured. Code derived for it is that for the probed one,
+/// and predictions for it mean nothing.
+pub fn unprobed(about: &About) -> Result<Machine, rhocast_machine::Error> {
+    let bandwidth = Field::assumed(Key::Bandwidth.nearest(ASSUMED_BANDWIDTH), Assumption::Untold);
+    Machine::new("unprobed", fields(about).into_iter().chain([(Key::Bandwidth, bandwidth)]))
+}
 
 pub(super) fn fields(about: &About) -> Vec<(Key, Field)> {
     let number = |key: Key, n: u64, source| (key, Field::new(key.nearest(n as f64), source));

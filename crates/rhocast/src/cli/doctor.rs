@@ -3,7 +3,7 @@
 use rhocast_device::gpu::{Api, Gpu, Nvrtc};
 use rhocast_device::{Cache, Compiler, host, locate};
 use rhocast_energy::Meter;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Answer, args};
 use crate::machine::store;
@@ -56,6 +56,7 @@ pub fn doctor(args: &args::Device) -> Result<Answer> {
     let mut json = json!({
         "ready": ready.is_ok(),
         "device": ready.as_ref().ok(),
+        "gpu": device.gpu().ok().flatten().map(identity),
         "version": env!("CARGO_PKG_VERSION"),
         "home": store.folder().parent().map(|home| home.to_string_lossy()),
         "machines": store.folder().to_string_lossy(),
@@ -77,6 +78,18 @@ pub fn doctor(args: &args::Device) -> Result<Answer> {
         cache.folder().display()
     );
     Ok(Answer { failure: ready.err(), ..Answer::new(page, json) })
+}
+
+/// What a script needs to find a GPU's sensors, and to derive for it with no probe.
+fn identity(gpu: &Gpu) -> Value {
+    let about = gpu.about();
+    json!({
+        "name": about.name,
+        "driver": about.driver,
+        "is_cpu": about.is_cpu,
+        "pci_address": about.pci_address,
+        "unprobed_machine": rhocast_measure::gpu::unprobed(about).ok().map(|it| it.to_toml()),
+    })
 }
 
 /// Compiles and loads code that does nothing, and then names the device.
