@@ -248,7 +248,7 @@ fn generated_kernels_compile() {
 }
 
 #[test]
-#[ignore = "it takes a minute"]
+#[ignore = "it takes over ten minutes"]
 fn examples_are_right() {
     let cases = case::examples(Cuda);
     interpret([false, true].into_iter().flat_map(|relaxed| runs(&cases, relaxed)).collect());
