@@ -59,7 +59,7 @@ pub fn can_choose(file: &[u8], functions: &[Counted], isa: &str) -> bool {
         || ASKERS.iter().any(|(own, name)| *own == family && is_named(name))
 }
 
-/// Takes out the functions that cannot run, if the file `can_choose` and has others.
+/// Takes out the functions that cannot run, if the file `can_choose` and has others that compute.
 pub fn sift(functions: &mut Vec<Counted>, can_choose: bool, options: &Options) -> Option<Unfit> {
     let isa = options.isa.as_deref()?.to_ascii_lowercase();
     let lack = |function: &Counted| lack(function, &isa, options);
@@ -70,7 +70,9 @@ pub fn sift(functions: &mut Vec<Counted>, can_choose: bool, options: &Options) -
     let (name, need) = (crate::names::demangle(&first.symbol), lack(first)?);
     let needs = format!("`{name}` needs {need}, which that machine lacks");
     let count = unfit.len();
-    if !can_choose || is_main(&first) || count == functions.len() {
+    // A file may ask its processor only to refuse it, and have nothing else to do the work.
+    let is_stand_in = |own: &Counted| own.counts.arithmetic() > 0 && lack(own).is_none();
+    if !can_choose || is_main(&first) || !functions.iter().any(is_stand_in) {
         return Some(Unfit::Fatal(needs));
     }
     functions.retain(|function| lack(function).is_none());

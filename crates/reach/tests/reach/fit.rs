@@ -72,6 +72,10 @@ fn only_a_file_that_asks_its_processor_can_do_without_its_widest_code() {
             assert_eq!(report.warnings.len(), usize::from(isa == "avx2"));
         }
     }
+    let guarded = r#"typedef float wide __attribute__((vector_size(64)));
+        __attribute__((target("avx512f"), noinline)) static void new(wide *a) { *a *= *a; }
+        int f(wide *a) { return __builtin_cpu_supports("avx512f") ? new(a), 0 : -1; }"#;
+    assert_eq!(read_on("avx2", &[], object("gcc", guarded.as_bytes())).runs, Some(false));
     // The C library asks, but nothing chooses another `main`.
     let main = b"float a[64]; int main(void) { for (int i = 0; i < 64; i++) a[i] *= a[i]; }";
     let program = compile("gcc -mavx512f -static", main, "-o k; cat k");
