@@ -2,6 +2,8 @@
 //!
 //! `1,500` alone may be either of two numbers, so a [`Notation`] is found for a whole column.
 
+use std::borrow::Cow;
+
 /// The marks that may start a fraction. Whichever does not may group digits.
 const MARKS: [char; 2] = ['.', ','];
 /// What groups digits in any notation.
@@ -106,10 +108,11 @@ fn reading(text: &str, mark: usize) -> Option<f64> {
     };
     let (whole, rest) = digits.split_once(MARKS[mark]).unwrap_or((digits, ""));
     let is_break = |c: char| c == MARKS[1 - mark] || GAPS.contains(&c);
-    if whole.contains(is_break) && !is_grouped(&whole.split(is_break).collect::<Vec<_>>()) {
-        return None;
-    }
-    let plain = whole.replace(is_break, "") + if rest.is_empty() { "" } else { "." } + rest;
+    let plain = match whole.contains(is_break) {
+        false if MARKS[mark] == '.' => Cow::from(digits),
+        true if !is_grouped(&whole.split(is_break).collect::<Vec<_>>()) => return None,
+        _ => Cow::from(whole.replace(is_break, "") + if rest.is_empty() { "" } else { "." } + rest),
+    };
     let is_number = plain.starts_with(|c: char| c.is_ascii_digit() || c == '.');
     plain.parse().ok().filter(|value: &f64| is_number && value.is_finite()).map(|size| sign * size)
 }

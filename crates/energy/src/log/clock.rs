@@ -75,7 +75,11 @@ fn moment(cell: &str) -> Option<(Option<NaiveDate>, f64)> {
     let (date, time) = cell.split_at(cell[..colon].rfind([' ', 'T', '_']).map_or(0, |at| at + 1));
     let (date, time) = (date.trim_end_matches([' ', 'T', '_', ',']), time.replace(',', "."));
     let read = |format| NaiveTime::parse_and_remainder(&time, format).ok();
-    let (time, rest) = read("%I:%M:%S%.f %p").or_else(|| read("%H:%M:%S%.f"))?;
+    let (time, rest) = time
+        .contains(['M', 'm'])
+        .then(|| read("%I:%M:%S%.f %p"))
+        .flatten()
+        .or_else(|| read("%H:%M:%S%.f"))?;
     // After it may come a zone's name or its offset, and the year of `Mon Jan  5 06:00:00 UTC 2026`.
     let (mut offset_s, mut year) = (0, "");
     for word in rest.split_whitespace() {

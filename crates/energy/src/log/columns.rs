@@ -67,11 +67,9 @@ impl Columns {
     pub fn of(table: &Table, rows: &[&Row]) -> Vec<Columns> {
         let column = |(at, name): (usize, &Option<Name>)| {
             let name = name.clone()?;
-            Some(Column {
-                at,
-                name,
-                notation: Notation::of(rows.iter().map(|row| &*row.cells[at])),
-            })
+            let is_numeric = !name.is_id() && ![Role::Host, Role::Model].contains(&name.role);
+            let cells = rows.iter().filter(|_| is_numeric).map(|row| &*row.cells[at]);
+            Some(Column { at, name, notation: Notation::of(cells) })
         };
         let mut all: Vec<Column> = table.names.iter().enumerate().filter_map(column).collect();
         let is_amount =

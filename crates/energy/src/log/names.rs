@@ -76,22 +76,25 @@ pub(super) struct Name {
 }
 
 fn position(words: &str, word: &str) -> Option<usize> {
-    words.split(' ').position(|known| known == word)
+    words
+        .as_bytes()
+        .split(|byte| *byte == b' ')
+        .position(|known| known.eq_ignore_ascii_case(word.as_bytes()))
 }
 
 /// The size of a unit, if it fits the role.
 pub(super) fn factor(role: Role, unit: &str) -> Option<f64> {
-    let (role, unit) = (if role == Role::Limit { Role::Power } else { role }, unit.to_lowercase());
+    let role = if role == Role::Limit { Role::Power } else { role };
     let fits =
-        |(own, _, names): &&(Role, f64, &str)| *own == role && position(names, &unit).is_some();
+        |(own, _, names): &&(Role, f64, &str)| *own == role && position(names, unit).is_some();
     UNITS.iter().find(fits).map(|(_, factor, _)| *factor)
 }
 
 /// Whether a word is the unit of anything. The degree sign of `°C` may not have survived.
 pub(super) fn is_unit(word: &str) -> bool {
-    let word = word.trim_start_matches(|c: char| "°Â?\u{fffd}".contains(c)).to_lowercase();
+    let word = word.trim_start_matches(|c: char| "°Â?\u{fffd}".contains(c));
     let mut all = UNITS.iter().map(|(.., names)| *names).chain([OTHER_UNITS]);
-    all.any(|names| position(names, &word).is_some())
+    all.any(|names| position(names, word).is_some())
 }
 
 impl Name {

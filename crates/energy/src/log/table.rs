@@ -115,8 +115,12 @@ pub(super) fn with_power(text: &str) -> Result<Option<Table>, LogError> {
 fn under(header: Header, text: &str) -> Result<Table, LogError> {
     let Header { line: start, names, separator } = header;
     let mut rows = Vec::new();
+    let figure = names.iter().position(|name| name.as_ref().is_some_and(Name::is_figure));
     for (line, text) in lines(text).skip(start as usize) {
+        let row = row(line, text, separator);
+        let cell = row.as_ref().zip(figure).and_then(|(row, at)| row.cells.get(at));
         let again = match separator {
+            _ if cell.is_some_and(|cell| cell.starts_with(|c: char| c.is_ascii_digit())) => None,
             ALIGNED => Some(Header::new(line, text, ALIGNED)).filter(Header::has_figure),
             _ => Header::separated((line, text)),
         };
@@ -127,7 +131,7 @@ fn under(header: Header, text: &str) -> Result<Table, LogError> {
                 let fault = format!("line {line} is a header with other columns than line {start}");
                 return Err(LogError(format!("{fault}; split the log there")));
             }
-            _ => rows.extend(row(line, text, separator)),
+            _ => rows.extend(row),
         }
     }
     Ok(Table { names, rows, separator })
