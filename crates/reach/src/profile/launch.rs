@@ -14,6 +14,8 @@ pub struct Launch {
     pub block_threads: Option<f64>,
     /// Whether rocprof wrote it.
     pub is_amd: bool,
+    /// What looks damaged in its rows.
+    pub doubt: Option<String>,
     /// Each metric's name, unit and value as they were printed, until [`read_values`] has them all.
     printed: Vec<[String; 3]>,
     pub metrics: Vec<Metric>,

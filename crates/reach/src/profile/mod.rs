@@ -11,6 +11,9 @@ use crate::names::{Filter, demangle, printable};
 use crate::{Error, Evidence, Finding, Function, Report, Unit, Units};
 use launch::Launch;
 
+/// Of each kind. A failure tends to repeat for each process or launch, with another number in it.
+const MOST_WARNINGS: usize = 5;
+
 /// The report for a profile, or `None` for any other text.
 pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
     let lines: Vec<&str> = text.lines().filter(|line| !line.is_empty()).collect();
@@ -34,6 +37,10 @@ pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
         functions.iter().filter_map(|function| function.architecture.clone()).collect();
     architectures.sort();
     architectures.dedup();
+    let doubt =
+        |launch: &Launch| Some(printable(&format!("`{}` {}", launch.name, launch.doubt.as_ref()?)));
+    let doubts = launches.iter().filter_map(doubt).take(MOST_WARNINGS);
+    let said = said.iter().map(|line| format!("Nsight Compute said: {line}"));
     Ok(Some(Report {
         units: Units::each(|unit| overall(unit, &functions, &weights)),
         counts: None,
@@ -41,7 +48,7 @@ pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
         architectures,
         runs: None,
         lack: None,
-        warnings: said.iter().map(|line| format!("Nsight Compute said: {line}")).collect(),
+        warnings: said.chain(doubts).collect(),
     }))
 }
 
@@ -79,14 +86,12 @@ fn overall(unit: Unit, functions: &[Function], weights: &[f64]) -> Finding {
 
 /// The profiler's own errors and warnings, each once.
 fn complaints(lines: &[&str]) -> Vec<String> {
-    /// A failure tends to repeat for each process, with another number in it.
-    const MOST: usize = 5;
     let mut said: Vec<String> = Vec::new();
     for line in lines {
         let line = line.trim_start_matches('"');
         let rest = line.strip_prefix("==ERROR==").or(line.strip_prefix("==WARNING=="));
         let rest = rest.map(|rest| printable(rest.trim_matches([' ', '\t', '"', ',', ';'])));
-        said.extend(rest.filter(|rest| said.len() < MOST && !said.contains(rest)));
+        said.extend(rest.filter(|rest| said.len() < MOST_WARNINGS && !said.contains(rest)));
     }
     said
 }

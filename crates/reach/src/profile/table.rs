@@ -70,8 +70,8 @@ struct Table {
     header: Vec<String>,
     /// The raw page gives them in its second row.
     units: Vec<String>,
-    /// The place in `launches`, by process, number and name.
-    places: HashMap<[String; 3], usize>,
+    /// By process and number, the place in `launches` of each name that has them.
+    places: HashMap<[String; 2], HashMap<String, usize>>,
     launches: Vec<Launch>,
 }
 
@@ -93,9 +93,13 @@ impl Table {
             return;
         }
         let number = ["id", "dispatch id", "index", "correlation id"].map(cell).join(" ");
-        let key = [cell("process id").into(), number, name.into()];
-        let place = *self.places.entry(key).or_insert_with(|| {
+        let is_numbered = !number.trim().is_empty();
+        let names = self.places.entry([cell("process id").into(), number]).or_default();
+        let is_taken = is_numbered && !names.is_empty();
+        let place = *names.entry(name.into()).or_insert_with(|| {
             let mut launch = Launch::named(name);
+            launch.doubt = is_taken
+                .then(|| "has the number of a launch with another name, and was kept apart".into());
             (launch.blocks, launch.block_threads) =
                 (volume(cell("grid size")), volume(cell("block size")));
             launch.set_capability(cell("cc"));
@@ -111,7 +115,11 @@ impl Table {
         // A summary of each kernel's launches has their mean.
         let value = if cell("average").is_empty() { cell("metric value") } else { cell("average") };
         launch.add(cell("metric name"), cell("metric unit"), value);
-        launch.add(cell("counter name"), "", cell("counter value"));
+        let (counter, count) = (cell("counter name"), cell("counter value"));
+        if !counter.is_empty() && Notation::default().count(count).is_err() {
+            launch.doubt = Some(format!("has no number for {counter}, which was left out"));
+        }
+        launch.add(counter, "", count);
         advice::add(launch, cell("rule description"));
         for (at, (column, value)) in self.header.iter().zip(row).enumerate() {
             if is_metric(column) {

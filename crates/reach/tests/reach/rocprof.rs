@@ -60,3 +60,15 @@ fn launches_count_by_their_times_and_a_trace_names_the_counter_to_add() {
     assert_eq!(reached(&trace.units), "vector? fma? matrix?");
     assert!(trace.units.matrix.note.unwrap().contains("--pmc SQ_INSTS_MFMA"));
 }
+
+#[test]
+fn a_damaged_name_or_count_is_pointed_out() {
+    let [table, _] = layouts(&[("SQ_INSTS_MFMA", 64.0), ("SQ_INSTS_VALU", 99.0)]);
+    assert_eq!(read(&table).warnings, [""; 0]);
+    for (right, wrong, words) in
+        [("gemm", "GEMM", "a launch with another name"), ("64.0", "#REF!", "for SQ_INSTS_MFMA")]
+    {
+        let warnings = read(table.replacen(right, wrong, 1)).warnings;
+        assert!(warnings.concat().contains(words), "{warnings:?}");
+    }
+}
