@@ -1,6 +1,6 @@
 //! From a trace to a figure, past every guard.
 
-use crate::trace::{PAUSE, Sample, Trace, UPDATES, mean, median};
+use crate::trace::{Sample, Trace, UPDATES, longest_step_s, mean, median};
 use crate::{Figure, Method, Warning};
 
 /// A mean may exceed the power limit by this factor, since a controller overshoots.
@@ -135,7 +135,7 @@ impl Judge<'_> {
             return None;
         };
         if self.trace.recorded {
-            self.longest_s = (PAUSE.0 * usual).max(PAUSE.1);
+            self.longest_s = longest_step_s(usual);
         }
         let (kept, pauses): (Vec<_>, Vec<_>) =
             all.iter().partition(|step| step.seconds <= self.longest_s);

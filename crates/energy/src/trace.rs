@@ -11,7 +11,7 @@ const CORES_LOADED: f64 = 0.5;
 /// What the total has, for the domains that overlap it.
 pub(crate) const PACKAGES: &str = "the processor's packages";
 /// A step of a log is a pause if it is so many times the usual one, and longer than so many seconds.
-pub(crate) const PAUSE: (f64, f64) = (10.0, 2.0);
+const PAUSE: (f64, f64) = (10.0, 2.0);
 /// A window holds this many updates, so that the one which it cuts is 5% of it.
 pub(crate) const UPDATES: f64 = 20.0;
 
@@ -92,4 +92,9 @@ pub(crate) fn median(values: impl Iterator<Item = f64>) -> Option<f64> {
     let mut sorted: Vec<f64> = values.collect();
     sorted.sort_by(f64::total_cmp);
     sorted.get(sorted.len().checked_sub(1)? / 2).copied()
+}
+
+/// The longest step of a log that is no pause.
+pub(crate) fn longest_step_s(usual_s: f64) -> f64 {
+    (PAUSE.0 * usual_s).max(PAUSE.1)
 }

@@ -81,10 +81,13 @@ impl Notation {
 
     /// The value of a number that counts something, in which `4,096` and `4.096` are the same.
     pub fn count(self, text: &str) -> Result<f64, NumberError> {
-        match (self.read(text), readings(text)) {
-            (Ok(value), _) if value.fract() == 0.0 => Ok(value),
-            (_, [Some(a), Some(b)]) => Ok(a.max(b)),
-            (read, _) => read,
+        let read = self.read(text);
+        if read.as_ref().is_ok_and(|value| value.fract() == 0.0) {
+            return read;
+        }
+        match readings(text) {
+            [Some(a), Some(b)] => Ok(a.max(b)),
+            _ => read,
         }
     }
 }

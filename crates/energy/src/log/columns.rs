@@ -11,6 +11,8 @@ const NEARLY: f64 = 0.9;
 /// What AMD's firmware gives for a power that it does not measure: all ones, in 16 bits or more.
 pub(super) const NO_POWER_W: f64 = 65_535.0;
 
+type Amount = Result<Option<f64>, LogError>;
+
 /// A column that has a known name.
 #[derive(Clone)]
 pub(super) struct Column {
@@ -29,7 +31,7 @@ impl Column {
     }
 
     /// In watts, joules or parts of one. Words are no amount, and neither is a number of another unit.
-    pub fn amount(&self, row: &Row) -> Result<Option<f64>, LogError> {
+    pub fn amount(&self, row: &Row) -> Amount {
         let (number, unit) = split_unit(&row.cells[self.at]);
         let usual = if self.name.role == Role::Load { 0.01 } else { 1.0 };
         let factor = match unit {
@@ -42,11 +44,11 @@ impl Column {
         Ok(amount(number, self.notation, row.line)?.map(|value| value * factor))
     }
 
-    /// How many of these rows have a value that its role can take.
-    fn soundness(&self, rows: &[&Row]) -> usize {
+    /// How many of its amounts are a value that its role can take.
+    fn soundness(&self, amounts: &[Amount]) -> usize {
         // An ambiguous number counts, so that it is refused and not passed over.
-        let value = |row: &&Row| self.amount(row).unwrap_or(Some(1.0));
-        let values: Vec<f64> = rows.iter().filter_map(value).collect();
+        let value = |amount: &Amount| *amount.as_ref().unwrap_or(&Some(1.0));
+        let values: Vec<f64> = amounts.iter().filter_map(value).collect();
         let count = |is: fn(f64) -> bool| values.iter().filter(|value| is(**value)).count();
         let if_most = |sound: usize, all: usize| if 2 * sound > all { sound } else { 0 };
         match self.name.role {
@@ -111,12 +113,19 @@ impl Columns {
         self.all(Role::Power).chain(self.all(Role::Counter))
     }
 
-    /// The best name among those whose values are about the soundest in the rows of one device.
-    pub fn best(&self, role: Role, rows: &[&Row]) -> Option<&Column> {
-        let scored: Vec<_> =
-            self.all(role).map(|column| (column, column.soundness(rows))).collect();
-        let most = scored.iter().map(|(_, sound)| *sound).max().filter(|most| *most > 0)?;
-        let is_good = |(_, sound): &(&Column, usize)| *sound as f64 >= NEARLY * most as f64;
-        scored.into_iter().find(is_good).map(|(column, _)| column)
+    /// The amounts in the rows of one device, under the best name among those whose values are
+    /// about the soundest.
+    pub fn best(&self, role: Role, rows: &[&Row]) -> Result<Vec<Option<f64>>, LogError> {
+        let score = |column: &Column| {
+            let amounts: Vec<Amount> = rows.iter().map(|row| column.amount(row)).collect();
+            (column.soundness(&amounts), amounts)
+        };
+        let scored: Vec<_> = self.all(role).map(score).collect();
+        let most = scored.iter().map(|(sound, _)| *sound).max().unwrap_or(0);
+        let is_good = |sound: usize| sound > 0 && sound as f64 >= NEARLY * most as f64;
+        match scored.into_iter().find(|(sound, _)| is_good(*sound)) {
+            Some((_, amounts)) => amounts.into_iter().collect(),
+            None => Ok(vec![None; rows.len()]),
+        }
     }
 }

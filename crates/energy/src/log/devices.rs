@@ -71,7 +71,8 @@ pub(super) fn of<'a>(
             _ => Some(format!(" {}", key[*at]?)),
         });
         let words: String = words.collect();
-        match bursts(&entries).filter(|_| !is_named) {
+        let unnamed = if is_named { None } else { bursts(&entries) };
+        match unnamed {
             Some(count) => {
                 let timed = entries.iter().copied().filter(|entry| entry.time_s.is_some());
                 let own = |at| timed.clone().skip(at).step_by(count).collect();

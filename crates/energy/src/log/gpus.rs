@@ -85,10 +85,7 @@ fn samples(
     used: &mut BTreeSet<*const Row>,
 ) -> Result<(Option<f64>, Vec<Sample>), LogError> {
     let rows: Vec<&Row> = entries.iter().map(|entry| entry.row).collect();
-    let values = |role| -> Result<Vec<Option<f64>>, LogError> {
-        let column = columns.best(role, &rows);
-        rows.iter().map(|row| column.map_or(Ok(None), |column| column.amount(row))).collect()
-    };
+    let values = |role| columns.best(role, &rows);
     let limit_w = values(Role::Limit)?.into_iter().flatten().reduce(f64::max);
     let (powers, counters, loads) =
         (values(Role::Power)?, values(Role::Counter)?, values(Role::Load)?);

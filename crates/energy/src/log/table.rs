@@ -52,6 +52,11 @@ pub(super) fn cells(line: &str, separator: u8) -> Vec<String> {
     cells
 }
 
+/// Whether a cell is an amount, or a stand-in for one.
+pub(super) fn is_value(cell: &str) -> bool {
+    cell::is_absent(cell) || !split_unit(cell).0.is_empty()
+}
+
 impl Header {
     fn new(line: u64, text: &str, separator: u8) -> Header {
         let mut cells = cells(text, separator);
@@ -76,14 +81,18 @@ impl Header {
         self.names.iter().flatten().any(Name::is_figure)
     }
 
-    /// Whether a line has as many cells, and an amount or a stand-in for one under a figure's name.
+    /// Whether a line has as many cells, and a value under a figure's name.
     fn fits(&self, line: &str) -> bool {
         let cells = cells(line, self.separator);
-        let is_amount = |cell: &str| cell::is_absent(cell) || !split_unit(cell).0.is_empty();
         let mut pairs = self.names.iter().zip(&cells);
         cells.len() == self.names.len()
             && pairs
-                .any(|(name, cell)| name.as_ref().is_some_and(Name::is_figure) && is_amount(cell))
+                .any(|(name, cell)| name.as_ref().is_some_and(Name::is_figure) && is_value(cell))
+    }
+
+    /// Whether one of the first lines after it fits.
+    fn has_row<'a>(&self, after: impl Iterator<Item = (u64, &'a str)>) -> bool {
+        after.take(FIRST_ROW).any(|(_, line)| self.fits(line))
     }
 }
 
@@ -96,18 +105,14 @@ pub(super) fn with_power(text: &str) -> Result<Option<Table>, LogError> {
         while let Some((line, words)) = rest.next() {
             let header = Header::new(line, words, ALIGNED);
             let is_header = header.has_figure() && header.known() > 1 && !words.contains('|');
-            if is_header && rest.clone().take(FIRST_ROW).any(|(_, row)| header.fits(row)) {
+            if is_header && header.has_row(rest.clone()) {
                 return Some(header);
             }
         }
         None
     };
-    let alone = || {
-        let is_followed = |header: &Header| {
-            lines(text).skip(header.line as usize).take(FIRST_ROW).any(|(_, row)| header.fits(row))
-        };
-        separated().find(is_followed)
-    };
+    let alone =
+        || separated().find(|header| header.has_row(lines(text).skip(header.line as usize)));
     let header = separated().find(|header| header.known() > 1).or_else(aligned).or_else(alone);
     header.map(|header| under(header, text)).transpose()
 }

@@ -6,7 +6,7 @@ use super::intervals::{self, Interval};
 use super::table::{self, ALIGNED, Row};
 use super::{LogError, amount, lines};
 use crate::Warning;
-use crate::trace::{Domain, GPU_LOADED, PAUSE, Trace, median};
+use crate::trace::{Domain, GPU_LOADED, Trace, longest_step_s, median};
 
 /// Each domain, with its columns in watts and in joules. The first is the sum of all packages.
 const DOMAINS: [(&str, &str, &str); 5] = [
@@ -92,7 +92,7 @@ fn blocks(text: &str) -> Vec<Block> {
             seconds = amount(time, Notation::default(), line).unwrap_or(None);
         } else if let Some(block) = blocks.last_mut() {
             // The command's own output is mostly words.
-            let is_value = |cell: &&String| cell::is_absent(cell) || !split_unit(cell).0.is_empty();
+            let is_value = |cell: &&String| table::is_value(cell);
             let is_row =
                 |row: &Row| 2 * row.cells.iter().filter(is_value).count() > row.cells.len();
             block.rows.extend(table::row(line, text, block.separator).filter(is_row));
@@ -171,7 +171,7 @@ impl Summary<'_> {
 fn lengths(ends: &[Option<f64>], warnings: &mut Vec<Warning>) -> Vec<Option<f64>> {
     let steps: Vec<_> = ends.windows(2).map(|pair| Some(pair[1]? - pair[0]?)).collect();
     let usual = median(steps.iter().flatten().copied().filter(|step| *step > 0.0));
-    let longest_s = (PAUSE.0 * usual.unwrap_or(0.0)).max(PAUSE.1);
+    let longest_s = longest_step_s(usual.unwrap_or(0.0));
     let pauses = steps.iter().flatten().filter(|step| **step > longest_s);
     let paused_s = pauses.map(|step| step - usual.unwrap_or(0.0)).reduce(|a, b| a + b);
     warnings.extend(paused_s.map(|paused_s| Warning::Gap { paused_s }));

@@ -62,7 +62,7 @@ impl Launch {
         let is_whole = !is_part && !is_time(&key) && scale(unit) == 1.0 && !key.ends_with("_avg");
         // The profilers print no fraction of three digits, so a mark that is in doubt groups thousands.
         let fraction = notation.read(value).ok().filter(|_| !is_whole);
-        let Some(number) = fraction.or(notation.count(value).ok()) else { return };
+        let Some(number) = fraction.or_else(|| notation.count(value).ok()) else { return };
         let value = if is_part { number / 100.0 } else { number * scale(unit) };
         match key.as_str() {
             "grid_size" | "launch__grid_size" => self.blocks = Some(value),
