@@ -11,7 +11,8 @@ from rhocast._bfloat16 import BFloat16Array
 from rhocast._comparison import Comparison, compare
 from rhocast._einsum import einsum
 from rhocast._ensemble import Merged, Plan, Share, Worked, split, split_ceiling
-from rhocast._kernel import Kernel, ceiling, compile, emit, explain, predict, reach, roofline
+from rhocast._kernel import Kernel, ceiling, compile, emit, explain, predict, reach, roofline, run
+from rhocast._measured import Energy, Run, energy
 from rhocast._native import VERSION as __version__
 from rhocast._native import CudaArray
 from rhocast._prediction import Prediction, Roofline
@@ -24,6 +25,7 @@ __all__ = [
     "BFloat16Array",
     "Comparison",
     "CudaArray",
+    "Energy",
     "Finding",
     "Kernel",
     "Merged",
@@ -32,6 +34,7 @@ __all__ = [
     "Reach",
     "Report",
     "Roofline",
+    "Run",
     "Share",
     "Validation",
     "Worked",
@@ -42,12 +45,14 @@ __all__ = [
     "compile",
     "einsum",
     "emit",
+    "energy",
     "explain",
     "fit",
     "predict",
     "reach",
     "report",
     "roofline",
+    "run",
     "split",
     "split_ceiling",
     "validate",

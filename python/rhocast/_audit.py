@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from rhocast import _native
+from rhocast._answer import build
 
 Verdict = Literal["admissible", "conditional", "excluded"]
 
@@ -84,7 +85,5 @@ def audit(
     ]
     report, sarif = _native.audit(names, text, strict, compiler, language, settings)
     fields = json.loads(report)
-    for name in ("findings", "waived"):
-        fields[name] = [Finding(**finding) for finding in fields[name]]
-    fields["skipped"] = {one["file"]: one["why"] for one in fields["skipped"]}
-    return Audit(sarif=sarif, **fields)
+    skipped = {one["file"]: one["why"] for one in fields["skipped"]}
+    return build(Audit, fields, skipped=skipped, sarif=sarif)

@@ -1,13 +1,12 @@
 """Paired comparison of two forms of a kernel."""
 
-import json
-import os
-import shlex
-import subprocess
-import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
+
+from rhocast import _native
+from rhocast._answer import build
+from rhocast._settings import KernelSource, settings_of, text_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class Comparison:
 
 
 def compare(
-    kernel: str | os.PathLike[str],
+    kernel: KernelSource,
     /,
     a: Mapping[str, object] | None = None,
     b: Mapping[str, object] | None = None,
@@ -33,51 +32,10 @@ def compare(
     rounds: int | None = None,
     **common: object,
 ) -> Comparison:
-    """Races two forms of a kernel on generated inputs, in a process of their own.
+    """Races two forms of a kernel on generated inputs.
 
     `a` and `b` hold the keywords of `compile` in which they differ, or `pin="pack=4x3"`, or
     `lever="fast-math"`. Other keywords and sizes apply to both. A wrong result raises RuntimeError.
     """
-    sides = [f"--{name}={shlex.join(_words(side or {}))}" for name, side in [("a", a), ("b", b)]]
-    words = [*_words(common), *sides, *([] if rounds is None else [f"--rounds={rounds}"])]
-    command = [
-        sys.executable,
-        "-m",
-        "rhocast",
-        "compare",
-        "--json",
-        *words,
-        "--",
-        os.fspath(kernel),
-    ]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode != 0:
-        message = done.stderr[done.stderr.find("error: ") :].removeprefix("error: ").strip()
-        raise (ValueError if done.returncode == 2 else RuntimeError)(message)
-    answer = json.loads(done.stdout)
-    return Comparison(**{name: answer[name] for name in Comparison.__dataclass_fields__})
-
-
-_OPTIONS = [
-    "dtype",
-    "threads",
-    "machine",
-    "realization",
-    "order",
-    "numerics",
-    "device",
-    "launch",
-    "pin",
-    "lever",
-]
-
-
-def _words(keywords: Mapping[str, object]) -> Iterator[str]:
-    for name, value in keywords.items():
-        if name == "set" and isinstance(value, Mapping):
-            yield from (f"--set={path}={setting}" for path, setting in value.items())
-        elif name == "order" and isinstance(value, list | tuple):
-            yield f"--order={','.join(value)}"
-        elif value is not None:
-            value = getattr(value, "__name__", value) if name == "dtype" else value
-            yield f"--{name}={value}" if name in _OPTIONS else f"{name}={value}"
+    first, second, both = (settings_of(own or {}, "pin", "lever") for own in (a, b, common))
+    return build(Comparison, _native.compare(text_of(kernel), first, second, both, rounds))

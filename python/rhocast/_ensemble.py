@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from rhocast import _native
-from rhocast._kernel import KernelSource, settings_of, text_of
+from rhocast._answer import build
+from rhocast._settings import KernelSource, Keywords, settings_of, text_of
 
 File = str | os.PathLike[str]
 Files = File | Iterable[File] | Mapping[str, File]
@@ -88,8 +89,11 @@ class Plan:
 
     def _adopt(self, plan: _native.Plan) -> None:
         self._plan = plan
-        fields = plan.fields()
-        vars(self).update(fields, shares=[Share(*share) for share in fields["shares"]])
+        answer = plan.summary()
+        self.shares = [_share(share) for share in answer["shares"]]
+        self.single = answer["single"] and (answer["single"]["machine"], answer["single"]["time_s"])
+        for name in ("axis", "numerics", "time_s", "energy_j", "equal_time_s", "warnings"):
+            setattr(self, name, answer[name])
 
     def save(self, path: File) -> None:
         """Writes a new plan, with the hashes of its inputs, and launcher scripts beside it.
@@ -105,8 +109,11 @@ class Plan:
 
     def merge(self, out: Files = ()) -> Merged:
         """Checks the results of all shares, and joins them into .npy or .safetensors files."""
-        shares, time_s, energy_j, verified, warnings = self._plan.merge(_words(out, "="))
-        return Merged([_worked(share) for share in shares], time_s, energy_j, verified, warnings)
+        answer = self._plan.merge(_words(out, "="))
+        shares = [_worked({"was_done": True} | share) for share in answer["shares"]]
+        return build(
+            Merged, answer | answer["measured"], shares=shares, verified=answer["verified"]["ok"]
+        )
 
     def pack(self, shares: Iterable[int], folder: File) -> Path:
         """Copies the plan with the slices of input that these shares read, and gives its path."""
@@ -142,7 +149,7 @@ def split(
     """
     request = _request(on, inputs, axis, granule, objective, deadline, seed)
     plan = Plan.__new__(Plan)
-    plan._adopt(_native.split(text_of(kernel), request, _settings(options), options))
+    plan._adopt(_native.split(text_of(kernel), request, _settings(options)))
     return plan
 
 
@@ -154,7 +161,7 @@ def split_ceiling(
     It is 0 if they hold none, and `None` if some machine's capacity is not known.
     """
     request = _request(on, (), axis, None, "time", None, 0)
-    return _native.split_ceiling(text_of(kernel), name, request, _settings(options), options)
+    return _native.split_ceiling(text_of(kernel), name, request, _settings(options))
 
 
 def _request(on: Devices, inputs: Files, *others: Any) -> dict[str, Any]:
@@ -163,7 +170,7 @@ def _request(on: Devices, inputs: Files, *others: Any) -> dict[str, Any]:
     return request | {"on": _words(on, ":"), "inputs": _words(inputs, "=")}
 
 
-def _settings(options: dict[str, Any]) -> dict[str, Any]:
+def _settings(options: dict[str, Any]) -> Keywords:
     if options.keys() & {"machine", "set", "device"}:
         raise ValueError("a split takes its machines from `on`; an ensemble file can change them")
     return settings_of(options)
@@ -184,5 +191,11 @@ def _number(share: int) -> int:
     return share
 
 
-def _worked(fields: tuple[Any, ...]) -> Worked:
-    return Worked(Share(*fields[0]), *fields[1:])
+def _share(answer: dict[str, Any]) -> Share:
+    return build(Share, answer, number=answer["share"], steps=answer["count"])
+
+
+def _worked(answer: dict[str, Any]) -> Worked:
+    measured, verified = answer["measured"], answer["verified"]["ok"]
+    own = {"share": _share(answer), "file": Path(answer["file"]), "is_warm": measured["warm"]}
+    return build(Worked, answer | measured, verified=verified, **own)

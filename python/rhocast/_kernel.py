@@ -6,25 +6,14 @@ from functools import partial
 from typing import Any, Literal
 
 from rhocast import _native
-from rhocast._prediction import Part, Prediction, Roof, Roofline
-from rhocast._reach import Reach, reach_of
+from rhocast._answer import build
+from rhocast._measured import Run
+from rhocast._prediction import Prediction, Roofline, prediction_of
+from rhocast._reach import Reach
+from rhocast._settings import KernelSource, settings_of, text_of
 
-KernelSource = str | os.PathLike[str]
 # An integer, or what the command line would take as one, such as 1e6 or "4Ki".
 Size = int | float | str
-
-_SETTINGS = [
-    "dtype",
-    "threads",
-    "machine",
-    "set",
-    "realization",
-    "order",
-    "numerics",
-    "device",
-    "launch",
-    "target",
-]
 
 
 class Kernel(_native.Kernel):
@@ -43,19 +32,20 @@ class Kernel(_native.Kernel):
 
     def predict(self, /, *arrays: Any, **sizes: Size) -> Prediction:
         """The cost of one warm call."""
-        fields = self._derive(arrays, sizes).predict()
-        fields["parts"] = [Part(*part) for part in fields["parts"]]
-        return Prediction(**fields)
+        return prediction_of(self._derive(arrays, sizes).predict())
+
+    def run(self, /, *arrays: Any, seed: int = 0, **sizes: Size) -> Run:
+        """Verifies one call on copies of `arrays`, or on generated ones, and then times warm calls."""
+        answer = self._run(arrays, sizes, seed)
+        return build(Run, answer, predicted=prediction_of(answer))
 
     def roofline(self, /, *arrays: Any, **sizes: Size) -> Roofline:
         """The machine's ceilings, and where the modelled traffic places the kernel under them."""
-        fields = self._derive(arrays, sizes).roofline()
-        fields["roofs"] = [Roof(*roof) for roof in fields["roofs"]]
-        return Roofline(**fields)
+        return build(Roofline, self._derive(arrays, sizes).roofline())
 
     def reach(self, /, *arrays: Any, **sizes: Size) -> Reach:
         """The units that the compiled code reaches, and for the others, why not and what would."""
-        return reach_of(self._derive(arrays, sizes).reach())
+        return build(Reach, self._derive(arrays, sizes).reach())
 
     def explain(self, /, *arrays: Any, **sizes: Size) -> str:
         """Both normal forms, and the reason for each number in them."""
@@ -136,6 +126,14 @@ def predict(kernel: KernelSource, /, *arrays: Any, **options: Any) -> Prediction
     return _open(kernel, **options).predict(*arrays)
 
 
+def run(kernel: KernelSource, /, *arrays: Any, seed: int = 0, **options: Any) -> Run:
+    """Predicts, compiles, verifies and times a kernel. It takes `compile`'s keywords.
+
+    With no `arrays`, `seed` generates the inputs. A wrong result raises RuntimeError.
+    """
+    return _open(kernel, **options).run(*arrays, seed=seed)
+
+
 def roofline(kernel: KernelSource, /, *arrays: Any, **options: Any) -> Roofline:
     """The kernel under the machine's ceilings. It takes `compile`'s keywords."""
     return _open(kernel, **options).roofline(*arrays)
@@ -152,7 +150,7 @@ def reach(
     """
     patterns = [function] if isinstance(function, str) else list(function)
     machine = options.get("machine")
-    path = os.path.join(os.curdir, subject) if isinstance(subject, os.PathLike) else subject
+    path = text_of(subject)
     fields = _native.reach(path, patterns, None if machine is None else os.fspath(machine))
     if fields is None:
         if patterns:
@@ -160,7 +158,7 @@ def reach(
         return _open(subject, **options).reach(*arrays)
     if arrays or options.keys() - {"machine"}:
         raise ValueError(f"{path} is no kernel, so it takes only `function` and `machine`")
-    return reach_of(fields)
+    return build(Reach, fields)
 
 
 def ceiling(kernel: KernelSource, name: str, /, **options: Any) -> int | None:
@@ -192,22 +190,7 @@ def emit(
 
 
 def _open(kernel: KernelSource, /, **keywords: Any) -> Kernel:
-    text, settings = text_of(kernel), settings_of(keywords)
-    made = Kernel(text, settings, keywords)
-    made._recipe = (text, settings | keywords)
+    made = Kernel(text_of(kernel), settings_of(keywords))
+    # The caller may change its own mapping later.
+    made._recipe = (text_of(kernel), keywords | {"set": dict(keywords.get("set") or {})})
     return made
-
-
-def text_of(kernel: KernelSource) -> str:
-    """With a folder in front, a path cannot be taken for a name or an einsum."""
-    return os.path.join(os.curdir, kernel) if isinstance(kernel, os.PathLike) else kernel
-
-
-def settings_of(keywords: dict[str, Any]) -> dict[str, Any]:
-    """Takes the settings out of `keywords`, and leaves the sizes."""
-    settings = {name: keywords.pop(name, None) for name in _SETTINGS}
-    if isinstance(settings["order"], str):
-        settings["order"] = settings["order"].replace(",", " ").split()
-    if settings["set"] is not None:
-        settings["set"] = dict(settings["set"])
-    return settings

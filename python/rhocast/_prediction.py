@@ -2,11 +2,13 @@
 
 import html
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from rhocast._answer import build
 
 
 class Part(NamedTuple):
-    """The modelled time of one stage, or of one copy."""
+    """The modelled time of one stage, or of the packing of one operand."""
 
     title: str
     time_s: float
@@ -70,7 +72,7 @@ class Prediction:
     overhead_s: float
     """Calling, forking and joining, or launching."""
     reached: float | None = None
-    """On a GPU, the part of the time in which its matrix units would work at their peak."""
+    """On a GPU, the fraction of the time in which its matrix units would work at their peak."""
     basis: str | None = None
     """On a GPU, what the prediction rests on."""
     borrowed: dict[str, str | None] = field(default_factory=dict)
@@ -91,6 +93,10 @@ class Prediction:
         ]
         cells = (f"<tr><th>{html.escape(a)}</th><td>{html.escape(b)}</td></tr>" for a, b in rows)
         return f"<table><caption>Modelled, for one call</caption>{''.join(cells)}</table>"
+
+
+def prediction_of(summary: dict[str, Any]) -> Prediction:
+    return build(Prediction, summary | summary["predicted"] | summary["breakdown"])
 
 
 def _words(value: float | None, unit: str) -> str:

@@ -1,7 +1,7 @@
 """The execution units that code reaches."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 
 class UnitReach(NamedTuple):
@@ -9,14 +9,14 @@ class UnitReach(NamedTuple):
 
     reached: bool | None
     degree: float | None
-    """From 0 to 1: its part of the arithmetic instructions, or of the cycles in a profile."""
+    """From 0 to 1: its fraction of the arithmetic instructions, or of the cycles in a profile."""
     evidence: Literal["profiler", "disassembly", "construction"] | None
     """An instruction that disassembly finds may never run."""
-    why: str | None
+    why: str | None = None
     """The proof, or the cause."""
-    fix: str | None
+    fix: str | None = None
     """For a kernel of rhocast's: what would reach it."""
-    width_bits: int | None
+    width_bits: int | None = None
     """For a CPU's vector unit: the widest register that its arithmetic uses."""
 
 
@@ -48,14 +48,3 @@ class Reach:
     runs_on_machine: bool | None
     """Whether any of a file's code runs on the machine that was given."""
     warnings: list[str]
-
-
-def reach_of(fields: dict[str, Any]) -> Reach:
-    """From what the extension module gives."""
-
-    def units(each: list[Any]) -> Units:
-        return Units(*(UnitReach(*unit) for unit in each))
-
-    functions = [FunctionReach(name, chip, units(own)) for name, chip, own in fields["functions"]]
-    fields.update(units=units(fields["units"]), functions=functions)
-    return Reach(**fields)

@@ -7,7 +7,8 @@ from itertools import islice
 from typing import Any
 
 from rhocast import _native
-from rhocast._kernel import KernelSource, _open
+from rhocast._kernel import _open
+from rhocast._settings import KernelSource, text_of
 
 # One more than a sweep may have, so that a longer one is refused without being listed.
 _MOST_VALUES = 1001
@@ -25,8 +26,8 @@ class Report:
 
     def __init__(self, page: _native.Report) -> None:
         self._page = page
-        self.headline, self.html, plots, self.warnings = page.parts()
-        self.plots = dict(plots)
+        fields = page.fields()
+        vars(self).update(fields, plots=dict(fields["plots"]))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes the page, atomically."""
@@ -58,7 +59,7 @@ def report(
 
     Or it is a file: a plan, or what `rhocast validate` or `compare` printed with `--json`.
     """
-    path = os.path.join(os.curdir, subject) if isinstance(subject, os.PathLike) else subject
+    path = text_of(subject)
     if saved := _native.Report.of_saved(path):
         if arrays or options or machine or sweep:
             raise ValueError(f"{path} is no kernel, so it takes no other argument")

@@ -4,9 +4,11 @@ import os
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rhocast import _native
+from rhocast._answer import build
+from rhocast._settings import settings_of
 
 
 class Case(NamedTuple):
@@ -28,7 +30,7 @@ class Validation:
     median_error: float
     p90_error: float
     inside_interval: float
-    """The part of the cases that were measured inside their intervals."""
+    """The fraction of the cases that were measured inside their intervals."""
     roofline_median_error: float
     noise: float | None
     """How far a case's time is from that in the round before, at the median."""
@@ -58,9 +60,15 @@ def validate(
     if min(seed, cases, rounds) < 0:
         raise ValueError("seed, cases and rounds cannot be negative")
     names = [os.fspath(kernel) for kernel in kernels]
-    place = (None if machine is None else os.fspath(machine), device)
-    fields = _native.validate(names, seed, (cases, rounds), longest_s, place, measurements)
-    return _validation(fields, seed if measurements is None else None)
+    draw = {
+        "kernels": names,
+        "seed": seed,
+        "cases": cases,
+        "rounds": rounds,
+        "longest_s": longest_s,
+    }
+    place = settings_of({"machine": machine, "device": device})
+    return build(Validation, _native.validate(draw, place, measurements))
 
 
 def fit(
@@ -75,10 +83,5 @@ def fit(
     It writes the machine file `output`, which any `machine=` then takes, and returns the errors of
     the same rows on it. The fields in `set` stay as given. `credit` names who measured the timings.
     """
-    changes = [(path, str(value)) for path, value in (set or {}).items()]
-    return _validation(_native.fit(measurements, os.fspath(machine), changes, credit, output), None)
-
-
-def _validation(fields: dict[str, Any], seed: int | None) -> Validation:
-    fields["rows"] = [Case(*row) for row in fields["rows"]]
-    return Validation(seed=seed, **fields)
+    base = settings_of({"machine": machine, "set": set})
+    return build(Validation, _native.fit(measurements, base, credit, output))

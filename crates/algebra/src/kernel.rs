@@ -76,6 +76,11 @@ impl Kernel {
         &self.source.text
     }
 
+    /// Its name, or an einsum's string.
+    pub fn name(&self) -> &str {
+        if self.is_einsum() { self.text().trim() } else { &self.signature().name }
+    }
+
     /// Whether it is an einsum.
     pub fn is_einsum(&self) -> bool {
         matches!(self.body, Body::Einsum(_))

@@ -1,7 +1,7 @@
 //! The record of decisions that `explain` shows.
 
 /// One decision of a derivation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Reason {
     /// The stage or the stages that it concerns.
     pub subject: String,

@@ -5,3 +5,6 @@ pub mod grid;
 pub mod triton;
 
 mod family;
+mod narrow;
+
+pub use narrow::for_triton;

@@ -7,7 +7,8 @@ use crate::judge::judge;
 use crate::trace::Trace;
 
 /// How a figure was found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Method {
     /// From the growth of an energy counter.
     Counter,
@@ -16,7 +17,7 @@ pub enum Method {
 }
 
 /// What one domain drew. What is not known is `None`.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
 pub struct Figure {
     /// Such as `package-0` or `gpu 1`.
     pub name: String,
@@ -29,12 +30,14 @@ pub struct Figure {
     /// The energy over all the time.
     pub energy_j: Option<f64>,
     /// That time.
+    #[serde(skip)]
     pub duration_s: Option<f64>,
     /// Where the power and the energy are from.
     pub method: Option<Method>,
     /// The power that it may draw for good.
     pub limit_w: Option<f64>,
     /// The mean of a GPU's utilization as a fraction, or of the number of busy cores.
+    #[serde(skip)]
     pub load: Option<f64>,
     /// The number of samples.
     pub samples: usize,

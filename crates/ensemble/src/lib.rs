@@ -1,15 +1,31 @@
-//! One job over unlike devices that never communicate. Nothing here knows a kernel.
+//! One kernel over unlike devices that never communicate.
 //!
-//! [`members`] reads who takes part, and [`partition`] decides who takes which stretch of an axis.
-//! [`plan`] is the file that records that, and [`result`] the file of one finished share. [`launch`]
-//! writes the scripts that start the workers, and [`rank`] tells a worker which one it is.
-//!
-//! Every error is a sentence about bad input.
+//! `split` chooses an axis and its granule (`choose`), prices shares of it (`job`), and lets
+//! [`partition`] decide who takes which. A `plan` runs, hands over and merges the shares. [`format`](mod@format)
+//! has the files, and [`launch`] the scripts that start the workers. Those three know no kernel.
 
+pub mod format;
 pub mod launch;
-pub mod members;
 pub mod partition;
-pub mod plan;
-mod portable;
-pub mod rank;
-pub mod result;
+
+mod devices;
+mod request;
+
+mod job;
+
+mod choose;
+mod plan;
+
+mod ceiling;
+
+#[doc(hidden)]
+pub mod answer;
+mod split;
+
+pub use devices::Ensemble;
+#[doc(hidden)]
+pub use devices::read_members;
+#[doc(hidden)]
+pub use plan::Scripts;
+pub use plan::{Merged, Plan, Share, Worked};
+pub use request::{Objective, Split};

@@ -3,7 +3,7 @@
 use crate::{Key, Machine};
 
 /// All that a derivation may know about a machine whose cores run blocks of threads.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct GpuShape {
     /// Streaming multiprocessors, compute units or Xe cores.
     pub cores: i64,
@@ -47,6 +47,28 @@ impl Machine {
     /// Whether its cores run blocks of threads.
     pub fn is_gpu(&self) -> bool {
         self.get(Key::GpuLanes).is_some()
+    }
+
+    /// Whether a probe measured the bandwidth of memory, or else that of the caches. A CPU's probe
+    /// measures all its rates or none, and a fit may scale a GPU's rate of memory.
+    pub fn has_measured_bandwidth(&self, of_memory: bool) -> bool {
+        let measured = |key| self.get_from(key, crate::Source::Measured).is_some();
+        match (self.is_gpu(), of_memory) {
+            (false, _) => measured(Key::PeakF32),
+            (true, false) => measured(Key::Cache(1, crate::CacheKey::Bandwidth)),
+            (true, true) => measured(Key::Bandwidth) && self.get(Key::MemoryEfficiency).is_none(),
+        }
+    }
+
+    /// Its instruction set, if that is known.
+    pub fn isa(&self) -> Option<&str> {
+        let crate::Value::Text(isa) = &self.get(Key::Isa)?.value else { return None };
+        Some(isa)
+    }
+
+    /// Whether it is one of NVIDIA's GPUs.
+    pub fn is_nvidia(&self) -> bool {
+        self.isa().is_some_and(|isa| isa.starts_with("sm_"))
     }
 
     /// What a derivation may read, if this is a GPU: a machine whose `gpu.lanes` is known. A limit

@@ -20,7 +20,7 @@ pub enum Side {
 }
 
 /// In each round, each side warms up and then gives some samples.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct Protocol {
     /// Every other one starts with B.
     pub rounds: usize,

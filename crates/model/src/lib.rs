@@ -10,6 +10,8 @@
 //! its own, in [`gpu`].
 
 pub mod gpu;
+pub mod growth;
+pub mod trips;
 
 mod code;
 mod forecast;
@@ -30,6 +32,7 @@ use rhocast_machine::Machine;
 use rhocast_onf::Onf;
 
 pub use forecast::memory_bytes;
+pub use power::{PowerSource, best_power};
 pub use prediction::{ArrayTraffic, Bound, Ceilings, PartCost, Prediction};
 pub use reuse::Reuse;
 

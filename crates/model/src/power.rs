@@ -1,12 +1,55 @@
 //! The power of a call: idling, busy cores, and the energy of each operation and each byte.
 
-use rhocast_machine::{Key, Machine};
+use rhocast_machine::{Key, Machine, PowerKey, Realized, RealizedKey};
 use rhocast_onf::Onf;
 
 use crate::forecast::executions;
 use crate::nest::Nest;
 use crate::sample::Stratum;
 use crate::walk::Tally;
+
+/// Where a predicted power is from. The first that a machine has is used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum PowerSource {
+    /// `rhocast run` measured this very realization, and the machine file kept the figure.
+    Measured,
+    /// The machine gives one figure for this realization and precision, or for all kernels.
+    Declared,
+    /// It is the sum of the machine's energy terms.
+    Modelled,
+}
+
+impl PowerSource {
+    /// Its spelling in JSON.
+    pub fn name(self) -> &'static str {
+        match self {
+            PowerSource::Measured => "measured",
+            PowerSource::Declared => "declared",
+            PowerSource::Modelled => "modelled",
+        }
+    }
+}
+
+/// The best figure that a machine has, within its limit. `key` is asked for only if it is needed.
+pub fn best_power(
+    machine: &Machine,
+    key: impl FnOnce() -> PowerKey,
+    realized: Option<Realized>,
+    modelled_w: Option<f64>,
+) -> Option<(f64, PowerSource)> {
+    let any = !machine.measured_powers().is_empty();
+    let own = realized.and_then(|own| machine.number(Key::Realized(own, RealizedKey::Power)));
+    let limit = machine.ceiling(Key::PowerLimit).unwrap_or(f64::INFINITY);
+    [
+        (any.then(|| machine.measured_power(&key())).flatten(), PowerSource::Measured),
+        (own.or(machine.number(Key::Power)), PowerSource::Declared),
+        (modelled_w, PowerSource::Modelled),
+    ]
+    .into_iter()
+    .find_map(|(watts, source)| Some((watts?.min(limit), source)))
+}
 
 /// Instructions that spend energy on data. A part of a vector counts as that part of an instruction.
 #[derive(Clone, Copy, Debug, Default)]

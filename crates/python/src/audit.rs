@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use rhocast::Audit;
+use rhocast_core::Audit;
 
 use crate::error::raise;
 

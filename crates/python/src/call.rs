@@ -3,7 +3,7 @@
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rhocast::{ArrayInfo, Compiled, Device, Role};
+use rhocast_core::{ArrayInfo, Compiled, Device, Role};
 use smallvec::SmallVec;
 
 use crate::cuda::device_of;

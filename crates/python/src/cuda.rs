@@ -7,7 +7,7 @@ use pyo3::exceptions::{PyBufferError, PyMemoryError, PyValueError};
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rhocast::{DType, Device, DeviceArray};
+use rhocast_core::{DType, Device, DeviceArray};
 
 use crate::dlpack::{DEVICE_CUDA, Tensor};
 use crate::error::raise;

@@ -9,7 +9,7 @@ use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
-use rhocast::{DType, Device};
+use rhocast_core::{DType, Device};
 
 use crate::ndarray::{self, Extents, Layout, NdArray};
 

@@ -3,7 +3,8 @@
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rhocast::{Compiled, Kernel, Options};
+use rhocast_core::options::Settings;
+use rhocast_core::{Compiled, Kernel, Options};
 use smallvec::{SmallVec, smallvec};
 
 use crate::error::raise;
@@ -50,7 +51,8 @@ pub fn contract<'py>(
         arrangements.push(Arrangement { rank: array.shape().len(), order });
     }
     let plan = PLANS.get(py, &key, || {
-        let base = options::with_threads(Options::new().device(device), threads)?;
+        let base =
+            Settings { threads, ..Settings::default() }.options(&()).map_err(raise)?.device(device);
         Plan::new(py, subscripts, &operands, out.as_ref(), &arrangements, &base)
     })?;
 
@@ -118,7 +120,7 @@ fn derive(
     subscripts: &str,
     operands: &[Operand<'_>],
     base: &Options,
-) -> PyResult<rhocast::Derivation> {
+) -> PyResult<rhocast_core::Derivation> {
     let kernel = Kernel::einsum(subscripts).map_err(raise)?;
     let (parameters, given) = (kernel.inputs(), operands.len());
     if parameters.len() != given {

@@ -1,13 +1,16 @@
-//! rhocast's errors as Python's exceptions.
+//! rhocast's answers as Python's objects, and its errors as exceptions.
 
 use std::fmt::Display;
 
-use pyo3::PyErr;
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
-use rhocast::{Error, ErrorKind};
+use pyo3::prelude::*;
+use rhocast_core::{Error, ErrorKind};
 
-/// The exception with the command line's text.
+/// The exception with the command line's text, unless that of a signal has stopped the work.
 pub fn raise(error: Error) -> PyErr {
+    if let Some(interrupt) = Python::attach(PyErr::take) {
+        return interrupt;
+    }
     let message = error.to_string();
     match error.kind() {
         ErrorKind::Input => PyValueError::new_err(message),
@@ -15,6 +18,14 @@ pub fn raise(error: Error) -> PyErr {
         ErrorKind::Memory => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
+}
+
+/// Works while other Python threads run, and gives the answer as its JSON would be read.
+pub fn answer<'py, T: serde::Serialize + Send>(
+    py: Python<'py>,
+    work: impl FnOnce() -> Result<T, Error> + Send,
+) -> PyResult<Bound<'py, PyAny>> {
+    Ok(pythonize::pythonize(py, &py.detach(work).map_err(raise)?)?)
 }
 
 /// The array `name` has an element type that no kernel takes.

@@ -5,21 +5,21 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
-use rhocast::{Compiled, DType, Device, Machine, Options, Parameter, Role};
+use rhocast_core::{Compiled, DType, Device, Options, Parameter, Role};
 use smallvec::SmallVec;
 
 use crate::call::{self, Destinations};
 use crate::cuda::device_of;
 use crate::derivation::Derivation;
-use crate::error::raise;
+use crate::error::{answer, raise};
 use crate::memo::{Key, Memo};
 use crate::operand::{Operand, Operands};
-use crate::options::{self, Settings};
+use crate::options::{self, Interpreter, Keywords};
 
 /// A kernel with some of its sizes. It is compiled for each set of shapes that it is called with.
 #[pyclass(frozen, subclass, module = "rhocast._native")]
 pub struct Kernel {
-    kernel: rhocast::Kernel,
+    kernel: rhocast_core::Kernel,
     parameters: Vec<Parameter>,
     results: Vec<Parameter>,
     /// The settings. The sizes and run-time integers that came with them are in `counts`.
@@ -53,19 +53,23 @@ impl Plan {
 #[pymethods]
 impl Kernel {
     #[new]
-    fn new(text: &str, settings: Settings<'_>, sizes: &Bound<'_, PyDict>) -> PyResult<Kernel> {
-        let kernel = rhocast::Kernel::new(text).map_err(raise)?;
-        let (device, machine) = (settings.device()?, settings.machine(sizes.py())?);
-        let is_gpu = |machine: &Machine| matches!(machine.number("gpu.lanes"), Ok(Some(_)));
+    fn new(py: Python<'_>, text: &str, keywords: Keywords<'_>) -> PyResult<Kernel> {
+        let kernel = rhocast_core::Kernel::new(text).map_err(raise)?;
+        let mut settings = options::settings(&keywords)?;
+        let counts = std::mem::take(&mut settings.sizes);
+        let options = settings.options(&Interpreter).map_err(raise)?;
+        let is_named = settings.machine.is_some() || !settings.set.is_empty();
+        let machine =
+            py.detach(|| is_named.then(|| options.chosen_machine()).transpose()).map_err(raise)?;
         Ok(Kernel {
-            device,
-            awaits_device: device.is_none() && machine.as_ref().is_some_and(is_gpu),
+            device: settings.device.as_ref().map(|_| options.device),
+            awaits_device: settings.device.is_none() && machine.iter().any(|own| own.0.is_gpu()),
             parameters: kernel.inputs(),
             results: kernel.results(),
             kernel,
-            dtype: settings.dtype()?,
-            counts: options::counts(sizes)?,
-            options: machine.into_iter().fold(settings.options()?, Options::machine),
+            dtype: options.bindings.dtype.map(DType::of),
+            counts,
+            options: machine.into_iter().fold(options, Options::machine),
             plans: Memo::new(),
         })
     }
@@ -153,6 +157,22 @@ impl Kernel {
         };
         self.derive(py, options, &counts).map(Derivation)
     }
+
+    /// The fields of `rhocast.Run`, for copies of these arrays or else for generated ones.
+    fn _run<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        sizes: &Bound<'py, PyDict>,
+        seed: u64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let Derivation(derivation) = self._derive(arrays, sizes)?;
+        let given = if arrays.is_empty() { Operands::new() } else { self.arguments(arrays)? };
+        let dense =
+            |own: &Operand<'py>| if own.is_dense() { Ok(own.clone()) } else { own.copied() };
+        let given = given.iter().map(dense).collect::<PyResult<Vec<_>>>()?;
+        let lent = given.iter().map(Operand::lend).collect::<PyResult<Vec<_>>>()?;
+        answer(arrays.py(), move || derivation.run(&lent, seed))
+    }
 }
 
 impl Kernel {
@@ -174,7 +194,7 @@ impl Kernel {
         py: Python<'_>,
         options: Options,
         counts: &[(String, i64)],
-    ) -> PyResult<rhocast::Derivation> {
+    ) -> PyResult<rhocast_core::Derivation> {
         let kept = self.counts.iter().filter(|(name, _)| counts.iter().all(|(new, _)| new != name));
         let options =
             kept.chain(counts).fold(options, |options, (name, value)| options.size(name, *value));

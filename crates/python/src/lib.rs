@@ -13,6 +13,7 @@ mod einsum;
 mod ensemble;
 mod error;
 mod kernel;
+mod measure;
 mod memo;
 mod ndarray;
 mod operand;
@@ -34,7 +35,8 @@ mod _native {
     use crate::{
         audit::audit, command, cuda::CudaArray, derivation::Derivation,
         dlpack::relabel_as_bfloat16, einsum::contract, ensemble::Plan, ensemble::split,
-        ensemble::split_ceiling, kernel::Kernel, reach::reach, report::Report, validation::fit,
+        ensemble::split_ceiling, kernel::Kernel, measure::compare, measure::energy_during,
+        measure::energy_of_log, reach::reach, report::Report, validation::fit,
         validation::validate, view,
     };
 
@@ -44,7 +46,7 @@ mod _native {
     /// NVIDIA's wheels put NVRTC among this interpreter's packages.
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        crate::package_folders(module.py()).map(rhocast::Device::look_for_nvrtc_in)
+        crate::package_folders(module.py()).map(rhocast_core::Device::look_for_nvrtc_in)
     }
 }
 
@@ -60,14 +62,14 @@ fn package_folders(py: Python<'_>) -> PyResult<Vec<PathBuf>> {
 /// Runs the command line, and returns its exit status.
 #[pyfunction]
 fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
-    py.detach(|| rhocast::command(arguments))
+    py.detach(|| rhocast_cli::command(arguments))
 }
 
 /// The memory of an exporter of DLPack as a NumPy array. That of bfloat16 is typed `uint16`.
 #[pyfunction]
 fn view<'py>(array: &Bound<'py, PyAny>, name: &str) -> PyResult<ndarray::NdArray<'py>> {
     match dlpack::import(array, name)? {
-        (view, _, rhocast::Device::Cpu) => Ok(view),
+        (view, _, rhocast_core::Device::Cpu) => Ok(view),
         (.., device) => Err(PyValueError::new_err(format!(
             "{name} is on {device}, and so cannot go with dtype=, order= or casting="
         ))),
@@ -75,7 +77,10 @@ fn view<'py>(array: &Bound<'py, PyAny>, name: &str) -> PyResult<ndarray::NdArray
 }
 
 /// Compiles while other Python threads run.
-fn compile(py: Python<'_>, derivation: &rhocast::Derivation) -> PyResult<rhocast::Compiled> {
+fn compile(
+    py: Python<'_>,
+    derivation: &rhocast_core::Derivation,
+) -> PyResult<rhocast_core::Compiled> {
     let compiled = py.detach(|| derivation.compile());
     // Ctrl-C reaches the compiler too. Its failure is then not the news.
     py.check_signals()?;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pyo3::prelude::*;
-use rhocast::Device;
+use rhocast_core::Device;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

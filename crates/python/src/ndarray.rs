@@ -7,7 +7,7 @@ use numpy::npyffi::{self, NPY_TYPES, NpyTypes, PY_ARRAY_API};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
-use rhocast::DType;
+use rhocast_core::DType;
 use smallvec::SmallVec;
 
 /// A NumPy array.

@@ -8,7 +8,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt};
-use rhocast::{DType, Device};
+use rhocast_core::{DType, Device};
 use smallvec::SmallVec;
 
 use crate::cuda::CudaArray;
@@ -212,7 +212,7 @@ impl<'py> Operand<'py> {
     }
 
     /// Lends the memory of a dense array to a kernel.
-    pub fn lend(&self) -> PyResult<rhocast::Array<'_>> {
+    pub fn lend(&self) -> PyResult<rhocast_core::Array<'_>> {
         assert!(self.is_dense());
         let (data, writable) = (ndarray::data(&self.array), ndarray::is_writable(&self.array));
         // SAFETY: the array is dense, and `self` keeps it alive. As with NumPy's own functions, it
@@ -220,11 +220,11 @@ impl<'py> Operand<'py> {
         unsafe {
             let (address, len) = (data.addr() as u64, self.array.len());
             match self.device {
-                Device::Cpu => Ok(rhocast::Array::from_raw(data, len, self.dtype, writable)),
-                device => {
-                    rhocast::Array::from_device_address(device, address, len, self.dtype, writable)
-                        .map_err(error::raise)
-                }
+                Device::Cpu => Ok(rhocast_core::Array::from_raw(data, len, self.dtype, writable)),
+                device => rhocast_core::Array::from_device_address(
+                    device, address, len, self.dtype, writable,
+                )
+                .map_err(error::raise),
             }
         }
     }

@@ -73,6 +73,22 @@ pub struct Counts {
     opcodes: BTreeMap<(Kind, String), u64>,
 }
 
+/// The totals for each unit, and the opcodes of matrix instructions and of dot products.
+impl serde::Serialize for Counts {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+        let opcodes = [Kind::Matrix, Kind::Dot].into_iter().flat_map(|kind| self.opcodes(kind));
+        let mut map = to.serialize_map(None)?;
+        map.serialize_entry("all", &self.instructions)?;
+        map.serialize_entry("arithmetic", &self.arithmetic())?;
+        for unit in Unit::ALL {
+            map.serialize_entry(unit.name(), &self.reaching(unit))?;
+        }
+        map.serialize_entry("opcodes", &BTreeMap::from_iter(opcodes))?;
+        map.end()
+    }
+}
+
 impl Counts {
     /// Those of one kind.
     pub fn of(&self, kind: Kind) -> u64 {

@@ -3,7 +3,8 @@
 //!
 //! A [`Kernel`] says what to compute. With [`Options`] it gives a [`Derivation`]: loops for given
 //! sizes on one [`Machine`], which can be predicted, explained and emitted without a compiler.
-//! Compiling those gives a [`Compiled`] kernel to call on slices.
+//! Compiling those gives a [`Compiled`] kernel to call on slices, and [`Derivation::run`] times and
+//! verifies one.
 //!
 //! ```no_run
 //! use rhocast::{Kernel, Options};
@@ -23,60 +24,18 @@
 //! The first use on a machine probes it, which takes seconds. The probe's findings and all compiled
 //! code are kept in the folder that `RHOCAST_HOME` names, by default in the platform's folders for
 //! data and for caches. `CC` names the C compiler.
+//!
+//! The default feature `cli` is the command line. A library does without it: `default-features = false`.
 
-mod array;
-mod audit;
-mod call;
-mod ceiling;
-mod cli;
-mod compare;
-mod compiled;
-mod csv;
-mod derivation;
-mod device;
-mod directive;
-mod dtype;
-mod emulated;
-mod ensemble;
-mod error;
-mod explain;
-mod export;
-mod files;
-mod forecast;
-mod form;
-mod generate;
-mod kernel;
-mod lever;
-mod load;
-mod machine;
-mod options;
-mod power;
-mod prediction;
-mod reach;
-mod report;
-mod roofline;
-mod sweep;
-mod target;
-mod text;
-mod validate;
-
-pub use array::{Array, DeviceArray};
-pub use audit::{Audit, AuditReport, Changes, Finding, Skipped, Verdict, Whose};
-pub use cli::command;
-pub use compare::{Comparison, Round};
-pub use compiled::Compiled;
-pub use derivation::{ArrayInfo, Derivation, IntegerInfo};
-pub use device::{Device, Launch};
-pub use dtype::{DType, Element};
-pub use ensemble::{Ensemble, Merged, Objective, Plan, Share, Split, Worked};
-pub use error::{Error, ErrorKind, Result};
-pub use kernel::{Kernel, Parameter, Role};
-pub use machine::Machine;
-pub use options::{Numerics, Options, Realization};
-pub use power::PowerSource;
-pub use prediction::{Part, Prediction};
-pub use reach::{FunctionReach, Reach, UnitReach, Units};
-pub use report::{Report, Sweep};
-pub use roofline::{Roof, Roofline};
-pub use target::Target;
-pub use validate::{Case, Errors, Suite, Validation};
+#[cfg(feature = "cli")]
+pub use rhocast_cli::command;
+pub use rhocast_core::{
+    About, Array, ArrayInfo, Audit, AuditReport, Case, Changes, Comparison, Compiled, DType,
+    Derivation, Device, DeviceArray, Element, Energy, Error, ErrorKind, Errors, Figure, Finding,
+    FunctionReach, IntegerInfo, Kernel, Launch, Machine, Measured, Numerics, Options, Parameter,
+    Part, PowerSource, Prediction, Reach, Realization, Result, Role, Roof, Roofline, Round, Run,
+    Setup, Skipped, Suite, Summary, Target, Transfers, UnitReach, Units, Validation, Verdict,
+    Verification, Whose,
+};
+pub use rhocast_ensemble::{Ensemble, Merged, Objective, Plan, Share, Split, Worked};
+pub use rhocast_report::{Report, Sweep};

@@ -76,8 +76,8 @@ fn a_derivation_is_predicted_explained_and_emitted() {
     );
     assert_eq!(derivation.predict().flops, 2 * 8 * 16 * 32);
     assert!(derivation.explain().contains("ONF") && !derivation.explain().contains('\x1b'));
-    assert!(derivation.emit(Target::C, true).contains("int main("));
-    assert!(!derivation.emit(Target::C, false).contains("int main("));
+    assert!(derivation.emit(Target::C, true).unwrap().contains("int main("));
+    assert!(!derivation.emit(Target::C, false).unwrap().contains("int main("));
 }
 
 #[test]

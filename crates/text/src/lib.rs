@@ -1,16 +1,30 @@
-//! Text, cells and numbers, as people and their tools save them. Every reader of a user's file
-//! starts here, and nothing here knows what a file is about.
+//! Text, tables and numbers: read as people and their tools save them, and written for people.
+//! Every reader of a user's file starts here, and nothing here knows what a file is about.
 
 pub mod cell;
+pub mod csv;
+mod layout;
 mod number;
+mod words;
 
+pub use layout::*;
 pub use number::{Notation, NumberError, split_unit};
+pub use words::*;
 
 /// The text of UTF-8, or of UTF-16 with a byte order mark, without that mark and with `\n` for each
 /// line end. A byte that is no character becomes U+FFFD, which does no harm in a comment.
 pub fn decode(bytes: impl AsRef<[u8]>) -> String {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes.as_ref());
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+}
+
+/// The two sides of `NAME=…`.
+pub fn split_name(word: &str) -> Option<(&str, &str)> {
+    let is_name = |name: &str| {
+        name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+    };
+    word.split_once('=').filter(|(name, _)| is_name(name))
 }
 
 #[cfg(test)]

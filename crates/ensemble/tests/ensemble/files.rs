@@ -1,9 +1,9 @@
 //! Ensemble files, the files of shares, ranks and scripts.
 
+use rhocast_ensemble::format::members::{self, Member};
+use rhocast_ensemble::format::result::Record;
+use rhocast_ensemble::launch::rank::{Rank, format_list, parse_list};
 use rhocast_ensemble::launch::{Place, Task, jobs};
-use rhocast_ensemble::members::{self, Member};
-use rhocast_ensemble::rank::{Rank, format_list, parse_list};
-use rhocast_ensemble::result::Record;
 
 const FILE: &str = r#"version = 1
 [[device]]

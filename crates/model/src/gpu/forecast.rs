@@ -39,7 +39,7 @@ pub struct Forecast {
 }
 
 /// How one launch lies on the machine.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
 pub struct LaunchCost {
     /// Its tiling, in words.
     pub tiling: String,
@@ -49,10 +49,10 @@ pub struct LaunchCost {
     pub resident: f64,
     /// How often the blocks fill all the cores.
     pub waves: f64,
-    /// Whether it uses the matrix units.
-    pub is_matrix: bool,
+    /// The unit that does its arithmetic: `matrix` or `fma`.
+    pub unit: &'static str,
     /// The clock that the power limit allows, in hertz.
-    pub clock: f64,
+    pub clock_hz: f64,
 }
 
 /// The memory that a realization can have.
@@ -112,8 +112,8 @@ impl Call {
             blocks: work.blocks.ceil(),
             resident: work.resident,
             waves: work.blocks / (work.resident * rates.cores),
-            is_matrix: work.matrix_flops > 0.0,
-            clock: cost.clock * rates.clock,
+            unit: if work.matrix_flops > 0.0 { "matrix" } else { "fma" },
+            clock_hz: cost.clock * rates.clock,
         });
         let at_peak = |work: &Work| {
             rates.matrix_peak(work.dtype).map_or(0.0, |peak| work.blocks * work.matrix_flops / peak)

@@ -1,6 +1,6 @@
 //! Inputs that are missing, or that a cast would ruin.
 
-use rhocast_ensemble::plan::Plan;
+use rhocast_ensemble::format::plan::Plan;
 
 use crate::sandbox::{Sandbox, npy, npy32};
 

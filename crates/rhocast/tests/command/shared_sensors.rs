@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use rhocast_ensemble::result::{Metered, Record};
+use rhocast_ensemble::format::result::{Metered, Record};
 
 use crate::energy::live_counter;
 use crate::sandbox::{MACHINE, Sandbox};

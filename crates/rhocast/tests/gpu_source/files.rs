@@ -21,7 +21,7 @@ const TARGETS: [(Target, Dialect); 5] = [
 fn emitted(kernel: &str, options: Options, target: Target, main: bool) -> String {
     let machine = Machine::open(if target == Target::Hip { "mi100" } else { "h100" }).unwrap();
     let derivation = Kernel::new(kernel).unwrap().derive(&options.machine(machine)).unwrap();
-    derivation.try_emit(target, main).unwrap()
+    derivation.emit(target, main).unwrap()
 }
 
 fn command(line: &str) -> (Option<i32>, String, String) {

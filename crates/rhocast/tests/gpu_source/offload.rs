@@ -29,7 +29,7 @@ fn emitted(kernel: &str, options: Options, target: Target, main: bool) -> String
         .unwrap()
         .derive(&options.target(target))
         .unwrap()
-        .try_emit(target, main)
+        .emit(target, main)
         .unwrap()
 }
 

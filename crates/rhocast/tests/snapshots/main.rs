@@ -30,7 +30,7 @@ fn check(folder: &str, machine: Machine, target: Target, dtype: DType, kernels: 
         let derivation = Kernel::new(name).unwrap().derive(&options).unwrap();
         let explanation = derivation.explain();
         let onf = explanation.split_once("\nONF: ").unwrap().1.split_once("\nWhy: ").unwrap().0;
-        let code = derivation.try_emit(target, false).unwrap();
+        let code = derivation.emit(target, false).unwrap();
         expect_file![format!("{folder}/{name}.onf.txt")].assert_eq(onf);
         expect_file![format!("{folder}/{name}.code.txt")].assert_eq(&code);
     }

@@ -34,7 +34,7 @@ fn run(source: &str, interpreted: bool) -> Option<(Option<i32>, String, String)>
 #[test]
 fn a_main_program_verifies_itself_and_exits_1_if_wrong_and_3_with_no_device() {
     let options = Options::new().dtype(DType::F16).size("H", 1).size("N", 37).size("D", 16);
-    let source = derived("causal", options).try_emit(Target::Triton, true).unwrap();
+    let source = derived("causal", options).emit(Target::Triton, true).unwrap();
     assert!(
         source.starts_with("\"\"\"causal B=1 H=1 N=37 D=16 G=1 T=37 in Triton, derived for a100")
     );
@@ -54,7 +54,7 @@ fn a_main_program_verifies_itself_and_exits_1_if_wrong_and_3_with_no_device() {
 #[test]
 fn a_main_program_that_could_not_fail_verifies_nothing() {
     let text = "kernel k(x: f32[40]) -> y: f32[40] {\n y[i] = sqrt(x[i] - 2)\n}";
-    let source = derived(text, Options::new()).try_emit(Target::Triton, true).unwrap();
+    let source = derived(text, Options::new()).emit(Target::Triton, true).unwrap();
     let Some((status, out, why)) = run(&source, true) else { return };
     assert!(status == Some(0) && out.starts_with("not verified"), "{out}{why}");
 }
@@ -88,7 +88,7 @@ for wrong in [(b, b, c, 1), (new(9, 5, dtype=torch.float64), b, c, 1), (a, None,
     except (TypeError, ValueError) as cause:
         print(cause)
 "#;
-    let source = update().try_emit(Target::Triton, false).unwrap() + caller;
+    let source = update().emit(Target::Triton, false).unwrap() + caller;
     let Some((status, out, why)) = run(&source, true) else { return };
     let expected = "range must have the shape [9, 5], and has [21, 5]\n\
         range must be torch.float32, and is torch.float64\n\

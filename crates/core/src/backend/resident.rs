@@ -1,0 +1,101 @@
+//! The arrays of a run on a GPU: their copies to and fro, and the proof that the kernel ran there.
+
+use std::time::Instant;
+
+use rhocast_device::Error;
+use rhocast_device::gpu::{Launch, Memory, Program};
+use rhocast_measure::gpu::{Stopwatch, Witness};
+
+use super::memory::{POISON, Slot};
+
+/// Why some calls on a GPU have no time.
+pub const UNPROVED: &str =
+    "a call changes no element, so nothing would prove that the device ran it, and it is not timed";
+
+/// The arrays on the device, after the first call.
+pub struct Resident {
+    arrays: Vec<Memory>,
+    /// `None` if that call changed nothing.
+    witness: Option<Witness>,
+    pub transfers: Transfers,
+    /// The seconds of that call without its copies.
+    pub call_s: f64,
+}
+
+/// The seconds that the copies took, by the host's clock.
+#[derive(Clone, Copy, Debug, serde::Serialize)]
+pub struct Transfers {
+    /// To the device.
+    pub upload_s: f64,
+    /// Back.
+    pub download_s: f64,
+}
+
+impl Resident {
+    /// Copies the inputs to the device, calls once, and copies the results back.
+    pub(super) fn after_call(
+        program: &Program,
+        slots: &mut [Slot],
+        integers: &[i64],
+    ) -> Result<Self, Error> {
+        let start = Instant::now();
+        let allocate = |slot: &Slot| program.gpu().allocate(slot.content().len());
+        let mut arrays: Vec<Memory> = slots.iter().map(allocate).collect::<Result<_, _>>()?;
+        let mut upload_s = 0.0;
+        for (slot, array) in slots.iter().zip(&mut arrays) {
+            match &slot.given {
+                Some(given) => upload_s += timed(|| array.write(0, given.bytes()))?,
+                None => array.fill(POISON)?,
+            }
+        }
+        program
+            .launch(&mut arrays.iter_mut().map(Memory::lend_mut).collect::<Vec<_>>(), integers)?;
+        let mut download_s = 0.0;
+        for (slot, array) in slots.iter_mut().zip(&arrays) {
+            if let Some(written) = &mut slot.written {
+                download_s += timed(|| array.read(0, written))?;
+            }
+        }
+        let call_s = start.elapsed().as_secs_f64() - upload_s - download_s;
+        let witnesses = slots.iter().enumerate().filter_map(|(at, slot)| witness(at, slot));
+        let witness = witnesses.min_by_key(|witness| witness.is_read);
+        Ok(Resident { arrays, witness, transfers: Transfers { upload_s, download_s }, call_s })
+    }
+
+    /// Whether the first call left every result as it was.
+    pub fn is_untouched(&self) -> bool {
+        self.witness.is_none()
+    }
+
+    /// For a program with these arguments. `None` if nothing would show that a call has run.
+    pub fn stopwatch<'a>(
+        &'a mut self,
+        program: &'a Program,
+        integers: &'a [i64],
+        launch: Launch,
+    ) -> Option<Stopwatch<'a>> {
+        let (witness, arrays) =
+            (self.witness.as_ref()?, self.arrays.iter_mut().map(Memory::lend_mut));
+        Some(Stopwatch { program, arrays: arrays.collect(), integers, launch, witness })
+    }
+}
+
+fn timed(copy: impl FnOnce() -> Result<(), Error>) -> Result<f64, Error> {
+    let start = Instant::now();
+    copy().map(|()| start.elapsed().as_secs_f64())
+}
+
+/// The last element of an array that the first call has changed.
+fn witness(array: usize, slot: &Slot) -> Option<Witness> {
+    let (size, given) = (slot.dtype.bytes(), slot.given.as_ref().map(|given| given.bytes()));
+    let poison = [POISON; size_of::<f64>()];
+    slot.written.as_ref()?.chunks(size).enumerate().rev().find_map(|(at, after)| {
+        let offset = at * size;
+        let before = &given.map_or(&poison[..], |given| &given[offset..])[..size];
+        (before != after).then(|| {
+            let mark =
+                if given.is_some() { before.to_vec() } else { after.iter().map(|b| !b).collect() };
+            Witness { array, offset, mark, is_read: given.is_some() }
+        })
+    })
+}

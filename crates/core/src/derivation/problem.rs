@@ -1,0 +1,37 @@
+//! A kernel whose sizes and input files have been checked. No machine is needed for that.
+
+use std::path::PathBuf;
+
+use rhocast_algebra::Instance;
+
+use crate::files::arguments::{self, InputFile};
+use crate::{Derivation, Kernel, Options, Result};
+
+#[derive(Clone)]
+pub struct Problem {
+    pub kernel: Kernel,
+    /// With the shapes of the inputs.
+    pub options: Options,
+    pub instance: Instance,
+    pub inputs: Vec<InputFile>,
+}
+
+impl Problem {
+    /// Each of `inputs` is `[NAME=]FILE`. Only their headers are read.
+    pub fn new(kernel: Kernel, options: Options, inputs: &[PathBuf]) -> Result<Problem> {
+        let inputs = arguments::inputs(&kernel.0, inputs)?;
+        let options = options.with_files(&inputs);
+        Ok(Problem { instance: kernel.bind(&options)?, kernel, options, inputs })
+    }
+
+    /// The machine is probed now, if it is `local` and new.
+    pub fn derive(&self) -> Result<Derivation> {
+        let machine = self.options.chosen_machine()?;
+        Derivation::new(&self.kernel, self.instance.clone(), machine, &self.options)
+    }
+
+    /// Refuses to write `what` from the user's data mixed with random values.
+    pub fn check_complete(&self, what: &str) -> Result<()> {
+        arguments::check_complete(&self.kernel.0, &self.inputs, what)
+    }
+}

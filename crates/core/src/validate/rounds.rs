@@ -1,0 +1,165 @@
+//! Timing all cases in turn, several times, so that a slow interval falls on none of them alone.
+//!
+//! Predictions are for free cores. A gauge that knows nothing of the cases tells when a core is
+//! shared, and such a sample is set aside and taken again in a later round.
+
+use std::cell::RefCell;
+use std::time::Instant;
+
+use rhocast_device::{Buffer, host};
+use rhocast_measure::{Gauge, Protocol, Slices, median, reference_flops};
+
+use super::Case;
+use crate::files::arguments::Loaded;
+use crate::run::{Call, generate};
+use crate::{Compiled, Derivation, Error, Result};
+
+/// Seconds of calls before a window. Threads take longer, until each has a core of its own.
+const WARM_UP_S: f64 = 0.004;
+const THREADS_WARM_UP_S: f64 = 0.008;
+/// Calls before a window, if they fit in [`COLD_S`]. A cache that guards against scans keeps a
+/// line only after several returns.
+const WARM_UP_CALLS: u64 = 24;
+/// Beside a call of this length, filling the caches is nothing, and it needs no warm-up.
+const COLD_S: f64 = 0.06;
+/// The slices on free cores that a sample wants, and the time that it may take to find them.
+const SLICES: usize = 12;
+const SAMPLE_S: f64 = 0.03;
+/// Seconds that a long call waits for free cores before it is timed anyway.
+const WAIT_S: f64 = 0.03;
+/// Rounds in all, as a multiple of those that were asked for.
+const MOST_ROUNDS: usize = 3;
+/// A longer call than this is not timed again: it seldom finds its cores free throughout.
+const RETAKEN_S: f64 = 0.005;
+/// Bytes of an input that are generated. The rest repeats them.
+const PATTERN_BYTES: usize = 8 * 8191;
+/// The fraction of the progress that compiling stands for.
+const COMPILING: f64 = 0.25;
+
+type Progress<'a> = &'a mut dyn FnMut(f64, &'static str) -> Result<()>;
+
+/// Times each case in each round, and then those again of which most samples were set aside.
+/// Returns each full round's FLOP/s in the reference loop.
+pub(super) fn measure(
+    cases: &mut [Case],
+    derivations: &[Derivation],
+    rounds: usize,
+    progress: Progress,
+) -> Result<Vec<f64>> {
+    let compiled = compile(derivations, progress)?;
+    let (mut reference, steps) = (Vec::new(), (rounds * cases.len()) as f64);
+    let gauge = compiled.first().and_then(|first| first.device().backend().gauge());
+    for round in 0..MOST_ROUNDS * rounds {
+        let mut rates = Vec::new();
+        for (at, (case, compiled)) in cases.iter_mut().zip(&compiled).enumerate() {
+            let settled = 2 * case.samples_s.len() > rounds || case.predicted.time_s > RETAKEN_S;
+            if round >= rounds && settled {
+                continue;
+            }
+            let done = ((round * derivations.len() + at) as f64 / steps).min(1.0);
+            progress(COMPILING + (1.0 - COMPILING) * done, "measuring")?;
+            let (time_s, free, clock) = time(compiled, gauge, round == 0)?;
+            if free { &mut case.samples_s } else { &mut case.disturbed_s }.push(time_s);
+            if let Some(clock) = clock {
+                if free { &mut case.clocks_hz.0 } else { &mut case.clocks_hz.1 }.push(clock);
+            }
+            rates.push(reference_flops());
+        }
+        reference.extend((round < rounds).then(|| median(&rates)));
+    }
+    Ok(reference)
+}
+
+fn compile(derivations: &[Derivation], progress: Progress) -> Result<Vec<Compiled>> {
+    let mut compiled = Vec::new();
+    for batch in derivations.chunks(host::usable_cores()) {
+        progress(COMPILING * compiled.len() as f64 / derivations.len() as f64, "compiling")?;
+        let results: Vec<_> = std::thread::scope(|scope| {
+            let threads: Vec<_> = batch.iter().map(|one| scope.spawn(|| one.compile())).collect();
+            threads.into_iter().map(|thread| thread.join()).collect()
+        });
+        for result in results {
+            compiled.push(result.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        }
+    }
+    Ok(compiled)
+}
+
+/// New arrays, which are allocated as `run` does it. An input repeats its start, which is quicker.
+fn arguments(compiled: &Compiled) -> Result<Call<'_>> {
+    let signed = !generate::wants_positive(compiled.derivation().dnf());
+    Call::new(compiled, 0, |at, array| {
+        let mut buffer = Buffer::zeroed(array.bytes()).map_err(Error::from_device)?;
+        let (pattern, rest) = buffer.split_at_mut(PATTERN_BYTES.min(array.bytes()));
+        generate::fill(pattern, array.dtype, 0, at, signed);
+        rest.chunks_mut(PATTERN_BYTES).for_each(|to| to.copy_from_slice(&pattern[..to.len()]));
+        Ok(Some(Loaded::Copied(buffer)))
+    })
+}
+
+/// Seconds for one warm call, whether the cores were free, and their clock meanwhile.
+fn time(
+    compiled: &Compiled,
+    gauge: Option<Gauge>,
+    verifies: bool,
+) -> Result<(f64, bool, Option<f64>)> {
+    let (derivation, mut call) = (compiled.derivation(), arguments(compiled)?);
+    let verify = |call: &Call| match verifies {
+        true => call.verify()?.require("").map_err(|wrong| wrong.at(derivation.title())),
+        false => Ok(()),
+    };
+    let Some(gauge) = gauge else {
+        call.first_call().and_then(|_| verify(&call))?;
+        let protocol =
+            Protocol { warm_up_s: COLD_S, window_s: SAMPLE_S, windows: 1, ..Protocol::default() };
+        let timing =
+            protocol.time_windows(|calls| Ok(call.repeat(compiled, calls)? / calls as f64))?;
+        return Ok((timing.time_s, true, None));
+    };
+    let threads = derivation.threads();
+    let warm_up_s = if threads > 1 { THREADS_WARM_UP_S } else { WARM_UP_S };
+    let clocks = RefCell::new(Vec::new());
+    let is_free = || {
+        let (free, clock) = gauge.read(threads);
+        clocks.borrow_mut().push(clock);
+        free
+    };
+    let wait = || {
+        let start = Instant::now();
+        while !is_free() && start.elapsed().as_secs_f64() < WAIT_S {}
+        clocks.take();
+    };
+    let is_long = derivation.cost().model.time_s > COLD_S;
+    if is_long {
+        wait();
+    }
+    let outcome = RefCell::new(Ok(()));
+    // A failure takes for ever, which ends the windows.
+    let or_failed =
+        |seconds: Result<f64>| seconds.map_err(|why| outcome.replace(Err(why))).unwrap_or(f64::MAX);
+    let mut slices = Slices::take(|| or_failed(call.first_call()), is_free, |_| true);
+    outcome.replace(Ok(())).and_then(|()| verify(&call))?;
+    let mut window = |calls| or_failed(call.repeat(compiled, calls)) / calls as f64;
+    let mut each = slices.time().0;
+    // The first call also pays for the pages of the scratch.
+    if each <= COLD_S || derivation.form().scratch_bytes() >= 16 << 20 {
+        let (start, mut calls) = (Instant::now(), 1);
+        let spent = || start.elapsed().as_secs_f64();
+        while each <= COLD_S && (spent() < warm_up_s || (calls < WARM_UP_CALLS && spent() < COLD_S))
+        {
+            let more = calls.min(Slices::calls(each));
+            (each, calls) = (window(more), calls + more);
+        }
+        if each > SAMPLE_S / SLICES as f64 {
+            wait();
+        }
+        let (calls, start) = (Slices::calls(each), Instant::now());
+        let enough =
+            |taken: &Slices| taken.free.len() >= SLICES || start.elapsed().as_secs_f64() > SAMPLE_S;
+        clocks.take();
+        slices = Slices::take(|| window(calls), is_free, enough);
+    }
+    outcome.into_inner()?;
+    let (time_s, free) = slices.time();
+    Ok((time_s, free, Some(median(&clocks.take()))))
+}
