@@ -15,7 +15,7 @@ impl Key {
             Key::Cache(at, CacheKey::Bandwidth) => vec![Key::Cache(at, CacheKey::CoreBandwidth)],
             Key::Bandwidth => vec![Key::StreamsBandwidth, Key::CoreBandwidth],
             Key::Update => vec![Key::CoreUpdate],
-            Key::Bypass => vec![Key::CoreBypass],
+            Key::Nontemporal => vec![Key::CoreNontemporal],
             _ => Vec::new(),
         }
     }

@@ -162,9 +162,9 @@ keys! {
         StridedUpdate "memory.core_strided_update" BANDWIDTH, "the same for lines that lie apart";
         SplitBandwidth "memory.core_split_stores" BANDWIDTH, "storing across pairs of lines that lie apart, one core";
         Update "memory.update" BANDWIDTH, "reading and writing back, all cores";
-        CoreBypass "memory.core_bypass" BANDWIDTH, "writing past the caches, one core";
-        Bypass "memory.bypass" BANDWIDTH, "writing past the caches, all cores";
-        CoreBypassCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a copy past the caches, one core";
+        CoreNontemporal "memory.core_bypass" BANDWIDTH, "writing past the caches, one core";
+        Nontemporal "memory.bypass" BANDWIDTH, "writing past the caches, all cores";
+        CoreNontemporalCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a copy past the caches, one core";
         Copy "memory.copy" BANDWIDTH, "bytes read and written by a copy, all cores";
         MemoryEfficiency "memory.efficiency" RATIO, "the part of memory.bandwidth that a kernel reaches";
         Overlap "memory.overlap" PART, "the part of arithmetic that reading as long hides";

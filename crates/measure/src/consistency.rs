@@ -239,8 +239,9 @@ pub(crate) mod tests {
                 .map(|key| Key::Cache(level, key))
         });
         let peaks = [Key::PeakF32, Key::PeakF64, Key::CorePeakF32, Key::CorePeakF64];
-        let all = [Key::Update, Key::Bypass, Key::Copy, Key::Loads, Key::Stores];
-        let one = [Key::CoreBandwidth, Key::StreamsBandwidth, Key::CoreUpdate, Key::CoreBypass];
+        let all = [Key::Update, Key::Nontemporal, Key::Copy, Key::Loads, Key::Stores];
+        let one =
+            [Key::CoreBandwidth, Key::StreamsBandwidth, Key::CoreUpdate, Key::CoreNontemporal];
         for key in caches.chain(peaks).chain(all).chain(one) {
             let mut machine = probed(&[(key, 0.1)]);
             assert_eq!(doubted(&machine), [key]);

@@ -15,7 +15,7 @@ pub(crate) struct Moved {
     /// Those of them that are written back.
     pub updated: f64,
     /// Those that are written and not read.
-    pub bypassed: f64,
+    pub nontemporal: f64,
 }
 
 /// What some code asks of a machine.
@@ -34,7 +34,7 @@ impl Moved {
         Moved {
             read: self.read + other.read,
             updated: self.updated + other.updated,
-            bypassed: self.bypassed + other.bypassed,
+            nontemporal: self.nontemporal + other.nontemporal,
         }
     }
 }
@@ -66,7 +66,7 @@ pub(crate) enum Amount {
     Updated(Option<usize>),
     /// The bytes from memory and those to it, as far as they pair up.
     Copied,
-    Bypassed,
+    Nontemporal,
     /// All bytes to and from memory.
     Both,
 }
@@ -112,11 +112,11 @@ impl Limit {
             limit(Amount::Read(None), &[Bandwidth], &reading),
             limit(Amount::Updated(None), &[Update], &[CoreUpdate]),
             limit(Amount::Copied, &[Copy], &[]),
-            limit(Amount::Bypassed, &[Bypass], &[CoreBypass]),
+            limit(Amount::Nontemporal, &[Nontemporal], &[CoreNontemporal]),
         ];
         // A data sheet's bandwidth is that of the bus, which reads and writes share.
-        let all = [(Bandwidth, 1.0), (Update, 2.0), (Copy, 1.0), (Bypass, 1.0)];
-        let writing = [(CoreUpdate, 2.0), (CoreBypass, 1.0), (CoreBypassCopy, 1.0)];
+        let all = [(Bandwidth, 1.0), (Update, 2.0), (Copy, 1.0), (Nontemporal, 1.0)];
+        let writing = [(CoreUpdate, 2.0), (CoreNontemporal, 1.0), (CoreNontemporalCopy, 1.0)];
         limits.push(weighed(Amount::Both, &all, &[&once(&reading)[..], &writing].concat()));
         for level in 0..machine.levels() {
             let (at, key) = (Some(level), |key| Cache(level, key));
@@ -138,7 +138,8 @@ impl Limit {
     /// The least seconds in which so many cores do that much between them.
     pub fn least_s(&self, demand: &Demand, cores: f64) -> f64 {
         let at = |place: Option<usize>| place.map_or(demand.memory, |level| demand.caches[level]);
-        let (read, written) = (demand.memory.read, demand.memory.updated + demand.memory.bypassed);
+        let (read, written) =
+            (demand.memory.read, demand.memory.updated + demand.memory.nontemporal);
         let amount = match self.amount {
             Amount::Flops => demand.flops,
             Amount::MatrixFlops if demand.matrix_flops == 0.0 => 0.0,
@@ -146,7 +147,7 @@ impl Limit {
             Amount::Read(place) => at(place).read,
             Amount::Updated(place) => at(place).updated,
             Amount::Copied => 2.0 * read.min(written),
-            Amount::Bypassed => demand.memory.bypassed,
+            Amount::Nontemporal => demand.memory.nontemporal,
             Amount::Both => read + written,
         };
         amount / self.rate(cores)

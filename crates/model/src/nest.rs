@@ -52,7 +52,7 @@ pub(crate) struct Block {
     /// Positions in [`Nest::references`].
     pub references: Range<usize>,
     /// Bytes that one execution stores past the caches.
-    pub bypassed: i64,
+    pub nontemporal_bytes: i64,
     pub phase: usize,
     /// A position in [`Nest::titles`].
     pub part: usize,
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
 
     fn close_with(&mut self, nodes: &mut Vec<Node>, tests: usize, closes: Option<Var>) {
         let Some(selector) = self.open.take() else { return };
-        let (cost, touches, bypassed) = selector.finish(tests, closes, nodes.is_empty());
+        let (cost, touches, nontemporal_bytes) = selector.finish(tests, closes, nodes.is_empty());
         let first = self.nest.references.len();
         for touch in touches {
             self.nest.written.extend(touch.written.then_some((self.part, touch.buffer)));
@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
         let references = first..self.nest.references.len();
         let (phase, part) = (self.nest.phases.len(), self.part);
         nodes.push(Node::Block(self.nest.blocks.len()));
-        self.nest.blocks.push(Block { cost, references, bypassed, phase, part });
+        self.nest.blocks.push(Block { cost, references, nontemporal_bytes, phase, part });
     }
 
     fn statements(&mut self, statements: &[Stmt], nodes: &mut Vec<Node>) {
@@ -152,9 +152,9 @@ impl<'a> Builder<'a> {
 
     fn statement(&mut self, statement: &Stmt, nodes: &mut Vec<Node>) {
         match statement {
-            Stmt::Store { to, value, bypass } => {
+            Stmt::Store { to, value, nontemporal } => {
                 let (selector, scope) = self.selector();
-                selector.store(scope, (to, value, *bypass), None);
+                selector.store(scope, (to, value, *nontemporal), None);
             }
             Stmt::Prefetch(access) => {
                 self.nest.prefetched.insert((self.nest.phases.len(), access.buffer), self.part);
@@ -165,9 +165,17 @@ impl<'a> Builder<'a> {
                 let (start, stop) = (self.scope.resolve(start), self.scope.resolve(stop));
                 match (level, start.as_constant().zip(stop.as_constant()), &body[..]) {
                     (_, Some((start, stop)), _) if stop <= start => {}
-                    (Level::Lanes(size), Some((_, count)), [Stmt::Store { to, value, bypass }]) => {
+                    (
+                        Level::Lanes(size),
+                        Some((_, count)),
+                        [Stmt::Store { to, value, nontemporal }],
+                    ) => {
                         let (selector, scope) = self.selector();
-                        selector.store(scope, (to, value, *bypass), Some((*var, count, *size)));
+                        selector.store(
+                            scope,
+                            (to, value, *nontemporal),
+                            Some((*var, count, *size)),
+                        );
                     }
                     (_, Some((start, stop)), _)
                         if *level != Level::Serial || is_peeled(stop - start, body) =>

@@ -91,10 +91,10 @@ pub(crate) fn modelled(
     time_s: f64,
 ) -> Option<f64> {
     let idle = machine.number(Key::IdlePower)?;
-    let (mut all, mut bypassed) = (Activity::default(), 0.0);
+    let (mut all, mut nontemporal_bytes) = (Activity::default(), 0.0);
     for (block, times) in executions(onf, nest, tallies) {
         all = all.plus(block.cost.ports.activity, times);
-        bypassed += times * block.bypassed as f64;
+        nontemporal_bytes += times * block.nontemporal_bytes as f64;
     }
     let shape = machine.shape();
     let moved = all.vector_moves * shape.vector_bytes as f64
@@ -105,7 +105,7 @@ pub(crate) fn modelled(
     let others = [
         (Key::VectorEnergy, all.vector_ops),
         (Key::ScalarEnergy, all.scalar_ops),
-        (Key::MemoryEnergy, bypassed),
+        (Key::MemoryEnergy, nontemporal_bytes),
     ];
     let used = bytes.chain(others).filter(|(_, count)| *count > 0.0);
     let joules: f64 = used.map(|(key, n)| Some(n * machine.number(key)?)).sum::<Option<_>>()?;

@@ -137,7 +137,7 @@ pub(crate) struct Rates {
     /// L2 first and memory last: the supply of what misses the level at the same position.
     pub supplies: Vec<Supply>,
     /// Cycles for a line that is stored past the caches, by one core and when every core does.
-    pub bypass: (f64, f64),
+    pub nontemporal: (f64, f64),
     /// How many times slower a core computes when all do.
     pub crowding: f64,
     /// Cycles until the first lines of new runs have come from memory.
@@ -149,7 +149,7 @@ pub(crate) struct Rates {
     /// Cycles to have a line that another core wrote.
     pub exchange: f64,
     /// The part of the shorter of reading and such storing that the longer hides.
-    pub bypass_overlap: f64,
+    pub nontemporal_overlap: f64,
     /// Lines in up to this many sets of L1 come as slowly as those in one.
     pub crowded_sets: f64,
     /// The pages that the TLB holds, and the cycles of a miss.
@@ -204,12 +204,12 @@ impl Rates {
         let caches = (1..shape.caches.len()).map(|level| cache(&read, &shape, level, clock));
         let memory = memory(&read, &shape, clock);
         let supplies: Vec<_> = caches.chain([memory]).collect();
-        let all_bypass = read.or(Key::Bypass, read.or(Key::Bandwidth, 1.0));
-        let bypass = per_line(read.or(Key::CoreBypass, all_bypass));
-        let copy = machine.number(Key::CoreBypassCopy).map(|both| 2.0 * per_line(both));
+        let all_nontemporal = read.or(Key::Nontemporal, read.or(Key::Bandwidth, 1.0));
+        let nontemporal = per_line(read.or(Key::CoreNontemporal, all_nontemporal));
+        let copy = machine.number(Key::CoreNontemporalCopy).map(|both| 2.0 * per_line(both));
         let second = machine.number(Key::Cache(1, CacheKey::Latency));
         Rates {
-            bypass_overlap: copy.map_or(0.0, |both| hidden(bypass, memory.single, both)),
+            nontemporal_overlap: copy.map_or(0.0, |both| hidden(nontemporal, memory.single, both)),
             // A set waits for one line at a time.
             crowded_sets: second.map_or(1.0, |cycles| (cycles / supplies[0].conflicting).max(1.0)),
             tlb: machine
@@ -229,7 +229,7 @@ impl Rates {
             in_runs: machine.number(Key::RunsBandwidth).map_or(memory.strided, per_line),
             exchange: machine.number(Key::Exchange).map_or(0.0, per_line),
             contention: machine.number(Key::Contention).unwrap_or(0.0),
-            bypass: (bypass, cores * per_line(all_bypass)),
+            nontemporal: (nontemporal, cores * per_line(all_nontemporal)),
             crowding: share.map_or(1.0, |share| (peak / share).max(1.0)),
             early_overlap: machine.number(Key::PrefetchedOverlap).unwrap_or(memory.overlap),
             sharing: (

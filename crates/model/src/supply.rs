@@ -164,7 +164,7 @@ pub(crate) fn ceilings(rates: &Rates, onf: &Onf) -> Ceilings {
 /// Cycles in which memory serves all workers, if each reads and writes so many lines.
 pub(crate) fn saturated(rates: &Rates, (read, written): (f64, f64), workers: i64) -> f64 {
     let (reading, added) = rates.supplies[rates.supplies.len() - 1].crowded;
-    let writing = rates.bypass.1.min(reading + added);
+    let writing = rates.nontemporal.1.min(reading + added);
     let overlap = hidden(reading, writing, reading + added);
     together(read * reading, written * writing, overlap) * share(rates, workers)
 }

@@ -44,9 +44,9 @@ impl Simulation<'_> {
                     self.run(if holds { then } else { otherwise });
                 }
                 Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => self.run(body),
-                Stmt::Store { to, value, bypass } => {
+                Stmt::Store { to, value, nontemporal } => {
                     self.read(value);
-                    if !bypass {
+                    if !nontemporal {
                         self.touch(to);
                     }
                 }

@@ -116,7 +116,7 @@ pub enum Stmt {
         /// What.
         value: Expr<Access>,
         /// Whether to write past the caches, without reading the line first.
-        bypass: bool,
+        nontemporal: bool,
     },
     /// Asks for the line that holds an element. It has no effect, and may be out of range.
     Prefetch(Access),

@@ -72,8 +72,8 @@ impl Listing<'_, '_> {
                 self.page.release(&name);
                 Ok(())
             }
-            Stmt::Store { to, value, bypass } => {
-                let note = if *bypass { "  # past the caches" } else { "" };
+            Stmt::Store { to, value, nontemporal } => {
+                let note = if *nontemporal { "  # past the caches" } else { "" };
                 self.page.line(
                     depth,
                     &format!("{} = {}{note}", self.page.access(to), self.page.expr(value, 0)),

@@ -110,9 +110,9 @@ impl Scope<'_> {
                 self.registers.pop();
                 Ok(())
             }
-            Stmt::Store { to, value, bypass } => {
+            Stmt::Store { to, value, nontemporal } => {
                 self.access(to)?;
-                self.target(to, *bypass)?;
+                self.target(to, *nontemporal)?;
                 self.expr(value)
             }
             Stmt::Prefetch(access) => {
@@ -153,11 +153,11 @@ impl Scope<'_> {
         Ok(())
     }
 
-    fn target(&self, to: &Access, bypass: bool) -> Result<(), Fault> {
+    fn target(&self, to: &Access, nontemporal: bool) -> Result<(), Fault> {
         let Buffer { name, space, .. } = &self.onf[to.buffer];
         require!(*space != Space::Argument { written: false }, "the input {name} is stored to");
         let Space::Register { lanes } = *space else { return Ok(()) };
-        require!(!bypass, "a store to the register {name} bypasses the caches");
+        require!(!nontemporal, "a store to the register {name} bypasses the caches");
         let whole = match self.counters.last() {
             Some((lane, Level::Lanes(width))) => {
                 *width == lanes

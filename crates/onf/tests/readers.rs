@@ -25,7 +25,7 @@ fn read(buffer: u32, offset: impl Into<Index>) -> Expr<Access> {
 }
 
 fn store(buffer: u32, offset: impl Into<Index>, value: Expr<Access>) -> Stmt {
-    Stmt::Store { to: at(buffer, offset), value, bypass: false }
+    Stmt::Store { to: at(buffer, offset), value, nontemporal: false }
 }
 
 fn each(var: Var, stop: impl Into<Index>, level: Level, body: Stmt) -> Stmt {

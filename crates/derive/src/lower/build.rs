@@ -121,10 +121,10 @@ impl<'a> Builder<'a> {
         all.iter().all(|index| index.range(&self.vars).1 >= 0).then_some(all)
     }
 
-    pub fn store(&self, to: &Access, value: &Expr<Access>, bypass: bool) -> Stmt {
+    pub fn store(&self, to: &Access, value: &Expr<Access>, nontemporal: bool) -> Stmt {
         let mut value = value.clone();
         value.simplify(&self.vars);
-        Stmt::Store { to: at(to.buffer, to.offset.simplify(&self.vars)), value, bypass }
+        Stmt::Store { to: at(to.buffer, to.offset.simplify(&self.vars)), value, nontemporal }
     }
 
     pub fn add_phase(&mut self, worker: Var, workers: i64, body: Vec<Stmt>) {

@@ -148,13 +148,13 @@ impl Lowering<'_> {
             .any(|stage| is_heavy(stage.nest.job.inner()) && stage.nest.job.axes.len() > 1)
         {
             for stage in &mut *stages {
-                stage.plan.bypass = false;
+                stage.plan.nontemporal = false;
                 stage.notes.retain(|(rule, ..)| *rule != "bypass");
             }
         }
         for Planned { nest, plan, .. } in &*stages {
             let planner = nest.planner(builder);
-            let results = Some(&nest.job.out).filter(|_| !plan.bypass);
+            let results = Some(&nest.job.out).filter(|_| !plan.nontemporal);
             let mut reads = nest.job.reads();
             reads.sort_by_key(|read| std::cmp::Reverse(planner.touched(read)));
             let mut seen = BTreeSet::new();

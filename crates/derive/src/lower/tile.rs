@@ -181,7 +181,7 @@ impl Grid {
         to: &Access,
         value: &Expr<Access>,
         padded: bool,
-        bypass: bool,
+        nontemporal: bool,
     ) -> Vec<Stmt> {
         let (whole, spare) = (self.active / self.width, self.active % self.width);
         // A padded row goes on past the last element, wherever the layout would put the next one.
@@ -189,7 +189,8 @@ impl Grid {
         let row = at(to.buffer, first + Index::from(self.vector) * self.width + self.lane);
         let to = if padded { &row } else { to };
         let vectors = |count: i64, value: &Expr<Access>| {
-            let store = lanes(self.lane, self.width, self.width, builder.store(to, value, bypass));
+            let store =
+                lanes(self.lane, self.width, self.width, builder.store(to, value, nontemporal));
             unrolled(self.vector, count, &builder.vars, store)
         };
         let row = if padded || spare == 0 {
@@ -199,7 +200,7 @@ impl Grid {
             let store = builder.store(
                 &at(to.buffer, to.offset.substitute(&last)),
                 &value.substitute(&last, &builder.vars),
-                bypass,
+                nontemporal,
             );
             [vectors(whole, value), lanes(self.lane, self.width, spare, store)].concat()
         };
@@ -238,7 +239,8 @@ impl Nest {
                 let mut value = grid.place_expr(&self.job.value, builder);
                 let (mut buffers, mut body) = (Vec::new(), Vec::new());
                 grid.functions_first(&mut value, builder, &mut buffers, &mut body);
-                if plan.bypass && grid.rows.values().all(|row| builder.vars.extent(*row) == 1) {
+                if plan.nontemporal && grid.rows.values().all(|row| builder.vars.extent(*row) == 1)
+                {
                     let held =
                         at(builder.registers("held", grid.registers(), grid.width), grid.slot());
                     buffers.push(held.buffer);
@@ -261,7 +263,7 @@ impl Nest {
     ) -> Vec<Stmt> {
         let padded = self.padded.is_some() && self.padded == plan.tile.lane;
         let to = grid.place_access(&self.job.out);
-        woven(builder, grid, &to, value, plan.bypass)
-            .unwrap_or_else(|| grid.store(builder, &to, value, padded, plan.bypass))
+        woven(builder, grid, &to, value, plan.nontemporal)
+            .unwrap_or_else(|| grid.store(builder, &to, value, padded, plan.nontemporal))
     }
 }

@@ -13,7 +13,7 @@ pub(super) fn woven(
     grid: &Grid,
     to: &Access,
     value: &Expr<Access>,
-    bypass: bool,
+    nontemporal: bool,
 ) -> Option<Vec<Stmt>> {
     let Grid { lane, width, .. } = *grid;
     let ways = to.offset.stride(lane).filter(|ways| *ways > 1 && grid.in_use().is_none())?;
@@ -31,7 +31,7 @@ pub(super) fn woven(
     };
     let first = to.offset.with(row, &0.into()).with(lane, &0.into());
     let from = Expr::Read(at(held.buffer, held.offset.substitute(&source)));
-    let store = builder.store(&at(to.buffer, first + &element), &from, bypass);
+    let store = builder.store(&at(to.buffer, first + &element), &from, nontemporal);
     let vectors = unrolled(row, ways, &builder.vars, lanes(lane, width, width, store));
     let others = grid.loops.iter().rev().filter(|(var, _)| *var != row);
     body.extend(

@@ -9,9 +9,9 @@ use super::{Note, Plan, Planner, Sizes, Step, Tile, distinct_reads, grow, is_vec
 use crate::target::{has_function, operations, product};
 
 /// Stores go past the caches in runs of this many lines or more, since a run's ends go word by word.
-const BYPASS_LINES: i64 = 32;
+const NONTEMPORAL_LINES: i64 = 32;
 /// The most vectors that a tile computes before it stores them past the caches.
-const BYPASS_VECTORS: i64 = 8;
+const NONTEMPORAL_VECTORS: i64 = 8;
 /// An array with more elements than this for each result is folded, and no window slides over it.
 const WINDOW_SLACK: i64 = 8;
 
@@ -26,8 +26,8 @@ impl Planner<'_> {
         plan.streams = self.streams(&plan);
         plan.ahead
             .retain(|(_, access)| plan.streams.iter().all(|read| read.buffer != access.buffer));
-        plan.bypass = self.floods_caches() && self.writes_in_order(&plan);
-        if plan.bypass {
+        plan.nontemporal = self.floods_caches() && self.writes_in_order(&plan);
+        if plan.nontemporal {
             let because =
                 format!("with the operands they take 3/4 or more of {}", self.target.last_cache());
             notes.push(("bypass", "the results are written past the caches".into(), because));
@@ -84,7 +84,7 @@ impl Planner<'_> {
             let vectors = (self.target.shape.registers / 2)
                 .min(affordable)
                 .min(self.extents[&lane] / tile.width);
-            let count = tile.width << vectors.clamp(1, BYPASS_VECTORS).ilog2();
+            let count = tile.width << vectors.clamp(1, NONTEMPORAL_VECTORS).ilog2();
             tile.counts.insert(lane, count.max(tile.count(lane)));
         }
     }
@@ -156,7 +156,7 @@ impl Planner<'_> {
         } else {
             row.unwrap_or(0).min(run)
         };
-        one_row && plan.steps.is_empty() && run >= BYPASS_LINES * self.target.line
+        one_row && plan.steps.is_empty() && run >= NONTEMPORAL_LINES * self.target.line
     }
 
     /// Whether the array is too large to stay in L2, so that its lines are worth asking for early.

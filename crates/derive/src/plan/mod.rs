@@ -59,7 +59,7 @@ pub(crate) struct Plan {
     /// Elements that tiles go through in order, and ask for a fixed distance ahead.
     pub streams: Vec<Access>,
     /// Whether results are written past the caches.
-    pub bypass: bool,
+    pub nontemporal: bool,
 }
 
 impl Plan {
@@ -70,7 +70,7 @@ impl Plan {
             order,
             ahead: Vec::new(),
             streams: Vec::new(),
-            bypass: false,
+            nontemporal: false,
         }
     }
 }

@@ -58,7 +58,7 @@ impl Printer<'_> {
     pub fn simd_clauses(&self, var: Var, body: &[Stmt]) -> Option<String> {
         let (mut stores, mut local, mut innermost) = (Vec::new(), BTreeSet::new(), true);
         Stmt::visit(body, &mut |stmt| match stmt {
-            Stmt::For { level: Level::Serial, .. } | Stmt::Store { bypass: true, .. } => {
+            Stmt::For { level: Level::Serial, .. } | Stmt::Store { nontemporal: true, .. } => {
                 innermost = false
             }
             Stmt::Alloc { buffer, .. } => local.extend([*buffer]),

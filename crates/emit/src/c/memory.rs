@@ -216,7 +216,7 @@ impl Printer<'_> {
         text
     }
 
-    pub fn store(&mut self, to: &Access, value: &Expr<Access>, bypass: bool, lanes: &Lanes) {
+    pub fn store(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: &Lanes) {
         let (text, width) = (self.vector(value, lanes), lanes.width());
         let first = lanes.at(&to.offset, 0);
         if let Space::Register { lanes: size } = self.onf[to.buffer].space {
@@ -226,7 +226,7 @@ impl Printer<'_> {
         let active = lanes.fixed.iter().filter(|active| **active).count() as i64;
         let address = self.address(to, &first);
         let stride = lanes.stride(&to.offset);
-        if bypass
+        if nontemporal
             && stride == Some(1)
             && let Some(line) = self.stream(to, &address, &text, (active, width))
         {

@@ -124,8 +124,8 @@ impl Printer<'_> {
                     self.declare_registers(*buffer);
                     self.statements(body);
                 }
-                Stmt::Store { to, value, bypass } => {
-                    self.assign(to, value, *bypass, &Lanes::scalar())
+                Stmt::Store { to, value, nontemporal } => {
+                    self.assign(to, value, *nontemporal, &Lanes::scalar())
                 }
                 Stmt::Prefetch(Access { buffer, offset }) => {
                     let (array, offset) = (&self.arrays[buffer], self.index(&self.resolve(offset)));
@@ -142,8 +142,8 @@ impl Printer<'_> {
 
     fn for_loop(&mut self, var: Var, start: &Index, stop: &Index, level: Level, body: &[Stmt]) {
         match (level, start.as_constant().zip(stop.as_constant()), body) {
-            (Level::Lanes(width), Some((_, active)), [Stmt::Store { to, value, bypass }]) => {
-                self.assign(to, value, *bypass, &Lanes::first(var, active, width));
+            (Level::Lanes(width), Some((_, active)), [Stmt::Store { to, value, nontemporal }]) => {
+                self.assign(to, value, *nontemporal, &Lanes::first(var, active, width));
             }
             (Level::Unrolled, Some((start, stop)), _) => {
                 let opens = !self.in_step && self.is_batch(body);
@@ -196,7 +196,7 @@ impl Printer<'_> {
         self.registers.insert(id, names);
     }
 
-    fn assign(&mut self, to: &Access, value: &Expr<Access>, bypass: bool, lanes: &Lanes) {
+    fn assign(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: &Lanes) {
         let value = value.substitute(
             &|var| self.unrolled.get(&var).map(|value| (*value).into()),
             &self.onf.vars,
@@ -207,10 +207,10 @@ impl Printer<'_> {
             && self.in_step
         {
             let name = names[(lanes.at(&to.offset, 0).constant() / lanes.width()) as usize].clone();
-            self.store(&to, argument, bypass, lanes);
+            self.store(&to, argument, nontemporal, lanes);
             self.waiting.get_or_insert((*function, lanes.width(), Vec::new())).2.push(name);
         } else if value != Expr::Read(to.clone()) {
-            self.store(&to, &value, bypass, lanes);
+            self.store(&to, &value, nontemporal, lanes);
         }
         self.named.retain(|(_, _, reads)| !reads.contains(&to.buffer));
     }

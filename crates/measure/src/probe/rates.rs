@@ -84,9 +84,9 @@ const MEMORY_PASSES: [(Key, Pass, Cores); 17] = [
     (Key::StridedUpdate, Pass::StridedUpdate, Cores::One),
     (Key::Update, Pass::Update, Cores::All),
     (Key::Copy, Pass::Copy, Cores::All),
-    (Key::CoreBypass, Pass::Bypass, Cores::One),
-    (Key::CoreBypassCopy, Pass::BypassCopy, Cores::One),
-    (Key::Bypass, Pass::Bypass, Cores::All),
+    (Key::CoreNontemporal, Pass::Nontemporal, Cores::One),
+    (Key::CoreNontemporalCopy, Pass::NontemporalCopy, Cores::One),
+    (Key::Nontemporal, Pass::Nontemporal, Cores::All),
 ];
 
 /// The part of the samples that is taken to be undisturbed.

@@ -130,7 +130,11 @@ impl Work {
         let mut demand = Demand {
             flops: flop_worth * self.blocks * 2.0 * self.slots,
             matrix_flops: flop_worth * self.blocks * self.matrix_flops,
-            memory: Moved { read: self.memory_read, updated: 0.0, bypassed: self.memory_written },
+            memory: Moved {
+                read: self.memory_read,
+                updated: 0.0,
+                nontemporal: self.memory_written,
+            },
             ..Demand::default()
         };
         demand.caches[..2].copy_from_slice(&[read(self.shared_bytes), read(self.read_bytes)]);

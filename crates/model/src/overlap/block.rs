@@ -45,7 +45,7 @@ struct Transfers {
     late: Misses,
     early: Misses,
     /// The lines that it stores past the caches.
-    bypassed: f64,
+    nontemporal: f64,
 }
 
 impl Transfers {
@@ -63,9 +63,10 @@ impl Transfers {
                 }
             });
         }
-        all.bypassed = run.own.executions * run.block.bypassed as f64 / rates.core.line as f64;
-        let (read, bypass) = (all.late[last], all.bypassed * rates.bypass.0);
-        all.late[last] = together(read, bypass, rates.bypass_overlap);
+        all.nontemporal =
+            run.own.executions * run.block.nontemporal_bytes as f64 / rates.core.line as f64;
+        let (read, nontemporal) = (all.late[last], all.nontemporal * rates.nontemporal.0);
+        all.late[last] = together(read, nontemporal, rates.nontemporal_overlap);
         all.demands.push(Demand { part: 1.0, near: 0.0, far: all.late[last] - read });
         all
     }
@@ -103,7 +104,7 @@ pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
     // What lines from L2 take of the ports is also in its overlap, so that is only a bound.
     let [filled, busy] = [0, 1].map(|first| (own.busy + fills(rates, run, first)) * crowding);
     let core = busy + own.stalled;
-    let Transfers { demands, late, early, bypassed } = Transfers::of(rates, run, workers);
+    let Transfers { demands, late, early, nontemporal } = Transfers::of(rates, run, workers);
 
     let near = late[..last].iter().sum::<f64>().max(f64::MIN_POSITIVE);
     let hidden = late[..last].iter().zip(&rates.supplies).map(|(n, from)| n * from.overlap);
@@ -147,27 +148,27 @@ pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
         far: late[last],
         cached: near,
         storing,
-        asked: asked(rates, run, bypassed),
+        asked: asked(rates, run, nontemporal),
     }
 }
 
 /// Its FLOP and its bytes, of which it stores so many lines past the caches.
-fn asked(rates: &Rates, run: Run, bypassed: f64) -> limits::Demand {
+fn asked(rates: &Rates, run: Run, nontemporal: f64) -> limits::Demand {
     let (ports, line) = (&run.block.cost.ports, rates.core.line as f64);
     let [flops, loaded, stored] = [ports.under_peak, ports.loaded, ports.stored]
         .map(|n| run.own.executions * n.elements(rates.lanes));
     let beyond = |level: usize| Moved {
         read: line * run.lines(level, |_| true),
         updated: line * run.lines(level, |reader| reader.dirty),
-        bypassed: 0.0,
+        nontemporal: 0.0,
     };
     let element = rates.core.vector_bytes as f64 / rates.lanes;
-    let first = Moved { read: element * loaded, updated: element * stored, bypassed: 0.0 };
+    let first = Moved { read: element * loaded, updated: element * stored, nontemporal: 0.0 };
     limits::Demand {
         flops,
         matrix_flops: 0.0,
         caches: std::array::from_fn(|level| level.checked_sub(1).map_or(first, beyond)),
-        memory: Moved { bypassed: line * bypassed, ..beyond(rates.supplies.len() - 1) },
+        memory: Moved { nontemporal: line * nontemporal, ..beyond(rates.supplies.len() - 1) },
     }
 }
 

@@ -196,7 +196,8 @@ fn wait_for_early(blocks: &mut [Alone], parts: usize, rates: &Rates) {
 /// Workers are not in step, so memory is too slow for them only if it is so over the whole phase.
 fn share_memory(blocks: &mut [Alone], rates: &Rates, workers: i64) {
     let lines = |Alone { asked: Demand { memory, .. }, .. }: &Alone| {
-        [memory.read, memory.updated + memory.bypassed].map(|bytes| bytes / rates.core.line as f64)
+        [memory.read, memory.updated + memory.nontemporal]
+            .map(|bytes| bytes / rates.core.line as f64)
     };
     let [read, written] = [0, 1].map(|at| blocks.iter().map(|block| lines(block)[at]).sum::<f64>());
     if workers.min(rates.shape.cores) > 1 && read + written > 0.0 {

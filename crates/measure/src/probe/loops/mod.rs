@@ -115,9 +115,9 @@ pub(super) enum Pass {
     /// Copies the first half to the second.
     Copy,
     /// Stores without reading the line first.
-    Bypass,
+    Nontemporal,
     /// Copies the first half to the second with such stores.
-    BypassCopy,
+    NontemporalCopy,
 }
 
 /// A pass covers a multiple of this many bytes.
@@ -198,9 +198,9 @@ mod tests {
             }
             pass(Pass::Copy, &mut buffer[..4 * GRANULE]);
             assert_eq!(buffer[2 * GRANULE..4 * GRANULE], before[..2 * GRANULE]);
-            pass(Pass::BypassCopy, &mut buffer[..4 * GRANULE]);
+            pass(Pass::NontemporalCopy, &mut buffer[..4 * GRANULE]);
             assert_eq!(buffer[2 * GRANULE..4 * GRANULE], before[..2 * GRANULE]);
-            pass(Pass::Bypass, &mut buffer[..4 * GRANULE]);
+            pass(Pass::Nontemporal, &mut buffer[..4 * GRANULE]);
             assert_eq!(buffer[4 * GRANULE..], before[4 * GRANULE..]);
         }
     }

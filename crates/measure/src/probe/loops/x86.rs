@@ -357,10 +357,10 @@ macro_rules! passes {
                 128,
                 [fetch!(), concat!("vmovaps [rdi + rsi + \\o], ", $v, "0")]
             ),
-            Pass::Bypass => {
+            Pass::Nontemporal => {
                 sweep!($v, $offsets, $bytes, 1, 128, [concat!("vmovntps [rdi + \\o], ", $v, "1")])
             }
-            Pass::BypassCopy => sweep!(
+            Pass::NontemporalCopy => sweep!(
                 $v,
                 $offsets,
                 $bytes,
@@ -425,7 +425,7 @@ impl Set {
         } else {
             passes!(kind, bytes, "ymm", "0,32,64,96,128,160,192,224");
         }
-        if matches!(kind, Pass::Bypass | Pass::BypassCopy) {
+        if matches!(kind, Pass::Nontemporal | Pass::NontemporalCopy) {
             // SAFETY: every x86-64 has it. Stores that bypass the caches need it before other accesses.
             unsafe { asm!("sfence", options(nostack)) };
         }

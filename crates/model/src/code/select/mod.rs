@@ -77,7 +77,7 @@ pub(crate) struct Selector<'a> {
     /// Where the last store to each buffer ended.
     ends: BTreeMap<BufferId, Index>,
     /// Bytes that it stores past the caches.
-    bypassed: i64,
+    nontemporal_bytes: i64,
     /// Room for a value of each variable.
     values: Vec<i64>,
 }
@@ -94,7 +94,7 @@ impl<'a> Selector<'a> {
             touches: BTreeMap::new(),
             periods: BTreeMap::new(),
             ends: BTreeMap::new(),
-            bypassed: 0,
+            nontemporal_bytes: 0,
             values: vec![0; onf.vars.len()],
         }
     }
@@ -124,7 +124,7 @@ impl<'a> Selector<'a> {
         };
         let carried: Vec<_> = self.inherited.iter().filter_map(changed).collect();
         let cost = self.graph.cost(self.core, &carried, (overhead, is_all && closes.is_some()));
-        (cost, self.touches.into_values().collect(), self.bypassed)
+        (cost, self.touches.into_values().collect(), self.nontemporal_bytes)
     }
 
     pub fn prefetch(&mut self, scope: &Scope, access: &Access) {
@@ -137,7 +137,7 @@ impl<'a> Selector<'a> {
     pub fn store(
         &mut self,
         scope: &Scope,
-        (to, value, bypass): (&Access, &Expr<Access>, bool),
+        (to, value, nontemporal): (&Access, &Expr<Access>, bool),
         lanes: Option<(Var, i64, i64)>,
     ) {
         let (var, count, size) = lanes.map_or((None, 1, 1), |(var, n, size)| (Some(var), n, size));
@@ -159,15 +159,15 @@ impl<'a> Selector<'a> {
         if self.onf[buffer].dtype != self.onf.compute {
             value = self.graph.apply(name("narrow"), Unit::Permute, &[value]);
         }
-        if bypass {
+        if nontemporal {
             // The vector is joined with the end of the one before, so that the store is aligned.
             let joined = self.graph.effect(Unit::Logic, &[value], lanes.width);
             value = self.graph.effect(Unit::Permute, &[joined], lanes.width);
         }
         let pieces = lanes.stores(&offset);
         for (at, (start, count)) in pieces.iter().enumerate() {
-            if bypass {
-                self.bypassed += count * self.onf[buffer].dtype.bytes();
+            if nontemporal {
+                self.nontemporal_bytes += count * self.onf[buffer].dtype.bytes();
             } else {
                 self.touch(buffer, start, *count, true);
             }
@@ -186,7 +186,7 @@ impl<'a> Selector<'a> {
                         .and_then(|var| start.stride(var))
                         .is_some_and(|step| (1..=8 * lanes.size).contains(&step)),
                 };
-                let access = match bypass {
+                let access = match nontemporal {
                     true => graph::Access::default(),
                     false => graph::Access { adjoins, ..self.access(buffer, start, *count, lanes) },
                 };

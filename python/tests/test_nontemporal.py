@@ -1,4 +1,4 @@
-"""Stores that go past the caches are realigned in registers, wherever the result starts."""
+"""Non-temporal stores are realigned in registers, wherever the result starts."""
 
 import numpy as np
 import pytest
