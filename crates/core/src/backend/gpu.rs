@@ -218,7 +218,7 @@ fn check_instructions(grid: &Grid, gpu: &Gpu) -> Result<()> {
     let mut needed = None;
     for launch in &grid.launches {
         Stmt::visit(&launch.body, &mut |stmt| match stmt {
-            Stmt::Fetch { .. } => needed = Some("cp.async"),
+            Stmt::AsyncCopy { .. } => needed = Some("cp.async"),
             Stmt::Mma { .. } => needed = Some("mma.m16n8k16"),
             _ => {}
         });

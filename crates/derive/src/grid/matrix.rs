@@ -109,7 +109,7 @@ impl<'p> Source<'p> {
         let [side, term] = if self.exchanged { [term, side] } else { [side, term] };
         let from = self.panel.at(&self.slot, side, term);
         let from = Access { offset: from.offset.simplify(&b.vars), ..from };
-        Stmt::Fragments { to, from, count: 4, transposed: !by_terms }
+        Stmt::MatrixLoad { to, from, count: 4, transposed: !by_terms }
     }
 }
 

@@ -267,9 +267,9 @@ impl Builder<'_> {
         };
         let turn = self.counter("turn", turns);
         let (place, element, exists) = at(self, turn.into());
-        if let Some(fetch) = self.fetch(&place, &element, lane) {
+        if let Some(async_copy) = self.async_copy(&place, &element, lane) {
             return Copy {
-                before: self.unrolled(&[turn], self.when(&exists, vec![fetch])),
+                before: self.unrolled(&[turn], self.when(&exists, vec![async_copy])),
                 ..Copy::default()
             };
         }
@@ -296,7 +296,7 @@ impl Builder<'_> {
     }
 
     /// A copy in the background, if the machine has them and a vector of `value` is just an array's.
-    fn fetch(&self, to: &Access, value: &Expr<Access>, lane: Var) -> Option<Stmt> {
+    fn async_copy(&self, to: &Access, value: &Expr<Access>, lane: Var) -> Option<Stmt> {
         let (all, value) = match value {
             Expr::Guard(all, x) if matches!(x[1], Expr::Const(c) if c.to_bits() == 0) => {
                 (&all[..], &x[0])
@@ -312,7 +312,7 @@ impl Builder<'_> {
             && count * dtype.bytes() >= WORD_BYTES
             && [to, from].iter().all(|access| self.at_once(access, lane) == count);
         let [to, from] = [to, from].map(|access| self.moved(access, lane, 0));
-        fits.then_some(Stmt::Fetch { to, from, count, all })
+        fits.then_some(Stmt::AsyncCopy { to, from, count, all })
     }
 
     /// Copies the panels of one block to their first slots, and waits for them.
@@ -320,7 +320,8 @@ impl Builder<'_> {
         let copies: Vec<Copy> =
             panels.iter().map(|p| p.copy(self, terms, block, &0.into())).collect();
         let Copy { registers, before, after } = joined(copies);
-        let wait = if fetches(&before) { vec![Stmt::Commit, Stmt::Await(0)] } else { Vec::new() };
+        let wait =
+            if has_async_copy(&before) { vec![Stmt::Commit, Stmt::Wait(0)] } else { Vec::new() };
         [registers, before, after, wait, vec![Stmt::Barrier]].concat()
     }
 
@@ -357,8 +358,8 @@ impl Builder<'_> {
             let copies: Vec<Copy> =
                 panels.iter().map(|p| p.copy(b, terms, &next.into(), &slot)).collect();
             let Copy { registers, before, after } = joined(copies);
-            let [wait, commit] = [Stmt::Await(lag - 1), Stmt::Commit]
-                .map(|s| Vec::from_iter(fetches(&before).then_some(s)));
+            let [wait, commit] = [Stmt::Wait(lag - 1), Stmt::Commit]
+                .map(|s| Vec::from_iter(has_async_copy(&before).then_some(s)));
             let (more, ahead) = ([end - &step - 1], ahead(b, &(step.clone() - lag)));
             let before = [vec![Stmt::Let { var: next, value: step.clone() }], before].concat();
             let name = vec![Stmt::Let { var: current, value: step.clone() - lag }];
@@ -395,8 +396,8 @@ fn joined(copies: Vec<Copy>) -> Copy {
     })
 }
 
-fn fetches(body: &[Stmt]) -> bool {
+fn has_async_copy(body: &[Stmt]) -> bool {
     let mut found = false;
-    Stmt::visit(body, &mut |stmt| found |= matches!(stmt, Stmt::Fetch { .. }));
+    Stmt::visit(body, &mut |stmt| found |= matches!(stmt, Stmt::AsyncCopy { .. }));
     found
 }

@@ -73,8 +73,10 @@ impl Dialect {
             }
             _ if self == Dialect::Cuda => {}
             Stmt::Barrier if self.is_offload() => what = Some("a barrier".into()),
-            Stmt::Fetch { .. } | Stmt::Commit | Stmt::Await(_) => what = Some("`cp.async`".into()),
-            Stmt::Fragments { .. } | Stmt::Mma { .. } => what = Some("`mma.m16n8k16`".into()),
+            Stmt::AsyncCopy { .. } | Stmt::Commit | Stmt::Wait(_) => {
+                what = Some("`cp.async`".into())
+            }
+            Stmt::MatrixLoad { .. } | Stmt::Mma { .. } => what = Some("`mma.m16n8k16`".into()),
             _ => {}
         });
         what.map_or(Ok(()), |what| Err(Refusal { dialect: self, what }))

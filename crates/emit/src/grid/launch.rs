@@ -146,17 +146,17 @@ impl Printer<'_> {
             Stmt::Alloc(buffer) => self.declare_registers(*buffer),
             Stmt::Store { to, value } => self.store(to, value),
             Stmt::Move { to, from, count, streamed } => self.copy(to, from, *count, *streamed),
-            Stmt::Fetch { to, from, count, all } => self.fetch(to, from, *count, all),
+            Stmt::AsyncCopy { to, from, count, all } => self.async_copy(to, from, *count, all),
             Stmt::Commit => self.call("commit", "()"),
-            Stmt::Await(left) => self.call("await", &format!("<{left}>()")),
+            Stmt::Wait(left) => self.call("await", &format!("<{left}>()")),
             // Some compilers of OpenCL look for barriers only in the entry itself.
             Stmt::Barrier if self.helpers.dialect == Dialect::OpenCl => {
                 self.line("barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);")
             }
             Stmt::Barrier => self.call("barrier", "()"),
             Stmt::Shuffle { to, from, mask } => self.shuffle(to, from, *mask),
-            Stmt::Fragments { to, from, count, transposed } => {
-                self.fragments(to, from, *count, *transposed)
+            Stmt::MatrixLoad { to, from, count, transposed } => {
+                self.matrix_load(to, from, *count, *transposed)
             }
             Stmt::Mma { sum, left, right } => self.mma(sum, left, right),
         }

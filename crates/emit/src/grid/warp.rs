@@ -13,7 +13,7 @@ impl Printer<'_> {
         self.line(&format!("{to} = {shuffle}({from}, {mask});"));
     }
 
-    pub fn fetch(&mut self, to: &Access, from: &Access, count: i64, all: &[Index]) {
+    pub fn async_copy(&mut self, to: &Access, from: &Access, count: i64, all: &[Index]) {
         let (helper, test) = match self.condition(all) {
             Err(true) => ("fetch", String::new()),
             Err(false) => ("fetch_if", ", false".into()),
@@ -24,7 +24,7 @@ impl Printer<'_> {
         self.line(&format!("{fetch}({to}, {from}{test});"));
     }
 
-    pub fn fragments(&mut self, to: &Access, from: &Access, count: i64, transposed: bool) {
+    pub fn matrix_load(&mut self, to: &Access, from: &Access, count: i64, transposed: bool) {
         let helper = if transposed { "fragments/trans" } else { "fragments" };
         let (load, row) = (self.helpers.numbered(helper, count), self.pointer(from));
         self.line(&format!("{load}({row}, &{});", self.variables(to, 2 * count).join(", &")));

@@ -159,7 +159,7 @@ pub enum Stmt {
     },
     /// Starts a copy of 4, 8 or 16 bytes from the device's memory to shared memory of the same type.
     /// It is done only after a [`Stmt::Await`]. Both offsets are multiples of `count`.
-    Fetch {
+    AsyncCopy {
         /// The first element that is written.
         to: Access,
         /// The first element that is read.
@@ -172,7 +172,7 @@ pub enum Stmt {
     /// Closes a batch: the fetches that this thread has started since the last one, if any.
     Commit,
     /// Waits until all of this thread's batches are done, but for so many of the latest.
-    Await(i64),
+    Wait(i64),
     /// Collective. After it, each thread sees all that the others of its block have written, in
     /// shared memory and in the device's.
     Barrier,
@@ -186,7 +186,7 @@ pub enum Stmt {
         mask: i64,
     },
     /// Collective. Each warp loads 8 × 8 matrices from shared memory, as [`super::matrix`] lays out.
-    Fragments {
+    MatrixLoad {
         /// The first of the `2 · count` elements that a thread gets.
         to: Access,
         /// The row of 8 elements that this thread names, at a multiple of 8.
@@ -279,9 +279,9 @@ impl Stmt {
         match self {
             Stmt::Store { to, value } => [to].into_iter().chain(value.reads()).collect(),
             Stmt::Move { to, from, .. }
-            | Stmt::Fetch { to, from, .. }
+            | Stmt::AsyncCopy { to, from, .. }
             | Stmt::Shuffle { to, from, .. }
-            | Stmt::Fragments { to, from, .. } => vec![to, from],
+            | Stmt::MatrixLoad { to, from, .. } => vec![to, from],
             Stmt::Mma { sum, left, right } => vec![sum, left, right],
             _ => Vec::new(),
         }
@@ -289,8 +289,8 @@ impl Stmt {
 
     /// Whether all the threads of a block must reach it together.
     pub fn is_collective(&self) -> bool {
-        use Stmt::{Barrier, Fragments, Mma, Shuffle};
-        matches!(self, Barrier | Shuffle { .. } | Fragments { .. } | Mma { .. })
+        use Stmt::{Barrier, MatrixLoad, Mma, Shuffle};
+        matches!(self, Barrier | Shuffle { .. } | MatrixLoad { .. } | Mma { .. })
     }
 }
 

@@ -59,14 +59,14 @@ fn run<'a>(
 }
 
 /// An element that is on its way to shared memory.
-type Fetched = (BufferId, i64, Value);
+type PendingCopy = (BufferId, i64, Value);
 
 #[derive(Clone, Default)]
 struct Thread {
     place: Vec<i64>,
     /// The fetches since the last batch was closed.
-    open: Vec<Fetched>,
-    batches: VecDeque<Vec<Fetched>>,
+    open: Vec<PendingCopy>,
+    batches: VecDeque<Vec<PendingCopy>>,
 }
 
 struct Interpreter<'a> {
@@ -169,7 +169,7 @@ impl Interpreter<'_> {
                 let values = self.read(from, t, *count)?;
                 self.write(to, t, &values)?;
             }
-            Stmt::Fetch { to, from, count, all } => {
+            Stmt::AsyncCopy { to, from, count, all } => {
                 let values = match holds(all, &self.threads[t].place) {
                     true => self.read(from, t, *count)?,
                     false => vec![Some(0.0); *count as usize],
@@ -182,7 +182,7 @@ impl Interpreter<'_> {
                 let batch = std::mem::take(&mut self.threads[t].open);
                 self.threads[t].batches.push_back(batch);
             }
-            Stmt::Await(pending) => {
+            Stmt::Wait(pending) => {
                 let batches = &mut self.threads[t].batches;
                 let done = batches.len().saturating_sub(*pending as usize);
                 for (buffer, offset, value) in batches.drain(..done).flatten() {
@@ -201,7 +201,7 @@ impl Interpreter<'_> {
                 let values = self.read_each(from, all, 1)?;
                 all.iter().try_for_each(|t| self.write(to, *t, &values[t ^ *mask as usize]))
             }
-            Stmt::Fragments { to, from, count, transposed } => warps.try_for_each(|warp| {
+            Stmt::MatrixLoad { to, from, count, transposed } => warps.try_for_each(|warp| {
                 let rows = self.read_each(from, &warp[..(count * SIDE) as usize], SIDE)?;
                 (0..).zip(warp).try_for_each(|(lane, t)| {
                     let element = |e: i64| {

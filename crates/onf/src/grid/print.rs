@@ -97,17 +97,17 @@ impl Listing<'_, '_> {
                 let note = if *streamed { "  # streamed" } else { "" };
                 format!("{} = {count} from {}{note}", at[0], at[1])
             }
-            Stmt::Fetch { count, all, .. } if all.is_empty() => {
+            Stmt::AsyncCopy { count, all, .. } if all.is_empty() => {
                 format!("fetch {} = {count} from {}", at[0], at[1])
             }
-            Stmt::Fetch { count, all, .. } => {
+            Stmt::AsyncCopy { count, all, .. } => {
                 let condition = self.page.condition(all);
                 format!("fetch {} = where({condition}, {count} from {}, 0)", at[0], at[1])
             }
             Stmt::Commit => "close the batch of fetches".into(),
-            Stmt::Await(pending) => format!("await all batches but {pending}"),
+            Stmt::Wait(pending) => format!("await all batches but {pending}"),
             Stmt::Shuffle { mask, .. } => format!("{} = {} of lane ^ {mask}", at[0], at[1]),
-            Stmt::Fragments { count, transposed, .. } => {
+            Stmt::MatrixLoad { count, transposed, .. } => {
                 let how = if *transposed { " transposed" } else { "" };
                 format!("{} = {count}{how} matrices with a row at {}", at[0], at[1])
             }

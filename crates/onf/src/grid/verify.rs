@@ -118,14 +118,14 @@ impl Scope<'_> {
             (Stmt::Move { count, .. }, [Device | Shared | Fragment, Register]) => {
                 is_vector(*count, dtype(0))
             }
-            (Stmt::Fetch { count, all, .. }, [Shared, Device]) => {
+            (Stmt::AsyncCopy { count, all, .. }, [Shared, Device]) => {
                 self.indices(all)?;
                 dtype(0) == dtype(1) && [4, 8, 16].contains(&(count * dtype(0).bytes()))
             }
             (Stmt::Shuffle { mask, .. }, [Register, Register]) => {
                 (1..self.launch.threads).contains(mask)
             }
-            (Stmt::Fragments { count, .. }, [Fragment, Shared]) => {
+            (Stmt::MatrixLoad { count, .. }, [Fragment, Shared]) => {
                 in_warps && dtype(0) == dtype(1) && [1, 2, 4].contains(count)
             }
             (Stmt::Mma { .. }, [Register, Fragment, Fragment]) => {

@@ -12,7 +12,7 @@ pub(super) struct Flight {
     registers: Vec<BufferId>,
     load: Option<Start>,
     /// The start of the last copy to shared memory.
-    fetch: Option<Start>,
+    async_copy: Option<Start>,
 }
 
 #[derive(Clone, Copy)]
@@ -29,23 +29,23 @@ impl Start {
 
 impl Flight {
     /// Whether a copy has started in the loop that has so many turns.
-    pub fn is_fetching(&self, turns: f64) -> bool {
-        self.fetch.is_some_and(|start| start.turns == turns)
+    pub fn is_copying(&self, turns: f64) -> bool {
+        self.async_copy.is_some_and(|start| start.turns == turns)
     }
 
     /// A copy starts, and stands for the loads that go with it.
-    pub fn fetch(&mut self, moment: f64, turns: f64) {
-        (self.fetch, self.load) = (Some(Start { moment, turns }), None);
+    pub fn async_copy(&mut self, moment: f64, turns: f64) {
+        (self.async_copy, self.load) = (Some(Start { moment, turns }), None);
     }
 
     pub fn load(&mut self, into: BufferId, moment: f64, turns: f64) {
         self.registers.push(into);
-        self.load = (!self.is_fetching(turns)).then_some(Start { moment, turns });
+        self.load = (!self.is_copying(turns)).then_some(Start { moment, turns });
     }
 
     /// The instructions that the copies ran behind, which are now needed.
-    pub fn fetched(&mut self, now: f64) -> f64 {
-        self.fetch.take().map_or(0.0, |start| start.until(now))
+    pub fn finish_copies(&mut self, now: f64) -> f64 {
+        self.async_copy.take().map_or(0.0, |start| start.until(now))
     }
 
     /// The same of the loads, if one of them goes into this buffer.
@@ -54,6 +54,6 @@ impl Flight {
             return 0.0;
         }
         self.registers.clear();
-        self.load.take().or_else(|| self.fetch.take()).map_or(0.0, |start| start.until(now))
+        self.load.take().or_else(|| self.async_copy.take()).map_or(0.0, |start| start.until(now))
     }
 }

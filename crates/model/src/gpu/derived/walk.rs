@@ -218,19 +218,19 @@ impl<'a> Walker<'a> {
                 self.loaded(from, to);
             }
             // It is waited for where the code says so, and other loads arrive with it.
-            Stmt::Fetch { from, count, all, .. } if self.holds(all) => {
+            Stmt::AsyncCopy { from, count, all, .. } if self.holds(all) => {
                 self.touch(from, *count, false, times);
                 self.is_loading = false;
-                self.flight.fetch(self.counts.instructions, self.turns);
+                self.flight.async_copy(self.counts.instructions, self.turns);
             }
-            Stmt::Fetch { .. } => self.counts.instructions += times,
-            Stmt::Fragments { from, count, .. } => {
+            Stmt::AsyncCopy { .. } => self.counts.instructions += times,
+            Stmt::MatrixLoad { from, count, .. } => {
                 self.nearby(2 * count * self.grid[from.buffer].dtype.bytes(), times);
             }
-            Stmt::Await(later) => {
+            Stmt::Wait(later) => {
                 self.counts.round_trips += times / (*later + 1) as f64;
                 if *later == 0 {
-                    self.fetched();
+                    self.finish_copies();
                 }
             }
             Stmt::Barrier => {
@@ -258,8 +258,8 @@ impl<'a> Walker<'a> {
             self.turns = if unrolled { turns } else { times };
             self.body(body, times);
             if !unrolled {
-                if self.flight.is_fetching(times) {
-                    self.fetched();
+                if self.flight.is_copying(times) {
+                    self.finish_copies();
                 }
                 self.counts.instructions += times * LOOP_INSTRUCTIONS;
                 self.wait(times);
@@ -281,8 +281,8 @@ impl<'a> Walker<'a> {
         }
     }
 
-    fn fetched(&mut self) {
-        self.counts.covering += self.flight.fetched(self.counts.instructions);
+    fn finish_copies(&mut self) {
+        self.counts.covering += self.flight.finish_copies(self.counts.instructions);
     }
 
     fn reading(&mut self, from: &Access) {
@@ -354,7 +354,7 @@ impl<'a> Walker<'a> {
         } else {
             self.counts.shared_bytes += times * spread.sectors;
             self.uses[at].bytes += times * self.weight * spread.distinct;
-            self.is_loading |= !writes && !self.flight.is_fetching(self.turns);
+            self.is_loading |= !writes && !self.flight.is_copying(self.turns);
         }
     }
 
@@ -392,7 +392,7 @@ fn turns(stop: &Index, block: i64) -> i64 {
 fn sampled_threads(launch: &Launch, differ: bool) -> Vec<(i64, f64)> {
     let mut tests: Vec<Index> = Vec::new();
     Stmt::visit(&launch.body, &mut |stmt| {
-        if let Stmt::If { all, .. } | Stmt::Fetch { all, .. } = stmt {
+        if let Stmt::If { all, .. } | Stmt::AsyncCopy { all, .. } = stmt {
             let is_new = |test: &&Index| test.vars() == [launch.thread] && !tests.contains(test);
             tests.extend(all.iter().filter(is_new).cloned().collect::<Vec<_>>());
         }
@@ -419,7 +419,7 @@ fn steering(launch: &Launch) -> BTreeSet<Var> {
     let (mut vars, mut names) = (BTreeSet::new(), Vec::new());
     Stmt::visit(&launch.body, &mut |stmt| match stmt {
         Stmt::For { start, stop, .. } => vars.extend(start.vars().into_iter().chain(stop.vars())),
-        Stmt::If { all, .. } | Stmt::Fetch { all, .. } => {
+        Stmt::If { all, .. } | Stmt::AsyncCopy { all, .. } => {
             vars.extend(all.iter().flat_map(Index::vars))
         }
         Stmt::Let { var, value } => names.push((*var, value)),
