@@ -20,7 +20,7 @@ pub trait Folder {
     /// `total = op(part, total)`.
     fn join(&mut self, op: FoldOp, part: &Self::Value, total: &mut Self::Value);
     /// Takes the steps of the innermost axis over `range`, dealing them out to `strands` in turn.
-    fn deal(
+    fn cyclic_steps(
         &mut self,
         fold: &Fold,
         range: Range<i64>,
@@ -133,7 +133,7 @@ impl<F: Folder> Walk<'_, F> {
         strands: &mut [F::Value],
     ) -> Result<(), F::Stop> {
         if axis + 1 == self.fold.axes.len() {
-            return self.folder.deal(self.fold, range, strands);
+            return self.folder.cyclic_steps(self.fold, range, strands);
         }
         for at in range {
             self.folder.place()[self.fold.axes[axis].var.0 as usize] = at;

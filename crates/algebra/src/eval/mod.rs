@@ -106,7 +106,7 @@ impl Folder for Evaluator<'_> {
         *total = scalar::binary(self.dnf.compute, op.binary(), *part, *total);
     }
 
-    fn deal(
+    fn cyclic_steps(
         &mut self,
         fold: &Fold,
         range: Range<i64>,

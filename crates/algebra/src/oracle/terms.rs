@@ -86,7 +86,7 @@ impl<A: Arithmetic> Folder for Along<'_, '_, A> {
         self.0.join(op, part, total);
     }
 
-    fn deal(
+    fn cyclic_steps(
         &mut self,
         fold: &Fold,
         range: Range<i64>,
@@ -120,7 +120,7 @@ impl<A: Arithmetic> Folder for Abreast<'_, '_, A> {
         parts.iter().zip(totals).for_each(|(part, total)| self.lazy.join(op, part, total));
     }
 
-    fn deal(
+    fn cyclic_steps(
         &mut self,
         fold: &Fold,
         range: Range<i64>,

@@ -188,7 +188,8 @@ impl Fuser<'_> {
         {
             let array = graph.array(x.array);
             let streams = [a, b].iter().all(|node| {
-                product([node.elements(vars), node.terms(vars)]) / super::TRIFLE <= array.elements()
+                product([node.elements(vars), node.terms(vars)]) / super::NEGLIGIBLE_RATIO
+                    <= array.elements()
             });
             if x.array != y.array
                 || array.role != Role::Input

@@ -21,7 +21,7 @@ use crate::target::{Target, product};
 /// A group is one C function. This many stages keep it quick to compile.
 const MOST_STAGES: usize = 32;
 /// An array is a trifle beside one that is this many times as large.
-const TRIFLE: i64 = 24;
+const NEGLIGIBLE_RATIO: i64 = 24;
 
 /// Stages that run in one phase.
 #[derive(Clone, Debug)]
@@ -92,7 +92,7 @@ struct Fuser<'a> {
     /// By the position of one of their nodes.
     groups: BTreeMap<usize, Group>,
     /// The key of each node's group.
-    home: Vec<usize>,
+    key_of: Vec<usize>,
 }
 
 /// The groups for the cores of a CPU, in an order in which they can run.
@@ -141,7 +141,7 @@ impl<'a> Fuser<'a> {
             consumers,
             readers_of,
             groups: BTreeMap::new(),
-            home: all.clone().collect(),
+            key_of: all.clone().collect(),
         };
         all.clone().for_each(|at| fuser.isolate(at));
         for nodes in rules.sealed {
@@ -169,7 +169,7 @@ impl<'a> Fuser<'a> {
     /// Puts one group, under `key`, in the place of those under `keys`.
     fn replace(&mut self, keys: &BTreeSet<usize>, key: usize, group: Group) {
         self.groups.retain(|key, _| !keys.contains(key));
-        group.nodes.iter().for_each(|node| self.home[*node] = key);
+        group.nodes.iter().for_each(|node| self.key_of[*node] = key);
         self.groups.insert(key, group);
     }
 
@@ -179,19 +179,19 @@ impl<'a> Fuser<'a> {
             at,
             Group { nodes: vec![at], carried, windows: BTreeMap::new(), private: BTreeSet::new() },
         );
-        self.home[at] = at;
+        self.key_of[at] = at;
     }
 
     /// The other groups that read what this one defines.
     fn readers(&self, key: usize) -> impl Iterator<Item = usize> {
         let readers = self.groups[&key].nodes.iter().flat_map(|at| &self.consumers[*at]);
-        readers.map(|at| self.home[*at]).filter(move |other| *other != key)
+        readers.map(|at| self.key_of[*at]).filter(move |other| *other != key)
     }
 
     /// Joins the group of a temporary with those of its readers.
     fn join_readers(&mut self, at: usize) {
         let ends: BTreeSet<usize> =
-            self.consumers[at].iter().chain([&at]).map(|at| self.home[*at]).collect();
+            self.consumers[at].iter().chain([&at]).map(|at| self.key_of[*at]).collect();
         if ends.len() > 1 && !self.gains_nothing(at) {
             self.join(&self.with_groups_between(&ends), at);
         }
@@ -199,7 +199,7 @@ impl<'a> Fuser<'a> {
 
     /// Joins the groups of two stages that stream one input, which is then fetched once.
     fn join_siblings(&mut self, a: usize, b: usize) {
-        let ends = BTreeSet::from([self.home[a], self.home[b]]);
+        let ends = BTreeSet::from([self.key_of[a], self.key_of[b]]);
         // An inout array is overwritten by rows, so whoever reads its old values must be done first.
         let updates = |key: &usize| {
             let mut nodes = self.groups[key].nodes.iter().map(|at| &self.graph.nodes[*at]);
@@ -260,9 +260,11 @@ impl<'a> Fuser<'a> {
         };
         let own = graph.nodes[at].elements(&graph.vars);
         let reads =
-            self.groups[&self.home[at]].nodes.iter().flat_map(|node| graph.nodes[*node].reads());
-        let large: Vec<ArrayId> =
-            reads.map(|read| read.array).filter(|array| size(*array) / TRIFLE >= own).collect();
+            self.groups[&self.key_of[at]].nodes.iter().flat_map(|node| graph.nodes[*node].reads());
+        let large: Vec<ArrayId> = reads
+            .map(|read| read.array)
+            .filter(|array| size(*array) / NEGLIGIBLE_RATIO >= own)
+            .collect();
         if own > 4 * self.rules.l2 || large.is_empty() {
             return false;
         }
@@ -270,7 +272,7 @@ impl<'a> Fuser<'a> {
         while let Some(node) = pending.pop().filter(|_| later.len() < MOST_STAGES) {
             pending.extend(self.consumers[node].iter().filter(|to| later.insert(**to)));
         }
-        let again = |to: &usize| later.contains(to) && self.home[*to] != self.home[at];
+        let again = |to: &usize| later.contains(to) && self.key_of[*to] != self.key_of[at];
         !large.iter().any(|array| self.readers_of[array].iter().any(again))
     }
 

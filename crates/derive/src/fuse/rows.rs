@@ -6,7 +6,7 @@ use rhocast_algebra::Var;
 use rhocast_algebra::dnf::Read;
 
 use super::share::is_uneven;
-use super::{Group, TRIFLE};
+use super::{Group, NEGLIGIBLE_RATIO};
 use crate::graph::{Graph, Node};
 use crate::plan::{Sizes, axes_by_stride, grow};
 use crate::target::{Target, ceil_div, gcd, product, round_up};
@@ -15,7 +15,7 @@ use crate::target::{Target, ceil_div, gcd, product, round_up};
 /// an element from beyond L2 then takes a small part of the time of its uses.
 const SHARING_LINES: i64 = 6;
 /// The same for an operand whose rows are so long that each block must also copy it.
-const COPYING_LINES: i64 = 12;
+const PACKING_LINES: i64 = 12;
 
 /// A block of a triangle computes a square on the diagonal. With this many blocks that wastes 3%.
 const BLOCKS_OF_A_TRIANGLE: i64 = 32;
@@ -84,7 +84,7 @@ fn rows_for(
                 !uses(var) && (!is_carried(var) || position(**var) > position(axis))
             }));
         let lines =
-            if terms.min(columns) > 8 * target.line { COPYING_LINES } else { SHARING_LINES };
+            if terms.min(columns) > 8 * target.line { PACKING_LINES } else { SHARING_LINES };
         ceil_div(target.first_cache().line * lines / 4, reuse)
     } else if !graph.is_temporary(read.array)
         && read.subscripts[0].stride(axis) == Some(1)
@@ -134,7 +134,7 @@ pub(crate) fn block_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i
             if reader.take_if(|first| *first != at).is_some() {
                 held.push(stream.clone());
             }
-            if graph.array(read.array).elements() >= largest / TRIFLE {
+            if graph.array(read.array).elements() >= largest / NEGLIGIBLE_RATIO {
                 streams.push(stream.into_iter().map(key).collect());
             }
         }

@@ -10,7 +10,7 @@ use crate::target::{Target, ceil_div, operations, product, round_up};
 /// Blocks are cut smaller until the busiest worker has within this fraction of an even share.
 const BALANCE: f64 = 0.94;
 /// Blocks for each worker where their work differs. Dealt in turn, they are even within 1/12.
-const BLOCKS_DEALT: i64 = 12;
+const CYCLIC_BLOCKS: i64 = 12;
 
 /// Which blocks each worker takes.
 pub(crate) struct Share {
@@ -20,7 +20,7 @@ pub(crate) struct Share {
     /// The carried axes whose blocks are counted through, outermost first, and cut into runs.
     pub cut: Vec<usize>,
     /// Or the one axis whose blocks are dealt in turn.
-    pub dealt: Option<usize>,
+    pub cyclic: Option<usize>,
 }
 
 /// What cutting a carried axis costs.
@@ -70,7 +70,7 @@ pub(crate) fn share(
     workers: i64,
 ) -> Share {
     let extents = group.extents(graph);
-    let mut best = Share { workers: 1, rows: rows.to_vec(), cut: Vec::new(), dealt: None };
+    let mut best = Share { workers: 1, rows: rows.to_vec(), cut: Vec::new(), cyclic: None };
     if workers == 1 {
         return best;
     }
@@ -90,10 +90,10 @@ pub(crate) fn share(
                 workers: workers.min(blocks),
                 rows: rows.clone(),
                 cut: even.clone(),
-                dealt: None,
+                cyclic: None,
             };
         }
-        if best_speed >= BALANCE * workers as f64 || blocks > BLOCKS_DEALT * workers {
+        if best_speed >= BALANCE * workers as f64 || blocks > CYCLIC_BLOCKS * workers {
             break;
         }
         // An axis that costs no reuse goes first. Otherwise the longest does, which keeps blocks square.
@@ -106,7 +106,7 @@ pub(crate) fn share(
     }
     let longest = uneven.into_iter().max_by_key(|c| extents[*c] / splitting[*c].granule);
     if let Some(c) = longest.filter(|_| best_speed < BALANCE * workers as f64) {
-        let wanted = round_up(ceil_div(extents[c], BLOCKS_DEALT * workers), splitting[c].granule);
+        let wanted = round_up(ceil_div(extents[c], CYCLIC_BLOCKS * workers), splitting[c].granule);
         let size = best.rows[c].min(wanted);
         let blocks = ceil_div(extents[c], size);
         if (workers.min(blocks) as f64) > best_speed {
@@ -115,7 +115,7 @@ pub(crate) fn share(
                 workers: workers.min(blocks),
                 rows: best.rows,
                 cut: Vec::new(),
-                dealt: Some(c),
+                cyclic: Some(c),
             };
         }
     }

@@ -163,7 +163,7 @@ impl Graph {
         for pair in candidates {
             let mut pairs = BTreeMap::new();
             if !refused.contains(&pair)
-                && self.spread_merge(at, pair, consumers, &mut pairs).is_some()
+                && self.propagate_merge(at, pair, consumers, &mut pairs).is_some()
             {
                 return Some(pairs);
             }
@@ -173,7 +173,7 @@ impl Graph {
     }
 
     /// Collects the pairs that must merge if this one does. Fails if one of them cannot.
-    fn spread_merge(
+    fn propagate_merge(
         &self,
         at: usize,
         pair: (Var, Var),

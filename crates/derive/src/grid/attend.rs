@@ -150,11 +150,11 @@ impl Lowering<'_, '_> {
         let thread = self.b.thread(sizes.warps * LANES);
 
         let steps = sides.tiles(&self.b);
-        let (turns, blocks) = self.b.start_blocks(i64::MAX, steps);
+        let (trips, blocks) = self.b.start_blocks(i64::MAX, steps);
         let mut body = Vec::new();
         // Under a causal mask the last rows have the most terms, so they start first.
         let [batch, rows, _] =
-            sides.pieces(&mut self.b, &mut body, &(-turns.step.clone() + (steps - 1)));
+            sides.pieces(&mut self.b, &mut body, &(-trips.step.clone() + (steps - 1)));
         let pieces = [&batch[..], &rows].concat();
         if let Some(part) = self.part(family, &pieces, &rows) {
             let state = self.b.start_rows(&mut body, &part, sizes, &thread);
@@ -162,7 +162,7 @@ impl Lowering<'_, '_> {
             body.extend(self.finish_rows(family, &pieces, &part, &state));
         }
         body.extend((blocks < steps).then_some(Stmt::Barrier));
-        let body = self.b.end_blocks(turns, body);
+        let body = self.b.end_blocks(trips, body);
         self.b.launch(title, body)
     }
 
@@ -183,8 +183,9 @@ impl Lowering<'_, '_> {
             valid.push(-Index::from(rows[0]));
         }
 
-        let flat =
-            |expr: &Expr<Read>| expr.map_reads(&mut |from| read(&self.homes.access(&self.b, from)));
+        let flat = |expr: &Expr<Read>| {
+            expr.map_reads(&mut |from| read(&self.storage.access(&self.b, from)))
+        };
         let (inner, outer) = (product.fold.as_ref()?, maximum.fold.as_ref()?);
         let [a, b] = factors(inner)?;
         let [query, key] = if b.uses(outer.axes[0].var) { [a, b] } else { [b, a] }.map(flat);
@@ -224,12 +225,12 @@ impl Lowering<'_, '_> {
                 .find(|(array, _)| *array == Some(from.array))
             {
                 Some((_, register)) => read(register),
-                None => read(&self.homes.access(b, from)),
+                None => read(&self.storage.access(b, from)),
             });
             state.in_row(b, &with_acc(&value, &read(sum)))
         };
         let out_of = |b: &Builder, node: &Node| {
-            let Expr::Read(out) = state.in_row(b, &read(&self.homes.find(b, &node.out)?)) else {
+            let Expr::Read(out) = state.in_row(b, &read(&self.storage.find(b, &node.out)?)) else {
                 return None;
             };
             Some(out)

@@ -43,8 +43,8 @@ struct Draft {
 }
 
 /// The steps that one block takes.
-pub struct Turns {
-    turn: Var,
+pub struct GridStride {
+    trip: Var,
     count: Index,
     /// The step at hand.
     pub step: Index,
@@ -296,28 +296,36 @@ impl<'a> Builder<'a> {
         if self.is_in_block() {
             return self.serial("step", (0.into(), steps.into()), body);
         }
-        let (turns, _) = self.start_blocks(MOST_BLOCKS, steps);
-        let body = body(self, turns.step.clone());
-        self.end_blocks(turns, body)
+        let (trips, _) = self.start_blocks(MOST_BLOCKS, steps);
+        let body = body(self, trips.step.clone());
+        self.end_blocks(trips, body)
     }
 
     /// Gives the steps of a launch to at most so many blocks, which take them in turn, and says to how many.
-    pub fn start_blocks(&mut self, most: i64, steps: i64) -> (Turns, i64) {
+    pub fn start_blocks(&mut self, most: i64, steps: i64) -> (GridStride, i64) {
         let blocks = most.min(steps).min(MOST_BLOCKS);
         self.draft.block = Some(self.counter("block", blocks));
-        let (turn, block) = (self.counter("turn", ceil_div(steps, blocks)), self.block());
-        let step = (Index::from(turn) * blocks + &block).simplify(&self.vars);
+        let (trip, block) = (self.counter("turn", ceil_div(steps, blocks)), self.block());
+        let step = (Index::from(trip) * blocks + &block).simplify(&self.vars);
         (
-            Turns { turn, count: (-block + steps).div_ceil(blocks).simplify(&self.vars), step },
+            GridStride {
+                trip,
+                count: (-block + steps).div_ceil(blocks).simplify(&self.vars),
+                step,
+            },
             blocks,
         )
     }
 
     /// `body` for each of a block's turns.
-    pub fn end_blocks(&self, Turns { turn, count, .. }: Turns, body: Vec<Stmt>) -> Vec<Stmt> {
-        match self.extent(turn) {
+    pub fn end_blocks(
+        &self,
+        GridStride { trip, count, .. }: GridStride,
+        body: Vec<Stmt>,
+    ) -> Vec<Stmt> {
+        match self.extent(trip) {
             1 => body,
-            _ => vec![Stmt::For { var: turn, start: 0.into(), stop: count, unrolled: false, body }],
+            _ => vec![Stmt::For { var: trip, start: 0.into(), stop: count, unrolled: false, body }],
         }
     }
 

@@ -8,7 +8,7 @@ use rhocast_algebra::{Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Launch, Space, Stmt, VECTOR_BYTES};
 
 use super::build::{Builder, read};
-use super::place::{Arena, Home, Homes, layout};
+use super::place::{Arena, Storage, StorageMap, layout};
 use super::rows::{Fused, Rows, Staged, over_terms};
 use super::work::{Piece, Work, restrict};
 use crate::fuse::Group;
@@ -19,24 +19,24 @@ use crate::target::{ceil_div, product, round_up};
 /// Scratch in the device's memory starts at a multiple of this, which is a line of any cache.
 const SCRATCH_ALIGN: i64 = 256;
 /// Where readers need only a range of a stage's axis, it is computed in pieces of this size.
-const NEEDED_PIECE: i64 = 128;
+const REGION_PIECE: i64 = 128;
 /// A need is forgotten if its bounds have more atoms than this, as they may after a long chain.
-const NEED_SIZE: usize = 24;
+const REGION_ATOMS: usize = 24;
 
 /// An axis of a stage, and the half-open range of it that is read.
-type Need = (Var, Index, Index);
+type RequiredRegion = (Var, Index, Index);
 
 pub struct Lowering<'a, 'g> {
     pub b: Builder<'a>,
     pub graph: &'g Graph,
-    pub homes: Homes,
+    pub storage: StorageMap,
     scratch: Arena,
 }
 
 impl<'a, 'g> Lowering<'a, 'g> {
     pub fn new(mut b: Builder<'a>, graph: &'g Graph) -> Self {
-        let homes = Homes::of_arguments(&mut b, graph);
-        Lowering { b, graph, homes, scratch: Arena::default() }
+        let storage = StorageMap::of_arguments(&mut b, graph);
+        Lowering { b, graph, storage, scratch: Arena::default() }
     }
 
     /// Gives the whole of a temporary scratch, from one launch to another.
@@ -44,7 +44,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
         let extents: Vec<i64> = node.axes.iter().map(|axis| self.b.extent(*axis)).collect();
         let (strides, len) = layout(self.graph, node, &extents);
         let buffer = self.global(node, len, time);
-        self.homes.set(node.out.array, Home { buffer, strides, base: 0.into() });
+        self.storage.set(node.out.array, Storage { buffer, strides, base: 0.into() });
     }
 
     /// The same for each temporary of the group at `time` that a later group reads.
@@ -67,7 +67,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
     }
 
     pub fn work(&self, node: &Node, pieces: &[Piece]) -> Work {
-        self.homes.work(&self.b, self.graph, node, pieces)
+        self.storage.work(&self.b, self.graph, node, pieces)
     }
 
     /// The launch of a stage that is alone.
@@ -109,7 +109,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
             (0..graph.arrays.len() as u32).map(ArrayId).filter(|array| !graph.is_temporary(*array));
         let streamed: Vec<ArrayId> =
             given.filter(once).filter(|_| self.b.freedom.derived).collect();
-        self.b.streamed = streamed.iter().map(|array| self.homes.buffer(*array)).collect();
+        self.b.streamed = streamed.iter().map(|array| self.storage.buffer(*array)).collect();
         for array in streamed {
             let because = format!(
                 "it is touched once, and is larger than the last cache, {}",
@@ -136,10 +136,10 @@ impl<'a, 'g> Lowering<'a, 'g> {
         let steps = product(self.b.piece_counts(&sizes));
         self.b.thread(rows.threads);
 
-        let (turns, blocks) = self.b.start_blocks(rows.blocks, steps);
+        let (trips, blocks) = self.b.start_blocks(rows.blocks, steps);
         let mut body = Vec::new();
-        let pieces = self.b.pieces(&mut body, &sizes, &turns.step);
-        let homes = self.homes.clone();
+        let pieces = self.b.pieces(&mut body, &sizes, &trips.step);
+        let storage = self.storage.clone();
         for at in &group.private {
             self.keep_rows(fused, rows, *at, &pieces, (blocks, time));
         }
@@ -156,16 +156,16 @@ impl<'a, 'g> Lowering<'a, 'g> {
                 .map(|(piece, class)| piece.of(class[position]))
                 .collect()
         };
-        let needs = self.needs(fused, &own);
+        let regions = self.required_regions(fused, &own);
         for (position, node) in nodes.iter().enumerate() {
             self.b.shared_from = first_free(rows, position);
             let work = self.work(node, &own(position));
-            let stage = self.b.schedule_needed(&work, needs.get(&node.out.array));
+            let stage = self.b.schedule_region(&work, regions.get(&node.out.array));
             body.push(Stmt::Part { title: work.name, body: stage });
             body.extend((position + 1 < nodes.len() || blocks < steps).then_some(Stmt::Barrier));
         }
-        self.homes = homes;
-        let body = self.b.end_blocks(turns, body);
+        self.storage = storage;
+        let body = self.b.end_blocks(trips, body);
         self.b.launch(title, body)
     }
 
@@ -209,7 +209,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
             .zip(&strides)
             .filter_map(origin)
             .fold(Index::default(), |base, at| base - at);
-        let home = match rows.shared.get(&at) {
+        let storage = match rows.shared.get(&at) {
             Some(&offset) => {
                 let buffer = self.b.add_buffer(
                     self.graph.name_of(node),
@@ -217,16 +217,16 @@ impl<'a, 'g> Lowering<'a, 'g> {
                     len,
                     Space::Shared { offset },
                 );
-                Home { buffer, strides, base }
+                Storage { buffer, strides, base }
             }
             None => {
                 let len = round_up(len, SCRATCH_ALIGN / self.b.compute.bytes());
                 let buffer = self.global(node, len.saturating_mul(blocks), (time, time));
                 self.b.parts.push((buffer, len));
-                Home { buffer, strides, base: base + self.b.block() * len }
+                Storage { buffer, strides, base: base + self.b.block() * len }
             }
         };
-        self.homes.set(node.out.array, home);
+        self.storage.set(node.out.array, storage);
     }
 
     /// Copies a block's rows of an input to shared memory, where the stages will then read them.
@@ -247,19 +247,21 @@ impl<'a, 'g> Lowering<'a, 'g> {
         let name = format!("{}_rows", array.name);
         let buffer = b.add_buffer(&name, array.dtype, len, Space::Shared { offset: staged.offset });
         let [from, to] = [from, to].map(|offset| offset.simplify(&b.vars));
-        let value = read(&Access { buffer: self.homes.buffer(staged.array), offset: from.clone() });
-        self.homes.set(staged.array, Home { buffer, strides: vec![1], base: to.clone() - from });
+        let value =
+            read(&Access { buffer: self.storage.buffer(staged.array), offset: from.clone() });
+        self.storage
+            .set(staged.array, Storage { buffer, strides: vec![1], base: to.clone() - from });
         let node = Node { out: Access { buffer, offset: to }, axes, fold: None, value };
-        let body = b.spread(&Work { name: name.clone(), node, valid });
+        let body = b.elementwise(&Work { name: name.clone(), node, valid });
         vec![Stmt::Part { title: name, body }]
     }
 
     /// For the private temporaries of which a block reads only a range, as under a causal mask, that range.
-    fn needs(
+    fn required_regions(
         &self,
         fused: &Fused,
         pieces: &impl Fn(usize) -> Vec<Piece>,
-    ) -> BTreeMap<ArrayId, Need> {
+    ) -> BTreeMap<ArrayId, RequiredRegion> {
         let (graph, vars, group) = (self.graph, &self.b.vars, fused.group);
         let restricted = |(position, at): (usize, &usize)| {
             let mut node = graph.nodes[*at].clone();
@@ -267,7 +269,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
             node
         };
         let readers: Vec<Node> = group.nodes.iter().enumerate().map(restricted).collect();
-        let mut needs: BTreeMap<ArrayId, Need> = BTreeMap::new();
+        let mut regions: BTreeMap<ArrayId, RequiredRegion> = BTreeMap::new();
         for node in group.private.iter().rev().map(|at| &graph.nodes[*at]) {
             let extreme = |d: usize, side: Side| {
                 let reads = readers
@@ -277,9 +279,9 @@ impl<'a, 'g> Lowering<'a, 'g> {
                     reads.filter(|(_, read)| read.array == node.out.array).map(|(reader, read)| {
                         reader.axes.iter().fold(
                             over_terms(&read.subscripts[d], side, reader, vars),
-                            |at, axis| match needs
+                            |at, axis| match regions
                                 .get(&reader.out.array)
-                                .filter(|need| need.0 == *axis)
+                                .filter(|region| region.0 == *axis)
                             {
                                 Some((_, low, high)) => {
                                     at.bound(side, *axis, low, &(high.clone() - 1))
@@ -293,16 +295,16 @@ impl<'a, 'g> Lowering<'a, 'g> {
                 })
             };
             let long = |(_, axis): &(usize, &Var)| {
-                group.class_of(**axis).is_none() && vars.extent(**axis) > NEEDED_PIECE
+                group.class_of(**axis).is_none() && vars.extent(**axis) > REGION_PIECE
             };
-            let need = node.axes.iter().enumerate().filter(long).find_map(|(d, axis)| {
+            let region = node.axes.iter().enumerate().filter(long).find_map(|(d, axis)| {
                 let (low, high) = (extreme(d, Side::Low)?, extreme(d, Side::High)? + 1);
                 let whole = low.range(vars).1 <= 0 && high.range(vars).0 >= vars.extent(*axis);
-                (!whole && low.size() + high.size() <= NEED_SIZE).then_some((*axis, low, high))
+                (!whole && low.size() + high.size() <= REGION_ATOMS).then_some((*axis, low, high))
             });
-            needs.extend(need.map(|need| (node.out.array, need)));
+            regions.extend(region.map(|region| (node.out.array, region)));
         }
-        needs
+        regions
     }
 }
 
@@ -315,7 +317,7 @@ impl Builder<'_> {
     /// The first schedule that suits a stage.
     fn schedule(&mut self, work: &Work) -> Vec<Stmt> {
         match &work.node.fold {
-            None => self.turn(work).unwrap_or_else(|| self.spread(work)),
+            None => self.transpose(work).unwrap_or_else(|| self.elementwise(work)),
             Some(fold) => {
                 let tiled = self.matrix(work).or_else(|| self.tile(work, fold));
                 tiled.or_else(|| self.pack(work, fold)).unwrap_or_else(|| self.stream(work, fold))
@@ -324,16 +326,16 @@ impl Builder<'_> {
     }
 
     /// The same, for only those pieces of an axis that hold some of a range.
-    fn schedule_needed(&mut self, work: &Work, need: Option<&Need>) -> Vec<Stmt> {
-        let Some((axis, low, high)) = need else { return self.schedule(work) };
-        let (name, count) = (self.name(*axis), ceil_div(self.extent(*axis), NEEDED_PIECE));
+    fn schedule_region(&mut self, work: &Work, region: Option<&RequiredRegion>) -> Vec<Stmt> {
+        let Some((axis, low, high)) = region else { return self.schedule(work) };
+        let (name, count) = (self.name(*axis), ceil_div(self.extent(*axis), REGION_PIECE));
         let range =
-            (low.div_floor(NEEDED_PIECE).greater(0), high.div_ceil(NEEDED_PIECE).lesser(count));
+            (low.div_floor(REGION_PIECE).greater(0), high.div_ceil(REGION_PIECE).lesser(count));
         self.serial(format!("{name}_piece"), range, |b, number| {
             let piece = Piece {
                 axis: *axis,
-                origin: number * NEEDED_PIECE,
-                local: b.counter(name, NEEDED_PIECE),
+                origin: number * REGION_PIECE,
+                local: b.counter(name, REGION_PIECE),
             };
             b.schedule(&work.within(&[piece], &b.vars))
         })

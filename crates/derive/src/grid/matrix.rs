@@ -7,11 +7,11 @@ use rhocast_onf::grid::matrix::{self, COLUMNS, DEPTH, LANES, LEFT, RIGHT, ROWS, 
 use rhocast_onf::grid::{Access, Stmt};
 
 use super::build::{Builder, power_above, power_below, read, store};
+use super::elementwise::WRITTEN_OPERATIONS;
 use super::occupancy::{shared_for, values_for};
 use super::panel::{HELD_ELEMENTS, Operand, Panel, Terms, inner_terms, panel_size};
-use super::runs::{Runs, copies};
+use super::runs::{Runs, registers_per_sum};
 use super::sides::{Sides, Tile};
-use super::spread::WRITTEN_OPERATIONS;
 use super::tile::TILE_THREADS;
 use super::work::Work;
 use crate::graph::with_acc;
@@ -210,7 +210,7 @@ impl Builder<'_> {
         let sums = MOST_SUMS
             .min(values_for(self.shape, 2 * threads) * 5 / 8)
             .min(WRITTEN_OPERATIONS / cost);
-        let most = threads * power_below(sums / copies(fold));
+        let most = threads * power_below(sums / registers_per_sum(fold));
         let mut sides = sides.at_least(self, ROWS);
         (sides.area() <= most.max(LANES * SIDE)).then_some(())?;
         while let Some(larger) = sides.doubled(self) {
@@ -233,7 +233,7 @@ impl Builder<'_> {
         self.reasons.add(&work.name, "matrix", decision, because);
         let fragments = (rows / ROWS * LEFT + 2 * RIGHT) / 2;
         self.keeps(
-            copies(fold) * rows * columns / LANES
+            registers_per_sum(fold) * rows * columns / LANES
                 + 2 * fragments
                 + HELD_ELEMENTS
                 + self.registers_for(&work.node.value, 2),

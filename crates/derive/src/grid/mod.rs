@@ -6,6 +6,7 @@
 
 mod attend;
 mod build;
+mod elementwise;
 mod lower;
 mod matrix;
 mod occupancy;
@@ -16,7 +17,6 @@ mod place;
 mod rows;
 mod runs;
 mod sides;
-mod spread;
 mod stream;
 mod tile;
 mod tiled;

@@ -5,9 +5,9 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt};
 
 use super::build::{BLOCK_THREADS, Builder, power_below, read, store};
-use super::runs::{Runs, copies};
+use super::elementwise::WRITTEN_OPERATIONS;
+use super::runs::{Runs, registers_per_sum};
 use super::sides::Sides;
-use super::spread::WRITTEN_OPERATIONS;
 use super::work::Work;
 use crate::graph::with_acc;
 use crate::target::{ceil_div, operations};
@@ -35,7 +35,7 @@ impl Builder<'_> {
         let rows = power_below(limits.into_iter().min()?);
         (rows > 1).then_some(())?;
         self.keeps(
-            (copies(fold) * rows * width + rows + width) * self.words()
+            (registers_per_sum(fold) * rows * width + rows + width) * self.words()
                 + self.registers_for(&work.node.value, 1),
         );
         let (down, over) = (self.name(row), self.name(column));
@@ -56,7 +56,7 @@ impl Builder<'_> {
         Some(self.each_step(ceil_div(items, threads), |b, step| {
             let mut body = Vec::new();
             let item = b.named(&mut body, "item", step * threads + thread);
-            let (values, exists) = b.dealt(&axes, &item, lane);
+            let (values, exists) = b.unravel_item(&axes, &item, lane);
             let (last, at) = (b.vars[row].max, Index::from(packs) * rows + own);
             // Rows past the end repeat the last one, and are not stored.
             let in_row = |at: Index| work.with(&[(row, at)], &b.vars).with(&values, &b.vars).node;

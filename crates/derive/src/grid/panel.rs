@@ -181,7 +181,7 @@ impl Panel {
             .axes
             .last()
             .zip(lead.as_ref())
-            .is_some_and(|(axis, from)| b.pace(&from.offset, *axis) == 1);
+            .is_some_and(|(axis, from)| b.stride_of(&from.offset, *axis) == 1);
         let by_terms = matrix.is_some() && !along_side;
         let (pitch, slot) =
             panel_size(b.count(&operand.axes), terms.depth, matrix.is_some(), by_terms);
@@ -214,7 +214,7 @@ impl Panel {
 
         let mut order = lead.as_ref().map_or(axes.clone(), |from| b.in_walking_order(from, axes));
         order.retain(|axis| b.extent(*axis) > 1);
-        let along_terms = lead.is_some_and(|from| b.pace(&from.offset, terms.within) == 1);
+        let along_terms = lead.is_some_and(|from| b.stride_of(&from.offset, terms.within) == 1);
         if self.by_terms {
             order.push(terms.within);
         } else if along_terms {
@@ -256,39 +256,39 @@ impl Builder<'_> {
     /// Deals the elements along `order` out to the block's threads, in vectors of `width`.
     fn copy(&mut self, to: &Access, value: &Expr<Access>, order: &[Var], width: i64) -> Copy {
         let (thread, threads) = (self.thread(1), self.threads_for(1));
-        let (lane, turns) =
+        let (lane, trips) =
             (self.counter("lane", width), ceil_div(self.count(order) / width, threads));
-        let at = |b: &Self, turn: Index| {
-            let (values, exists) = b.dealt(order, &(turn * threads + &thread), lane);
+        let at = |b: &Self, trip: Index| {
+            let (values, exists) = b.unravel_item(order, &(trip * threads + &thread), lane);
             let placed =
                 |var| values.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
             let offset = to.offset.substitute(&placed).simplify(&b.vars);
             (Access { offset, ..*to }, value.substitute(&placed, &b.vars), [exists])
         };
-        let turn = self.counter("turn", turns);
-        let (place, element, exists) = at(self, turn.into());
+        let trip = self.counter("turn", trips);
+        let (place, element, exists) = at(self, trip.into());
         if let Some(async_copy) = self.async_copy(&place, &element, lane) {
             return Copy {
-                before: self.unrolled(&[turn], self.when(&exists, vec![async_copy])),
+                before: self.unrolled(&[trip], self.when(&exists, vec![async_copy])),
                 ..Copy::default()
             };
         }
         let most = HELD_ELEMENTS.min(self.most_evaluations(value));
-        let held = if turns * width <= most { turns } else { power_below(most / width) };
-        let turn = self.counter("turn", held);
+        let held = if trips * width <= most { trips } else { power_below(most / width) };
+        let trip = self.counter("turn", held);
         let copy = |b: &mut Self, pass: Index| {
-            let (place, element, exists) = at(b, pass * held + turn);
+            let (place, element, exists) = at(b, pass * held + trip);
             let registers =
-                b.registers(format!("{}_next", b.buffer(to.buffer).name), &[turn, lane]);
+                b.registers(format!("{}_next", b.buffer(to.buffer).name), &[trip, lane]);
             let [before, after] =
                 [b.fill(&registers, &element, lane), b.transfer(&place, &registers, lane)]
-                    .map(|body| b.unrolled(&[turn], b.when(&exists, body)));
+                    .map(|body| b.unrolled(&[trip], b.when(&exists, body)));
             Copy { registers: vec![Stmt::Alloc(registers.buffer)], before, after }
         };
-        if held == turns {
+        if held == trips {
             return copy(self, 0.into());
         }
-        let before = self.serial("pass", (0.into(), ceil_div(turns, held).into()), |b, pass| {
+        let before = self.serial("pass", (0.into(), ceil_div(trips, held).into()), |b, pass| {
             let Copy { registers, before, after } = copy(b, pass);
             [registers, before, after].concat()
         });
@@ -334,7 +334,7 @@ impl Builder<'_> {
         terms: &Terms,
         panels: &[&Panel],
         stages: i64,
-        ahead: impl FnOnce(&Self, &Index) -> Vec<Stmt>,
+        prologue: impl FnOnce(&Self, &Index) -> Vec<Stmt>,
         compute: impl FnOnce(&mut Self, &Index, &Index) -> Vec<Stmt>,
     ) -> Vec<Stmt> {
         let ((first, end), lag) = (terms.blocks(), stages - 1);
@@ -343,7 +343,7 @@ impl Builder<'_> {
             return self.serial("terms", (first, end), |b, block| {
                 let load = b.load_panels(terms, panels, &block);
                 [
-                    ahead(b, &block),
+                    prologue(b, &block),
                     load,
                     compute(b, &block, &0.into()),
                     Vec::from_iter(again.then_some(Stmt::Barrier)),
@@ -360,14 +360,14 @@ impl Builder<'_> {
             let Copy { registers, before, after } = joined(copies);
             let [wait, commit] = [Stmt::Wait(lag - 1), Stmt::Commit]
                 .map(|s| Vec::from_iter(has_async_copy(&before).then_some(s)));
-            let (more, ahead) = ([end - &step - 1], ahead(b, &(step.clone() - lag)));
+            let (more, prologue) = ([end - &step - 1], prologue(b, &(step.clone() - lag)));
             let before = [vec![Stmt::Let { var: next, value: step.clone() }], before].concat();
             let name = vec![Stmt::Let { var: current, value: step.clone() - lag }];
             let arithmetic =
                 [name, compute(b, &current.into(), &(step.clone() + 1).modulo(stages))].concat();
             let arithmetic = b.when(&[step - lag - first], arithmetic);
             let start =
-                [ahead, registers, wait, vec![Stmt::Barrier], b.when(&more, before), commit];
+                [prologue, registers, wait, vec![Stmt::Barrier], b.when(&more, before), commit];
             [start.concat(), arithmetic, b.when(&more, after)].concat()
         })
     }

@@ -13,7 +13,7 @@ use crate::target::round_up;
 
 /// The elements of an array that a buffer holds.
 #[derive(Clone)]
-pub struct Home {
+pub struct Storage {
     pub buffer: BufferId,
     pub strides: Vec<i64>,
     /// The offset at which the element with all subscripts 0 would lie.
@@ -22,23 +22,23 @@ pub struct Home {
 
 /// The home of each array.
 #[derive(Clone)]
-pub struct Homes(BTreeMap<ArrayId, Home>);
+pub struct StorageMap(BTreeMap<ArrayId, Storage>);
 
-impl Homes {
+impl StorageMap {
     /// Those of the caller's arrays, which become the first buffers.
-    pub fn of_arguments(b: &mut Builder, graph: &Graph) -> Homes {
+    pub fn of_arguments(b: &mut Builder, graph: &Graph) -> StorageMap {
         let given =
             (0..).map(ArrayId).zip(&graph.arrays).filter(|(_, a)| a.role != Role::Temporary);
-        let home = |(id, array): (ArrayId, &rhocast_algebra::dnf::Array)| {
+        let storage = |(id, array): (ArrayId, &rhocast_algebra::dnf::Array)| {
             let space = Space::Argument { written: array.role != Role::Input };
             let buffer = b.add_buffer(&array.name, array.dtype, array.elements(), space);
-            (id, Home { buffer, strides: vec![1], base: 0.into() })
+            (id, Storage { buffer, strides: vec![1], base: 0.into() })
         };
-        Homes(given.map(home).collect())
+        StorageMap(given.map(storage).collect())
     }
 
-    pub fn set(&mut self, array: ArrayId, home: Home) {
-        self.0.insert(array, home);
+    pub fn set(&mut self, array: ArrayId, storage: Storage) {
+        self.0.insert(array, storage);
     }
 
     pub fn buffer(&self, array: ArrayId) -> BufferId {
@@ -46,7 +46,7 @@ impl Homes {
     }
 
     pub fn access(&self, b: &Builder, read: &Read) -> Access {
-        let Home { buffer, strides, base } = &self.0[&read.array];
+        let Storage { buffer, strides, base } = &self.0[&read.array];
         let terms = read.subscripts.iter().zip(strides).map(|(at, stride)| at.clone() * *stride);
         Access {
             buffer: *buffer,

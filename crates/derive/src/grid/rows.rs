@@ -21,7 +21,7 @@ const REUSING_ROWS: [i64; 2] = [64, 32];
 /// The terms that a block should have in its largest stage, so that each thread has a few vectors.
 const BLOCK_POINTS: i64 = 4096;
 /// Work with so few terms takes less time on one core than a launch does.
-const TRIFLING_POINTS: i64 = 1 << 16;
+const NEGLIGIBLE_POINTS: i64 = 1 << 16;
 /// The terms of the largest stage for each thread.
 const THREAD_POINTS: i64 = 32;
 /// The blocks of a core that each have scratch in the device's memory.
@@ -67,24 +67,24 @@ impl Fused<'_> {
         let [sizes, fewer] = REUSING_ROWS.map(|rows| self.sizes(b, rows));
         let sizes = if blocks(&sizes) < cores { fewer } else { sizes };
         let points = self.row_points(b).saturating_mul(product(sizes.iter().copied()));
-        (b.shape.block_shared > 0 && (blocks(&sizes) >= cores || points <= TRIFLING_POINTS))
+        (b.shape.block_shared > 0 && (blocks(&sizes) >= cores || points <= NEGLIGIBLE_POINTS))
             .then_some(())?;
 
         // Panels and the joins of strands need shared memory too.
         let room = |blocks| shared_for(b.shape, blocks) * if products { 5 } else { 7 } / 8;
         let mut rows = self.place(b, &sizes, room(2));
-        if !products && self.spilled(&rows) > 0 {
+        if !products && self.in_global(&rows) > 0 {
             rows = self.place(b, &sizes, room(1));
         }
         let given = self.graph.arrays.iter().filter(|array| array.role != Role::Temporary);
         let largest = given.map(|array| array.elements()).max().unwrap_or(0);
-        let spilled = self.spilled(&rows);
-        if spilled > 0 {
+        let in_global = self.in_global(&rows);
+        if in_global > 0 {
             // Rows in the device's memory save no traffic, and so must save room.
-            (spilled.saturating_mul(blocks(&sizes)) > largest && blocks(&sizes) >= cores)
+            (in_global.saturating_mul(blocks(&sizes)) > largest && blocks(&sizes) >= cores)
                 .then_some(())?;
             let bytes = largest.max(b.shape.cache_bytes / b.compute.bytes());
-            rows.blocks = (bytes / spilled).clamp(cores, RESIDENT_BLOCKS * cores);
+            rows.blocks = (bytes / in_global).clamp(cores, RESIDENT_BLOCKS * cores);
         }
         let resident = (b.shape.core_shared / rows.arena.end((0, usize::MAX)).max(1)).max(1);
         let by_work = power_above(points / THREAD_POINTS).min(BLOCK_THREADS);
@@ -124,7 +124,7 @@ impl Fused<'_> {
                 for (class, axis) in
                     self.group.carried.iter().map(|class| class[position]).enumerate()
                 {
-                    if (along(&own) || along(&folded)) && b.pace(&access.offset, axis) == 1 {
+                    if (along(&own) || along(&folded)) && b.stride_of(&access.offset, axis) == 1 {
                         sizes[class] = extents[class].min(b.shape.lanes);
                     }
                     shared[class] |= along(&own) && along(&folded) && !access.offset.uses(axis);
@@ -155,7 +155,7 @@ impl Fused<'_> {
     }
 
     /// The elements of a block that are not in shared memory.
-    fn spilled(&self, rows: &Rows) -> i64 {
+    fn in_global(&self, rows: &Rows) -> i64 {
         let outside = self.group.private.iter().filter(|at| !rows.shared.contains_key(at));
         outside.map(|at| product(self.extents(*at, &rows.sizes))).fold(0, i64::saturating_add)
     }

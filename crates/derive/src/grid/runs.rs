@@ -26,7 +26,7 @@ struct Level {
 }
 
 /// The registers that a thread needs for each accumulator of a fold.
-pub fn copies<R>(fold: &Fold<R>) -> i64 {
+pub fn registers_per_sum<R>(fold: &Fold<R>) -> i64 {
     1 + fold.order.runs.len() as i64
 }
 

@@ -7,8 +7,8 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt};
 
 use super::build::{BLOCK_THREADS, Builder, power_below, read, store};
-use super::runs::{Runs, copies};
-use super::spread::{LOADED_REGISTERS, WRITTEN_OPERATIONS};
+use super::elementwise::{LOADED_REGISTERS, WRITTEN_OPERATIONS};
+use super::runs::{Runs, registers_per_sum};
 use super::work::Work;
 use crate::graph::with_acc;
 use crate::target::{ceil_div, operations};
@@ -23,7 +23,7 @@ struct Plan {
     axes: Vec<Var>,
     /// The free axes that a thread has whole, since they do not move the largest operand.
     pack: Vec<Var>,
-    team: i64,
+    group_size: i64,
     /// The strands of a thread, or with a serial fold its neighbouring results.
     width: i64,
     depth: i64,
@@ -40,7 +40,7 @@ struct Sums<'p> {
 impl Builder<'_> {
     pub fn stream(&mut self, work: &Work, fold: &Fold<Access>) -> Vec<Stmt> {
         let plan = self.plan_stream(work, fold);
-        let Plan { axes, pack, team, width, .. } = &plan;
+        let Plan { axes, pack, group_size, width, .. } = &plan;
         let stranded = fold.order.strands > 1;
         let (lane, one) = (
             self.counter(if stranded { "strand" } else { "lane" }, *width),
@@ -49,15 +49,15 @@ impl Builder<'_> {
         let along_results = if stranded { one } else { lane };
         let items = self.count(axes) / self.extent(along_results);
         // Few teams are spread over many cores, each of which can have only so many loads in flight.
-        let threads =
-            self.threads_for(ceil_div(items * team, self.blocks_on_offer()).min(BLOCK_THREADS));
-        let (thread, teams) = (self.thread(threads), threads / team);
+        let threads = self
+            .threads_for(ceil_div(items * group_size, self.blocks_on_offer()).min(BLOCK_THREADS));
+        let (thread, groups) = (self.thread(threads), threads / group_size);
 
-        self.each_step(ceil_div(items, teams), |b, step| {
+        self.each_step(ceil_div(items, groups), |b, step| {
             let mut body = Vec::new();
-            let item = b.named(&mut body, "item", step * teams + thread.div_floor(*team));
-            let member = b.named(&mut body, "member", thread.modulo(*team));
-            let (values, exists) = b.dealt(axes, &item, along_results);
+            let item = b.named(&mut body, "item", step * groups + thread.div_floor(*group_size));
+            let member = b.named(&mut body, "member", thread.modulo(*group_size));
+            let (values, exists) = b.unravel_item(axes, &item, along_results);
             let Work { node, valid, name } = work.with(&values, &b.vars);
             let (valid, _) = b.by_lane(&[valid, vec![exists]].concat(), lane);
             let Some(fold) = &node.fold else { return body };
@@ -74,10 +74,12 @@ impl Builder<'_> {
             let terms = [&sums.runs.start[..], &terms, &sums.runs.finish].concat();
             body.extend(b.when(&valid, terms));
             if stranded {
-                body.extend(b.join_team(fold.op, &sums, &thread, *team));
+                body.extend(b.join_thread_group(fold.op, &sums, &thread, *group_size));
                 body.extend(b.halve(fold.op, &sums.at, pack, lane));
             }
-            if *team > 1 && fold.step.reads().iter().any(|from| from.buffer == node.out.buffer) {
+            if *group_size > 1
+                && fold.step.reads().iter().any(|from| from.buffer == node.out.buffer)
+            {
                 body.push(Stmt::Barrier);
             }
             let total = if stranded { b.moved(&sums.at, lane, 0) } else { sums.at };
@@ -119,8 +121,8 @@ impl Builder<'_> {
         {
             width /= 2;
         }
-        let team = (strands / width).clamp(1, self.largest_team(sharing * strands));
-        let width = if strands > 1 { strands / team } else { width };
+        let group_size = (strands / width).clamp(1, self.largest_thread_group(sharing * strands));
+        let width = if strands > 1 { strands / group_size } else { width };
 
         let rounds = fold.axes.last().map_or(1, |axis| ceil_div(length(axis, &self.vars), strands));
         let deepest =
@@ -129,18 +131,20 @@ impl Builder<'_> {
         let kept = self
             .registers_for(&fold.step, width * depth)
             .max(self.registers_for(&node.value, width));
-        self.keeps(kept + (1 + copies(fold)) * sharing * width * self.words());
+        self.keeps(kept + (1 + registers_per_sum(fold)) * sharing * width * self.words());
 
         let shares = match strands {
             1 => format!("a thread folds {sharing} × {width} results"),
             _ => {
-                format!("{team} threads share the {strands} strands of {sharing} results at a time")
+                format!(
+                    "{group_size} threads share the {strands} strands of {sharing} results at a time"
+                )
             }
         };
         let decision = format!("{shares}, and loads {depth} steps ahead");
         let because = "the fold streams, so vectors are as wide as alignment allows while threads fill the cores";
         self.reasons.add(&work.name, "stream", decision, because);
-        Plan { axes, pack, team, width, depth }
+        Plan { axes, pack, group_size, width, depth }
     }
 
     /// The widest vector that the operands allow: along the strands, or else along the last of `axes`.
@@ -154,7 +158,7 @@ impl Builder<'_> {
     }
 
     /// The most threads that can exchange the strands of a team, of which there are `values`.
-    fn largest_team(&self, values: i64) -> i64 {
+    fn largest_thread_group(&self, values: i64) -> i64 {
         let threads = self.threads_for(BLOCK_THREADS);
         let room =
             self.shared_room() >= threads * values.min(LOADED_REGISTERS) * self.compute.bytes();
@@ -198,9 +202,9 @@ impl Builder<'_> {
             [(depth, (0.into(), deep.clone())), (1, (deep * depth, rounds.clone()))]
         {
             body.extend(self.serial(format!("{name}_round"), range, |b, round| {
-                let ahead = b.counter("ahead", depth);
-                let step = b.put(step, *var, term(round * depth + ahead));
-                let pack = [&[ahead], sums.pack].concat();
+                let unroll = b.counter("ahead", depth);
+                let step = b.put(step, *var, term(round * depth + unroll));
+                let pack = [&[unroll], sums.pack].concat();
                 let (mut body, step) = b.gather(&step, (&pack, sums.lane), &[]);
                 body.extend(b.unrolled(&[&pack[..], &[sums.lane]].concat(), store(&sums.at, step)));
                 body
@@ -216,27 +220,33 @@ impl Builder<'_> {
     }
 
     /// Joins the strands of a team by halving, into those of its first member.
-    fn join_team(&mut self, op: FoldOp, sums: &Sums, thread: &Index, team: i64) -> Vec<Stmt> {
+    fn join_thread_group(
+        &mut self,
+        op: FoldOp,
+        sums: &Sums,
+        thread: &Index,
+        group_size: i64,
+    ) -> Vec<Stmt> {
         let counters = [sums.pack, &[sums.lane]].concat();
-        if team == 1 {
+        if group_size == 1 {
             return Vec::new();
         }
         if self.shape.features.shuffle {
             let other = self.registers("other", &[]);
             let mut body = vec![Stmt::Alloc(other.buffer)];
-            for mask in (0..team.ilog2()).rev().map(|bit| 1 << bit) {
+            for mask in (0..group_size.ilog2()).rev().map(|bit| 1 << bit) {
                 let shuffle = Stmt::Shuffle { to: other.clone(), from: sums.at.clone(), mask };
                 let join = store(&sums.at, Expr::binary(op.binary(), read(&other), read(&sums.at)));
                 body.extend(self.unrolled(&counters, [vec![shuffle], join].concat()));
             }
             return body;
         }
-        let (threads, member) = (self.threads_for(1), self.counter("member", team));
+        let (threads, member) = (self.threads_for(1), self.counter("member", group_size));
         let buffer = self.shared("strands", self.compute, threads * self.count(&counters));
         let of =
             |thread: Index| Access { buffer, offset: sums.at.offset.clone() * threads + thread };
         let members = self.registers("members", &[member]);
-        let first = thread.div_floor(team) * team;
+        let first = thread.div_floor(group_size) * group_size;
         let join = [
             vec![Stmt::Alloc(members.buffer)],
             self.transfer(&members, &of((first + member).simplify(&self.vars)), member),
@@ -244,7 +254,8 @@ impl Builder<'_> {
             store(&sums.at, read(&self.moved(&members, member, 0))),
         ];
         let share = self.unrolled(&counters, store(&of(thread.clone()), read(&sums.at)));
-        let join = self.when(&[-thread.modulo(team)], self.unrolled(&counters, join.concat()));
+        let join =
+            self.when(&[-thread.modulo(group_size)], self.unrolled(&counters, join.concat()));
         [share, vec![Stmt::Barrier], join, vec![Stmt::Barrier]].concat()
     }
 

@@ -6,11 +6,11 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Stmt, VECTOR_BYTES};
 
 use super::build::{BLOCK_THREADS, Builder, SECTOR_BYTES, power_above, power_below, read, store};
+use super::elementwise::WRITTEN_OPERATIONS;
 use super::occupancy::values_for;
 use super::panel::{HELD_ELEMENTS, Operand, Panel, Terms, inner_terms, panel_size};
-use super::runs::{Runs, Starts, copies};
+use super::runs::{Runs, Starts, registers_per_sum};
 use super::sides::{Sides, Tile};
-use super::spread::WRITTEN_OPERATIONS;
 use super::work::Work;
 use crate::graph::{has_acc, with_acc};
 use crate::target::operations;
@@ -69,7 +69,8 @@ impl Builder<'_> {
         let [rows, columns] = plan.pack;
         let held = (plan.sides.sizes().iter().sum::<i64>() * plan.depth / plan.threads)
             .min(2 * HELD_ELEMENTS);
-        let values = (copies(fold) * rows * columns + 2 * (rows + columns) + held) * self.words();
+        let values =
+            (registers_per_sum(fold) * rows * columns + 2 * (rows + columns) + held) * self.words();
         self.keeps(
             values + self.registers_for(&fold.step, 1).max(self.registers_for(&work.node.value, 1)),
         );
@@ -89,7 +90,7 @@ impl Builder<'_> {
         let cost = operations(&rest).max(operations(&work.node.value) / 8).max(1);
         // The accumulators and their totals leave a thread as many values again as one set of them.
         let by_registers =
-            values_for(self.shape, 2 * threads) / ((1 + copies(fold)) * self.words());
+            values_for(self.shape, 2 * threads) / ((1 + registers_per_sum(fold)) * self.words());
         let mut most = power_below(LARGEST_PACK.min(by_registers).min(WRITTEN_OPERATIONS / cost));
         if self.freedom.single_row {
             most = most.min(LARGEST_PACK.isqrt());
@@ -105,8 +106,8 @@ impl Builder<'_> {
             }
             sides = larger;
         }
-        let is_crowded = self.is_crowded(work, fold, sides.area() / threads, threads);
-        let bytes = if is_crowded { DEPTH_BYTES / 2 } else { DEPTH_BYTES };
+        let lacks_registers = self.lacks_registers(work, fold, sides.area() / threads, threads);
+        let bytes = if lacks_registers { DEPTH_BYTES / 2 } else { DEPTH_BYTES };
         let (depth, stages) = self.deepest(work, &sides, bytes / self.compute.bytes())?;
         let threads = self.threads_for(threads.min(sides.area()));
         let ([rows, columns], pack) = (sides.sizes(), (sides.area() / threads).max(1));
@@ -127,11 +128,12 @@ impl Builder<'_> {
 
     /// Whether a thread lacks the registers for a whole block of terms on its way: the totals of runs
     /// take many, the masks of ranges that differ take more, and an element that is widened takes two.
-    fn is_crowded(&self, work: &Work, fold: &Fold<Access>, pack: i64, threads: i64) -> bool {
+    fn lacks_registers(&self, work: &Work, fold: &Fold<Access>, pack: i64, threads: i64) -> bool {
         let ends = fold.axes.iter().flat_map(|axis| [&axis.start, &axis.stop]);
         let is_widened = |from: &&Access| self.buffer(from.buffer).dtype != self.compute;
-        copies(fold) > 1
-            && 2 * copies(fold) * pack * self.words() > values_for(self.shape, 2 * threads)
+        registers_per_sum(fold) > 1
+            && 2 * registers_per_sum(fold) * pack * self.words()
+                > values_for(self.shape, 2 * threads)
             && ends.flat_map(Index::vars).any(|var| work.node.axes.contains(&var))
             && fold.step.reads().iter().any(is_widened)
     }
@@ -142,7 +144,7 @@ impl Builder<'_> {
         let (node, inner) = (&work.node, work.inner_axis()?.var);
         let largest =
             self.largest_read(&fold.step, &[node.axes.clone(), node.fold_axes()].concat())?;
-        let scattered = self.pace(&largest.offset, inner) == 1
+        let scattered = self.stride_of(&largest.offset, inner) == 1
             && self.extent(inner) * self.compute.bytes() > SECTOR_BYTES
             && node.axes.iter().any(|axis| largest.offset.uses(*axis))
             && self.contiguous_axis(largest, &node.axes).is_none();
@@ -249,7 +251,7 @@ impl Builder<'_> {
         body.extend(runs.start.clone());
 
         let cost = (operations(&rest) * plan.pack[0] * plan.pack[1]).max(1);
-        let ahead = power_below(2 * WRITTEN_OPERATIONS / cost).min(plan.depth).min(HELD_ELEMENTS);
+        let unroll = power_below(2 * WRITTEN_OPERATIONS / cost).min(plan.depth).min(HELD_ELEMENTS);
         let reads_memory = rest.reads().iter().any(|from| from.buffer != PLACEHOLDER);
         let exists = if reads_memory { mine.valid.clone() } else { Vec::new() };
         body.extend(self.pipeline(
@@ -294,14 +296,14 @@ impl Builder<'_> {
                     false => runs.before(b, fold, &(first.clone() + at), 0),
                 };
                 let whole =
-                    b.serial("round", (0.into(), (plan.depth / ahead).into()), |b, round| {
-                        let at = b.counter("term", ahead);
-                        let body = term(b, round.clone() * ahead + at, &[]);
-                        [join(b, &(round * ahead)), b.unrolled(&[at], body)].concat()
+                    b.serial("round", (0.into(), (plan.depth / unroll).into()), |b, round| {
+                        let at = b.counter("term", unroll);
+                        let body = term(b, round.clone() * unroll + at, &[]);
+                        [join(b, &(round * unroll)), b.unrolled(&[at], body)].concat()
                     });
                 // A run that starts inside a round needs the block to go term by term.
                 let mut is_whole = terms.is_whole(block);
-                let uneven = starts.filter(|starts| !starts.are_multiples_of(ahead));
+                let uneven = starts.filter(|starts| !starts.are_multiples_of(unroll));
                 let last = plan.depth - 1;
                 is_whole.extend(uneven.map(|starts| starts.since(first.clone() + last) - last));
                 let range = (

@@ -95,7 +95,7 @@ pub fn certain_reads(expr: &Expr<Access>) -> Vec<&Access> {
 
 impl Builder<'_> {
     /// How far one step of `var` moves an offset. If that varies, it is the first step.
-    pub fn pace(&self, offset: &Index, var: Var) -> i64 {
+    pub fn stride_of(&self, offset: &Index, var: Var) -> i64 {
         offset.stride(var).map(i64::abs).unwrap_or_else(|| {
             let at = |step| offset.fix(&|v| Some(self.vars[v].min + i64::from(v == var) * step));
             (at(1) - at(0)).constant().abs().max(1)
@@ -115,7 +115,7 @@ impl Builder<'_> {
 
     /// The longest of `axes` along which an access moves by one element.
     pub fn contiguous_axis(&self, access: &Access, axes: &[Var]) -> Option<Var> {
-        let along = axes.iter().copied().filter(|axis| self.pace(&access.offset, *axis) == 1);
+        let along = axes.iter().copied().filter(|axis| self.stride_of(&access.offset, *axis) == 1);
         along.max_by_key(|axis| self.extent(*axis))
     }
 
@@ -124,7 +124,7 @@ impl Builder<'_> {
     pub fn in_walking_order(&self, access: &Access, axes: &[Var]) -> Vec<Var> {
         let (mut moving, still): (Vec<Var>, Vec<Var>) =
             axes.iter().partition(|axis| access.offset.uses(**axis));
-        moving.sort_by_key(|axis| (-self.pace(&access.offset, *axis), self.extent(*axis)));
+        moving.sort_by_key(|axis| (-self.stride_of(&access.offset, *axis), self.extent(*axis)));
         let fastest = moving.pop();
         moving.into_iter().chain(still).chain(fastest).collect()
     }
@@ -166,7 +166,12 @@ impl Builder<'_> {
 
     /// The value of each of `axes` at item `item`, where an item is a vector with `lane` along the
     /// last of them. With them comes the condition that there is such an item.
-    pub fn dealt(&self, axes: &[Var], item: &Index, lane: Var) -> (Vec<(Var, Index)>, Index) {
+    pub fn unravel_item(
+        &self,
+        axes: &[Var],
+        item: &Index,
+        lane: Var,
+    ) -> (Vec<(Var, Index)>, Index) {
         let mut extents: Vec<i64> = axes.iter().map(|axis| self.extent(*axis)).collect();
         extents.last_mut().into_iter().for_each(|last| *last /= self.extent(lane));
         let mut values = unravel(item, &extents);

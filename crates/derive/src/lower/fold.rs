@@ -5,10 +5,10 @@ use rhocast_algebra::index::{Atom, Side};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
-use super::ahead::{FoldLoop, paced};
 use super::build::{Builder, alloc, at};
 use super::nest::{Ends, Nest};
-use super::span::NEED_SIZE;
+use super::prefetch::{FoldLoop, paced};
+use super::span::REGION_ATOMS;
 use super::tile::{Cells, Grid, over_cells};
 use crate::graph::with_acc;
 use crate::plan::{MOST_OPERATIONS, Plan, SHORT_STEPS, distinct_reads, slides};
@@ -201,7 +201,7 @@ impl Steps<'_> {
 
         // The terms that all results of the tile have need no mask. Those before and after them do.
         let (body, size) = self.over(builder, inner, mask);
-        let size = size.filter(|_| !self.crowds_registers(axis.var, builder));
+        let size = size.filter(|_| !self.spills_registers(axis.var, builder));
         let steps =
             (stop.clone() - &start).as_constant().filter(|steps| (1..=SHORT_STEPS).contains(steps));
         let written_out = steps
@@ -213,10 +213,11 @@ impl Steps<'_> {
             (None, Some(size)) => 1 << (LOOP_OPERATIONS / size).clamp(1, 4).ilog2(),
             (None, None) => 1,
         };
-        let ahead = if self.stripped == Some(axis.var) { &self.nest.ahead[..] } else { &[] };
+        let prefetches =
+            if self.stripped == Some(axis.var) { &self.nest.prefetches[..] } else { &[] };
         let (var, longest) = (axis.var, span.longest());
         let common = FoldLoop { var, start: &start, stop: &stop, longest, times, operations: size };
-        let common = paced(ahead, common, body, builder);
+        let common = paced(prefetches, common, body, builder);
         let after_start = self.grid.place(&(Index::from(axis.var) - &axis.start));
         let before_stop = self.grid.place(&(axis.stop.clone() - axis.var - 1));
         let mut ragged = |from: &Index, to: &Index, own: &[Index]| {
@@ -240,7 +241,7 @@ impl Steps<'_> {
 
     /// Whether steps along `axis`, if written out, would share more loads than there are spare
     /// registers to keep. The C compiler would keep them all the same, on the stack.
-    fn crowds_registers(&self, axis: Var, builder: &Builder) -> bool {
+    fn spills_registers(&self, axis: Var, builder: &Builder) -> bool {
         let grid = self.grid;
         let vectors = builder.vars.extent(grid.vector);
         let mut kept = 0;
@@ -282,7 +283,7 @@ fn affine_parts(condition: &Index) -> Vec<Index> {
         Atom::Min(a, b) if *factor > 0 => Some((atom, *factor, [a, b])),
         _ => None,
     });
-    let Some((atom, factor, sides)) = split.filter(|_| condition.size() <= NEED_SIZE) else {
+    let Some((atom, factor, sides)) = split.filter(|_| condition.size() <= REGION_ATOMS) else {
         return vec![condition.clone()];
     };
     let rest = condition.clone() - Index::from(atom.clone()) * factor;

@@ -66,11 +66,11 @@ impl Layout {
     }
 
     /// Adds an outer dimension. With a target, what is inside it is kept off the powers of two.
-    fn wrap(&mut self, position: Index, extent: i64, spread: Option<&Target>) {
+    fn wrap(&mut self, position: Index, extent: i64, padding: Option<&Target>) {
         if extent == 1 {
             return;
         }
-        if let Some(line) = spread.map(|target| target.line.max(target.lanes))
+        if let Some(line) = padding.map(|target| target.line.max(target.lanes))
             && self.len >= ODD_FROM_LINES * line
             && self.len % (2 * line) == 0
         {

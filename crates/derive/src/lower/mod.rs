@@ -1,17 +1,17 @@
 //! Builds the loops: one phase for each group, with its stages inside the loops over its rows.
 
-mod ahead;
 pub(crate) mod build;
 mod fold;
 mod interior;
+mod interleave;
 mod layout;
 mod nest;
+mod prefetch;
 mod shares;
 mod span;
 mod strands;
 mod tile;
-mod turn;
-mod weave;
+mod transpose;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -33,7 +33,7 @@ use span::{Span, Spans, extreme};
 
 /// Where a temporary lives: its buffer, and the offset in terms of its node's axes.
 #[derive(Clone)]
-struct Home {
+struct Storage {
     buffer: BufferId,
     axes: Vec<Var>,
     offset: Index,
@@ -45,7 +45,7 @@ struct Lowering<'a> {
     graph: &'a Graph,
     consumers: Vec<Vec<usize>>,
     builder: Builder<'a>,
-    homes: BTreeMap<ArrayId, Home>,
+    storage: BTreeMap<ArrayId, Storage>,
 }
 
 /// A stage that is ready to be built.
@@ -64,7 +64,7 @@ pub(crate) fn kernel<'a>(
 ) -> Onf {
     let builder = Builder::new(graph, target);
     let mut lowering =
-        Lowering { graph, consumers: graph.consumers(), builder, homes: BTreeMap::new() };
+        Lowering { graph, consumers: graph.consumers(), builder, storage: BTreeMap::new() };
     for group in groups {
         let share = lowering.share(group, reasons);
         lowering.phase(group, &share, reasons);
@@ -91,7 +91,7 @@ impl Lowering<'_> {
         }
         let workers = fuse::workers_for(graph, group, target);
         if !fused && workers == 1 {
-            return Share { workers, rows, cut: Vec::new(), dealt: None };
+            return Share { workers, rows, cut: Vec::new(), cyclic: None };
         }
         let blocks: Vec<Span> = rows.iter().map(|rows| Span::fixed(0.into(), *rows)).collect();
         let known = self.builder.buffers.len();
@@ -124,7 +124,7 @@ impl Lowering<'_> {
         let mut stages = self.plan_stages(group, &loops.blocks);
         stages.iter_mut().for_each(|stage| stage.nest.enclosing = loops.counters());
         if stages.len() > 1 {
-            self.look_ahead(&mut stages);
+            self.place_prefetches(&mut stages);
         }
         for (stage, at) in stages.into_iter().zip(&group.nodes) {
             let name = self.graph.name_of(&self.graph.nodes[*at]);
@@ -132,7 +132,7 @@ impl Lowering<'_> {
                 reasons.add(&name, rule, decision, because);
             }
             let built = stage.nest.build(&mut self.builder, &stage.plan);
-            ahead::explain(&name, &built, &self.builder, reasons);
+            prefetch::explain(&name, &built, &self.builder, reasons);
             body.extend(part(name, built));
         }
         loops.finish(&mut self.builder, body);
@@ -140,7 +140,7 @@ impl Lowering<'_> {
 
     /// Lets the stage with the most arithmetic ask for the next rows of the caller's arrays, so that
     /// they arrive while it computes.
-    fn look_ahead(&self, stages: &mut [Planned]) {
+    fn place_prefetches(&self, stages: &mut [Planned]) {
         let (builder, mut wanted) = (&self.builder, Vec::<(Access, Spans)>::new());
         // Stores that bypass the caches overlap with nothing, which costs more than it saves here.
         if stages
@@ -169,23 +169,24 @@ impl Lowering<'_> {
                         .any(|(axis, span)| access.offset.uses(*axis) && span.start.uses(*counter))
                 });
                 let most = builder.target.l2 / if new { 1 } else { 8 };
-                if !known && planner.is_far(access) && planner.touched(access) <= most {
+                if !known && planner.exceeds_l2(access) && planner.touched(access) <= most {
                     wanted.push((access.clone(), nest.spans.clone()));
                 }
             }
         }
         let work = |stage: &&mut Planned| stage.nest.planner(builder).operations();
         if let Some(Planned { nest, plan, .. }) = stages.iter_mut().max_by_key(work) {
-            let asked =
+            let prefetched =
                 |access: &Access| wanted.iter().any(|(other, _)| other.buffer == access.buffer);
-            plan.ahead.retain(|(_, access)| !asked(access));
-            plan.steps.retain(|step| !matches!(step, Step::Ahead(access) if asked(access)));
-            wanted.iter().for_each(|(access, spans)| nest.look_ahead(access, spans, builder));
+            plan.prefetches.retain(|(_, access)| !prefetched(access));
+            plan.steps.retain(|step| !matches!(step, Step::Prefetch(access) if prefetched(access)));
+            wanted.iter().for_each(|(access, spans)| nest.prefetch_next(access, spans, builder));
         }
-        let mut asked: Vec<BufferId> = wanted.iter().map(|(access, _)| access.buffer).collect();
+        let mut prefetched: Vec<BufferId> =
+            wanted.iter().map(|(access, _)| access.buffer).collect();
         for Planned { plan, .. } in stages {
-            plan.streams.retain(|read| !asked.contains(&read.buffer));
-            asked.extend(plan.streams.iter().map(|read| read.buffer));
+            plan.streams.retain(|read| !prefetched.contains(&read.buffer));
+            prefetched.extend(plan.streams.iter().map(|read| read.buffer));
         }
     }
 
@@ -233,7 +234,7 @@ impl Lowering<'_> {
                         [a.lesser(c).simplify(vars), b.greater(d).simplify(vars)]
                     });
                     if let Some([low, high]) =
-                        hull.filter(|ends| ends.iter().all(|end| end.size() <= span::NEED_SIZE))
+                        hull.filter(|ends| ends.iter().all(|end| end.size() <= span::REGION_ATOMS))
                     {
                         span.narrow(low, high + 1, vars);
                     }
@@ -251,23 +252,23 @@ impl Lowering<'_> {
         let mut lane = None;
         if self.graph.is_temporary(node.out.array) {
             let stranded = self.readers_lanes(at);
-            if let Some(home) = self
-                .dying_home(group, at)
-                .filter(|home| stranded.is_none_or(|axis| home.padded == Some(axis)))
+            if let Some(storage) = self
+                .reusable_storage(group, at)
+                .filter(|storage| stranded.is_none_or(|axis| storage.padded == Some(axis)))
             {
                 notes.push((
                     "in place",
-                    format!("it overwrites {}", self.builder.buffer(home.buffer).name),
+                    format!("it overwrites {}", self.builder.buffer(storage.buffer).name),
                     "nothing reads that later".into(),
                 ));
-                self.homes.insert(node.out.array, home);
+                self.storage.insert(node.out.array, storage);
             } else {
-                self.settle(group, at, &spans, stranded);
+                self.allocate(group, at, &spans, stranded);
                 if stranded.is_none() && node.stranded_axis().is_none() {
                     let nest = self.nest(node, spans.clone());
                     lane = nest.planner(&self.builder).tile(true, &mut notes).lane;
                     self.builder.buffers.pop();
-                    self.settle(group, at, &spans, lane);
+                    self.allocate(group, at, &spans, lane);
                 }
             }
         }
@@ -283,21 +284,21 @@ impl Lowering<'_> {
 
     fn nest(&self, node: &Node, spans: Spans) -> Nest {
         let job: Job = node.map_reads(&|read| self.access(read));
-        Nest::new(job, spans, self.homes.get(&node.out.array).and_then(|home| home.padded))
+        Nest::new(job, spans, self.storage.get(&node.out.array).and_then(|storage| storage.padded))
     }
 
     fn access(&self, read: &Read) -> Access {
-        let Some(home) = self.homes.get(&read.array) else {
+        let Some(storage) = self.storage.get(&read.array) else {
             return at(BufferId(read.array.0), &read.subscripts[0]);
         };
         let subscript = |var| {
-            home.axes.iter().position(|axis| *axis == var).map(|d| read.subscripts[d].clone())
+            storage.axes.iter().position(|axis| *axis == var).map(|d| read.subscripts[d].clone())
         };
-        at(home.buffer, home.offset.substitute(&subscript).simplify(&self.builder.vars))
+        at(storage.buffer, storage.offset.substitute(&subscript).simplify(&self.builder.vars))
     }
 
     /// Gives the temporary of a node a buffer, with `innermost` as its contiguous axis.
-    fn settle(&mut self, group: &Group, at: usize, spans: &Spans, innermost: Option<Var>) {
+    fn allocate(&mut self, group: &Group, at: usize, spans: &Spans, innermost: Option<Var>) {
         let (node, target) = (&self.graph.nodes[at], self.builder.target);
         let name = self.graph.name_of(node);
         let mut order = node.axes.clone();
@@ -311,9 +312,9 @@ impl Lowering<'_> {
             let layout = Layout::dense(&order, &whole, false, target);
             (self.builder.shared(name, layout.len), layout, None)
         };
-        self.homes.insert(
+        self.storage.insert(
             node.out.array,
-            Home { buffer, axes: node.axes.clone(), offset: layout.offset, padded },
+            Storage { buffer, axes: node.axes.clone(), offset: layout.offset, padded },
         );
     }
 
@@ -334,7 +335,7 @@ impl Lowering<'_> {
     }
 
     /// The home of a private temporary that a pointwise stage reads last, element by element.
-    fn dying_home(&self, group: &Group, at: usize) -> Option<Home> {
+    fn reusable_storage(&self, group: &Group, at: usize) -> Option<Storage> {
         let (graph, node) = (self.graph, &self.graph.nodes[at]);
         (node.fold.is_none() && group.private.contains(&at)).then_some(())?;
         let from = group.private.iter().find(|from| {
@@ -347,14 +348,15 @@ impl Lowering<'_> {
                 && extents(source) == extents(node)
                 && reads.all(|read| read.subscripts == node.out.subscripts)
         })?;
-        let home = &self.homes[&graph.nodes[*from].out.array];
-        let own = |var: Var| home.axes.iter().position(|axis| *axis == var).map(|d| node.axes[d]);
-        let offset = home.offset.substitute(&|var| own(var).map(Index::from));
-        Some(Home {
-            buffer: home.buffer,
+        let storage = &self.storage[&graph.nodes[*from].out.array];
+        let own =
+            |var: Var| storage.axes.iter().position(|axis| *axis == var).map(|d| node.axes[d]);
+        let offset = storage.offset.substitute(&|var| own(var).map(Index::from));
+        Some(Storage {
+            buffer: storage.buffer,
             axes: node.axes.clone(),
             offset,
-            padded: home.padded.and_then(own),
+            padded: storage.padded.and_then(own),
         })
     }
 }

@@ -5,13 +5,13 @@ use rhocast_algebra::index::Side;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Buffer, Space, Stmt};
 
-use super::ahead::Ahead;
 use super::build::{Builder, at, part};
 use super::layout::Layout;
+use super::prefetch::Prefetch;
 use super::span::{Span, Spans, extreme};
 use super::tile::{Cell, Cells};
 use crate::graph::with_acc;
-use crate::plan::{Copy, Job, Plan, Planner, Sizes, Step, Tile, vector_width};
+use crate::plan::{Job, Packing, Plan, Planner, Sizes, Step, Tile, vector_width};
 
 /// A job, and what the loops built so far have selected of it.
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub(super) struct Nest {
     pub run: Option<(Access, Ends)>,
     /// The counters of the loops around it, outermost first.
     pub enclosing: Vec<Var>,
-    pub ahead: Vec<Ahead>,
+    pub prefetches: Vec<Prefetch>,
 }
 
 /// The conditions for a block to be the first of some, and the last.
@@ -45,18 +45,18 @@ impl Nest {
             ends: Ends::default(),
             run: None,
             enclosing: Vec::new(),
-            ahead: Vec::new(),
+            prefetches: Vec::new(),
         }
     }
 
     pub fn enter(&mut self, var: Var, count: i64) {
         self.enclosing.push(var);
-        self.ahead.iter_mut().for_each(|ahead| ahead.enter(var, count));
+        self.prefetches.iter_mut().for_each(|prefetches| prefetches.enter(var, count));
     }
 
     /// Starts to ask for the block of `access` that comes after the current one.
-    pub fn look_ahead(&mut self, access: &Access, spans: &Spans, builder: &Builder) {
-        self.ahead.extend(Ahead::new(access, spans, &self.enclosing, builder));
+    pub fn prefetch_next(&mut self, access: &Access, spans: &Spans, builder: &Builder) {
+        self.prefetches.extend(Prefetch::new(access, spans, &self.enclosing, builder));
     }
 
     pub fn planner<'a>(&'a self, builder: &'a Builder) -> Planner<'a> {
@@ -100,22 +100,22 @@ impl Nest {
                 let body = self.steps(builder, plan, rest);
                 builder.serial(var, &start, &stop, body)
             }
-            Step::Copy(copy) => {
+            Step::Pack(packing) => {
                 self.narrow_fold(builder);
-                let mut body = self.copy(builder, plan, copy);
+                let mut body = self.pack_operand(builder, plan, packing);
                 body.extend(self.steps(builder, plan, rest));
                 body
             }
-            Step::Ahead(access) => {
-                self.look_ahead(access, &self.spans.clone(), builder);
+            Step::Prefetch(access) => {
+                self.prefetch_next(access, &self.spans.clone(), builder);
                 self.steps(builder, plan, rest)
             }
             Step::Run => {
                 self.run = Some((self.accumulators(builder, plan, "run"), Ends::default()));
                 self.steps(builder, plan, rest)
             }
-            Step::Spill | Step::Join => {
-                let epilogue = self.spill(builder, plan, matches!(step, Step::Join));
+            Step::PartialSums | Step::Join => {
+                let epilogue = self.buffer_partial_sums(builder, plan, matches!(step, Step::Join));
                 let mut body = self.steps(builder, plan, rest);
                 body.extend(epilogue);
                 body
@@ -133,11 +133,11 @@ impl Nest {
     }
 
     /// The loops that copy the current block of an operand. The fold then reads the copy.
-    fn copy(
+    fn pack_operand(
         &mut self,
         builder: &mut Builder,
         plan: &Plan,
-        Copy { operand, along }: &Copy,
+        Packing { operand, along }: &Packing,
     ) -> Vec<Stmt> {
         let target = builder.target;
         let used = |axes: &[Var]| {
@@ -178,17 +178,20 @@ impl Nest {
         if in_panels {
             let count = plan.tile.count(*along);
             let width = vector_width(count, target.lanes);
-            let turn = tile.turn.filter(|_| width > 1);
-            let counts: Sizes =
-                turn.map(|turn| (turn, width)).into_iter().chain([(*along, count)]).collect();
-            tile = Tile { lane: Some(*along), width, counts, turn };
+            let transpose = tile.transpose.filter(|_| width > 1);
+            let counts: Sizes = transpose
+                .map(|transpose| (transpose, width))
+                .into_iter()
+                .chain([(*along, count)])
+                .collect();
+            tile = Tile { lane: Some(*along), width, counts, transpose };
         }
-        let copy_plan = planner.plan_copy(tile);
+        let packing_plan = planner.plan_packing(tile);
 
         if let Some(fold) = &mut self.job.fold {
             replace(&mut fold.step, operand, &Expr::Read(out));
         }
-        part(format!("copy of {source}"), nest.build(builder, &copy_plan))
+        part(format!("copy of {source}"), nest.build(builder, &packing_plan))
     }
 
     /// Makes one axis of neighbours among `axes` that are contiguous on both sides of a plain copy,
@@ -201,7 +204,8 @@ impl Nest {
         let mut inner = last;
         for &outer in outers.iter().rev() {
             let (span, around) = (&self.spans[&inner], &self.spans[&outer]);
-            let whole = span.start == 0.into() && span.need.is_none() && around.need.is_none();
+            let whole =
+                span.start == 0.into() && span.required.is_none() && around.required.is_none();
             let Some(count) = span.len.as_constant().filter(|_| whole) else { return };
             let contiguous = |offset: &Index| {
                 offset
@@ -235,7 +239,12 @@ impl Nest {
 
     /// Sends the fold to a buffer, and returns the loops that make the results from that. A run of runs
     /// first joins those before it, whose total waits in the results' place.
-    fn spill(&mut self, builder: &mut Builder, plan: &Plan, is_run: bool) -> Vec<Stmt> {
+    fn buffer_partial_sums(
+        &mut self,
+        builder: &mut Builder,
+        plan: &Plan,
+        is_run: bool,
+    ) -> Vec<Stmt> {
         let name = builder.buffer(self.job.out.buffer).name.clone();
         let folded = self.accumulators(builder, plan, if is_run { "runs" } else { "fold" });
         let out = std::mem::replace(&mut self.job.out, folded.clone());
@@ -265,7 +274,7 @@ impl Nest {
     fn overlaps(&self, plan: &Plan, axis: Var) -> bool {
         let (job, span, size) = (&self.job, &self.spans[&axis], plan.tile.count(axis));
         let reads_results = |read: &&Access| read.buffer == job.out.buffer;
-        plan.tile.turn.is_some()
+        plan.tile.transpose.is_some()
             && span.lengths.iter().all(|length| *length >= size)
             && !span.tails(size).is_empty()
             && job.out.offset.stride(axis).is_some()
@@ -291,8 +300,8 @@ impl Nest {
             let mut inner = self.clone();
             inner.spans.insert(axis, Span::fixed(cells[&axis].start.clone(), count));
             inner.enter(var, span.most_pieces(size));
-            for (_, access) in plan.ahead.iter().filter(|(after, _)| *after == axis) {
-                inner.look_ahead(access, &inner.spans.clone(), builder);
+            for (_, access) in plan.prefetches.iter().filter(|(after, _)| *after == axis) {
+                inner.prefetch_next(access, &inner.spans.clone(), builder);
             }
             inner.tiles(builder, plan, rest, &cells)
         };
@@ -306,7 +315,8 @@ impl Nest {
             let var =
                 builder.counter(axis, if size > 1 { "_tile" } else { "" }, span.longest() / size);
             let body = version(builder, var, size);
-            let end = if span.need.is_some() { stop.clone().lesser(&whole) } else { whole.clone() };
+            let end =
+                if span.required.is_some() { stop.clone().lesser(&whole) } else { whole.clone() };
             loops.extend(builder.serial(var, &start, &end, body));
         }
         for &length in span.lengths.iter().filter(|length| *length % size > 0) {

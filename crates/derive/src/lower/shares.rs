@@ -49,14 +49,14 @@ impl Loops {
         let (mut done, mut inside) = (Index::from(0), total);
         for class in cut.iter().copied().chain(rest) {
             let count = counts[class];
-            let dealt = share.dealt == Some(class);
+            let cyclic = share.cyclic == Some(class);
             let var = builder.counter(
                 axis(class),
                 "_rows",
-                if dealt { ceil_div(count, workers) } else { count },
+                if cyclic { ceil_div(count, workers) } else { count },
             );
             let mut number = Index::from(var);
-            if dealt {
+            if cyclic {
                 number = number * workers + worker;
                 loops.push((var, 0.into(), (Index::from(count) - worker).div_ceil(workers)));
             } else if cut.contains(&class) {
@@ -116,7 +116,7 @@ pub(super) fn explain(
         reasons.add(&subject, "row fusion", decision, because);
     }
     if share.workers > 1 {
-        let how = share.dealt.map_or("in equal runs".into(), |c| {
+        let how = share.cyclic.map_or("in equal runs".into(), |c| {
             format!("in turn, since the work changes along {}", axis(c))
         });
         let decision =

@@ -10,7 +10,7 @@ use crate::graph::Node;
 use crate::target::ceil_div;
 
 /// A need is forgotten if its bounds have more atoms than this, as they may after a long chain.
-pub(crate) const NEED_SIZE: usize = 24;
+pub(crate) const REGION_ATOMS: usize = 24;
 
 /// `len` consecutive values of an axis, from `start`.
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ pub(crate) struct Span {
     /// Every value that `len` can have, ascending. Tails are therefore known when code is built.
     pub lengths: Vec<i64>,
     /// If set, only values in this half-open range are used, and pieces outside it are skipped.
-    pub need: Option<(Index, Index)>,
+    pub required: Option<(Index, Index)>,
 }
 
 pub(crate) type Spans = BTreeMap<Var, Span>;
@@ -32,7 +32,7 @@ impl Span {
     }
 
     pub fn fixed(start: Index, len: i64) -> Span {
-        Span { start, len: len.into(), lengths: vec![len], need: None }
+        Span { start, len: len.into(), lengths: vec![len], required: None }
     }
 
     pub fn longest(&self) -> i64 {
@@ -46,7 +46,7 @@ impl Span {
 
     /// The half-open range of the pieces of `size` that are needed.
     pub fn pieces(&self, size: i64) -> (Index, Index) {
-        match &self.need {
+        match &self.required {
             None => (0.into(), self.len.div_ceil(size)),
             Some((low, high)) => (
                 (low.clone() - &self.start).div_floor(size).greater(0),
@@ -77,7 +77,7 @@ impl Span {
             start: (self.start.clone() + done).simplify(vars),
             len,
             lengths,
-            need: self.need.clone(),
+            required: self.required.clone(),
         }
     }
 
@@ -88,7 +88,7 @@ impl Span {
             start: self.start.clone() * count,
             len: self.len.clone() * count,
             lengths,
-            need: None,
+            required: None,
         }
     }
 
@@ -104,7 +104,7 @@ impl Span {
     /// The first and the last value that is needed.
     fn ends(&self) -> (Index, Index) {
         let (first, stop) = (self.start.clone(), self.start.clone() + &self.len);
-        match &self.need {
+        match &self.required {
             None => (first, stop - 1),
             Some((low, high)) => (first.greater(low), stop.lesser(high) - 1),
         }
@@ -115,7 +115,7 @@ impl Span {
         let (low, high) = (low.simplify(vars), high.simplify(vars));
         let covers = (self.start.clone() - &low).range(vars).0 >= 0
             && (high.clone() - &self.start - &self.len).range(vars).0 >= 0;
-        self.need = (!covers).then_some((low, high));
+        self.required = (!covers).then_some((low, high));
     }
 }
 

@@ -4,9 +4,9 @@ use rhocast_algebra::dnf::Fold;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
-use super::ahead::{FoldLoop, paced};
 use super::build::{Builder, alloc, at, lanes, unrolled};
 use super::nest::Nest;
+use super::prefetch::{FoldLoop, paced};
 use super::tile::{Cell, Cells, Grid};
 use crate::graph::with_acc;
 use crate::plan::{Plan, usual_stride};
@@ -50,8 +50,8 @@ impl Nest {
             times: 1,
             operations: Some(grid.registers() * (operations(&step) + 2)),
         };
-        let ahead = if outer.is_empty() { &self.ahead[..] } else { &[] };
-        let mut body = paced(ahead, common, whole, builder);
+        let prefetches = if outer.is_empty() { &self.prefetches[..] } else { &[] };
+        let mut body = paced(prefetches, common, whole, builder);
 
         let left = terms.modulo(strands).simplify(&builder.vars);
         let has_term = left.clone() - 1 - Index::from(grid.vector) * width - grid.lane;

@@ -8,11 +8,11 @@ use rhocast_algebra::index::Side;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Space, Stmt};
 
-use super::ahead::{ask_now, follow_streams};
 use super::build::{Builder, alloc, at, lanes, unrolled};
 use super::interior::interior;
+use super::interleave::interleaved;
 use super::nest::Nest;
-use super::weave::woven;
+use super::prefetch::{issue_now, prefetch_streams};
 use crate::plan::Plan;
 use crate::target::{ceil_div, product};
 
@@ -212,9 +212,9 @@ impl Grid {
 impl Nest {
     /// The statements of one tile, in two versions if it has guards that most tiles can do without.
     pub fn tile(&self, builder: &mut Builder, plan: &Plan, cells: &Cells) -> Vec<Stmt> {
-        let (mut body, ahead) = ask_now(&self.ahead, self.job.fold.is_some(), builder);
-        body.extend(follow_streams(plan, cells, builder));
-        let edge = Nest { ahead, ..self.clone() };
+        let (mut body, prefetches) = issue_now(&self.prefetches, self.job.fold.is_some(), builder);
+        body.extend(prefetch_streams(plan, cells, builder));
+        let edge = Nest { prefetches, ..self.clone() };
         let inside = interior(&self.job, cells, &builder.vars);
         body.extend(
             match inside.and_then(|(job, all)| Some((job, builder.open_conditions(&all)?))) {
@@ -230,10 +230,12 @@ impl Nest {
     }
 
     fn version(&self, builder: &mut Builder, plan: &Plan, cells: &Cells) -> Vec<Stmt> {
-        match (&self.job.fold, plan.tile.lane.zip(plan.tile.turn)) {
+        match (&self.job.fold, plan.tile.lane.zip(plan.tile.transpose)) {
             (Some(fold), _) if fold.order.strands > 1 => self.stranded(builder, plan, cells, fold),
             (Some(fold), _) => self.serial_fold(builder, plan, cells, fold),
-            (None, Some((lane, turn))) => self.turned(builder, plan, cells, lane, turn),
+            (None, Some((lane, transpose))) => {
+                self.transposed(builder, plan, cells, lane, transpose)
+            }
             (None, None) => {
                 let grid = Grid::new(builder, cells, plan.tile.lane, plan.tile.width);
                 let mut value = grid.place_expr(&self.job.value, builder);
@@ -263,7 +265,7 @@ impl Nest {
     ) -> Vec<Stmt> {
         let padded = self.padded.is_some() && self.padded == plan.tile.lane;
         let to = grid.place_access(&self.job.out);
-        woven(builder, grid, &to, value, plan.nontemporal)
+        interleaved(builder, grid, &to, value, plan.nontemporal)
             .unwrap_or_else(|| grid.store(builder, &to, value, padded, plan.nontemporal))
     }
 }

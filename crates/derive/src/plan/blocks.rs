@@ -24,21 +24,21 @@ impl Planner<'_> {
             Some(_) => self.plan_fold(&mut plan, notes),
         }
         plan.streams = self.streams(&plan);
-        plan.ahead
+        plan.prefetches
             .retain(|(_, access)| plan.streams.iter().all(|read| read.buffer != access.buffer));
         plan.nontemporal = self.floods_caches() && self.writes_in_order(&plan);
         if plan.nontemporal {
             let because =
                 format!("with the operands they take 3/4 or more of {}", self.target.last_cache());
             notes.push(("bypass", "the results are written past the caches".into(), because));
-            plan.ahead.retain(|(_, access)| *access != self.job.out);
+            plan.prefetches.retain(|(_, access)| *access != self.job.out);
             self.lengthen(&mut plan.tile);
         }
         plan
     }
 
     /// The loops of a copy, which is one block already. It reads its source in order.
-    pub fn plan_copy(&self, tile: Tile) -> Plan {
+    pub fn plan_packing(&self, tile: Tile) -> Plan {
         Plan::new(tile, self.order_of(self.largest(&self.job.value).unwrap_or(&self.job.out)))
     }
 
@@ -68,9 +68,9 @@ impl Planner<'_> {
         self.add_blocks(plan, &self.extents, &block, because, notes);
         if !plan.steps.is_empty() {
             across.retain(|access| {
-                self.is_far(access) && self.touched(access) > self.target.last / 4
+                self.exceeds_l2(access) && self.touched(access) > self.target.last / 4
             });
-            plan.steps.extend(across.into_iter().cloned().map(Step::Ahead));
+            plan.steps.extend(across.into_iter().cloned().map(Step::Prefetch));
         }
     }
 
@@ -107,7 +107,9 @@ impl Planner<'_> {
                 || all.iter().any(|other| other.buffer == read.buffer && *other != read)
         };
         let mut reads: Vec<Access> = (all.iter())
-            .filter(|read| self.is_far(read) && self.job.axes.iter().all(|a| read.offset.uses(*a)))
+            .filter(|read| {
+                self.exceeds_l2(read) && self.job.axes.iter().all(|a| read.offset.uses(*a))
+            })
             .filter(|read| usual_stride(&read.offset, lane) == 1 && several(read))
             .filter(|read| self.buffer(read).len / WINDOW_SLACK <= self.job.elements(self.vars))
             .map(|read| Access { buffer: read.buffer, offset: read.offset.substitute(&last_term) })
@@ -129,7 +131,7 @@ impl Planner<'_> {
             .map(|id| self.buffers[id.0 as usize].bytes())
             .fold(0, i64::saturating_add);
         moved >= target.last * target.element / 4 * 3
-            && self.is_far(out)
+            && self.exceeds_l2(out)
             && self.buffer(out).space == (Space::Argument { written: true })
             && self.job.reads().iter().all(|read| read.buffer != out.buffer)
     }
@@ -137,13 +139,13 @@ impl Planner<'_> {
     /// Whether the tiles store each result once, from front to back, in long runs.
     fn writes_in_order(&self, plan: &Plan) -> bool {
         let (out, mut run) = (&self.job.out.offset, 1);
-        let woven = plan.tile.lane.and_then(|lane| self.woven_axis(lane));
+        let interleaved = plan.tile.lane.and_then(|lane| self.interleaved_axis(lane));
         let mut axes = plan.order.iter().rev().filter(|axis| self.extents[axis] > 1).peekable();
         while let Some(axis) = axes.next_if(|axis| out.stride(**axis) == Some(run)) {
             run = run.saturating_mul(self.extents[axis]);
         }
         let one_row = plan.tile.counts.iter().all(|(axis, count)| {
-            *count == 1 || Some(*axis) == plan.tile.lane || Some(*axis) == woven
+            *count == 1 || Some(*axis) == plan.tile.lane || Some(*axis) == interleaved
         });
         let row = plan
             .tile
@@ -160,7 +162,7 @@ impl Planner<'_> {
     }
 
     /// Whether the array is too large to stay in L2, so that its lines are worth asking for early.
-    pub fn is_far(&self, access: &Access) -> bool {
+    pub fn exceeds_l2(&self, access: &Access) -> bool {
         !self.is_private(access)
             && self.buffer(access).bytes() > self.target.l2 * self.target.element
     }

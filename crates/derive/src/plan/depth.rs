@@ -2,7 +2,7 @@
 
 use rhocast_algebra::dnf::{FoldAxis, Run};
 
-use super::copies::Operand;
+use super::packing::Operand;
 use super::{Note, Planner, Sizes, Tile, is_vector_access, slides};
 use crate::pins;
 use crate::target::{ceil_div, product, round_up};
@@ -80,7 +80,7 @@ impl Planner<'_> {
             let extent = self.extents[&axis];
             // An operand that lies along an outer axis would use a part of each line in each block.
             let lies_along =
-                |operand: &Operand| operand.axes[0] == axis && self.is_far(operand.read);
+                |operand: &Operand| operand.axes[0] == axis && self.exceeds_l2(operand.read);
             if inside > 1
                 && inside <= DEEPEST_STEPS / target.line
                 && operands.iter().any(lies_along)
@@ -149,7 +149,7 @@ impl Planner<'_> {
             row + self.target.line * (1 + operands.iter().filter(lies_by_rows).count() as i64) / 2;
         let in_place = passes > 1
             && row > tile.count(tile.lane?)
-            && self.copy_of(main, tile, passes).is_none();
+            && self.packing_of(main, tile, passes).is_none();
         (in_place && per_step * FEWEST_STEPS <= self.target.l1 * 3 / 4).then_some(per_step)
     }
 }

@@ -4,9 +4,9 @@
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::{Access, Space};
 
-use super::copies::Operand;
 use super::lanes::FUNCTIONS_IN_STEP;
-use super::{Copy, Note, Plan, Planner, Sizes, Step, grow, is_vector_access, usual_stride};
+use super::packing::Operand;
+use super::{Note, Packing, Plan, Planner, Sizes, Step, grow, is_vector_access, usual_stride};
 use crate::target::{ceil_div, has_function, operations, product, round_up};
 
 /// With fewer passes than this over the vector operands, fetching them takes much of the time. The
@@ -56,7 +56,7 @@ impl Planner<'_> {
     fn plan_runs(&self, plan: &mut Plan, outer: &[Sizes], notes: &mut Vec<Note>) {
         let Some(lane) = plan.tile.lane else {
             // The result's own place may hold an old value, or be too narrow for a total.
-            plan.steps.extend((outer.len() > 1).then_some(Step::Spill));
+            plan.steps.extend((outer.len() > 1).then_some(Step::PartialSums));
             return self.add_joins(plan, outer, notes);
         };
         let operands = self.operands(&plan.tile);
@@ -79,18 +79,19 @@ impl Planner<'_> {
         let mut levels =
             Levels { planner: self, plan, notes, operands: &operands, streamed, depth, now };
 
-        if !stranded && !levels.spill(lane) && run.is_some() {
+        if !stranded && !levels.buffer_partial_sums(lane) && run.is_some() {
             levels.block_results();
         }
-        let (vector_copies, broadcast_copies) = (levels.copies(true), levels.copies(false));
+        let (vector_packings, broadcast_packings) = (levels.packings(true), levels.packings(false));
         let reused = |operand: &Operand| {
             self.passes(operand, &levels.plan.tile, &self.extents) > 1
                 && self.volume(&operand.axes) > self.target.l1
         };
-        if levels.in_parts() || !vector_copies.is_empty() || levels.side(true).any(reused) {
-            let copied =
-                |main: &Operand| vector_copies.iter().any(|copy| copy.operand == *main.expr);
-            levels.block_columns(lane, streamed.is_none_or(copied));
+        if levels.in_parts() || !vector_packings.is_empty() || levels.side(true).any(reused) {
+            let packed = |main: &Operand| {
+                vector_packings.iter().any(|packing| packing.operand == *main.expr)
+            };
+            levels.block_columns(lane, streamed.is_none_or(packed));
         }
         if levels.has_joins() {
             levels.block_totals();
@@ -104,10 +105,10 @@ impl Planner<'_> {
         }
         folded.extend(&levels.depth);
         levels.narrow(folded, why_depth);
-        levels.fetch(true, vector_copies);
-        levels.block_rows(!broadcast_copies.is_empty());
-        levels.fetch(false, broadcast_copies);
-        levels.fetch_results();
+        levels.pack_and_prefetch(true, vector_packings);
+        levels.block_rows(!broadcast_packings.is_empty());
+        levels.pack_and_prefetch(false, broadcast_packings);
+        levels.prefetch_results();
     }
 }
 
@@ -160,17 +161,17 @@ impl<'a> Levels<'a> {
     }
 
     /// Folds into a buffer where the results' own place cannot hold the accumulators, and says if so.
-    fn spill(&mut self, lane: Var) -> bool {
+    fn buffer_partial_sums(&mut self, lane: Var) -> bool {
         let (planner, in_parts) = (self.planner, self.in_parts());
         let (job, target, out) = (planner.job, planner.target, &planner.job.out);
-        let turned = |access| planner.turn_axis(access, lane).is_some();
-        let across = out.offset.stride(lane) != Some(1) && (in_parts || turned(out));
+        let transposed = |access| planner.transposable_axis(access, lane).is_some();
+        let across = out.offset.stride(lane) != Some(1) && (in_parts || transposed(out));
         let because = if across
             || job
                 .value
                 .reads()
                 .into_iter()
-                .any(|read| planner.touched(read) > target.l1 && turned(read))
+                .any(|read| planner.touched(read) > target.l1 && transposed(read))
         {
             "the results, or what the epilogue reads, do not lie along the lanes"
         } else if has_function(&job.value)
@@ -197,7 +198,7 @@ impl<'a> Levels<'a> {
             "the fold ends in a buffer, and the epilogue reads that".into(),
             because.into(),
         ));
-        self.plan.steps.push(Step::Spill);
+        self.plan.steps.push(Step::PartialSums);
         true
     }
 
@@ -256,24 +257,25 @@ impl<'a> Levels<'a> {
         }
     }
 
-    fn copies(&mut self, vector: bool) -> Vec<Copy> {
+    fn packings(&mut self, vector: bool) -> Vec<Packing> {
         let (planner, tile) = (self.planner, &self.plan.tile);
-        let mut copies = Vec::new();
+        let mut packings = Vec::new();
         for operand in self.side(vector) {
             let least =
                 product(operand.axes.iter().filter_map(|axis| self.depth.get(axis)).copied());
-            let copy = planner.copy_of(operand, tile, planner.passes(operand, tile, &self.now));
-            if let Some((copy, because)) = copy.filter(|_| least <= planner.target.l2) {
+            let packing =
+                planner.packing_of(operand, tile, planner.passes(operand, tile, &self.now));
+            if let Some((packing, because)) = packing.filter(|_| least <= planner.target.l2) {
                 let decision = format!(
                     "{} is laid along {}",
                     planner.buffer(operand.read).name,
-                    planner.name(copy.along)
+                    planner.name(packing.along)
                 );
                 self.notes.push(("copy", decision, because));
-                copies.push(copy);
+                packings.push(packing);
             }
         }
-        copies
+        packings
     }
 
     fn block_columns(&mut self, lane: Var, kept: bool) {
@@ -318,14 +320,14 @@ impl<'a> Levels<'a> {
     }
 
     /// The broadcast operands need blocks if they are copied, or read again for each tile of columns.
-    fn block_rows(&mut self, copied: bool) {
+    fn block_rows(&mut self, packed: bool) {
         let (planner, columns) = (self.planner, self.axes(true));
         let mut rows = self.axes(false);
         rows.retain(|axis| !columns.contains(axis));
         let several = |axis: &&Var| self.now[*axis] > self.plan.tile.count(**axis);
         let mut inside =
             self.plan.order.iter().filter(several).skip_while(|axis| !columns.contains(axis));
-        if copied || (self.streamed.is_none() && inside.any(|axis| rows.contains(axis))) {
+        if packed || (self.streamed.is_none() && inside.any(|axis| rows.contains(axis))) {
             let budget = planner.target.l2 / 8;
             let block = self
                 .block(false, &self.now, &rows, &|sizes| self.footprint(false, sizes) <= budget);
@@ -338,11 +340,11 @@ impl<'a> Levels<'a> {
 
     /// Copies one side's operands, and looks ahead to the next block of those that are far away.
     /// What is read in place, and by consecutive tiles only, looks just one tile ahead.
-    fn fetch(&mut self, vector: bool, copies: Vec<Copy>) {
+    fn pack_and_prefetch(&mut self, vector: bool, packings: Vec<Packing>) {
         let planner = self.planner;
-        for operand in self.side(vector).filter(|operand| planner.is_far(operand.read)) {
-            let copied = copies.iter().any(|copy| copy.operand == *operand.expr);
-            let by_tiles = !copied && !planner.job.axes.contains(&operand.axes[0]);
+        for operand in self.side(vector).filter(|operand| planner.exceeds_l2(operand.read)) {
+            let packed = packings.iter().any(|packing| packing.operand == *operand.expr);
+            let by_tiles = !packed && !planner.job.axes.contains(&operand.axes[0]);
             // With little to compute, the hardware follows long rows best by itself, unless it
             // would have to follow several of them in memory.
             let others = planner.job.axes.iter().filter(|axis| !operand.axes.contains(axis));
@@ -354,20 +356,22 @@ impl<'a> Levels<'a> {
                 .any(|axis| self.plan.tile.count(*axis) > 1 || self.depth.contains_key(axis));
             let in_memory = planner.buffer(operand.read).bytes()
                 > planner.target.last * planner.target.element / 2;
-            if !copied && light && long && !(several && in_memory) {
+            if !packed && light && long && !(several && in_memory) {
                 continue;
             }
             if !by_tiles {
                 if self.footprint(vector, &self.now) <= planner.target.l2 {
-                    self.add_early(operand.expr, Step::Ahead(operand.read.clone()));
+                    self.add_early(operand.expr, Step::Prefetch(operand.read.clone()));
                 }
             } else if let Some(axis) =
                 self.plan.order.iter().rfind(|axis| operand.axes.contains(axis))
             {
-                self.plan.ahead.push((*axis, operand.read.clone()));
+                self.plan.prefetches.push((*axis, operand.read.clone()));
             }
         }
-        copies.into_iter().for_each(|copy| self.add_early(&copy.operand.clone(), Step::Copy(copy)));
+        packings
+            .into_iter()
+            .for_each(|packing| self.add_early(&packing.operand.clone(), Step::Pack(packing)));
     }
 
     /// Adds a step outside the innermost blocks along which `operand` does not change.
@@ -377,20 +381,20 @@ impl<'a> Levels<'a> {
         let after = steps.iter().rposition(moves).map_or(0, |at| at + 1);
         let fetches = steps[after..]
             .iter()
-            .take_while(|step| matches!(step, Step::Copy(_) | Step::Ahead(_)))
+            .take_while(|step| matches!(step, Step::Pack(_) | Step::Prefetch(_)))
             .count();
         steps.insert(after + fetches, step);
     }
 
     /// Looks ahead to the results of the next row of tiles.
-    fn fetch_results(&mut self) {
+    fn prefetch_results(&mut self) {
         let (planner, out) = (self.planner, &self.planner.job.out);
-        let spills = self.plan.steps.iter().position(|step| matches!(step, Step::Spill));
-        if !planner.is_far(out) || self.streamed.is_some() {
+        let buffered = self.plan.steps.iter().position(|step| matches!(step, Step::PartialSums));
+        if !planner.exceeds_l2(out) || self.streamed.is_some() {
             return;
         }
-        if let Some(at) = spills {
-            return self.plan.steps.insert(at, Step::Ahead(out.clone()));
+        if let Some(at) = buffered {
+            return self.plan.steps.insert(at, Step::Prefetch(out.clone()));
         }
         if self.has_joins() {
             return;
@@ -405,7 +409,7 @@ impl<'a> Levels<'a> {
                 let because =
                     format!("such a step has the fewest that take 1/8 of {}", planner.l1());
                 self.notes.push(("look-ahead", decision, because));
-                return self.plan.ahead.push((*axis, out.clone()));
+                return self.plan.prefetches.push((*axis, out.clone()));
             }
             inside = inside.saturating_mul(ceil_div(self.now[axis], self.plan.tile.count(*axis)));
         }

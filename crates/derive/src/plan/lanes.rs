@@ -11,11 +11,11 @@ use crate::target::{ceil_div, has_function, operations};
 /// Elements up to this far apart are picked from whole vectors, or woven into them.
 const MOST_WAYS: i64 = 4;
 /// Cycles for a vector of such elements, for each place that one passes over.
-const WEAVE_CYCLES: f64 = 1.2;
+const INTERLEAVE_CYCLES: f64 = 1.2;
 /// Cycles for a row of results that ends in a part of a vector.
 const TAIL_CYCLES: f64 = 2.0;
 /// Cycles for each element that is transposed in registers.
-const TURN_CYCLES: f64 = 0.8;
+const TRANSPOSE_CYCLES: f64 = 0.8;
 /// Cycles for each element that is loaded or stored by itself.
 pub(super) const GATHER_CYCLES: f64 = 2.0;
 /// The same where each address needs a division.
@@ -37,7 +37,7 @@ impl Planner<'_> {
                 self.vector_fact()
             );
             notes.push(("lanes", format!("{width} along {}", self.name(lane)), because));
-            return self.packed(fold, lane, width, notes).0;
+            return self.register_pack(fold, lane, width, notes).0;
         }
         let cost = |lane: Var| {
             let departs = !any_layout && self.job.out.offset.stride(lane) != Some(1);
@@ -48,7 +48,7 @@ impl Planner<'_> {
         let mut costs: Vec<(Var, f64)> = long.map(|lane| (*lane, cost(*lane))).collect();
         costs.sort_by(|a, b| a.1.total_cmp(&b.1));
         let Some(&(lane, least)) = costs.first() else {
-            return Tile { lane: None, width: 1, counts: Sizes::new(), turn: None };
+            return Tile { lane: None, width: 1, counts: Sizes::new(), transpose: None };
         };
         let others: Vec<String> = costs[1..]
             .iter()
@@ -78,13 +78,13 @@ impl Planner<'_> {
     pub fn tile_along(&self, lane: Var, notes: &mut Vec<Note>) -> (Tile, f64) {
         let width = self.width(lane);
         if let Some(fold) = &self.job.fold {
-            return self.packed(fold, lane, width, notes);
+            return self.register_pack(fold, lane, width, notes);
         }
         let vectors = ceil_div(self.extents[&lane], width);
         let each = operations(&self.job.value) + distinct_reads(&self.job.value).len() as i64 + 1;
-        let turn = self.turn_for(lane);
+        let transpose = self.transpose_axis_for(lane);
         let line = ceil_div(self.target.line, width);
-        let count = match turn {
+        let count = match transpose {
             Some(_) => line,
             // A function is a long chain, so several are computed in step.
             None if has_function(&self.job.value) => ceil_div(
@@ -94,7 +94,7 @@ impl Planner<'_> {
             None => 1 << (TILE_OPERATIONS / each).clamp(1, 2 * line).max(line.min(2)).ilog2(),
         };
         let mut counts = Sizes::from([(lane, count.min(vectors) * width)]);
-        if let Some(axis) = self.woven_axis(lane).filter(|_| turn.is_none()) {
+        if let Some(axis) = self.interleaved_axis(lane).filter(|_| transpose.is_none()) {
             counts = Sizes::from([(lane, width), (axis, self.extents[&axis])]);
             let because =
                 format!("the results lie along it, and it has only {} values", self.extents[&axis]);
@@ -104,12 +104,12 @@ impl Planner<'_> {
                 because,
             ));
         }
-        if let Some(turn) = turn {
-            counts.insert(turn, width);
+        if let Some(transpose) = transpose {
+            counts.insert(transpose, width);
             let decision = format!("{width} × {width} elements at a time, in registers");
             let because = format!(
                 "an operand lies along {} and the result along {}",
-                self.name(turn),
+                self.name(transpose),
                 self.name(lane)
             );
             notes.push(("transpose", decision, because));
@@ -117,11 +117,11 @@ impl Planner<'_> {
         let rows = self.volume(&self.job.axes) as f64 / self.extents[&lane] as f64;
         let cycles =
             rows * (vectors as f64 * each as f64 / self.target.shape.fma_ports as f64 + 1.0);
-        (Tile { lane: Some(lane), width, counts, turn }, cycles)
+        (Tile { lane: Some(lane), width, counts, transpose }, cycles)
     }
 
     /// The short axis that fills the places between the results along `lane`.
-    pub(super) fn woven_axis(&self, lane: Var) -> Option<Var> {
+    pub(super) fn interleaved_axis(&self, lane: Var) -> Option<Var> {
         let out = &self.job.out.offset;
         let ways = out.stride(lane).filter(|ways| (2..=MOST_WAYS).contains(ways))?;
         self.job
@@ -132,16 +132,16 @@ impl Planner<'_> {
     }
 
     /// The axis along which the largest operand that does not lie along `lane` does lie.
-    pub fn turn_for(&self, lane: Var) -> Option<Var> {
+    pub fn transpose_axis_for(&self, lane: Var) -> Option<Var> {
         let across =
             self.job.value.reads().into_iter().filter(|read| !is_vector_access(&read.offset, lane));
-        let turned =
-            across.filter_map(|read| Some((self.touched(read), self.turn_axis(read, lane)?)));
-        turned.max().map(|(_, axis)| axis)
+        let transposed = across
+            .filter_map(|read| Some((self.touched(read), self.transposable_axis(read, lane)?)));
+        transposed.max().map(|(_, axis)| axis)
     }
 
     /// An axis along which `access` is contiguous, and that is long enough to transpose with `lane`.
-    pub(super) fn turn_axis(&self, access: &Access, lane: Var) -> Option<Var> {
+    pub(super) fn transposable_axis(&self, access: &Access, lane: Var) -> Option<Var> {
         access.offset.stride(lane).filter(|stride| !(-1..=MOST_WAYS).contains(stride))?;
         let width = self.width(lane);
         let fills = |axis: &Var| {
@@ -170,11 +170,11 @@ impl Planner<'_> {
     /// The cycles that go into elements which do not lie along `lane`.
     fn misfit(&self, lane: Var, any_layout: bool) -> f64 {
         let width = self.width(lane);
-        let weaving = |ways: i64| WEAVE_CYCLES * ways as f64 / width as f64;
+        let interleaving = |ways: i64| INTERLEAVE_CYCLES * ways as f64 / width as f64;
         let rate = |access: &Access| match access.offset.stride(lane) {
             Some(-1..=1) => 0.0,
-            Some(ways @ 2..=MOST_WAYS) => weaving(ways),
-            Some(_) if self.turn_axis(access, lane).is_some() => TURN_CYCLES,
+            Some(ways @ 2..=MOST_WAYS) => interleaving(ways),
+            Some(_) if self.transposable_axis(access, lane).is_some() => TRANSPOSE_CYCLES,
             Some(_) => GATHER_CYCLES,
             None => DIVIDING_CYCLES,
         };
@@ -182,8 +182,8 @@ impl Planner<'_> {
         let mut cycles: f64 =
             distinct_reads(&self.job.value).iter().map(|read| rate(read) * results).sum();
         if let Some(fold) = &self.job.fold {
-            let copied = |read: &&Access| rate(read) * self.volume(&self.stream(read)) as f64;
-            cycles += distinct_reads(&fold.step).iter().map(copied).sum::<f64>();
+            let packed = |read: &&Access| rate(read) * self.volume(&self.stream(read)) as f64;
+            cycles += distinct_reads(&fold.step).iter().map(packed).sum::<f64>();
             // Where a bound divides the lanes' axis, each lane of a mask is worked out by itself.
             let mut divides = false;
             for bound in self.job.bounds() {
@@ -195,11 +195,12 @@ impl Planner<'_> {
                 / width as f64;
         }
         if !any_layout && self.job.out.offset.stride(lane) != Some(1) {
-            let spills = self.job.fold.is_some() && self.turn_axis(&self.job.out, lane).is_some();
+            let is_buffered =
+                self.job.fold.is_some() && self.transposable_axis(&self.job.out, lane).is_some();
             cycles += results
-                * match self.woven_axis(lane) {
-                    Some(axis) => weaving(self.extents[&axis]),
-                    None if spills => 1.25 * TURN_CYCLES,
+                * match self.interleaved_axis(lane) {
+                    Some(axis) => interleaving(self.extents[&axis]),
+                    None if is_buffered => 1.25 * TRANSPOSE_CYCLES,
                     None => GATHER_CYCLES,
                 };
         } else if !any_layout && self.extents[&lane] % width > 0 {

@@ -2,12 +2,12 @@
 //! in, and `lower` builds the loops from it.
 
 mod blocks;
-mod copies;
 mod depth;
 mod folds;
 mod grow;
 mod lanes;
 mod pack;
+mod packing;
 
 use std::collections::BTreeMap;
 
@@ -37,7 +37,7 @@ pub(crate) struct Tile {
     /// The elements along each free axis that has more than one.
     pub counts: Sizes,
     /// The axis along which operands are loaded, to be transposed in registers.
-    pub turn: Option<Var>,
+    pub transpose: Option<Var>,
 }
 
 impl Tile {
@@ -55,7 +55,7 @@ pub(crate) struct Plan {
     /// The loops over tiles, inside the last step: every free axis, outermost first.
     pub order: Vec<Var>,
     /// Arrays whose next block is asked for inside the loop over the tiles of an axis.
-    pub ahead: Vec<(Var, Access)>,
+    pub prefetches: Vec<(Var, Access)>,
     /// Elements that tiles go through in order, and ask for a fixed distance ahead.
     pub streams: Vec<Access>,
     /// Whether results are written past the caches.
@@ -68,7 +68,7 @@ impl Plan {
             tile,
             steps: Vec::new(),
             order,
-            ahead: Vec::new(),
+            prefetches: Vec::new(),
             streams: Vec::new(),
             nontemporal: false,
         }
@@ -81,20 +81,20 @@ pub(crate) enum Step {
     /// A loop over blocks of an axis, free or folded.
     Block(Var, i64),
     /// Computes the current block of an operand into a buffer, which the rest then reads.
-    Copy(Copy),
+    Pack(Packing),
     /// Folds the current block into a buffer, from which the epilogue then makes the results.
-    Spill,
+    PartialSums,
     /// The current block is one run of runs. It is folded into a buffer, which then joins those before it.
     Join,
     /// The current block is one run of the fold. Between its own blocks, it waits in a buffer.
     Run,
     /// Asks for the next block of an array while the rest works on this one.
-    Ahead(Access),
+    Prefetch(Access),
 }
 
 /// An operand and the layout of its copy.
 #[derive(Clone, Debug)]
-pub(crate) struct Copy {
+pub(crate) struct Packing {
     /// A part of the fold's term.
     pub operand: Expr<Access>,
     /// The copy is contiguous along this axis. If that is an axis of the tile, it is laid out in

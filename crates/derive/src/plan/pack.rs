@@ -83,7 +83,7 @@ struct Window {
 
 impl Planner<'_> {
     /// The pack with the fewest cycles that the registers hold, and those cycles.
-    pub(super) fn packed(
+    pub(super) fn register_pack(
         &self,
         fold: &Fold<Access>,
         lane: Var,
@@ -114,7 +114,7 @@ impl Planner<'_> {
         );
 
         notes.push(self.pack_note(&counts, lane, [width, depth], [row, column]));
-        (Tile { lane: Some(lane), width, counts, turn: None }, cycles)
+        (Tile { lane: Some(lane), width, counts, transpose: None }, cycles)
     }
 
     /// The cycles of the best grid, and its two sides with their lengths.
@@ -143,7 +143,7 @@ impl Planner<'_> {
             * vectors as f64
             / lanes as f64;
         // Results that are to be interleaved in registers must all be there.
-        let woven = self.woven_axis(lane).filter(|_| !stranded);
+        let interleaved = self.interleaved_axis(lane).filter(|_| !stranded);
         let mut best = (f64::INFINITY, 0.0, (NO_SIDE, 1), (NO_SIDE, 1));
         for &row in rows.iter().chain([&NO_SIDE]) {
             for &column in
@@ -170,7 +170,7 @@ impl Planner<'_> {
                         f64::from(m != plainest || (m > 1 && v != square.1) || stranded)
                             + row.departure
                             + column.departure;
-                    let apart = woven.is_some_and(|axis| {
+                    let apart = interleaved.is_some_and(|axis| {
                         ![(row, m), (column, v)]
                             .iter()
                             .any(|(side, count)| side.axis == Some(axis) && *count == side.extent)
@@ -267,7 +267,7 @@ impl Planner<'_> {
             extent: self.extents[&axis],
             shares: reads.iter().any(|read| !read.offset.uses(axis))
                 || self.window(fold, lane, axis).is_some()
-                || self.woven_axis(lane) == Some(axis),
+                || self.interleaved_axis(lane) == Some(axis),
             slides: reads.iter().any(|read| {
                 let innermost =
                     fold.axes.last().filter(|last| self.extents[&last.var] <= SHORT_STEPS);
@@ -389,8 +389,8 @@ impl Packs<'_> {
         // Sliding operands wait in registers for their next use, or else the short axis stays a loop.
         let waiting =
             i64::from(self.row.slides) * (m - 1) + i64::from(self.column.slides) * (v - 1);
-        let crowded = waiting > 0 && m * v + waiting + a + b + 1 > shape.registers;
-        let issued = if crowded { issued * SHORT_LOOP } else { issued };
+        let spills = waiting > 0 && m * v + waiting + a + b + 1 > shape.registers;
+        let issued = if spills { issued * SHORT_LOOP } else { issued };
         (issued * self.depth as f64 / shape.fma_ports as f64).max(shape.fma_latency as f64 + 0.5)
     }
 }

@@ -19,7 +19,7 @@ use rhocast_onf::tiled::{Space, Stmt, Tiled};
 
 use super::build::{Builder, Freedom, power_below};
 use super::lower::Lowering;
-use super::place::{Home, layout};
+use super::place::{Storage, layout};
 use super::rows::{Fused, Rows};
 use super::work::Piece;
 use super::{GridOptions, grouped, rewritten};
@@ -85,7 +85,7 @@ pub fn derive_tiled(
     };
     let mut planning = lowering(Reasons::default());
     let (works, groups) = grouped(&mut planning, &online);
-    let Lowering { b, homes, .. } = {
+    let Lowering { b, storage, .. } = {
         let mut lowering = lowering(reasons);
         let consumers = graph.consumers();
         (0..groups.len()).for_each(|time| lowering.store_for_later(&groups, &consumers, time));
@@ -93,7 +93,7 @@ pub fn derive_tiled(
     };
 
     let free = round_up(scratch_bytes(&b.buffers), SCRATCH_ALIGN * b.compute.bytes());
-    let (mut w, mut launches) = (Writer::new(b, &graph, homes, scale), Vec::new());
+    let (mut w, mut launches) = (Writer::new(b, &graph, storage, scale), Vec::new());
     for group in &groups {
         let nodes: Vec<&Node> = group.nodes.iter().map(|at| &graph.nodes[*at]).collect();
         let title = nodes.iter().map(|node| graph.name_of(node)).collect::<Vec<_>>().join(", ");
@@ -118,7 +118,7 @@ pub fn derive_tiled(
 impl Writer<'_> {
     /// The first schedule that suits the part of a stage that lies in these pieces of its axes.
     fn schedule(&mut self, node: &Node, pieces: &[Piece]) -> Vec<Stmt> {
-        let work = self.homes.work(&self.b, self.graph, node, pieces);
+        let work = self.storage.work(&self.b, self.graph, node, pieces);
         self.product(&work).unwrap_or_else(|| self.stage(&work))
     }
 
@@ -160,7 +160,7 @@ impl Writer<'_> {
                     Some(pieces[group.class_of(*axis)?].origin.clone() * *stride)
                 });
                 let base = origins.fold(block.clone() * len, |base: Index, origin| base - origin);
-                w.homes.set(node.out.array, Home { buffer, strides, base });
+                w.storage.set(node.out.array, Storage { buffer, strides, base });
             }
             for (position, at) in group.nodes.iter().enumerate() {
                 let own = pieces.iter().zip(&group.carried);

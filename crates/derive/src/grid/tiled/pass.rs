@@ -120,7 +120,7 @@ impl Writer<'_> {
     }
 
     fn flat(&self, expr: &Expr<Read>) -> Expr<Access> {
-        expr.map_reads(&mut |from| read(&self.homes.access(&self.b, from)))
+        expr.map_reads(&mut |from| read(&self.storage.access(&self.b, from)))
     }
 
     fn attend(
@@ -157,7 +157,7 @@ impl Writer<'_> {
         );
         let score = by_reciprocals(self.flat(&outer.step));
 
-        let is_stored = self.homes.find(&self.b, &maximum.out).is_some();
+        let is_stored = self.storage.find(&self.b, &maximum.out).is_some();
         let state = State {
             maximum: self.filled(body, "maximum", &[row], f64::NEG_INFINITY),
             plain: self.filled(body, "total", &[row], 0.0),
@@ -309,7 +309,7 @@ impl Writer<'_> {
                 .find(|(array, _)| *array == Some(from.array))
             {
                 Some((_, tile)) => read(tile),
-                None => read(&w.homes.access(&w.b, from)),
+                None => read(&w.storage.access(&w.b, from)),
             });
             with_acc(&value, &read(sum))
         };
@@ -318,12 +318,12 @@ impl Writer<'_> {
             if node.value != Expr::Acc {
                 self.set(body, tile, &value_of(self, &node, tile), scope);
             }
-            if let Some(out) = self.homes.find(&self.b, &node.out) {
+            if let Some(out) = self.storage.find(&self.b, &node.out) {
                 self.store(body, &out, &read(tile), scope);
             }
         }
         if let Some(node) = self.part(family.weighted, pieces)
-            && let Some(out) = self.homes.find(&self.b, &node.out)
+            && let Some(out) = self.storage.find(&self.b, &node.out)
         {
             let mut scope = scope.with_lanes(&[scope.lanes[0], column]);
             scope.exists.push(-Index::from(column) + self.b.vars[family.width].max);

@@ -10,7 +10,7 @@ use super::writer::{Scope, Span, WARPS, Writer, inside};
 use crate::graph::with_acc;
 use crate::grid::build::{power_above, power_below, read};
 use crate::grid::matrix::factors;
-use crate::grid::runs::copies;
+use crate::grid::runs::registers_per_sum;
 use crate::grid::sides::{Sides, at_position, locals};
 use crate::grid::work::Work;
 
@@ -70,7 +70,7 @@ impl Writer<'_> {
         suits.then_some(())?;
 
         let most = self.threads_for(2 * WARPS).min(2 * WARPS * 32) * MOST_SUMS
-            / power_below(copies(fold) - 1);
+            / power_below(registers_per_sum(fold) - 1);
         let sides = self.grown(sides.at_least(b, SIDE), [GROUP_ROWS * GROUP_ROWS, most]);
         let ([rows, columns], mut depth) =
             (sides.sizes(), (DEPTH_BYTES / dtype.bytes()).min(power_above(terms)));

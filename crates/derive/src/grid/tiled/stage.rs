@@ -12,8 +12,8 @@ use super::runs::Runs;
 use super::writer::{Scope, Span, WARPS, Writer, inside};
 use crate::graph::with_acc;
 use crate::grid::build::{power_above, power_below, read};
+use crate::grid::elementwise::WRITTEN_OPERATIONS;
 use crate::grid::sides::{Sides, locals, size};
-use crate::grid::spread::WRITTEN_OPERATIONS;
 use crate::grid::work::Work;
 use crate::target::{operations, product};
 
@@ -226,7 +226,7 @@ impl Writer<'_> {
         let deep = if depth * strands > 1 { sure.div_floor(depth * strands) } else { 0.into() };
         let mut body =
             self.serial(format!("{name}_round"), (0.into(), deep.clone()), |w, round| {
-                w.unrolled(depth, |w, ahead| term(w, round * depth + ahead, true))
+                w.unrolled(depth, |w, unroll| term(w, round * depth + unroll, true))
             });
         let rest = (deep * depth, steps.div_ceil(strands));
         body.extend(self.serial(name, rest, |w, round| term(w, round, strands == 1 && !is_ragged)));

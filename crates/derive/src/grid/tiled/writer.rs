@@ -9,7 +9,7 @@ use rhocast_onf::tiled::{Access, Launch, Stmt, lanes};
 use super::TileScale;
 use crate::graph::Graph;
 use crate::grid::build::{Builder, read};
-use crate::grid::place::Homes;
+use crate::grid::place::StorageMap;
 use crate::target::ceil_div;
 
 /// The usual warps of a block: one for each scheduler of a core, and a group for Hopper's `wgmma`.
@@ -20,7 +20,7 @@ const MOST_BLOCKS: i64 = 1 << 21;
 pub struct Writer<'a> {
     pub b: Builder<'a>,
     pub graph: &'a Graph,
-    pub homes: Homes,
+    pub storage: StorageMap,
     scale: TileScale,
     block: Option<Var>,
     warps: Option<i64>,
@@ -76,8 +76,8 @@ pub fn inside(axis: &FoldAxis, at: &Index) -> Vec<Index> {
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(b: Builder<'a>, graph: &'a Graph, homes: Homes, scale: TileScale) -> Self {
-        Writer { b, graph, homes, scale, block: None, warps: None, approximate: false }
+    pub fn new(b: Builder<'a>, graph: &'a Graph, storage: StorageMap, scale: TileScale) -> Self {
+        Writer { b, graph, storage, scale, block: None, warps: None, approximate: false }
     }
 
     /// Makes a launch of what the schedules have written since the last one.
@@ -141,11 +141,11 @@ impl<'a> Writer<'a> {
         if self.block.is_some() {
             return self.serial("step", (0.into(), steps.into()), body);
         }
-        let turns = ceil_div(steps, most.min(MOST_BLOCKS));
-        self.block = Some(self.b.counter("block", ceil_div(steps, turns)));
+        let trips = ceil_div(steps, most.min(MOST_BLOCKS));
+        self.block = Some(self.b.counter("block", ceil_div(steps, trips)));
         let (block, blocks) = self.block();
         let own = (-block.clone() + steps).div_ceil(blocks);
-        self.serial("turn", (0.into(), own), |w, turn| body(w, turn * blocks + block))
+        self.serial("turn", (0.into(), own), |w, trip| body(w, trip * blocks + block))
     }
 
     /// A loop over `start..stop`. There is none if the ranges show it to be empty, or to have one step.

@@ -20,7 +20,7 @@ const STRIP_OPERATIONS: i64 = 48;
 
 /// The next block of one array, and how far the current block's work has come.
 #[derive(Clone)]
-pub(super) struct Ahead {
+pub(super) struct Prefetch {
     /// The first element of the next block.
     first: Access,
     /// Elements in a line.
@@ -33,14 +33,14 @@ pub(super) struct Ahead {
     iterations: i64,
 }
 
-impl Ahead {
+impl Prefetch {
     /// For the block of `access` that `spans` select inside the `enclosing` loops, if there is a next.
     pub fn new(
         access: &Access,
         spans: &Spans,
         enclosing: &[Var],
         builder: &Builder,
-    ) -> Option<Ahead> {
+    ) -> Option<Prefetch> {
         let vars = &builder.vars;
         let line = (builder.target.first_cache().line
             / builder.buffer(access.buffer).dtype.bytes())
@@ -75,7 +75,7 @@ impl Ahead {
         // A run need not start where a line does.
         let run = ceil_div(run, line) + i64::from(!dimensions.is_empty());
         let first = at(access.buffer, first);
-        (!moving.is_empty()).then_some(Ahead {
+        (!moving.is_empty()).then_some(Prefetch {
             first,
             line,
             run,
@@ -106,7 +106,7 @@ impl Ahead {
     }
 
     /// The current iteration's part: some whole runs, or a piece of one.
-    pub fn ask(&self, builder: &mut Builder) -> Vec<Stmt> {
+    pub fn issue(&self, builder: &mut Builder) -> Vec<Stmt> {
         let (runs, each) = (self.runs(), ceil_div(self.runs(), self.iterations));
         let lines = self.burst(1);
         let pieces = ceil_div(self.run, lines);
@@ -128,10 +128,10 @@ impl Ahead {
                 } * *stride;
             number = number.div_floor(*count);
         }
-        let ask = vec![Stmt::Prefetch(at(self.first.buffer, offset.simplify(&builder.vars)))];
+        let issue = vec![Stmt::Prefetch(at(self.first.buffer, offset.simplify(&builder.vars)))];
         let body = match lines <= 2 * BURST_LINES {
-            true => unrolled(line, lines, &builder.vars, ask),
-            false => builder.serial(line, &0.into(), &lines.into(), ask),
+            true => unrolled(line, lines, &builder.vars, issue),
+            false => builder.serial(line, &0.into(), &lines.into(), issue),
         };
         let body = builder.serial(run, &0.into(), &each.into(), body);
         let needed = runs.saturating_mul(pieces);
@@ -145,18 +145,18 @@ impl Ahead {
 
 /// What an iteration of the innermost tile loop asks for at its start, and what is left, because it
 /// is too much at once, to be spread over its fold.
-pub(super) fn ask_now(
-    all: &[Ahead],
+pub(super) fn issue_now(
+    all: &[Prefetch],
     has_fold: bool,
     builder: &mut Builder,
-) -> (Vec<Stmt>, Vec<Ahead>) {
-    let (now, later): (Vec<Ahead>, Vec<Ahead>) =
-        all.iter().cloned().partition(|ahead| !has_fold || ahead.pace() <= BURST_LINES);
-    (now.iter().flat_map(|ahead| ahead.ask(builder)).collect(), later)
+) -> (Vec<Stmt>, Vec<Prefetch>) {
+    let (now, later): (Vec<Prefetch>, Vec<Prefetch>) =
+        all.iter().cloned().partition(|prefetch| !has_fold || prefetch.pace() <= BURST_LINES);
+    (now.iter().flat_map(|prefetch| prefetch.issue(builder)).collect(), later)
 }
 
 /// Asks for the lines that the tile two pages further on will read of each stream.
-pub(super) fn follow_streams(plan: &Plan, cells: &Cells, builder: &mut Builder) -> Vec<Stmt> {
+pub(super) fn prefetch_streams(plan: &Plan, cells: &Cells, builder: &mut Builder) -> Vec<Stmt> {
     let mut statements = Vec::new();
     for (stream, lane) in plan.streams.iter().zip(std::iter::repeat(plan.tile.lane).flatten()) {
         let bytes = builder.buffer(stream.buffer).dtype.bytes();
@@ -175,9 +175,9 @@ pub(super) fn follow_streams(plan: &Plan, cells: &Cells, builder: &mut Builder) 
             offset = offset + Index::from(var) * step;
             loops.push((var, count));
         }
-        let ask = vec![Stmt::Prefetch(at(stream.buffer, offset.simplify(&builder.vars)))];
+        let issue = vec![Stmt::Prefetch(at(stream.buffer, offset.simplify(&builder.vars)))];
         let nest = |body, (var, count): &(Var, i64)| unrolled(*var, *count, &builder.vars, body);
-        statements.extend(loops.iter().rev().fold(ask, nest));
+        statements.extend(loops.iter().rev().fold(issue, nest));
     }
     statements
 }
@@ -197,29 +197,29 @@ pub(super) struct FoldLoop<'a> {
 
 /// The loop around `body`, in strips that each begin by asking for their part of `all`.
 pub(super) fn paced(
-    all: &[Ahead],
+    all: &[Prefetch],
     fold: FoldLoop,
     body: Vec<Stmt>,
     builder: &mut Builder,
 ) -> Vec<Stmt> {
     let FoldLoop { var, start, stop, longest, times, operations } = fold;
-    let Some(pace) = all.iter().map(Ahead::pace).max() else {
+    let Some(pace) = all.iter().map(Prefetch::pace).max() else {
         return builder.repeated(var, start, stop, times, body);
     };
     let fewest = operations.map_or(1, |each| ceil_div(STRIP_OPERATIONS, each.max(1)));
     let wanted = ceil_div(longest, ceil_div(pace, BURST_LINES));
     let mut steps = 1 << wanted.max(fewest).min(longest).ilog2();
     // Strips that do not share the runs out evenly leave some idle, and the others a longer burst.
-    let is_crowded = |ahead: &Ahead| ahead.burst(longest / steps) > BURST_LINES * 4 / 3;
-    if steps / 2 >= fewest && all.iter().any(is_crowded) {
+    let is_too_long = |prefetch: &Prefetch| prefetch.burst(longest / steps) > BURST_LINES * 4 / 3;
+    if steps / 2 >= fewest && all.iter().any(is_too_long) {
         steps /= 2;
     }
     let count = longest / steps;
     let strip = builder.counter(var, "_strip", count);
     let mut statements = Vec::new();
-    for mut ahead in all.iter().cloned() {
-        ahead.enter(strip, count);
-        statements.extend(ahead.ask(builder));
+    for mut prefetch in all.iter().cloned() {
+        prefetch.enter(strip, count);
+        statements.extend(prefetch.issue(builder));
     }
     let length = (stop.clone() - start).greater(0).simplify(&builder.vars);
     let whole = length.div_floor(steps).simplify(&builder.vars);

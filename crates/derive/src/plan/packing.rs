@@ -3,7 +3,7 @@
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::Access;
 
-use super::{Copy, Planner, Sizes, Tile, is_vector_access};
+use super::{Packing, Planner, Sizes, Tile, is_vector_access};
 use crate::graph::has_acc;
 use crate::target::{ceil_div, product};
 
@@ -67,12 +67,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The copy of an operand, and the reason for it, if `passes` tiles repay one.
-    pub(super) fn copy_of(
+    pub(super) fn packing_of(
         &self,
         operand: &Operand,
         tile: &Tile,
         passes: i64,
-    ) -> Option<(Copy, String)> {
+    ) -> Option<(Packing, String)> {
         let target = self.target;
         let lane = tile.lane?;
         let read = operand.read;
@@ -97,13 +97,14 @@ impl<'a> Planner<'a> {
             }
             (false, _) => stepped?,
         };
-        let copy = |because: String| Some((Copy { operand: operand.expr.clone(), along }, because));
+        let packing =
+            |because: String| Some((Packing { operand: operand.expr.clone(), along }, because));
 
         if operand.vector
             && !operand.expr.reads().iter().all(|read| is_vector_access(&read.offset, lane))
         {
-            let worth = passes > 1 || self.turn_axis(read, lane).is_some();
-            return copy(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
+            let worth = passes > 1 || self.transposable_axis(read, lane).is_some();
+            return packing(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
         }
         if passes < PASSES_IF_BAD || self.job.stranded_axis().is_some() {
             return None;
@@ -111,7 +112,7 @@ impl<'a> Planner<'a> {
         if !matches!(operand.expr, Expr::Read(_))
             || self.buffer(read).dtype.bytes() != target.element
         {
-            return copy(format!("{passes} tiles would each compute or convert it"));
+            return packing(format!("{passes} tiles would each compute or convert it"));
         }
         let span =
             operand.axes.iter().map(|axis| stride(*axis).saturating_mul(self.extents[axis] - 1));
@@ -122,7 +123,7 @@ impl<'a> Planner<'a> {
         // A copy of overlapping windows holds each element many times.
         let windows = self.volume(&operand.axes) / 2 > span;
         if pitch > NEAR_LINES * target.line && (operand.vector || !windows) {
-            return copy(format!("{passes} tiles read it in steps of {}", target.show(pitch)));
+            return packing(format!("{passes} tiles read it in steps of {}", target.show(pitch)));
         }
         if let Some(row) =
             row.filter(|row| tile.count(*row) > target.rows_without_conflict(stride(*row)))
@@ -132,7 +133,7 @@ impl<'a> Planner<'a> {
                 "{} rows of it fall in one set, and cache.L1.ways is {ways}",
                 tile.count(row)
             );
-            return copy(because).filter(|_| stride(row) >= target.line);
+            return packing(because).filter(|_| stride(row) >= target.line);
         }
         let consecutive =
             if operand.vector { pitch <= tile.count(lane) } else { pitch < target.line };
@@ -140,6 +141,7 @@ impl<'a> Planner<'a> {
             || passes < PASSES_IF_FAIR
             || self.is_private(read)
             || (windows && !operand.vector);
-        copy(format!("{passes} tiles read it, and not at consecutive addresses")).filter(|_| !fair)
+        packing(format!("{passes} tiles read it, and not at consecutive addresses"))
+            .filter(|_| !fair)
     }
 }

@@ -11,25 +11,25 @@ use crate::plan::{Plan, is_vector_access};
 /// Shuffles within this many bytes of a vector are the cheap ones, on every vector unit.
 const SEGMENT_BYTES: i64 = 16;
 /// More operands than this would not stay in registers, so the rest are gathered.
-const MOST_TURNED: usize = 2;
+const MOST_TRANSPOSED: usize = 2;
 
 impl Nest {
     /// A pointwise tile, one square of vectors after another.
-    pub fn turned(
+    pub fn transposed(
         &self,
         builder: &mut Builder,
         plan: &Plan,
         cells: &Cells,
         lane: Var,
-        turn: Var,
+        transpose: Var,
     ) -> Vec<Stmt> {
         let width = plan.tile.width;
         let mut reads = Vec::new();
         unguarded_reads(&self.job.value, &mut reads);
         reads.retain(|read| {
-            read.offset.stride(turn) == Some(1) && !is_vector_access(&read.offset, lane)
+            read.offset.stride(transpose) == Some(1) && !is_vector_access(&read.offset, lane)
         });
-        reads.truncate(MOST_TURNED);
+        reads.truncate(MOST_TRANSPOSED);
 
         let Cell { start, count } = cells[&lane].clone();
         let square = |builder: &mut Builder, done: Index, count: i64| {
@@ -39,16 +39,17 @@ impl Nest {
             let mut value = self.job.value.clone();
             let (mut buffers, mut statements) = (Vec::new(), Vec::new());
             for read in &reads {
-                let turned = load_turned(
+                let transposed = load_transposed(
                     builder,
                     plan,
                     read,
                     &square,
-                    (lane, turn),
+                    (lane, transpose),
                     &mut buffers,
                     &mut statements,
                 );
-                let element = at(turned, Index::from(grid.rows[&turn]) * width + grid.lane);
+                let element =
+                    at(transposed, Index::from(grid.rows[&transpose]) * width + grid.lane);
                 replace(&mut value, &Expr::Read((*read).clone()), &Expr::Read(element));
             }
             let value = grid.place_expr(&value, builder);
@@ -77,19 +78,19 @@ fn unguarded_reads<'a>(expr: &'a Expr<Access>, reads: &mut Vec<&'a Access>) {
 }
 
 /// Loads a square along `turn` and transposes it. Returns the registers that then hold it.
-fn load_turned(
+fn load_transposed(
     builder: &mut Builder,
     plan: &Plan,
     read: &Access,
     square: &Cells,
-    (lane, turn): (Var, Var),
+    (lane, transpose): (Var, Var),
     buffers: &mut Vec<BufferId>,
     statements: &mut Vec<Stmt>,
 ) -> BufferId {
     let width = plan.tile.width;
     let mut across = square.clone();
     across.entry(lane).and_modify(|cell| cell.count = width);
-    let grid = Grid::new(builder, &across, Some(turn), width);
+    let grid = Grid::new(builder, &across, Some(transpose), width);
     let row = grid.rows[&lane];
     let loaded = grid.masked(Expr::Read(grid.place_access(read)), builder);
     let mut value =

@@ -8,7 +8,7 @@ use super::tile::Grid;
 
 /// Interleaves the rows of a tile in registers and stores whole vectors, if they fill the places
 /// between the lanes of `to`. Both `to` and `value` are placed.
-pub(super) fn woven(
+pub(super) fn interleaved(
     builder: &mut Builder,
     grid: &Grid,
     to: &Access,

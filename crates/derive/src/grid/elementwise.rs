@@ -30,7 +30,7 @@ impl Builder<'_> {
     }
 
     /// Gives each thread a vector, or several if that keeps too few bytes in flight.
-    pub fn spread(&mut self, work: &Work) -> Vec<Stmt> {
+    pub fn elementwise(&mut self, work: &Work) -> Vec<Stmt> {
         let Node { out, value, .. } = &work.node;
         let largest = self.largest_read(value, &work.node.axes).filter(|from| self.is_global(from));
         let lead = largest.filter(|_| !self.is_global(out)).unwrap_or(out);
@@ -57,7 +57,7 @@ impl Builder<'_> {
         let (repeat, lane) = (self.counter("repeat", repeats), self.counter("lane", width));
         self.each_step(ceil_div(items, threads * repeats), |b, step| {
             let item = (step * repeats + repeat) * threads + thread;
-            let (values, exists) = b.dealt(&axes, &item, lane);
+            let (values, exists) = b.unravel_item(&axes, &item, lane);
             let Work { node, valid, .. } = work.with(&values, &b.vars);
             let (valid, _) = b.by_lane(&[valid, vec![exists]].concat(), lane);
             if repeats == 1 {
@@ -72,22 +72,22 @@ impl Builder<'_> {
 
     /// A stage that reads across the way that it writes: a block copies a square of each such operand
     /// to shared memory by rows, and reads it by columns. An odd pitch keeps both free of conflicts.
-    pub fn turn(&mut self, work: &Work) -> Option<Vec<Stmt>> {
+    pub fn transpose(&mut self, work: &Work) -> Option<Vec<Stmt>> {
         let Node { out, value, axes, .. } = &work.node;
         let along = *self.in_walking_order(out, axes).last()?;
         let across_of = |from: &Access| {
-            let far = self.is_global(from) && self.pace(&from.offset, along) > 1;
+            let far = self.is_global(from) && self.stride_of(&from.offset, along) > 1;
             self.contiguous_axis(from, axes).filter(|_| far)
         };
         let across = certain_reads(value).into_iter().find_map(across_of)?;
-        let mut turned = certain_reads(value);
-        turned.retain(|from| across_of(from) == Some(across));
+        let mut transposed = certain_reads(value);
+        transposed.retain(|from| across_of(from) == Some(across));
 
-        let row = self.shape.banks * self.vector_of(turned[0]).max(4) / 4;
+        let row = self.shape.banks * self.vector_of(transposed[0]).max(4) / 4;
         let sizes = self.square(axes, [across, along], row);
         let fits = |sizes: &[(Var, i64)]| {
             let elements = 2 * product(sizes.iter().map(|(_, size)| *size));
-            elements * self.compute.bytes() * turned.len() as i64 <= self.shared_room()
+            elements * self.compute.bytes() * transposed.len() as i64 <= self.shared_room()
         };
         let sizes =
             [sizes, self.square(axes, [across, along], row / 2)].into_iter().find(|s| fits(s))?;
@@ -107,11 +107,11 @@ impl Builder<'_> {
             let mut body = Vec::new();
             let pieces = b.pieces(&mut body, &sizes, &step);
             let mut part = work.within(&pieces, &b.vars);
-            for from in &turned {
+            for from in &transposed {
                 body.extend(b.stage_square(&mut part, from, &pieces));
             }
             body.push(Stmt::Barrier);
-            body.extend(b.spread(&part));
+            body.extend(b.elementwise(&part));
             body.extend(b.barrier_if_more(nested, steps));
             body
         }))
@@ -149,6 +149,6 @@ impl Builder<'_> {
         part.node.value =
             part.node.value.map_reads(&mut |at| read(if *at == from { &out } else { at }));
         let node = Node { out, axes, fold: None, value: read(&from) };
-        self.spread(&Work { name, node, valid: part.valid.clone() })
+        self.elementwise(&Work { name, node, valid: part.valid.clone() })
     }
 }
