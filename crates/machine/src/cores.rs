@@ -53,8 +53,8 @@ impl Machine {
                 _ if key.grows_with_cores() => self.on_cores(*key, (before, after))?,
                 // What a person states of memory holds for any number of cores.
                 _ if field.is_stated() => return None,
-                Key::Copy => all * self.memory_part(Key::Bandwidth, after)?,
-                _ => all * self.memory_part(*key, after)?,
+                Key::Copy => all * self.memory_fraction(Key::Bandwidth, after)?,
+                _ => all * self.memory_fraction(*key, after)?,
             };
             let note = format!("for {after} of the {before} cores that were probed");
             Some((*key, Field::new(key.nearest(rate), field.source).noting(note)))
@@ -69,7 +69,7 @@ impl Machine {
     }
 
     /// The part of a rate of memory that so many cores reach: min(1, cores · one core's / all).
-    fn memory_part(&self, key: Key, cores: f64) -> Option<f64> {
+    fn memory_fraction(&self, key: Key, cores: f64) -> Option<f64> {
         Some((cores * self.alone(key)? / self.number(key)?).min(1.0))
     }
 

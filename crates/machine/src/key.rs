@@ -26,7 +26,7 @@ const BANDWIDTH: Kind = Real(Unit::BytesPerSecond, 1.0, 1e18);
 const FLOPS: Kind = Real(Unit::Flops, 1.0, 1e21);
 const DELAY: Kind = Real(Unit::Seconds, 0.0, 10.0);
 const PER_CYCLE: Kind = Real(Unit::PerCycle, 1e-4, 1e3);
-const PART: Kind = Real(Unit::Fraction, 0.0, 1.0);
+const FRACTION: Kind = Real(Unit::Fraction, 0.0, 1.0);
 const RATIO: Kind = Real(Unit::Fraction, 1e-4, 1e3);
 const WATTS: Kind = Real(Unit::Watts, 0.0, 1e7);
 const JOULES: Kind = Real(Unit::Joules, 0.0, 1.0);
@@ -61,12 +61,12 @@ keys! {
         Isa "isa" Text, "the vector instruction set";
         Cores "cores" Whole(Unit::Count, 1, 4096), "physical cores that may be used";
         Clock "clock" Real(Unit::Hertz, 1e3, 1e12), "of one core under load";
-        Boost "boost" PART, "by which that rises with no arithmetic on vectors";
-        Noise "noise" PART, "spread of repeated timings";
-        Drift "drift" PART, "spread of the clock from moment to moment";
-        Sharing "sharing" PART, "the part of the time in which something else runs on a core";
-        Spell "spell" DELAY, "for which a core stays free of that";
-        Contention "contention" PART, "by which that slows loads";
+        Boost "boost" FRACTION, "by which that rises with no arithmetic on vectors";
+        Noise "noise" FRACTION, "spread of repeated timings";
+        Drift "drift" FRACTION, "spread of the clock from moment to moment";
+        Sharing "sharing" FRACTION, "the part of the time in which something else runs on a core";
+        QuietInterval "spell" DELAY, "for which a core stays free of that";
+        Contention "contention" FRACTION, "by which that slows loads";
         Power "power" Real(Unit::Watts, 1e-3, 1e7), "P: draw under load, of any kernel that has no measured one";
         Units "units" List, "X: execution units that exist";
         Directives "directives" List, "C: admissible directives in force";
@@ -97,7 +97,7 @@ keys! {
         Issue "core.issue" PER_CYCLE, "instructions of any kind";
         Branches "core.branches" PER_CYCLE, "taken branches";
         LoopSlots "core.loop_slots" Real(Unit::Count, 0.0, 1e3), "of issue, that the end of a loop leaves empty";
-        LoopRounding "core.loop_rounding" PART, "the part of its last cycle that an iteration leaves empty";
+        LoopRounding "core.loop_rounding" FRACTION, "the part of its last cycle that an iteration leaves empty";
         Mispredict "core.mispredict" CYCLES, "lost by a branch that was not foreseen";
         Window "core.window" Real(Unit::Count, 0.0, 1e5), "instructions that may wait for operands";
         Reorder "core.reorder" Real(Unit::Count, 1.0, 1e5), "instructions of any kind in flight";
@@ -116,8 +116,8 @@ keys! {
         SplitStores "core.split_stores" PER_CYCLE, "vector stores that span two lines";
         PageStores "core.page_stores" PER_CYCLE, "vector stores that span two pages";
         MaskedStores "core.masked_stores" PER_CYCLE, "stores of part of a vector";
-        LoadStoreOverlap "core.load_store_overlap" PART, "the part of storing that loading as long hides";
-        ChainOverlap "core.chain_overlap" PART, "the part of the waiting along chains that ports as busy hide";
+        LoadStoreOverlap "core.load_store_overlap" FRACTION, "the part of storing that loading as long hides";
+        ChainOverlap "core.chain_overlap" FRACTION, "the part of the waiting along chains that ports as busy hide";
         AddLatency "core.add_latency" CYCLES, "of a vector addition";
         MaxLatency "core.max_latency" CYCLES, "of a vector maximum";
         PermuteLatency "core.permute_latency" CYCLES, "of a shuffle across a vector";
@@ -145,7 +145,7 @@ keys! {
         CorePeakF64 "peak.core_f64" FLOPS, "one core";
 
         Capacity "memory.capacity" Whole(Unit::Bytes, 1, 1 << 60), "M_cap: all that may be used";
-        Reservation "memory.reservation" PART, "R: the part that a program cannot have";
+        Reservation "memory.reservation" FRACTION, "R: the part that a program cannot have";
         LargestPass "memory.largest_pass" Whole(Unit::Bytes, 0, 1 << 60), "the most that a program was seen to have";
         SmallestFailure "memory.smallest_failure" Whole(Unit::Bytes, 0, 1 << 60), "the least that it could not have";
         Page "memory.page" PowerOfTwo(Unit::Bytes, 64, 1 << 30), "the size of a page";
@@ -167,8 +167,8 @@ keys! {
         CoreNontemporalCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a copy past the caches, one core";
         Copy "memory.copy" BANDWIDTH, "bytes read and written by a copy, all cores";
         MemoryEfficiency "memory.efficiency" RATIO, "the part of memory.bandwidth that a kernel reaches";
-        Overlap "memory.overlap" PART, "the part of arithmetic that reading as long hides";
-        PrefetchedOverlap "memory.prefetched_overlap" PART, "the same if the code prefetches";
+        Overlap "memory.overlap" FRACTION, "the part of arithmetic that reading as long hides";
+        PrefetchedOverlap "memory.prefetched_overlap" FRACTION, "the same if the code prefetches";
         Latency "memory.latency" DELAY, "of a load that nothing foresaw";
 
         TlbPages "tlb.pages" Real(Unit::Count, 1.0, 1e9), "of large arrays, that the last TLB holds";
@@ -191,7 +191,7 @@ keys! {
         LibrarySetup "library.setup" DELAY, "of the small launches that prepare it";
         LibraryBlock "library.block" DELAY, "to start and end one of its blocks";
         LibraryShortBlock "library.short_block" DELAY, "the same for single queries";
-        LibraryPacking "library.packing" PART, "how far heads that share their keys also share tiles";
+        LibraryPacking "library.packing" FRACTION, "how far heads that share their keys also share tiles";
         LibraryRegroup "library.regroup" DELAY, "to copy single queries so that they do";
         LibraryError "library.error" Real(Unit::Fraction, 0.0, 1e3), "that nine in ten of the fitted timings stay within";
 
@@ -217,11 +217,11 @@ keys! {
 keys! {
     /// One field of a realization at a precision.
     RealizedKey {
-        Reservation "reservation" PART, "R: the part of memory that it cannot have";
+        Reservation "reservation" FRACTION, "R: the part of memory that it cannot have";
         LargestPass "largest_pass" Whole(Unit::Bytes, 0, 1 << 60), "the most that it was seen to have";
         SmallestFailure "smallest_failure" Whole(Unit::Bytes, 0, 1 << 60), "the least that it could not have";
         Power "power" Real(Unit::Watts, 1e-3, 1e7), "P: its draw under load";
-        Reached "reached" PART, "the part of its cycles in which a matrix unit works";
+        Reached "reached" FRACTION, "the part of its cycles in which a matrix unit works";
         Directives "directives" List, "C: its admissible directives";
         Limits "limits" List, "directives that it could not run with";
     }
@@ -245,11 +245,11 @@ keys! {
         SplitBandwidth "core_split_stores" BANDWIDTH, "storing across pairs of lines that lie apart, one core";
         SparseBandwidth "core_sparse" BANDWIDTH, "reading lines that lie apart, with 64 instructions for each";
         Prefetched "core_prefetched" BANDWIDTH, "reading lines that the code prefetches, one core";
-        Overlap "overlap" PART, "the part of arithmetic that reading as long hides";
+        Overlap "overlap" FRACTION, "the part of arithmetic that reading as long hides";
         Fill "fill" CYCLES, "for which a line from here keeps loads out of L1";
         Period "period" Whole(Unit::Bytes, 8, 1 << 40), "lines of large arrays that are this far apart meet in one set";
         Holds "holds" RATIO, "up to this many times its size, a working set always hits";
-        Spills "spills" RATIO, "from this many times its size, a working set always misses";
+        Overflows "spills" RATIO, "from this many times its size, a working set always misses";
         Intrusion "intrusion" Real(Unit::BytesPerSecond, 0.0, 1e18), "with which others fill it meanwhile";
         Latency "latency" CYCLES, "of a load that nothing foresaw";
     }

@@ -73,7 +73,7 @@ pub enum Warning {
     /// The windows disagree.
     Noisy {
         /// The range of their middle half, as a part of the median.
-        spread: f64,
+        dispersion: f64,
     },
     /// The time was still changing.
     NotConverged {
@@ -224,18 +224,18 @@ fn judge(samples: &[f64]) -> Vec<Warning> {
     let drift = median(late) / median(early) - 1.0;
     let below = |a, b| quantile(a, 0.75) < quantile(b, 0.25);
     let apart = half >= FEWEST_WINDOWS && (below(early, late) || below(late, early));
-    match spread(samples) {
+    match dispersion(samples) {
         _ if apart && drift.abs() > DRIFTING => vec![Warning::NotConverged { drift }],
-        spread if spread > NOISY => vec![Warning::Noisy { spread }],
+        dispersion if dispersion > NOISY => vec![Warning::Noisy { dispersion }],
         _ => Vec::new(),
     }
 }
 
 /// The value below which this part of the values lie, interpolated. There is at least one value.
-pub fn quantile(values: &[f64], part: f64) -> f64 {
+pub fn quantile(values: &[f64], fraction: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
-    let at = part * (sorted.len() - 1) as f64;
+    let at = fraction * (sorted.len() - 1) as f64;
     let (low, high) = (sorted[at.floor() as usize], sorted[at.ceil() as usize]);
     low + (high - low) * at.fract()
 }
@@ -246,18 +246,18 @@ pub fn median(values: &[f64]) -> f64 {
 }
 
 /// The range of the middle half, as a part of the median.
-pub(crate) fn spread(values: &[f64]) -> f64 {
+pub(crate) fn dispersion(values: &[f64]) -> f64 {
     (quantile(values, 0.75) - quantile(values, 0.25)) / median(values)
 }
 
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Warning::Noisy { spread } => write!(
+            Warning::Noisy { dispersion } => write!(
                 f,
                 "the timing is noisy: its samples spread over {:.0}%; \
                  run again when nothing else uses this machine",
-                spread * 100.0
+                dispersion * 100.0
             ),
             Warning::NotConverged { drift } => write!(
                 f,

@@ -6,11 +6,11 @@ use rhocast_machine::Machine;
 use rhocast_onf::{BufferId, Onf, Space};
 
 use crate::limits::{flop_worth, low_end};
+use crate::memory_level;
 use crate::nest::{Block, Nest, steers};
 use crate::overlap::{self, Call, Cycles, Priced};
 use crate::rates::Rates;
 use crate::sample::{Budget, Stratum, strata};
-use crate::supply;
 use crate::walk::{Tally, walk};
 use crate::{ArrayTraffic, Bound, PartCost, Prediction};
 
@@ -24,17 +24,17 @@ const CORE_ERROR: [f64; 2] = [0.085, 0.12];
 /// and where a shared cache or memory does. What the model leaves out mostly costs time.
 const SHARED_ERROR: [f64; 2] = [0.13, 0.3];
 /// The parts of the time in which those transfer, between which the one gives way to the other.
-const SHARED_PARTS: (f64, f64) = (0.25, 0.55);
+const SHARED_FRACTIONS: (f64, f64) = (0.25, 0.55);
 /// The part of the clock's drift that is left in a time, which spans several of its moments.
 const DRIFT_LEFT: f64 = 0.5;
 /// What it grows by on a machine that gives none of the optional rates.
 const ASSUMED_ERROR: f64 = 0.3;
 /// The spells for which a timing looks for free cores.
-const SPELLS: i32 = 4;
+const QUIET_INTERVALS: i32 = 4;
 /// Standard deviations on each side of a 90% interval.
 const Z_90: f64 = 1.645;
 /// Standard deviations in the middle half of a normal distribution.
-const DEVIATIONS_IN_SPREAD: f64 = 1.349;
+const DEVIATIONS_IN_IQR: f64 = 1.349;
 
 pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f64) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
@@ -90,7 +90,7 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f6
         parts: parts(&nest, &rates, &blocks),
         overhead_s: overhead / rates.clock,
         arrays,
-        ceilings: supply::ceilings(&rates, onf),
+        ceilings: memory_level::ceilings(&rates, onf),
     }
 }
 
@@ -131,14 +131,14 @@ fn slowest(
 ) -> Priced {
     let workers = onf.phases[phase].workers;
     // Workers beyond the cores take turns.
-    let turns = (workers as f64 / rates.shape.cores as f64).ceil();
+    let waves = (workers as f64 / rates.shape.cores as f64).ceil();
     let price =
         |(_, tally): &(Stratum, Tally)| overlap::phase(nest, rates, tally, phase, workers, call);
     let all: Vec<Priced> = tallies.iter().map(price).collect();
-    let least = turns * all.iter().map(|priced| priced.least).fold(0.0, f64::max);
+    let least = waves * all.iter().map(|priced| priced.least).fold(0.0, f64::max);
     let total = |priced: &Priced| priced.blocks.iter().map(|(_, c)| c.total).sum::<f64>();
     let slowest = all.into_iter().max_by(|a, b| total(a).total_cmp(&total(b))).unwrap_or_default();
-    let blocks = slowest.blocks.into_iter().map(|(at, cycles)| (at, cycles.times(turns)));
+    let blocks = slowest.blocks.into_iter().map(|(at, cycles)| (at, cycles.times(waves)));
     Priced { blocks: blocks.collect(), least }
 }
 
@@ -154,18 +154,21 @@ fn fork(rates: &Rates, workers: i64) -> f64 {
 /// The part of a timed call of so many cycles in which the slowest core is shared. Timing waits for
 /// free cores, but only for some spells. A long call outlasts them, and its quieter samples count.
 fn exposure(rates: &Rates, workers: i64, cycles: f64) -> f64 {
-    let ((part, spell), cores) = (rates.sharing, workers.min(rates.shape.cores) as f64);
-    let any = 1.0 - (1.0 - part).powf(cores);
-    let usually = (part + any) / 2.0;
-    let (in_vain, outlasts) = (any.powi(SPELLS), cycles / (cycles + spell / cores).max(1.0));
+    let ((fraction, quiet_interval), cores) =
+        (rates.sharing, workers.min(rates.shape.cores) as f64);
+    let any = 1.0 - (1.0 - fraction).powf(cores);
+    let usually = (fraction + any) / 2.0;
+    let (in_vain, outlasts) =
+        (any.powi(QUIET_INTERVALS), cycles / (cycles + quiet_interval / cores).max(1.0));
     usually * (in_vain + (1.0 - in_vain) * outlasts * usually)
 }
 
 /// The standard deviation of the logarithm of measured over predicted time, on one side.
 fn deviation(rates: &Rates, waiting: f64, side: usize) -> f64 {
-    let shared = ((waiting - SHARED_PARTS.0) / (SHARED_PARTS.1 - SHARED_PARTS.0)).clamp(0.0, 1.0);
+    let shared = ((waiting - SHARED_FRACTIONS.0) / (SHARED_FRACTIONS.1 - SHARED_FRACTIONS.0))
+        .clamp(0.0, 1.0);
     let model = CORE_ERROR[side] + (SHARED_ERROR[side] - CORE_ERROR[side]) * shared;
-    let host = (shared * rates.noise).hypot(DRIFT_LEFT * rates.drift) / DEVIATIONS_IN_SPREAD;
+    let host = (shared * rates.noise).hypot(DRIFT_LEFT * rates.drift) / DEVIATIONS_IN_IQR;
     model.hypot(host).hypot(ASSUMED_ERROR * rates.assumed)
 }
 

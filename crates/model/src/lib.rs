@@ -16,6 +16,7 @@ pub mod trips;
 mod code;
 mod forecast;
 mod limits;
+mod memory_level;
 mod nest;
 mod overlap;
 mod power;
@@ -23,7 +24,6 @@ mod prediction;
 mod rates;
 mod reuse;
 mod sample;
-mod supply;
 mod traffic;
 mod walk;
 

@@ -181,6 +181,6 @@ pub(crate) fn within(limits: &[Limit], amount: Amount, cores: f64, rate: f64) ->
 
 /// The low end of the interval around `time_s`, which does not reach below what declared ceilings
 /// allow.
-pub(crate) fn low_end(time_s: f64, spread: f64, least_s: f64) -> f64 {
-    (time_s / spread.exp()).max(least_s.min(time_s.next_down()))
+pub(crate) fn low_end(time_s: f64, dispersion: f64, least_s: f64) -> f64 {
+    (time_s / dispersion.exp()).max(least_s.min(time_s.next_down()))
 }

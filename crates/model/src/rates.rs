@@ -95,7 +95,7 @@ pub(crate) struct Memop {
 
 /// Cycles for one core to have one line from a cache beyond L1, or from memory.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Supply {
+pub(crate) struct MemoryLevel {
     /// In a single stream.
     pub single: f64,
     /// In one of four streams.
@@ -119,7 +119,7 @@ pub(crate) struct Supply {
     /// What writing it back adds, in a stream and apart.
     pub dirty: (f64, f64),
     /// For a line read, and added for a line written back, when every core is at it.
-    pub crowded: (f64, f64),
+    pub all_cores: (f64, f64),
 }
 
 pub(crate) struct Rates {
@@ -135,11 +135,11 @@ pub(crate) struct Rates {
     pub limits: Vec<Limit>,
     pub levels: Vec<Level>,
     /// L2 first and memory last: the supply of what misses the level at the same position.
-    pub supplies: Vec<Supply>,
+    pub memory_levels: Vec<MemoryLevel>,
     /// Cycles for a line that is stored past the caches, by one core and when every core does.
     pub nontemporal: (f64, f64),
     /// How many times slower a core computes when all do.
-    pub crowding: f64,
+    pub all_core_slowdown: f64,
     /// Cycles until the first lines of new runs have come from memory.
     pub restart: f64,
     /// Cycles for a line of memory that the code asks for early, in a short run.
@@ -151,11 +151,11 @@ pub(crate) struct Rates {
     /// The part of the shorter of reading and such storing that the longer hides.
     pub nontemporal_overlap: f64,
     /// Lines in up to this many sets of L1 come as slowly as those in one.
-    pub crowded_sets: f64,
+    pub conflict_sets: f64,
     /// The pages that the TLB holds, and the cycles of a miss.
     pub tlb: (f64, f64),
     /// The part of the shorter of prefetching from memory and computing that the longer hides.
-    pub early_overlap: f64,
+    pub prefetch_overlap: f64,
     /// The part of the time in which a core is shared, and the cycles for which it stays free.
     pub sharing: (f64, f64),
     /// The spread of the clock.
@@ -203,7 +203,7 @@ impl Rates {
         let per_line = |bandwidth: f64| shape.caches[0].line as f64 * clock / bandwidth;
         let caches = (1..shape.caches.len()).map(|level| cache(&read, &shape, level, clock));
         let memory = memory(&read, &shape, clock);
-        let supplies: Vec<_> = caches.chain([memory]).collect();
+        let memory_levels: Vec<_> = caches.chain([memory]).collect();
         let all_nontemporal = read.or(Key::Nontemporal, read.or(Key::Bandwidth, 1.0));
         let nontemporal = per_line(read.or(Key::CoreNontemporal, all_nontemporal));
         let copy = machine.number(Key::CoreNontemporalCopy).map(|both| 2.0 * per_line(both));
@@ -211,7 +211,8 @@ impl Rates {
         Rates {
             nontemporal_overlap: copy.map_or(0.0, |both| hidden(nontemporal, memory.single, both)),
             // A set waits for one line at a time.
-            crowded_sets: second.map_or(1.0, |cycles| (cycles / supplies[0].conflicting).max(1.0)),
+            conflict_sets: second
+                .map_or(1.0, |cycles| (cycles / memory_levels[0].conflicting).max(1.0)),
             tlb: machine
                 .number(Key::TlbPages)
                 .zip(machine.number(Key::TlbMiss))
@@ -221,20 +222,20 @@ impl Rates {
             limits: Limit::all(machine, compute),
             levels: (0..shape.caches.len()).map(|at| Level::new(machine, &shape, at)).collect(),
             write_overlap: machine.number(Key::Cache(1, CacheKey::CoreCopy)).map(|both| {
-                let Supply { single, dirty, .. } = supplies[0];
+                let MemoryLevel { single, dirty, .. } = memory_levels[0];
                 hidden(2.0 * single, single + dirty.0, 2.0 * per_line(both))
             }),
-            supplies,
+            memory_levels,
             restart: machine.number(Key::Latency).unwrap_or(USUAL_LATENCY_S) * clock,
             in_runs: machine.number(Key::RunsBandwidth).map_or(memory.strided, per_line),
             exchange: machine.number(Key::Exchange).map_or(0.0, per_line),
             contention: machine.number(Key::Contention).unwrap_or(0.0),
             nontemporal: (nontemporal, cores * per_line(all_nontemporal)),
-            crowding: share.map_or(1.0, |share| (peak / share).max(1.0)),
-            early_overlap: machine.number(Key::PrefetchedOverlap).unwrap_or(memory.overlap),
+            all_core_slowdown: share.map_or(1.0, |share| (peak / share).max(1.0)),
+            prefetch_overlap: machine.number(Key::PrefetchedOverlap).unwrap_or(memory.overlap),
             sharing: (
                 machine.number(Key::Sharing).unwrap_or(0.0),
-                machine.number(Key::Spell).map_or(f64::INFINITY, |seconds| seconds * clock),
+                machine.number(Key::QuietInterval).map_or(f64::INFINITY, |seconds| seconds * clock),
             ),
             boost: machine.number(Key::Boost).unwrap_or(0.0),
             drift: machine.number(Key::Drift).unwrap_or(0.0),
@@ -312,7 +313,7 @@ fn core(read: &Reader, shape: &Shape, compute: DType, fma: f64) -> Core {
     }
 }
 
-fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> Supply {
+fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> MemoryLevel {
     let key = |key| Key::Cache(level, key);
     let cores = shape.cores as f64;
     // Commonly L2 gives half a line in a cycle, and each further level half of that.
@@ -324,8 +325,8 @@ fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> Supply {
     let strided = read.or(key(CacheKey::StridedBandwidth), single);
     let updated = read.or(key(CacheKey::StridedUpdate), strided);
     let given = |rate| read.machine.number(key(rate)).map_or(0.0, per_line);
-    let crowding = share.map_or(1.0, |share| (single / share).max(1.0));
-    Supply {
+    let all_core_slowdown = share.map_or(1.0, |share| (single / share).max(1.0));
+    MemoryLevel {
         single: per_line(single),
         streamed: per_line(read.or(key(CacheKey::StreamsBandwidth), single)),
         many: per_line(read.or(key(CacheKey::StreamsBandwidth), single)),
@@ -337,11 +338,11 @@ fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> Supply {
         overlap: read.or(key(CacheKey::Overlap), USUAL_OVERLAP),
         fill: read.or(key(CacheKey::Fill), 0.0),
         dirty: (dirty.max(0.0), (per_line(updated) - per_line(strided)).max(dirty).max(0.0)),
-        crowded: (per_line(single) * crowding, dirty.max(0.0) * crowding),
+        all_cores: (per_line(single) * all_core_slowdown, dirty.max(0.0) * all_core_slowdown),
     }
 }
 
-fn memory(read: &Reader, shape: &Shape, clock: f64) -> Supply {
+fn memory(read: &Reader, shape: &Shape, clock: f64) -> MemoryLevel {
     let per_line = |bandwidth: f64| shape.caches[0].line as f64 * clock / bandwidth;
     let all = read.or(Key::Bandwidth, 1.0);
     let single = read.or(Key::CoreBandwidth, all);
@@ -351,7 +352,7 @@ fn memory(read: &Reader, shape: &Shape, clock: f64) -> Supply {
     };
     let given = |key| read.machine.number(key).map_or(0.0, per_line);
     let cores = shape.cores as f64;
-    Supply {
+    MemoryLevel {
         single: per_line(single),
         streamed: per_line(read.or(Key::StreamsBandwidth, single)),
         many: per_line(read.or(Key::ManyBandwidth, read.or(Key::StreamsBandwidth, single))),
@@ -366,7 +367,7 @@ fn memory(read: &Reader, shape: &Shape, clock: f64) -> Supply {
             .number(Key::Cache(shape.caches.len() - 1, CacheKey::Fill))
             .unwrap_or(0.0),
         dirty: (dirty(Key::CoreUpdate, single), dirty(Key::StridedUpdate, strided)),
-        crowded: (cores * per_line(all), cores * dirty(Key::Update, all)),
+        all_cores: (cores * per_line(all), cores * dirty(Key::Update, all)),
     }
 }
 

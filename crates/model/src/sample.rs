@@ -53,8 +53,8 @@ impl Budget {
     }
 
     /// For one of so many `samples`, which stands for this `part` of its loop.
-    pub fn within(self, samples: i64, part: f64) -> Budget {
-        Budget { passes: 1.0 + (self.passes - samples as f64) * part, ..self }
+    pub fn within(self, samples: i64, fraction: f64) -> Budget {
+        Budget { passes: 1.0 + (self.passes - samples as f64) * fraction, ..self }
     }
 }
 
@@ -89,19 +89,22 @@ impl Stratum {
     /// Seen at a place that differs with the depth of its loop. At the middle of every loop,
     /// `A[i,k]` and `A[k,j]` would be one element.
     pub fn off_diagonal(self, depth: usize) -> Stratum {
-        let part = 0.25 + (depth as f64 * GOLDEN).fract() / 2.0;
-        self.seen_at(part)
+        let fraction = 0.25 + (depth as f64 * GOLDEN).fract() / 2.0;
+        self.seen_at(fraction)
     }
 
     /// Seen at another place in each turn. The places spread evenly, so that errors cancel, and
     /// loops inside each other do not move in step, which would pair each tail with a tail.
-    pub fn in_turn(self, turn: u32, depth: usize) -> Stratum {
+    pub fn for_visit(self, visit: u32, depth: usize) -> Stratum {
         let step = STEPS[depth % STEPS.len()];
-        if turn == 0 { self } else { self.seen_at((0.5 + f64::from(turn) * step).fract()) }
+        if visit == 0 { self } else { self.seen_at((0.5 + f64::from(visit) * step).fract()) }
     }
 
-    fn seen_at(self, part: f64) -> Stratum {
-        Stratum { at: self.first + ((self.count as f64 * part) as i64).min(self.count - 1), ..self }
+    fn seen_at(self, fraction: f64) -> Stratum {
+        Stratum {
+            at: self.first + ((self.count as f64 * fraction) as i64).min(self.count - 1),
+            ..self
+        }
     }
 }
 

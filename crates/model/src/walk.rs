@@ -57,7 +57,7 @@ pub(crate) struct ReferenceTally {
     /// Whether its rows reach their next lines in different visits.
     pub staggered: bool,
     /// One over the sets of L1 that the lines in flight crowd into, if they overfill them.
-    pub crowding: f64,
+    pub set_conflict: f64,
     /// Which sets those are.
     pub place: Place,
 }
@@ -69,7 +69,7 @@ impl ReferenceTally {
     }
 
     /// The part of the visits in which it misses a level.
-    pub fn part(&self, level: usize) -> f64 {
+    pub fn fraction(&self, level: usize) -> f64 {
         let demanded = self.demanded.max(self.misses[0]).max(f64::MIN_POSITIVE);
         if self.staggered { 1.0 } else { self.misses[level] / demanded }
     }
@@ -118,7 +118,7 @@ struct Walk<'a> {
     /// Whether the statement at hand is in an innermost loop.
     in_innermost: bool,
     /// How often each loop has been walked.
-    turns: Vec<u32>,
+    walked: Vec<u32>,
 }
 
 /// Walks every phase as the worker that `worker` names for it, if it names one.
@@ -162,7 +162,7 @@ fn once(
             is_sampled: false,
         },
         in_innermost: false,
-        turns: vec![0; nest.loops],
+        walked: vec![0; nest.loops],
     };
     let (mut footprints, mut path) = (Vec::new(), 0.0);
     for (phase, body) in onf.phases.iter().zip(&nest.phases) {
@@ -216,14 +216,14 @@ impl Walk<'_> {
         weight: f64,
         footprint: impl IntoIterator<Item = &'i Item>,
     ) -> f64 {
-        let supplies = &self.rates.supplies;
+        let memory_levels = &self.rates.memory_levels;
         let fresh: f64 = footprint.into_iter().map(|item| item.fresh).sum();
         let holder = self.rates.levels.iter().position(|level| fresh < level.sets * level.ways);
         let first = holder
-            .unwrap_or(supplies.len())
+            .unwrap_or(memory_levels.len())
             .checked_sub(1)
-            .map_or(0.0, |at| fresh * supplies[at].single);
-        let again = supplies
+            .map_or(0.0, |at| fresh * memory_levels[at].single);
+        let again = memory_levels
             .iter()
             .enumerate()
             .map(|(at, from)| (self.ledger.all[at] - before[at]) * from.strided);
@@ -266,7 +266,7 @@ impl Walk<'_> {
         for item in &footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.rows = item.rows();
-            tally.crowding = tally.crowding.max(self.ledger.crowding(item, &footprint));
+            tally.set_conflict = tally.set_conflict.max(self.ledger.set_conflict(item, &footprint));
             tally.place = self.ledger.place(item);
         }
         if !self.in_innermost {
@@ -297,12 +297,12 @@ impl Walk<'_> {
             let core = &self.rates.core;
             self.merge(&mut body, inner, &before);
             // With w more iterations in flight, each takes 1 / (1 + w) of its path.
-            let ahead = (if inner.innermost { body.latency } else { body.path })
+            let overlapped = (if inner.innermost { body.latency } else { body.path })
                 / (1.0 + body.ports.in_flight(core));
             // The path of an outer loop has its busy cycles in it already.
             let waiting = if inner.innermost { 1.0 } else { 1.0 - body.busy / body.path.max(1.0) };
             let overlap = 1.0 - (1.0 - core.chains) * waiting.max(0.0);
-            let busy = together(body.busy, ahead, overlap).max(core.branch);
+            let busy = together(body.busy, overlapped, overlap).max(core.branch);
             let carried = if body.chain.depth <= inner.depth { body.chain.cycles } else { 0.0 };
             self.stall(body, weight * count * (busy - body.busy));
             chained += count * carried;
@@ -358,12 +358,12 @@ impl Walk<'_> {
             Ragged::Throughout => samples >= trips,
         };
         self.tally.is_sampled |= !exact;
-        let turn = self.turns[inner.number];
-        self.turns[inner.number] += 1;
+        let visit = self.walked[inner.number];
+        self.walked[inner.number] += 1;
         strata(start, stop, samples).map(move |stratum| {
             let seen = match ragged {
                 Ragged::No => stratum.off_diagonal(depth),
-                _ => stratum.in_turn(turn, depth),
+                _ => stratum.for_visit(visit, depth),
             };
             (seen, budget.within(samples, stratum.count as f64 / trips as f64))
         })
@@ -395,7 +395,7 @@ impl Walk<'_> {
             let tally = &mut self.tally.references[item.reference];
             tally.demanded += weight * item.fresh;
             tally.staggered |= self.ledger.is_staggered(item);
-            tally.crowding = tally.crowding.max(self.ledger.crowding(item, footprint));
+            tally.set_conflict = tally.set_conflict.max(self.ledger.set_conflict(item, footprint));
         }
     }
 

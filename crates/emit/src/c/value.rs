@@ -111,10 +111,10 @@ impl Printer<'_> {
     /// The value in every lane.
     pub fn vector(&mut self, expr: &Expr<Access>, lanes: &Lanes) -> String {
         let value = self.value(expr, lanes);
-        self.spread(value, expr, lanes)
+        self.broadcast(value, expr, lanes)
     }
 
-    fn spread(&mut self, value: Value, expr: &Expr<Access>, lanes: &Lanes) -> String {
+    fn broadcast(&mut self, value: Value, expr: &Expr<Access>, lanes: &Lanes) -> String {
         if value.vector || lanes.width() == 1 {
             return value.text;
         }
@@ -139,7 +139,7 @@ impl Printer<'_> {
             operands.iter().map(|operand| self.value(operand, lanes)).collect();
         let vector = values.iter().any(|value| value.vector);
         let text = |(value, expr): (Value, _)| {
-            if vector { self.spread(value, expr, lanes) } else { value.text }
+            if vector { self.broadcast(value, expr, lanes) } else { value.text }
         };
         (values.into_iter().zip(operands).map(text).collect(), vector)
     }

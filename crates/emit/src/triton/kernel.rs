@@ -113,7 +113,7 @@ impl Printer<'_> {
             Stmt::Store { to, value, lanes, all } => {
                 self.enter(lanes.clone());
                 let pointer = self.pointer(to);
-                let pointer = self.spread(pointer, |lane| to.offset.uses(lane));
+                let pointer = self.broadcast(pointer, |lane| to.offset.uses(lane));
                 let value = self.rounded(value, self.tiled[to.buffer].dtype);
                 let mask =
                     self.condition(all).map_or(String::new(), |mask| format!(", mask={mask}"));
@@ -151,7 +151,7 @@ impl Printer<'_> {
             }
             _ => {
                 let text = self.rounded(value, dtype);
-                self.spread(text, |lane| value.uses(lane))
+                self.broadcast(text, |lane| value.uses(lane))
             }
         };
         self.assign(to, &text);
@@ -192,7 +192,7 @@ impl Printer<'_> {
     }
 
     /// `text`, along the lanes of the statement that it does not use too.
-    fn spread(&self, text: String, uses: impl Fn(Var) -> bool) -> String {
+    fn broadcast(&self, text: String, uses: impl Fn(Var) -> bool) -> String {
         match self.frame.iter().all(|lane| uses(*lane)) {
             true => text,
             false => format!("tl.broadcast_to({text}, {})", self.shape(&self.frame)),

@@ -20,13 +20,13 @@ const MEMORY_BYTES: u64 = 4 << 30;
 /// That of a CPU is far slower, and so is measured on this many.
 const CPU_MEMORY_BYTES: u64 = 128 << 20;
 /// Others may use the card, so a probe takes only this part of the free memory,
-const FREE_PART: u64 = 4;
+const FREE_DIVISOR: u64 = 4;
 /// and this part under OpenCL, which does not tell what they hold.
-const UNSEEN_PART: u64 = 16;
+const UNSEEN_DIVISOR: u64 = 16;
 /// The chase numbers its words in 29 bits.
 const CHASE_BYTES: u64 = 2 << 30;
 /// The part of the last cache that is read. A cache in two halves may hold each line in both.
-const CACHE_PART: u64 = 4;
+const CACHE_DIVISOR: u64 = 4;
 /// The seconds of work between two looks at the clock while power is measured.
 const SLICE_S: f64 = 0.1;
 
@@ -58,8 +58,8 @@ pub fn probe(
     progress(Progress { fraction: 0.0, activity: "compiling" });
     let (about, mut bench) = (gpu.about(), Bench::new(gpu)?);
     let wanted = if about.is_cpu { CPU_MEMORY_BYTES } else { MEMORY_BYTES };
-    let part = if gpu.api() == Api::Cuda { FREE_PART } else { UNSEEN_PART };
-    let bytes = wanted.min(gpu.free_bytes() / part).min(about.largest_array);
+    let divisor = if gpu.api() == Api::Cuda { FREE_DIVISOR } else { UNSEEN_DIVISOR };
+    let bytes = wanted.min(gpu.free_bytes() / divisor).min(about.largest_array);
     let data = bench.data(1 << (bytes / bench.tile_bytes()).max(2).ilog2())?;
     let mut prober = Prober { gpu, bench, data, progress };
     let mut rates = prober.rates();
@@ -113,7 +113,7 @@ impl Prober<'_> {
         }));
         rates.extend(shape::last_cache(about).map(|bytes| {
             // An odd number keeps a core from meeting the same few tiles again and again.
-            let held = ((bytes / CACHE_PART / tile) | 1).min(tiles);
+            let held = ((bytes / CACHE_DIVISOR / tile) | 1).min(tiles);
             let test = Test { blocks: tiles, ..Test::over("read_memory", held) };
             rate(Key::Cache(1, CacheKey::Bandwidth), test, Some(tiles * tile))
         }));

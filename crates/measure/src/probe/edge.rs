@@ -19,7 +19,7 @@ pub(super) struct Point {
 #[derive(Clone, Copy)]
 pub(super) struct Edge {
     pub holds: f64,
-    pub spills: f64,
+    pub overflows: f64,
     /// Bytes in a second that others put in between.
     pub intrusion: f64,
 }
@@ -32,8 +32,8 @@ impl Edge {
 
     fn with(curve: &[Point], intrusion: f64) -> Option<Edge> {
         let between = |point: &Point| (point.bytes + intrusion * point.seconds, point.missed);
-        let (holds, spills) = ramp(&curve.iter().map(between).collect::<Vec<_>>())?;
-        Some(Edge { holds, spills, intrusion })
+        let (holds, overflows) = ramp(&curve.iter().map(between).collect::<Vec<_>>())?;
+        Some(Edge { holds, overflows, intrusion })
     }
 
     /// That at which a small working set misses as often as it did after a pause.
@@ -42,7 +42,7 @@ impl Edge {
         let (mut low, mut high) = (0.0, curve.last()?.bytes / paused.seconds);
         for _ in 0..HALVINGS {
             let edge = Edge::with(curve, (low + high) / 2.0)?;
-            let missed = edge.beyond(paused) / (1.0 / edge.holds - 1.0 / edge.spills);
+            let missed = edge.beyond(paused) / (1.0 / edge.holds - 1.0 / edge.overflows);
             *(if missed < paused.missed { &mut low } else { &mut high }) = edge.intrusion;
         }
         // A pause that changed next to nothing says only that the intrusion is smaller than that.
@@ -59,10 +59,10 @@ impl Edge {
 /// quarter and three quarters of the reads miss. A cache that guards against scans keeps a fixed
 /// amount of any working set, and so has its far end at infinity.
 fn ramp(curve: &[(f64, f64)]) -> Option<(f64, f64)> {
-    let crossing = |part: f64| {
-        let below = curve.iter().rposition(|(_, missed)| *missed < part)?;
+    let crossing = |fraction: f64| {
+        let below = curve.iter().rposition(|(_, missed)| *missed < fraction)?;
         let ((x0, y0), (x1, y1)) = (curve[below], *curve.get(below + 1)?);
-        Some((1.0 / x0 + (1.0 / x1 - 1.0 / x0) * (part - y0) / (y1 - y0)).recip())
+        Some((1.0 / x0 + (1.0 / x1 - 1.0 / x0) * (fraction - y0) / (y1 - y0)).recip())
     };
     let (low, high) = (crossing(0.25)?, crossing(0.75)?);
     let quarter = (1.0 / low - 1.0 / high) / 2.0;
@@ -76,24 +76,24 @@ mod tests {
     #[test]
     fn a_ramp_is_found_despite_an_early_outlier() {
         let curve = [(1., 0.), (2., 0.4), (4., 0.), (8., 2. / 3.), (16., 1.), (32., 1.)];
-        let (holds, spills) = ramp(&curve).unwrap();
-        assert!((holds - 4.0).abs() < 1e-9 && (spills - 16.0).abs() < 1e-9);
+        let (holds, overflows) = ramp(&curve).unwrap();
+        assert!((holds - 4.0).abs() < 1e-9 && (overflows - 16.0).abs() < 1e-9);
         assert_eq!(ramp(&curve[..4]), None);
     }
 
     #[test]
     fn a_pause_tells_what_others_bring_from_the_size_of_the_cache() {
         let point = |bytes: f64, seconds: f64, intrusion: f64| {
-            let part =
+            let fraction =
                 (1.0 / 20.0 - 1.0 / (bytes + intrusion * seconds)) / (1.0 / 20.0 - 1.0 / 80.0);
-            Point { bytes, seconds, missed: part.clamp(0.0, 1.0) }
+            Point { bytes, seconds, missed: fraction.clamp(0.0, 1.0) }
         };
         for intrusion in [0.0, 12.0] {
             // Each crossing lies between two points on the ramp, so it can be found exactly.
             let curve =
                 [4., 8., 18., 24., 32., 48., 64., 96.].map(|n| point(n, n / 60.0, intrusion));
             let edge = Edge::intruded(&curve, point(8.0, 2.0, intrusion)).unwrap();
-            let found = [edge.holds, edge.spills, edge.intrusion];
+            let found = [edge.holds, edge.overflows, edge.intrusion];
             assert!(
                 found.iter().zip([20.0, 80.0, intrusion]).all(|(a, b)| (a - b).abs() < 0.01),
                 "{found:?}"

@@ -42,14 +42,14 @@ pub(super) fn fields(bench: &mut Bench, layout: &Layout) -> Vec<(Key, Field)> {
     if meter.lack().is_some() {
         return Vec::new();
     }
-    let mut crowded = false;
+    let mut disturbed = false;
     let mut watch = |cores, work: &mut dyn FnMut()| -> Option<Reading> {
         work();
         let now = || start.elapsed().as_secs_f64();
         let mut reading = meter.sustain((WINDOW_S, WINDOW_S), cores, now, work);
         let doubts = reading.doubts.len();
         reading.doubts.retain(|doubt| !matches!(doubt.warning, Warning::OtherLoad { .. }));
-        crowded |= reading.doubts.len() < doubts;
+        disturbed |= reading.doubts.len() < doubts;
         Some(reading).filter(Reading::is_sound)
     };
     let idle = watch(0, &mut || std::thread::sleep(Duration::from_secs_f64(SLICE_S)));
@@ -89,7 +89,7 @@ pub(super) fn fields(bench: &mut Bench, layout: &Layout) -> Vec<(Key, Field)> {
     levels.push((Key::MemoryEnergy, point(&stream)));
 
     let mut fields = Points { idle_w, busy, operations, levels }.fit(layout.cores);
-    if crowded {
+    if disturbed {
         let note = "other work ran meanwhile; probe again when none does";
         fields.iter_mut().for_each(|(_, field)| field.note = Some(note.into()));
     }

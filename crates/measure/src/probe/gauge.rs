@@ -12,7 +12,7 @@ use rhocast_machine::{Key, Machine};
 
 use super::loops::{self, Op};
 use crate::consistency::measured;
-use crate::timing::{quantile, spread};
+use crate::timing::{dispersion, quantile};
 
 /// Rounds of each loop in a reading: about 4 µs.
 const ROUNDS: u64 = 300;
@@ -115,7 +115,7 @@ impl Log {
 
     /// The range of that half, as a part of its median.
     pub(super) fn drift(&self) -> f64 {
-        spread(&self.cycles_s())
+        dispersion(&self.cycles_s())
     }
 
     /// The reading of a free core: the middle of those near the highest.
@@ -142,7 +142,7 @@ impl Log {
             let times: Vec<f64> = kept.map(|(time, _)| *time).collect();
             (times.len() >= super::FEWEST_SAMPLES).then(|| quantile(&times, 0.5))
         };
-        Some(among(|part| part > 0.5)? / among(|part| part == 0.0)? - 1.0)
+        Some(among(|fraction| fraction > 0.5)? / among(|fraction| fraction == 0.0)? - 1.0)
     }
 
     /// The part of the time in which the core was shared, and the length `spell` at which a stretch of
@@ -151,19 +151,26 @@ impl Log {
         let shared = self.shared()?;
         let mean = |of: &[(f64, f64)]| {
             let steps = || of.windows(2).map(|w| (w[1].0 - w[0].0, (w[0].1 + w[1].1) / 2.0));
-            steps().map(|(time, part)| time * part).sum::<f64>() / (of[of.len() - 1].0 - of[0].0)
+            steps().map(|(time, fraction)| time * fraction).sum::<f64>()
+                / (of[of.len() - 1].0 - of[0].0)
         };
-        let (mut lengths, mut parts) = (0.0, 0.0);
+        let (mut lengths, mut fractions) = (0.0, 0.0);
         let mut stretches = 0.0;
-        for (at, (start, _)) in shared.iter().enumerate().filter(|(_, (_, part))| *part == 0.0) {
+        for (at, (start, _)) in
+            shared.iter().enumerate().filter(|(_, (_, fraction))| *fraction == 0.0)
+        {
             let end = shared.partition_point(|(time, _)| *time < start + STRETCH_S.0);
             if let Some((time, 0.0)) = shared.get(end).filter(|(t, _)| *t < start + STRETCH_S.1) {
-                (lengths, parts) = (lengths + time - start, parts + mean(&shared[at..=end]));
+                (lengths, fractions) =
+                    (lengths + time - start, fractions + mean(&shared[at..=end]));
                 stretches += 1.0;
             }
         }
         let all = mean(&shared);
-        Some((all, (parts > 0.0).then(|| lengths / stretches * (all * stretches / parts - 1.0))))
+        Some((
+            all,
+            (fractions > 0.0).then(|| lengths / stretches * (all * stretches / fractions - 1.0)),
+        ))
     }
 }
 
@@ -182,15 +189,17 @@ mod tests {
 
     #[test]
     fn a_log_tells_the_free_rate_and_how_long_it_lasts() {
-        let log = |spell: usize| {
-            let reading = |at: usize| if (at / spell).is_multiple_of(4) { 6.0 } else { 3.0 };
+        let log = |quiet_interval: usize| {
+            let reading =
+                |at: usize| if (at / quiet_interval).is_multiple_of(4) { 6.0 } else { 3.0 };
             let mut log = Log((0..20_000).map(|at| (at as f64 * 1e-4, of(reading(at)))).collect());
             log.0[77].1 = of(9.0);
             log
         };
         assert_eq!(log(14).issue(), Some(6.0));
-        let [(part, brief), (_, long)] = [14, 1000].map(|spell| log(spell).sharing().unwrap());
-        assert!((part - 0.75).abs() < 0.01 && brief.unwrap() < 0.002, "{part} {brief:?}");
+        let [(fraction, brief), (_, long)] =
+            [14, 1000].map(|quiet_interval| log(quiet_interval).sharing().unwrap());
+        assert!((fraction - 0.75).abs() < 0.01 && brief.unwrap() < 0.002, "{fraction} {brief:?}");
         assert_eq!(long, None);
         let loads = [(1.0, 6.0), (1.25, 3.0), (9.0, 5.0)].repeat(3);
         assert_eq!(log(14).contention(&loads), Some(0.25));

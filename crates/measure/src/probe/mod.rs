@@ -114,13 +114,13 @@ pub(crate) fn probe(effort: Effort, progress: &mut dyn FnMut(Progress)) -> Resul
 /// The fields that the rounds so far show.
 fn sampled(rounds: &Rounds, layout: &Layout) -> Vec<(Key, Field)> {
     let log = &rounds.log;
-    let (sharing, spell) = log.sharing().unzip();
+    let (sharing, quiet_interval) = log.sharing().unzip();
     let loads = rounds.gauged(Test::Op(loops::Op::Load, Cores::One));
     let gauged = [
         (Key::Drift, Some(log.drift())),
         (Key::Issue, log.issue()),
         (Key::Sharing, sharing),
-        (Key::Spell, spell.flatten()),
+        (Key::QuietInterval, quiet_interval.flatten()),
         (Key::Contention, log.contention(&loads)),
     ];
     let gauged = gauged.into_iter().filter_map(|(key, number)| rates::measured(key, number));

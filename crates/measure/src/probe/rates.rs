@@ -13,7 +13,7 @@ use super::loops::{
     WINDOW_CHAIN,
 };
 use crate::consistency::least_bandwidth;
-use crate::timing::{quantile, spread};
+use crate::timing::{dispersion, quantile};
 
 const CYCLE: Test = Test::Op(Op::Cycle, Cores::One);
 
@@ -294,8 +294,8 @@ impl<'a> Reader<'a> {
             self.put(key, fmas.map(|fmas| fmas * flops));
         }
         let tests = [Test::Op(Op::FmaF32, Cores::One), Test::Uncached(Pass::Read, Cores::One)];
-        let spreads = tests.map(|test| self.samples(test).map(spread));
-        self.put(Key::Noise, spreads.into_iter().flatten().reduce(f64::max));
+        let dispersions = tests.map(|test| self.samples(test).map(dispersion));
+        self.put(Key::Noise, dispersions.into_iter().flatten().reduce(f64::max));
         let [all, one] = [Cores::All, Cores::One].map(|cores| self.seconds(Test::Fork(cores)));
         self.put(Key::Fork, all.zip(one).map(|(all, one)| all - one));
         let bytes = self.layout.working_set(1.min(self.layout.caches.len() - 1), Cores::One);
@@ -376,7 +376,7 @@ impl<'a> Reader<'a> {
             false => self.inner_edge(level, &sizes)?,
         };
         self.put(Key::Cache(level, CacheKey::Holds), Some(edge.holds / size as f64));
-        self.put(Key::Cache(level, CacheKey::Spills), Some(edge.spills / size as f64));
+        self.put(Key::Cache(level, CacheKey::Overflows), Some(edge.overflows / size as f64));
         Some(())
     }
 

@@ -28,7 +28,7 @@ pub(super) struct Rounds {
     samples: BTreeMap<Test, Vec<Sample>>,
     pub log: Log,
     /// For each round, how many times longer a cycle became when all cores went to work.
-    crowding: Vec<f64>,
+    all_core_slowdown: Vec<f64>,
     /// The tests whose usual samples gave a rate that cannot be true. Only their quickest count.
     pub doubted: BTreeSet<Test>,
 }
@@ -36,7 +36,7 @@ pub(super) struct Rounds {
 impl Rounds {
     /// Samples the tests of one core, and then those of all.
     pub(super) fn take(&mut self, bench: &mut Bench, tests: &[Test], all: usize, start: Instant) {
-        let (round, mut alone) = (self.crowding.len(), f64::NAN);
+        let (round, mut alone) = (self.all_core_slowdown.len(), f64::NAN);
         for (cores, threads) in [(Cores::One, 1), (Cores::All, all)] {
             let mut read = || {
                 let reading = gauge::reading(threads);
@@ -47,7 +47,7 @@ impl Rounds {
                 bench.settle();
             }
             let mut before = read();
-            self.crowding.extend((cores == Cores::All).then_some(before.cycle_s / alone));
+            self.all_core_slowdown.extend((cores == Cores::All).then_some(before.cycle_s / alone));
             for test in tests.iter().filter(|test| test.cores() == cores) {
                 for _ in 0..test.repeats(round) {
                     let (seconds, after) = (bench.sample(*test), read());
@@ -84,8 +84,9 @@ impl Rounds {
         // Most of a probe has the clock of a core at rest.
         let alone = self.log.cycle_s();
         let loaded = kept(Test::Rested, alone).map_or(1.0, |all| typical(&all).recip().max(1.0));
-        let crowded = median(&self.crowding).max(loaded);
-        let usual = |test: Test| alone * if test.cores() == Cores::All { crowded } else { loaded };
+        let all_cores = median(&self.all_core_slowdown).max(loaded);
+        let usual =
+            |test: Test| alone * if test.cores() == Cores::All { all_cores } else { loaded };
         self.samples.keys().filter_map(|&test| Some((test, kept(test, usual(test))?))).collect()
     }
 }
@@ -131,7 +132,7 @@ mod tests {
         let sample = |rate: f64| Sample { seconds: 2.0 / rate, issue: 6.0, cycle_s: 1e-9 };
         rounds.samples.insert(test, [vec![sample(2.7e9); 30], vec![sample(44e9); 3]].concat());
         rounds.log.0 = vec![(0.0, gauge::Reading { issue: 6.0, cycle_s: 1e-9 })];
-        rounds.crowding = vec![1.0];
+        rounds.all_core_slowdown = vec![1.0];
         let bandwidth = |rounds: &Rounds| {
             let fields = layout.fields(&rounds.undisturbed(&layout));
             fields.iter().find(|(key, _)| *key == Key::Bandwidth).unwrap().1.value.number()

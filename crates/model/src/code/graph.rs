@@ -140,7 +140,7 @@ impl Graph {
     }
 
     /// A value in every lane of a vector of this width. A load does that at no cost of its own.
-    pub fn spread(&mut self, value: Value, width: f64) -> Value {
+    pub fn broadcast(&mut self, value: Value, width: f64) -> Value {
         let name = (value as u64).rotate_right(20) ^ width.to_bits();
         let scalar = &mut self.instructions[value];
         match scalar.unit {

@@ -15,11 +15,11 @@ use crate::{ArrayTraffic, Bound, Ceilings, PartCost, Prediction};
 
 /// Half of a 90% interval, in the logarithm of time: what a machine that was never fitted adds to
 /// that of its relative,
-const UNFITTED_SPREAD: f64 = 0.15;
+const UNFITTED_DISPERSION: f64 = 0.15;
 /// and that of our own code, for which it is assumed.
-const DERIVED_SPREAD: f64 = 0.5;
+const DERIVED_DISPERSION: f64 = 0.5;
 /// How far a borrowed value may be off, in its logarithm.
-const BORROWED_SPREAD: f64 = 0.3;
+const BORROWED_DISPERSION: f64 = 0.3;
 /// A borrowed value is named if that much changes the time or the power by this part.
 const NOTABLE: f64 = 0.02;
 
@@ -91,12 +91,12 @@ impl Call {
         let sum =
             |of: &dyn Fn(&Work) -> f64| launches.iter().fold(0.0, |sum, (work, _)| sum + of(work));
 
-        let (library_spread, relative) = library_spread(machine);
-        let mut spread = if self.is_library { library_spread } else { DERIVED_SPREAD };
+        let (library_dispersion, relative) = library_dispersion(machine);
+        let mut dispersion = if self.is_library { library_dispersion } else { DERIVED_DISPERSION };
         let mut borrowed = Vec::new();
         for (at, field) in lent {
             let [time, power] = self.doubt(at, &tilings, &rates, total);
-            spread = spread.hypot(time);
+            dispersion = dispersion.hypot(time);
             borrowed.extend((time.max(power) > NOTABLE).then_some(field));
         }
         let part = |((title, _), (_, cost)): (&(String, Part), &(Work, Cost))| PartCost {
@@ -122,10 +122,10 @@ impl Call {
             time_s,
             time_low_s: low_end(
                 time_s,
-                spread,
+                dispersion,
                 launches.iter().map(|(_, cost)| cost.least_s).sum(),
             ),
-            time_high_s: time_s * spread.exp(),
+            time_high_s: time_s * dispersion.exp(),
             power_w,
             memory_bytes: self.memory_bytes,
             fits: room.map(|bytes| self.memory_bytes <= bytes),
@@ -146,7 +146,7 @@ impl Call {
     /// How far the logarithms of the time and the power move if a borrowed quantity is off.
     fn doubt(&self, at: usize, tilings: &[usize], rates: &Rates, total: Total) -> [f64; 2] {
         let mut other = rates.clone();
-        *other.tuning.at(at) *= BORROWED_SPREAD.exp();
+        *other.tuning.at(at) *= BORROWED_DISPERSION.exp();
         let moved = self.total(tilings, &other);
         let power = moved.power_w.zip(total.power_w).map_or(1.0, |(moved, usual)| moved / usual);
         [moved.time_s / total.time_s, power].map(|ratio| ratio.ln().abs())
@@ -174,15 +174,15 @@ impl Call {
 
 /// That of the machine's own fit. Or else a wider one: than it had before it was changed, or than
 /// its relative's, with the name of that.
-fn library_spread(machine: &Machine) -> (f64, Option<&'static str>) {
+fn library_dispersion(machine: &Machine) -> (f64, Option<&'static str>) {
     if let Some(error) = machine.number(Key::LibraryError) {
         let holds = machine.fit_error().is_some()
             || machine.get(Key::LibraryError).is_some_and(Field::is_stated);
-        return (error.ln_1p().hypot(if holds { 0.0 } else { UNFITTED_SPREAD }), None);
+        return (error.ln_1p().hypot(if holds { 0.0 } else { UNFITTED_DISPERSION }), None);
     }
     let (relative, error) = Relatives::of(machine).nearest(Key::LibraryError).unzip();
-    let spread = error.map_or(DERIVED_SPREAD, f64::ln_1p).hypot(UNFITTED_SPREAD);
-    (spread, relative.map(|other| other.name.as_str()))
+    let dispersion = error.map_or(DERIVED_DISPERSION, f64::ln_1p).hypot(UNFITTED_DISPERSION);
+    (dispersion, relative.map(|other| other.name.as_str()))
 }
 
 fn bound(launches: &[(Work, Cost)], overhead_s: f64) -> Bound {

@@ -20,7 +20,7 @@ const STATIC_POWER: f64 = 0.15;
 /// The part of it that reading L2 at [`L2_BYTES`] adds.
 const L2_POWER: f64 = 0.16;
 /// How sharply hits turn to misses as a working set passes what L2 holds.
-const SPILL_EXPONENT: i32 = 5;
+const EVICTION_EXPONENT: i32 = 5;
 
 #[derive(Clone, Debug)]
 pub(super) struct Rates {
@@ -112,9 +112,9 @@ impl Rates {
     }
 
     /// The part of a working set of so many bytes that has left L2 when it is needed again.
-    pub fn spilled(&self, bytes: f64) -> f64 {
+    pub fn evicted(&self, bytes: f64) -> f64 {
         let held = self.tuning.holds * self.shape.cache_bytes as f64;
-        1.0 / (1.0 + (held / bytes.max(1.0)).powi(SPILL_EXPONENT))
+        1.0 / (1.0 + (held / bytes.max(1.0)).powi(EVICTION_EXPONENT))
     }
 }
 

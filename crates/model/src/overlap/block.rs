@@ -3,9 +3,9 @@
 use super::{Alone, BINDING, Cycles};
 use crate::Bound;
 use crate::limits::{self, Moved};
+use crate::memory_level::{Reader, conflicts, line_cycles, streams};
 use crate::nest::Block;
 use crate::rates::{Core, Rates, together, with_caches, with_memory};
-use crate::supply::{Reader, conflicts, line_cycles, streams};
 use crate::traffic::Misses;
 use crate::walk::BlockTally;
 
@@ -30,7 +30,7 @@ impl Run<'_> {
 /// What a reference costs in the visits in which its lines come from one place.
 struct Demand {
     /// The part of the visits in which they come from here or from further out.
-    part: f64,
+    fraction: f64,
     /// What coming from here adds to coming from one level further in, were it so in every visit:
     /// to the cycles of the caches, and to those of memory.
     near: f64,
@@ -43,14 +43,14 @@ struct Transfers {
     demands: Vec<Demand>,
     /// Cycles of the lines that it waits for and of those that come early, by their supply.
     late: Misses,
-    early: Misses,
+    prefetched: Misses,
     /// The lines that it stores past the caches.
     nontemporal: f64,
 }
 
 impl Transfers {
     fn of(rates: &Rates, run: Run, workers: i64) -> Transfers {
-        let (last, mut all) = (rates.supplies.len() - 1, Transfers::default());
+        let (last, mut all) = (rates.memory_levels.len() - 1, Transfers::default());
         let streams: Misses = std::array::from_fn(|level| streams(run.readers, level));
         let hidden = hidden_write_back(rates, run);
         for reader in run.readers {
@@ -67,49 +67,54 @@ impl Transfers {
             run.own.executions * run.block.nontemporal_bytes as f64 / rates.core.line as f64;
         let (read, nontemporal) = (all.late[last], all.nontemporal * rates.nontemporal.0);
         all.late[last] = together(read, nontemporal, rates.nontemporal_overlap);
-        all.demands.push(Demand { part: 1.0, near: 0.0, far: all.late[last] - read });
+        all.demands.push(Demand { fraction: 1.0, near: 0.0, far: all.late[last] - read });
         all
     }
 
     /// Adds a reader, whose lines cost `each` if nothing asks for them early.
     fn add(&mut self, rates: &Rates, reader: &Reader, each: impl Fn(usize) -> f64) {
-        let (last, tally) = (rates.supplies.len() - 1, reader.tally);
+        let (last, tally) = (rates.memory_levels.len() - 1, reader.tally);
         let mut inner = 0.0;
         for level in (0..=last).filter(|level| tally.misses[*level] > 0.0) {
             let (lines, each) = (reader.lines(level), each(level).max(inner));
             if level > 0 && reader.prefetcher.is_some() {
-                self.early[level] += lines * reader.prefetched(rates, level);
+                self.prefetched[level] += lines * reader.prefetched(rates, level);
                 self.late[0] += lines * inner;
                 continue;
             }
             self.late[level] += lines * each;
             let [near, far] = if level == last { [-inner, each] } else { [each - inner, 0.0] };
-            let (part, all) = (tally.part(level), tally.misses[level]);
-            self.demands.push(Demand { part, near: all * near / part, far: all * far / part });
+            let (fraction, all) = (tally.fraction(level), tally.misses[level]);
+            self.demands.push(Demand {
+                fraction,
+                near: all * near / fraction,
+                far: all * far / fraction,
+            });
             inner = each;
         }
         // The lines of another core were priced as those of the shared cache.
-        let shared = rates.supplies[last.saturating_sub(1)].single;
+        let shared = rates.memory_levels[last.saturating_sub(1)].single;
         let near = tally.travelled * (rates.exchange - shared).max(0.0);
         self.late[last.saturating_sub(1)] += near;
-        self.demands.push(Demand { part: 1.0, near, far: 0.0 });
+        self.demands.push(Demand { fraction: 1.0, near, far: 0.0 });
     }
 }
 
 /// Prices a block, whose references read so.
 pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
     let Run { block, own, readers } = run;
-    let (last, ports) = (rates.supplies.len() - 1, &block.cost.ports);
-    let crowding = 1.0 + (rates.crowding - 1.0) * rates.occupancy(workers);
+    let (last, ports) = (rates.memory_levels.len() - 1, &block.cost.ports);
+    let all_core_slowdown = 1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers);
     // What lines from L2 take of the ports is also in its overlap, so that is only a bound.
-    let [filled, busy] = [0, 1].map(|first| (own.busy + fills(rates, run, first)) * crowding);
+    let [filled, busy] =
+        [0, 1].map(|first| (own.busy + fills(rates, run, first)) * all_core_slowdown);
     let core = busy + own.stalled;
-    let Transfers { demands, late, early, nontemporal } = Transfers::of(rates, run, workers);
+    let Transfers { demands, late, prefetched, nontemporal } = Transfers::of(rates, run, workers);
 
     let near = late[..last].iter().sum::<f64>().max(f64::MIN_POSITIVE);
-    let hidden = late[..last].iter().zip(&rates.supplies).map(|(n, from)| n * from.overlap);
+    let hidden = late[..last].iter().zip(&rates.memory_levels).map(|(n, from)| n * from.overlap);
     let overlap = hidden.sum::<f64>() / near - contested(rates, run, core);
-    let total = expected(core, demands, (overlap.max(0.0), rates.supplies[last].overlap));
+    let total = expected(core, demands, (overlap.max(0.0), rates.memory_levels[last].overlap));
     let sparse: f64 = (1..=last).map(|level| waiting(rates, run, level)).sum();
     // While one array waits for room in its sets, the others go on.
     let conflicts = conflicts(rates, readers);
@@ -123,11 +128,12 @@ pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
         false => source(&late[..=last]),
     };
     let is_shared = |at: &usize| rates.levels.get(at + 1).is_none_or(|next| next.shared_by > 1);
-    let shared: f64 = (0..=last).filter(is_shared).map(|level| late[level] + early[level]).sum();
+    let shared: f64 =
+        (0..=last).filter(is_shared).map(|level| late[level] + prefetched[level]).sum();
     let cycles = Cycles {
         total: total + own.executions * ports.blocked,
         core,
-        transfer: moving.max(conflicts).max(late[last] + early.iter().sum::<f64>()),
+        transfer: moving.max(conflicts).max(late[last] + prefetched.iter().sum::<f64>()),
         shared: shared.max(sparse),
         issue: own.executions * ports.issue(&rates.core),
         loads: own.executions * ports.loads,
@@ -140,11 +146,11 @@ pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
     let storing = (total - core) * queued;
     Alone {
         cycles,
-        early: early.iter().sum(),
+        prefetched: prefetched.iter().sum(),
         near: (reach * (near - core - storing).max(0.0), reach * (core - near).max(0.0)),
         part: block.part,
-        asker: readers.iter().find_map(|reader| reader.prefetcher).unwrap_or(block.part),
-        source: source(&early[..=last]),
+        prefetcher: readers.iter().find_map(|reader| reader.prefetcher).unwrap_or(block.part),
+        source: source(&prefetched[..=last]),
         far: late[last],
         cached: near,
         storing,
@@ -168,7 +174,7 @@ fn asked(rates: &Rates, run: Run, nontemporal: f64) -> limits::Demand {
         flops,
         matrix_flops: 0.0,
         caches: std::array::from_fn(|level| level.checked_sub(1).map_or(first, beyond)),
-        memory: Moved { nontemporal: line * nontemporal, ..beyond(rates.supplies.len() - 1) },
+        memory: Moved { nontemporal: line * nontemporal, ..beyond(rates.memory_levels.len() - 1) },
     }
 }
 
@@ -183,7 +189,7 @@ fn source(cycles: &[f64]) -> Bound {
 /// Of the cycles that writing back to L2 adds to a line, those that reading other lines hides.
 fn hidden_write_back(rates: &Rates, run: Run) -> f64 {
     let (all, dirty) = (run.lines(0, |_| true), run.lines(0, |reader| reader.dirty));
-    let (read, added) = (rates.supplies[0].single, rates.supplies[0].dirty.0);
+    let (read, added) = (rates.memory_levels[0].single, rates.memory_levels[0].dirty.0);
     let left =
         |overlap| (together(all * read, dirty * (read + added), overlap) - all * read) / dirty;
     let overlap = rates.write_overlap.filter(|_| dirty > 0.0);
@@ -207,12 +213,12 @@ fn waiting(rates: &Rates, Run { block, own, readers }: Run, level: usize) -> f64
     let surprises: f64 = readers.iter().map(|r| r.tally.misses[level] * r.unforeseen()).sum();
     let cycles = |reader: &Reader| {
         let instructions =
-            own.executions * block.cost.ports.instructions * reader.tally.part(level);
+            own.executions * block.cost.ports.instructions * reader.tally.fraction(level);
         let between =
             (instructions / surprises).min(rates.core.reorder / reader.tally.rows.max(1.0));
         reader.lines(level) * reader.unforeseen() * between
     };
-    rates.supplies[level].sparse * readers.iter().map(cycles).sum::<f64>()
+    rates.memory_levels[level].sparse * readers.iter().map(cycles).sum::<f64>()
 }
 
 /// What a block's cycles grow by because lines that enter and leave L1 keep its loads waiting:
@@ -220,8 +226,9 @@ fn waiting(rates: &Rates, Run { block, own, readers }: Run, level: usize) -> f64
 fn fills(rates: &Rates, Run { block, own, readers }: Run, first: usize) -> f64 {
     let cycles = |reader: &Reader| {
         let written = if reader.dirty && first == 0 { reader.tally.misses[0] } else { 0.0 };
-        let from = |level: usize| rates.supplies[level].fill * reader.lines(level);
-        written * rates.supplies[0].fill + (first..rates.supplies.len()).map(from).sum::<f64>()
+        let from = |level: usize| rates.memory_levels[level].fill * reader.lines(level);
+        written * rates.memory_levels[0].fill
+            + (first..rates.memory_levels.len()).map(from).sum::<f64>()
     };
     // Only a block that is busy with loads has no gaps for them.
     let gaps = own.executions * (block.cost.busy - block.cost.ports.loads);
@@ -231,12 +238,12 @@ fn fills(rates: &Rates, Run { block, own, readers }: Run, first: usize) -> f64 {
 /// The mean, over the visits, of computing and transferring together. The visits that miss
 /// are the same for all references: the first over each new tile.
 fn expected(core: f64, mut demands: Vec<Demand>, overlap: (f64, f64)) -> f64 {
-    demands.sort_by(|a, b| b.part.total_cmp(&a.part));
+    demands.sort_by(|a, b| b.fraction.total_cmp(&a.fraction));
     let all = |near, far| with_memory(with_caches(core, near, overlap.0), far, overlap.1);
     let (mut total, mut near, mut far, mut above) = (0.0, 0.0, 0.0, 1.0);
     for demand in demands {
-        total += (above - demand.part) * all(near, far);
-        (near, far, above) = (near + demand.near, far + demand.far, demand.part);
+        total += (above - demand.fraction) * all(near, far);
+        (near, far, above) = (near + demand.near, far + demand.far, demand.fraction);
     }
     total + above * all(near, far)
 }

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use self::block::{Run, alone};
 use crate::Bound;
 use crate::limits::Demand;
+use crate::memory_level::{PROBED_STREAMS, Reader, saturated};
 use crate::nest::Nest;
 use crate::rates::{Rates, together};
-use crate::supply::{PROBED_STREAMS, Reader, saturated};
 use crate::walk::{ReferenceTally, Tally};
 
 /// Cycles of one block, over all its executions.
@@ -36,8 +36,9 @@ impl Cycles {
     }
 
     /// The same at a clock that is higher by this part, which shared caches and memory do not follow.
-    fn boosted(self, part: f64) -> Cycles {
-        let (quicker, kept) = (self.times((1.0 + part).recip()), part / (1.0 + part) * self.shared);
+    fn boosted(self, fraction: f64) -> Cycles {
+        let (quicker, kept) =
+            (self.times((1.0 + fraction).recip()), fraction / (1.0 + fraction) * self.shared);
         let total = (quicker.total + kept).min(self.total);
         Cycles { total, transfer: quicker.transfer + kept, shared: self.shared, ..quicker }
     }
@@ -65,8 +66,8 @@ struct Alone {
     cycles: Cycles,
     part: usize,
     /// Cycles in which those lines come, the part that asks for them, and from where they come.
-    early: f64,
-    asker: usize,
+    prefetched: f64,
+    prefetcher: usize,
     source: Bound,
     /// Cycles in which its other lines come from memory.
     far: f64,
@@ -141,7 +142,7 @@ pub(crate) fn phase(
     let mut priced: Vec<Alone> = all.iter().map(price).collect();
     drain_stores(&mut priced, nest.titles.len(), rates);
     fill_gaps(&mut priced, nest.titles.len(), rates);
-    wait_for_early(&mut priced, nest.titles.len(), rates);
+    wait_for_prefetches(&mut priced, nest.titles.len(), rates);
     // The clock of the cores speeds up neither of the next two.
     priced.iter_mut().for_each(|block| block.cycles = block.cycles.boosted(boost));
     share_memory(&mut priced, rates, workers);
@@ -161,7 +162,7 @@ fn drain_stores(blocks: &mut [Alone], parts: usize, rates: &Rates) {
     }
     for block in blocks.iter_mut().filter(|block| block.storing > 0.0) {
         let (waits, idle) = sums[block.part];
-        let saved = waits + idle - together(waits, idle, rates.supplies[0].overlap);
+        let saved = waits + idle - together(waits, idle, rates.memory_levels[0].overlap);
         block.cycles.total -= saved * block.storing / waits;
     }
 }
@@ -180,16 +181,16 @@ fn fill_gaps(blocks: &mut [Alone], parts: usize, rates: &Rates) {
 }
 
 /// Lines that were asked for early come while the part that asks has no other lines under way.
-fn wait_for_early(blocks: &mut [Alone], parts: usize, rates: &Rates) {
+fn wait_for_prefetches(blocks: &mut [Alone], parts: usize, rates: &Rates) {
     let mut sums = vec![(0.0, 0.0); parts];
     for block in &*blocks {
         sums[block.part].0 += (block.cycles.total - block.far - block.cached).max(0.0);
-        sums[block.asker].1 += block.early;
+        sums[block.prefetcher].1 += block.prefetched;
     }
-    for block in blocks.iter_mut().filter(|block| block.early > 0.0) {
-        let (idle, early) = sums[block.asker];
-        let waits = together(idle, early, rates.early_overlap) - idle;
-        block.cycles.wait(waits * block.early / early, block.source);
+    for block in blocks.iter_mut().filter(|block| block.prefetched > 0.0) {
+        let (idle, prefetched) = sums[block.prefetcher];
+        let waits = together(idle, prefetched, rates.prefetch_overlap) - idle;
+        block.cycles.wait(waits * block.prefetched / prefetched, block.source);
     }
 }
 
@@ -201,8 +202,8 @@ fn share_memory(blocks: &mut [Alone], rates: &Rates, workers: i64) {
     };
     let [read, written] = [0, 1].map(|at| blocks.iter().map(|block| lines(block)[at]).sum::<f64>());
     if workers.min(rates.shape.cores) > 1 && read + written > 0.0 {
-        let part = |block: &Alone| lines(block).iter().sum::<f64>() / (read + written);
-        stretch(blocks, saturated(rates, (read, written), workers), part, Bound::Memory);
+        let fraction = |block: &Alone| lines(block).iter().sum::<f64>() / (read + written);
+        stretch(blocks, saturated(rates, (read, written), workers), fraction, Bound::Memory);
     }
 }
 
@@ -228,10 +229,10 @@ fn keep_to_limits(blocks: &mut [Alone], rates: &Rates, workers: i64, flop_worth:
 }
 
 /// Has each block wait for its `part` of what the phase lacks of the `least` cycles of a resource.
-fn stretch(blocks: &mut [Alone], least: f64, part: impl Fn(&Alone) -> f64, source: Bound) {
+fn stretch(blocks: &mut [Alone], least: f64, fraction: impl Fn(&Alone) -> f64, source: Bound) {
     let waits = (least - blocks.iter().map(|block| block.cycles.total).sum::<f64>()).max(0.0);
     for block in blocks {
-        let own = waits * part(block);
+        let own = waits * fraction(block);
         let cycles = &mut block.cycles;
         cycles.wait(own, source);
         match source {

@@ -22,7 +22,7 @@ impl Level {
     pub fn new(machine: &Machine, shape: &Shape, at: usize) -> Level {
         let (cache, line) = (shape.caches[at], shape.caches[0].line);
         let ratio = |key| machine.number(Key::Cache(at, key));
-        let edge = ratio(CacheKey::Holds).zip(ratio(CacheKey::Spills)).filter(|(a, b)| a < b);
+        let edge = ratio(CacheKey::Holds).zip(ratio(CacheKey::Overflows)).filter(|(a, b)| a < b);
         // Address bits above the period are hashed or the system's choice, and so as good as random.
         // That is what blurs a measured edge.
         let period = ratio(CacheKey::Period).map_or(shape.page_bytes, |bytes| bytes as i64);
@@ -55,19 +55,19 @@ impl Level {
         // Their number has a Poisson distribution, for which five even steps stand.
         let deviation = by_chance.sqrt();
         let steps = [(-2.0, 1.0), (-1.0, 4.0), (0.0, 6.0), (1.0, 4.0), (2.0, 1.0)];
-        let part = |(step, weight): (f64, f64)| {
+        let fraction = |(step, weight): (f64, f64)| {
             let met = (lines + step * deviation).max(0.0);
             weight / 16.0 * met / lines * self.missed(met)
         };
-        steps.into_iter().map(part).sum::<f64>().min(1.0)
+        steps.into_iter().map(fraction).sum::<f64>().min(1.0)
     }
 
     /// The part of the reuses that miss, if on average `lines` pass through their set meanwhile,
     /// the reused line included.
     pub fn missed(&self, lines: f64) -> f64 {
         match self.edge {
-            Some((holds, spills)) => {
-                (1.0 / holds - self.ways / lines) / (1.0 / holds - 1.0 / spills)
+            Some((holds, overflows)) => {
+                (1.0 / holds - self.ways / lines) / (1.0 / holds - 1.0 / overflows)
             }
             // Some sets get one line more than they have ways, and lose all of them.
             None => (lines - self.ways) * (self.ways + 1.0) / lines,

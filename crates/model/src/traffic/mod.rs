@@ -6,9 +6,9 @@
 //! its parts touch, less the footprint of the whole. It misses a cache if what is touched meanwhile
 //! overfills the line's set.
 
-mod crowd;
 mod footprint;
 mod level;
+mod occupancy;
 mod reference;
 mod region;
 

@@ -52,7 +52,7 @@ struct Motion {
 }
 
 /// The values that an atom takes over a loop: `count` of them, `step` apart from `least`.
-struct Spread {
+struct Progression {
     least: i64,
     step: i64,
     count: f64,
@@ -156,7 +156,8 @@ impl Reference {
         let fill = iterations / ((last - first) as f64 + 1.0);
         let mut period = 1.0;
         for (atom, k) in &motion.terms {
-            let Spread { least, step, count, period: own } = spread(atom, var, first, last, values);
+            let Progression { least, step, count, period: own } =
+                progression(atom, var, first, last, values);
             let lowest = least as f64 + if *k < 0 { step as f64 * (count - 1.0) } else { 0.0 };
             region.base += (lowest - value(atom, values) as f64) * *k as f64 * self.element as f64;
             let stride = k.saturating_mul(step).saturating_mul(self.element).saturating_abs();
@@ -178,7 +179,7 @@ fn value(atom: &Atom, values: &[i64]) -> i64 {
 }
 
 /// Exact for a counter, a quotient, a remainder and a clamp of one. Others get their two ends.
-fn spread(atom: &Atom, var: Var, first: i64, last: i64, values: &mut [i64]) -> Spread {
+fn progression(atom: &Atom, var: Var, first: i64, last: i64, values: &mut [i64]) -> Progression {
     let iterations = (last - first) as f64 + 1.0;
     let mut ends = |of: &dyn Fn(&[i64]) -> i64| {
         let kept = values[var.0 as usize];
@@ -196,11 +197,11 @@ fn spread(atom: &Atom, var: Var, first: i64, last: i64, values: &mut [i64]) -> S
             let step = inner.stride(var).map_or(1, |stride| gcd(stride, *c));
             let count = ((c / step) as f64).min(reach / step as f64 + 1.0).min(iterations);
             let period = count * ((iterations - 1.0) / reach).max(1.0);
-            return Spread { least: low.rem_euclid(step), step, count, period: Some(period) };
+            return Progression { least: low.rem_euclid(step), step, count, period: Some(period) };
         }
     }
     let (least, most) = ends(&|values| value(atom, values));
     let reach = most as f64 - least as f64;
     let step = (reach / (iterations - 1.0).max(1.0)).ceil().max(1.0);
-    Spread { least, step: step as i64, count: reach / step + 1.0, period: None }
+    Progression { least, step: step as i64, count: reach / step + 1.0, period: None }
 }

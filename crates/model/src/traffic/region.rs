@@ -54,11 +54,11 @@ impl Region {
 
     /// The box with the gaps between its runs filled in, where they are at most this part of a run
     /// and so many lines.
-    pub fn closed(&self, (part, lines): (f64, f64), line: i64) -> Region {
+    pub fn closed(&self, (fraction, lines): (f64, f64), line: i64) -> Region {
         let mut closed = Region::new(self.base, self.run);
         for (stride, count) in &self.dims {
             if closed.dims.is_empty()
-                && *stride as f64 - closed.run <= (closed.run * part).min(lines * line as f64)
+                && *stride as f64 - closed.run <= (closed.run * fraction).min(lines * line as f64)
             {
                 closed.run = closed.run.max(*stride as f64);
             }
@@ -129,7 +129,7 @@ impl Region {
             |a: (f64, f64), b: (f64, f64)| (a.1.min(b.1) - a.0.max(b.0)).max(0.0) / (a.1 - a.0);
         let (mut own_span, mut other_span) = (self.span(), other.span());
         let (mut own_base, mut other_base) = (self.base, other.base);
-        let (mut own, mut others, mut part) = (&self.dims[..], &other.dims[..], 1.0);
+        let (mut own, mut others, mut fraction) = (&self.dims[..], &other.dims[..], 1.0);
         // Where both repeat with one stride, compare the counts, and then one row of each.
         while let (Some(((stride, n), own_row)), Some(((same, m), other_row))) =
             (own.split_last(), others.split_last())
@@ -140,7 +140,7 @@ impl Region {
                 (own_span - stride * (n - 1.0), other_span - stride * (m - 1.0));
             let rows =
                 ((other_base + other_span / 2.0 - own_base - own_span / 2.0) / stride).round();
-            part *= common((0.0, *n), (rows, rows + m));
+            fraction *= common((0.0, *n), (rows, rows + m));
             other_base -= rows * stride;
             (own, others) = (own_row, other_row);
         }
@@ -149,7 +149,7 @@ impl Region {
         };
         let density = filled(other.run, others, other_span) / filled(self.run, own, own_span);
         own_base = own_base.floor();
-        part * common(ends(own_base, own_span), ends(other_base, other_span)) * density.min(1.0)
+        fraction * common(ends(own_base, own_span), ends(other_base, other_span)) * density.min(1.0)
     }
 }
 

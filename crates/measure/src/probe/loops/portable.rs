@@ -111,10 +111,10 @@ pub(super) fn split_stores(bytes: &mut [u8]) -> usize {
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "it needs a prefetch"))]
 pub(super) fn runs(bytes: &[u8], prefetch: impl Fn(&u8)) -> usize {
     const RUNS: usize = 9;
-    const ROWS_AHEAD: usize = 16;
+    const PREFETCH_ROWS: usize = 16;
     let rows = bytes.as_chunks::<{ RUNS * RUN_BYTES }>().0;
     for run in (0..RUNS).map(|run| run * RUN_BYTES) {
-        for (row, later) in rows.iter().zip(rows.iter().cycle().skip(ROWS_AHEAD)) {
+        for (row, later) in rows.iter().zip(rows.iter().cycle().skip(PREFETCH_ROWS)) {
             let lines = || columns(RUN_BYTES).map(|line| run + line);
             lines().for_each(|at| prefetch(&later[at]));
             black_box(lines().fold(0, |all, at| all | row[at]));

@@ -22,7 +22,7 @@ impl Selector<'_> {
             expr.operands().iter().map(|x| self.expr(scope, x, lanes)).collect();
         // What is the same in every lane stays a scalar until it meets a vector.
         if x.iter().any(|x| self.graph.width(*x) > 0.0) {
-            x.iter_mut().for_each(|x| *x = self.graph.spread(*x, lanes.width));
+            x.iter_mut().for_each(|x| *x = self.graph.broadcast(*x, lanes.width));
         }
         let graph = &mut self.graph;
         match expr {
@@ -151,7 +151,7 @@ impl Selector<'_> {
         let lanes = Lanes { mask: if known { lanes.mask } else { Some(mask) }, ..lanes };
         let [x, y] = arms.each_ref().map(|arm| {
             let value = self.expr(scope, arm, Lanes { masked, ..lanes });
-            self.graph.spread(value, lanes.width)
+            self.graph.broadcast(value, lanes.width)
         });
         if matches!(arms, [Expr::Read(_), Expr::Const(0.0)]) {
             return x;

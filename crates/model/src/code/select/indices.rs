@@ -40,8 +40,8 @@ impl Selector<'_> {
         if !lanes.var.is_some_and(|var| index.uses(var)) {
             return scalar;
         }
-        let spread = self.graph.sized(name("broadcast"), Unit::Permute, &[scalar], lanes.width);
-        self.graph.apply(name("lanes"), Unit::Logic, &[spread])
+        let broadcast = self.graph.sized(name("broadcast"), Unit::Permute, &[scalar], lanes.width);
+        self.graph.apply(name("lanes"), Unit::Logic, &[broadcast])
     }
 
     /// What an index needs beyond the sums that a loop steps along: its quotients and clamps.

@@ -143,7 +143,7 @@ impl<'a> Selector<'a> {
         let (var, count, size) = lanes.map_or((None, 1, 1), |(var, n, size)| (Some(var), n, size));
         let lanes = Lanes { var, count, size, width: self.width(size), masked: false, mask: None };
         let value = self.expr(scope, value, lanes);
-        let mut value = self.graph.spread(value, lanes.width);
+        let mut value = self.graph.broadcast(value, lanes.width);
         let buffer = to.buffer;
         if let Space::Register { lanes: per } = self.onf[buffer].space {
             let first = scope.number(&to.offset, var.map(|var| (var, 0)), &mut self.values);

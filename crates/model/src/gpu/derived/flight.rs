@@ -18,29 +18,29 @@ pub(super) struct Flight {
 #[derive(Clone, Copy)]
 struct Start {
     moment: f64,
-    turns: f64,
+    trips: f64,
 }
 
 impl Start {
     fn until(self, now: f64) -> f64 {
-        (now - self.moment).min(self.turns * LONGEST_WAIT)
+        (now - self.moment).min(self.trips * LONGEST_WAIT)
     }
 }
 
 impl Flight {
     /// Whether a copy has started in the loop that has so many turns.
-    pub fn is_copying(&self, turns: f64) -> bool {
-        self.async_copy.is_some_and(|start| start.turns == turns)
+    pub fn is_copying(&self, trips: f64) -> bool {
+        self.async_copy.is_some_and(|start| start.trips == trips)
     }
 
     /// A copy starts, and stands for the loads that go with it.
-    pub fn async_copy(&mut self, moment: f64, turns: f64) {
-        (self.async_copy, self.load) = (Some(Start { moment, turns }), None);
+    pub fn async_copy(&mut self, moment: f64, trips: f64) {
+        (self.async_copy, self.load) = (Some(Start { moment, trips }), None);
     }
 
-    pub fn load(&mut self, into: BufferId, moment: f64, turns: f64) {
+    pub fn load(&mut self, into: BufferId, moment: f64, trips: f64) {
         self.registers.push(into);
-        self.load = (!self.is_copying(turns)).then_some(Start { moment, turns });
+        self.load = (!self.is_copying(trips)).then_some(Start { moment, trips });
     }
 
     /// The instructions that the copies ran behind, which are now needed.

@@ -1,7 +1,7 @@
 //! The summary of a launch of our own code, from its ONF.
 
+mod coalescing;
 mod flight;
-mod spread;
 mod tiles;
 mod walk;
 
@@ -81,8 +81,8 @@ impl Walked {
             most = most.max(task.instructions);
         }
         // A block's other tasks are as long as the mean one.
-        let turns = tasks as f64 / launch.blocks as f64;
-        let longest = most / counts.instructions + (turns.ceil() - 1.0) / turns;
+        let trips = tasks as f64 / launch.blocks as f64;
+        let longest = most / counts.instructions + (trips.ceil() - 1.0) / trips;
         Walked {
             blocks: launch.blocks as f64,
             threads: (launch.threads as f64 / shape.lanes as f64).ceil() * shape.lanes as f64,
@@ -128,7 +128,7 @@ impl Walked {
             work.read_bytes += array.read / self.blocks;
             work.written_bytes += array.written / self.blocks;
             work.memory_read += self.memory_read(array, rates);
-            work.memory_written += array.written.min(array.size) * rates.spilled(self.footprint);
+            work.memory_written += array.written.min(array.size) * rates.evicted(self.footprint);
         }
         work
     }
@@ -139,7 +139,7 @@ impl Walked {
         let once = array.by_waves.min(array.size);
         let running = (rates.cores * self.resident / self.blocks).min(1.0);
         let between = if array.is_shared { once } else { running * once };
-        once * rates.spilled(self.footprint) + (array.by_waves - once) * rates.spilled(between)
+        once * rates.evicted(self.footprint) + (array.by_waves - once) * rates.evicted(between)
     }
 }
 
@@ -152,7 +152,7 @@ fn sampled(tasks: i64, differ: bool) -> Vec<(i64, f64)> {
     } else if inner <= samples {
         return (0..tasks).map(|at| (at, 1.0)).collect();
     }
-    let between = SAMPLED_TASKS.map(|part| (1 + (part * inner) as i64, inner / samples));
+    let between = SAMPLED_TASKS.map(|fraction| (1 + (fraction * inner) as i64, inner / samples));
     let pair = |(at, count): (i64, f64)| [(at, count), (tasks - 1 - at, count)];
     [(0, 1.0)].into_iter().chain(between).flat_map(pair).collect()
 }

@@ -104,15 +104,15 @@ impl<'a> Walker<'a> {
             match stmt {
                 Stmt::For { var, start, stop, unrolled, body } => {
                     let (start, stop) = (start.eval(&self.values), stop.eval(&self.values));
-                    let turns = (stop - start).max(0) as f64;
+                    let trips = (stop - start).max(0) as f64;
                     self.values[var.0 as usize] = start + (stop - start).max(0) / 2;
                     if *unrolled {
-                        self.body(body, times * turns, turns);
-                    } else if turns > 0.0 {
+                        self.body(body, times * trips, trips);
+                    } else if trips > 0.0 {
                         self.wait(times);
-                        self.body(body, times * turns, 1.0);
-                        self.counts.instructions += times * turns * LOOP_INSTRUCTIONS;
-                        self.wait(times * turns);
+                        self.body(body, times * trips, 1.0);
+                        self.counts.instructions += times * trips * LOOP_INSTRUCTIONS;
+                        self.wait(times * trips);
                     }
                 }
                 Stmt::Let { var, value } => {

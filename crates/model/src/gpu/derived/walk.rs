@@ -7,8 +7,8 @@ use rhocast_machine::GpuShape;
 use rhocast_onf::grid::{Access, Grid, Launch, Space, Stmt, matrix};
 
 use super::ArrayUse;
+use super::coalescing::{Coalescing, Site};
 use super::flight::Flight;
-use super::spread::{Site, Spread};
 use crate::gpu::slots::slots;
 use crate::sample::strata;
 use crate::values;
@@ -20,7 +20,7 @@ const SAMPLED_DEPTH: u32 = 2;
 /// The instructions of a turn of a loop: a count, a comparison, a branch and an address.
 const LOOP_INSTRUCTIONS: f64 = 4.0;
 /// Blocks that take tasks in turns all run at once, and so are no more than this.
-const MOST_DEALT: i64 = 1 << 14;
+const MOST_CYCLIC_BLOCKS: i64 = 1 << 14;
 /// A line of L1. Reads of one statement that lie this near each other come from L2 once.
 const LINE_BYTES: i64 = 128;
 
@@ -57,7 +57,7 @@ impl Counts {
 /// One access, with the bytes that all blocks move from or to the device's memory.
 struct Use<'a> {
     access: &'a Access,
-    spread: Spread,
+    coalescing: Coalescing,
     writes: bool,
     bytes: f64,
 }
@@ -82,7 +82,7 @@ pub(super) struct Walker<'a> {
     /// Whether a load is on its way.
     is_loading: bool,
     /// The runs of the innermost loop that is not unrolled.
-    turns: f64,
+    trips: f64,
     flight: Flight,
     counts: Counts,
     uses: Vec<Use<'a>>,
@@ -108,7 +108,7 @@ impl<'a> Walker<'a> {
             weight: 0.0,
             depth: 0,
             is_loading: false,
-            turns: 1.0,
+            trips: 1.0,
             flight: Flight::default(),
             counts: Counts::default(),
             uses: Vec::new(),
@@ -120,38 +120,38 @@ impl<'a> Walker<'a> {
     }
 
     /// The loop in which each block takes every so many of the tasks, if that is all that it does.
-    fn dealing(&self) -> Option<(Var, &'a Index, &'a [Stmt])> {
+    fn grid_stride_loop(&self) -> Option<(Var, &'a Index, &'a [Stmt])> {
         let mut body = self.launch.body.iter().filter(|stmt| !matches!(stmt, Stmt::Alloc(_)));
         let (Some(Stmt::For { var, start, stop, unrolled: false, body }), None) =
             (body.next(), body.next())
         else {
             return None;
         };
-        let is_dealt = start.as_constant() == Some(0)
+        let is_cyclic = start.as_constant() == Some(0)
             && stop.vars().iter().all(|var| *var == self.launch.block)
-            && self.launch.blocks <= MOST_DEALT
-            && (0..=1).contains(&(turns(stop, 0) - turns(stop, self.launch.blocks - 1)));
-        is_dealt.then_some((*var, stop, body))
+            && self.launch.blocks <= MOST_CYCLIC_BLOCKS
+            && (0..=1).contains(&(trips(stop, 0) - trips(stop, self.launch.blocks - 1)));
+        is_cyclic.then_some((*var, stop, body))
     }
 
     /// The blocks, or all the turns that they take.
     pub fn tasks(&self) -> i64 {
-        let Some((_, stop, _)) = self.dealing() else { return self.launch.blocks };
-        (0..self.launch.blocks).map(|block| turns(stop, block)).fold(0, i64::saturating_add).max(1)
+        let Some((_, stop, _)) = self.grid_stride_loop() else { return self.launch.blocks };
+        (0..self.launch.blocks).map(|block| trips(stop, block)).fold(0, i64::saturating_add).max(1)
     }
 
     /// Whether some bound or condition depends on the task.
     pub fn do_tasks_differ(&self) -> bool {
-        let turn = self.dealing().map(|(turn, ..)| turn);
-        turn.iter().chain([&self.launch.block]).any(|var| self.steering.contains(var))
+        let trip = self.grid_stride_loop().map(|(trip, ..)| trip);
+        trip.iter().chain([&self.launch.block]).any(|var| self.steering.contains(var))
     }
 
     /// The mean thread of a task that stands for so many. It waits as long as the slowest.
     pub fn task(&mut self, task: i64, tasks: f64) -> Counts {
         let (launch, mut mean, mut slowest) = (self.launch, Counts::default(), (0.0, 0.0));
         self.values[launch.block.0 as usize] = task % launch.blocks;
-        let body = self.dealing().map_or(&launch.body[..], |(turn, _, body)| {
-            self.values[turn.0 as usize] = task / launch.blocks;
+        let body = self.grid_stride_loop().map_or(&launch.body[..], |(trip, _, body)| {
+            self.values[trip.0 as usize] = task / launch.blocks;
             body
         });
         for (thread, count) in self.threads.clone() {
@@ -172,16 +172,17 @@ impl<'a> Walker<'a> {
     /// What all the walks so far found of each buffer.
     pub fn arrays(&self) -> Vec<ArrayUse> {
         let mut arrays = BTreeMap::new();
-        for Use { access, spread, writes, bytes } in self.uses.iter().filter(|u| u.bytes > 0.0) {
+        for Use { access, coalescing, writes, bytes } in self.uses.iter().filter(|u| u.bytes > 0.0)
+        {
             let (id, buffer) = (access.buffer, &self.grid[access.buffer]);
             let array = arrays.entry(id).or_insert_with(|| ArrayUse::of(id, buffer));
             if *writes {
                 array.written += bytes;
             } else {
                 array.read += bytes;
-                array.by_waves += bytes * spread.apart;
+                array.by_waves += bytes * coalescing.apart;
                 // The overlap of windows is met again within a wave.
-                array.is_shared |= *bytes > array.size && spread.apart < 1.0;
+                array.is_shared |= *bytes > array.size && coalescing.apart < 1.0;
             }
         }
         arrays.into_values().collect()
@@ -221,7 +222,7 @@ impl<'a> Walker<'a> {
             Stmt::AsyncCopy { from, count, all, .. } if self.holds(all) => {
                 self.touch(from, *count, false, times);
                 self.is_loading = false;
-                self.flight.async_copy(self.counts.instructions, self.turns);
+                self.flight.async_copy(self.counts.instructions, self.trips);
             }
             Stmt::AsyncCopy { .. } => self.counts.instructions += times,
             Stmt::MatrixLoad { from, count, .. } => {
@@ -249,13 +250,13 @@ impl<'a> Walker<'a> {
 
     fn each(&mut self, var: Var, range: (i64, i64), unrolled: bool, body: &'a [Stmt], times: f64) {
         let is_ragged = self.steering.contains(&var) && self.depth < SAMPLED_DEPTH;
-        let (was_loading, turns) = (self.is_loading, self.turns);
+        let (was_loading, trips) = (self.is_loading, self.trips);
         self.is_loading &= unrolled;
         self.depth += u32::from(is_ragged);
         for stratum in strata(range.0, range.1, if is_ragged { SAMPLES } else { 1 }) {
             let times = times * stratum.count as f64;
             self.values[var.0 as usize] = stratum.at;
-            self.turns = if unrolled { turns } else { times };
+            self.trips = if unrolled { trips } else { times };
             self.body(body, times);
             if !unrolled {
                 if self.flight.is_copying(times) {
@@ -267,7 +268,7 @@ impl<'a> Walker<'a> {
         }
         self.depth -= u32::from(is_ragged);
         self.is_loading |= was_loading;
-        self.turns = turns;
+        self.trips = trips;
     }
 
     fn holds(&self, all: &[Index]) -> bool {
@@ -294,7 +295,7 @@ impl<'a> Walker<'a> {
         let is_far =
             !matches!(self.grid[from.buffer].space, Space::Register | Space::Shared { .. });
         if is_far && self.grid[to.buffer].space == Space::Register {
-            self.flight.load(to.buffer, self.counts.instructions, self.turns);
+            self.flight.load(to.buffer, self.counts.instructions, self.trips);
         }
     }
 
@@ -346,15 +347,15 @@ impl<'a> Walker<'a> {
             Some(at) => *at,
             None => self.first_use(access, count, writes),
         };
-        let spread = self.uses[at].spread;
+        let coalescing = self.uses[at].coalescing;
         self.counts.instructions += times;
         if let Space::Shared { .. } = buffer.space {
             // The lanes that read one word are served together.
-            self.counts.shared_bytes += times * spread.in_warp;
+            self.counts.shared_bytes += times * coalescing.in_warp;
         } else {
-            self.counts.shared_bytes += times * spread.sectors;
-            self.uses[at].bytes += times * self.weight * spread.distinct;
-            self.is_loading |= !writes && !self.flight.is_copying(self.turns);
+            self.counts.shared_bytes += times * coalescing.sectors;
+            self.uses[at].bytes += times * self.weight * coalescing.distinct;
+            self.is_loading |= !writes && !self.flight.is_copying(self.trips);
         }
     }
 
@@ -375,15 +376,15 @@ impl<'a> Walker<'a> {
             Space::Shared { .. } => [self.lanes, self.lanes, 1],
             _ => [self.lanes, launch.threads, self.wave],
         };
-        let spread = site.spread(&self.values, extents);
+        let coalescing = site.coalescing(&self.values, extents);
         self.seen.insert(access, self.uses.len());
-        self.uses.push(Use { access, spread, writes, bytes: 0.0 });
+        self.uses.push(Use { access, coalescing, writes, bytes: 0.0 });
         self.uses.len() - 1
     }
 }
 
 /// The value for one block of a bound that depends on nothing else.
-fn turns(stop: &Index, block: i64) -> i64 {
+fn trips(stop: &Index, block: i64) -> i64 {
     stop.fix(&|_| Some(block)).constant()
 }
 

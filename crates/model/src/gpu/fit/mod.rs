@@ -105,9 +105,9 @@ fn put(machine: &mut Machine, key: Key, value: Option<f64>, note: &str) {
     machine.put(key, field).expect("the value is in range, and its cache exists");
 }
 
-fn quantile(mut values: Vec<f64>, part: f64) -> Option<f64> {
+fn quantile(mut values: Vec<f64>, fraction: f64) -> Option<f64> {
     values.sort_by(f64::total_cmp);
-    values.get((part * values.len().saturating_sub(1) as f64) as usize).copied()
+    values.get((fraction * values.len().saturating_sub(1) as f64) as usize).copied()
 }
 
 /// The FLOP/s that the fastest products of a type show, in the matrix units or outside them.

@@ -104,8 +104,8 @@ impl Attention {
         work.serial_s = rates.fetching_s(keys * sizes * element, 1.0);
         let block = if self.queries == 1.0 { tuning.short_block } else { tuning.block };
         work.fixed_s = block + rates.storing_s(work.written_bytes);
-        let spilled = rates.spilled(self.read + self.written);
-        (work.memory_read, work.memory_written) = (self.read * spilled, self.written * spilled);
+        let evicted = rates.evicted(self.read + self.written);
+        (work.memory_read, work.memory_written) = (self.read * evicted, self.written * evicted);
         let results = sets * self.heads * self.queries * self.value_size;
         let joining_s = rates.joining_s(results, tile.pieces) + PIECE_S * (tile.pieces - 1.0);
         work.extra_s = self.preparing_s(rates) + joining_s;
@@ -119,7 +119,7 @@ impl Attention {
         let token = self.groups * (self.key_size + self.value_size) * self.dtype.bytes() as f64;
         let bytes = 2.0 * tokens * token;
         let core_s = bytes / (APPEND_BYTES * rates.clock * rates.cores);
-        let memory_s = bytes * rates.spilled(bytes) / rates.memory_rate();
+        let memory_s = bytes * rates.evicted(bytes) / rates.memory_rate();
         let regroups = self.queries == 1.0 && self.heads > 1.0 && self.groups > 1.0;
         rates.tuning.setup
             + (core_s.powi(3) + memory_s.powi(3)).cbrt()

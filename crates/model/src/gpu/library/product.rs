@@ -125,10 +125,10 @@ impl Product {
         work.fixed_s = rates.storing_s(work.written_bytes);
         work.extra_s = rates.joining_s(results, tile.pieces);
         let all = self.read + self.written;
-        let turns = if rates.launch == Launch::Graph { ROTATION } else { 1.0 };
-        work.memory_written = self.written * rates.spilled(all);
-        work.memory_read = (self.read - self.weights) * rates.spilled(all)
-            + self.weights * rates.spilled(turns * all)
+        let rotation = if rates.launch == Launch::Graph { ROTATION } else { 1.0 };
+        work.memory_written = self.written * rates.evicted(all);
+        work.memory_read = (self.read - self.weights) * rates.evicted(all)
+            + self.weights * rates.evicted(rotation * all)
             + self.read_again(&work, grid, filled, rates);
         Some(work)
     }
@@ -148,6 +148,6 @@ impl Product {
         // Windows of one array overlap, so they take less room than their panels would.
         let whole = self.batch * (self.rows + self.columns) * line;
         let lesser = (self.rows.min(self.columns) * line).min(self.read);
-        (asked - whole).max(0.0) * (self.read / whole).min(1.0) * rates.spilled(2.0 * lesser)
+        (asked - whole).max(0.0) * (self.read / whole).min(1.0) * rates.evicted(2.0 * lesser)
     }
 }

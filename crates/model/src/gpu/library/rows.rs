@@ -47,8 +47,8 @@ impl Rows {
     pub(in crate::gpu) fn work(&self, at: usize, rates: &Rates) -> Option<Work> {
         let pieces = self.pieces(at, rates)?;
         let mut work = Work::of(self.rows * pieces, self.dtype, ROW_BYTES * rates.clock);
-        let spilled = rates.spilled(self.read + self.written);
-        (work.memory_read, work.memory_written) = (self.read * spilled, self.written * spilled);
+        let evicted = rates.evicted(self.read + self.written);
+        (work.memory_read, work.memory_written) = (self.read * evicted, self.written * evicted);
         let (mut read, mut slots) = (self.read, self.slots);
         if self.length <= WARP_ROW {
             let (threads, elements, resident) = WARP_BLOCK;
@@ -66,7 +66,7 @@ impl Rows {
             read *= self.passes;
             // A later pass finds its row in L2, unless the rows of all running blocks outgrow it.
             let running = (rates.cores * work.resident / work.blocks).min(1.0);
-            work.memory_read += (read - self.read) * rates.spilled(running * self.read);
+            work.memory_read += (read - self.read) * rates.evicted(running * self.read);
             work.extra_s = self.passes * rates.joining_s(self.rows, pieces);
         }
         (work.slots, work.read_bytes) = (slots / work.blocks, read / work.blocks);

@@ -169,7 +169,7 @@ impl<'a> Ledger<'a> {
         // Each item's fresh lines in the whole, beside those in its own part.
         let mut whole: Vec<Vec<f64>> = Vec::new();
         for (at, part) in parts.iter().enumerate() {
-            let mut crowd = None;
+            let mut occupancy = None;
             let mut fresh = Vec::with_capacity(part.len());
             for (position, item) in part.iter().enumerate() {
                 let (mut covered, mut latest, mut renewed, mut skipped) = (0.0, 0, None, 0.0);
@@ -189,8 +189,8 @@ impl<'a> Ledger<'a> {
                     let between: f64 = whole[latest + 1..].iter().flatten().sum();
                     let ends = (total(&parts[latest]) - skipped).max(total(part) - item.skipped);
                     let more = (between + ends).max(middle) - total(part);
-                    let crowd = crowd.get_or_insert_with(|| self.crowd(part));
-                    let missed = crowd.missed(position, more, item.untouched(cycles / 2.0));
+                    let occupancy = occupancy.get_or_insert_with(|| self.occupancy(part));
+                    let missed = occupancy.missed(position, more, item.untouched(cycles / 2.0));
                     let renewed = renewed.zip(item.renewed).map(|(a, b): (f64, f64)| a.max(b));
                     self.book(item.reference, weight * reused, &missed);
                     self.note(
@@ -232,7 +232,7 @@ impl<'a> Ledger<'a> {
             let moved = step / item.region.run.max(self.line as f64);
             1.0 + if item.skipped > 0.0 { moved.min(1.0) } else { 0.0 }
         };
-        let (count, crowd) = (stratum.count as f64, self.crowd_of(&footprint, spans));
+        let (count, occupancy) = (stratum.count as f64, self.occupancy_of(&footprint, spans));
         sweep.iterations += count;
         sweep.lines += count * total(&footprint);
         let pages =
@@ -270,7 +270,7 @@ impl<'a> Ledger<'a> {
             add(
                 &mut track.misses,
                 count * item.fresh,
-                &crowd.missed(position, -item.skipped, item.untouched(cycles)),
+                &occupancy.missed(position, -item.skipped, item.untouched(cycles)),
             );
             if item.lines > track.item.lines {
                 (track.item, track.at) = (item, at);
@@ -318,7 +318,8 @@ impl<'a> Ledger<'a> {
                 let one = sweep.lines / sweep.iterations;
                 let own = footprint[position].fresh;
                 let grown = (all - own - one).max(0.0) * (period / sweep.iterations).min(1.0);
-                missed = self.crowd(&footprint[position..=position]).missed(0, one + grown, 0.0);
+                missed =
+                    self.occupancy(&footprint[position..=position]).missed(0, one + grown, 0.0);
                 distance += own + grown;
             }
             self.book(track.item.reference, weight * reused, &missed);
@@ -342,13 +343,15 @@ impl<'a> Ledger<'a> {
     /// Books the reuse from one call of so many cycles to the next. The part of an item's lines that
     /// `travels` between workers is in another core's private caches by then.
     pub fn call(&mut self, footprint: &[Item], cycles: f64, travels: impl Fn(&Item) -> f64) {
-        let crowd = self.crowd(footprint);
+        let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
         for (position, item) in footprint.iter().enumerate() {
-            let mut missed = crowd.missed(position, -item.skipped, item.untouched(cycles));
+            let mut missed = occupancy.missed(position, -item.skipped, item.untouched(cycles));
             let kept = 1.0 - missed[private.max(1) - 1];
             self.travelled[item.reference] += item.fresh * travels(item) * kept;
-            missed[..private].iter_mut().for_each(|part| *part += (1.0 - *part) * travels(item));
+            missed[..private]
+                .iter_mut()
+                .for_each(|fraction| *fraction += (1.0 - *fraction) * travels(item));
             self.book(item.reference, item.fresh, &missed);
             self.note(item, Kind::First, item.fresh, f64::INFINITY);
         }

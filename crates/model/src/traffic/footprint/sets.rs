@@ -4,7 +4,7 @@ use rhocast_onf::Space;
 
 use super::{Item, Ledger, total};
 use crate::traffic::Level;
-use crate::traffic::crowd::{Crowd, Share};
+use crate::traffic::occupancy::{SetOccupancy, Share};
 
 /// Loads that a core has in flight, and so the rows whose misses can wait for each other.
 const IN_FLIGHT: f64 = 48.0;
@@ -49,7 +49,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// See [`Share::home`].
-    fn home(&self, item: &Item, level: &Level) -> Option<(u32, u32)> {
+    fn fixed_sets(&self, item: &Item, level: &Level) -> Option<(u32, u32)> {
         let period = item.region.period(level.way_bytes);
         let repeats = item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period);
         Some((period as u32, repeats.then(|| self.line_within(item, period))??))
@@ -57,31 +57,35 @@ impl<'a> Ledger<'a> {
 
     /// One over the sets of L1 that an item's lines in flight go to, if they overfill those, with
     /// the items of its footprint that go to the same.
-    pub fn crowding(&self, item: &Item, footprint: &[Item]) -> f64 {
+    pub fn set_conflict(&self, item: &Item, footprint: &[Item]) -> f64 {
         let first = &self.levels[0];
         if total(footprint) <= first.ways {
             return 0.0;
         }
-        let spread = |item: &Item| {
+        let sets_used = |item: &Item| {
             let near = item.region.first_rows(IN_FLIGHT);
             let sets = near.sets(self.line, first.way_bytes);
             let all = item.lines / item.region.sets(self.line, first.way_bytes);
             (sets, all.max(near.lines(self.line, self.line) / sets))
         };
-        let ((sets, own), place) = (spread(item), self.place(item));
+        let ((sets, own), place) = (sets_used(item), self.place(item));
         let beside =
             |other: &&Item| other.reference != item.reference && self.place(other) == place;
-        let others = footprint.iter().filter(beside).map(spread).filter(|other| other.0 == sets);
+        let others = footprint.iter().filter(beside).map(sets_used).filter(|other| other.0 == sets);
         // The first lines of a set find room in it.
         (1.0 - first.ways / (own + others.map(|other| other.1).sum::<f64>())).max(0.0) / sets
     }
 
-    pub(super) fn crowd(&self, footprint: &[Item]) -> Crowd<'a> {
-        self.crowd_of(footprint, |_| 1.0)
+    pub(super) fn occupancy(&self, footprint: &[Item]) -> SetOccupancy<'a> {
+        self.occupancy_of(footprint, |_| 1.0)
     }
 
     /// With each item so many `times` as large.
-    pub(super) fn crowd_of(&self, footprint: &[Item], times: impl Fn(&Item) -> f64) -> Crowd<'a> {
+    pub(super) fn occupancy_of(
+        &self,
+        footprint: &[Item],
+        times: impl Fn(&Item) -> f64,
+    ) -> SetOccupancy<'a> {
         let share = |item: &Item, level: &Level| {
             let buffer = &self.onf[self.references[item.reference].buffer];
             // Other workers have their own scratch, and other parts of an array as far as it goes.
@@ -91,17 +95,17 @@ impl<'a> Ledger<'a> {
             };
             let copies = copies.min(self.workers.min(level.shared_by) as f64);
             let sets = item.region.sets(self.line, level.way_bytes).min(item.lines);
-            let spread = (sets * times(item)).min(level.sets);
-            let lines = copies * times(item) * item.fresh / spread;
+            let sets_used = (sets * times(item)).min(level.sets);
+            let lines = copies * times(item) * item.fresh / sets_used;
             let is_argument = matches!(buffer.space, Space::Argument { .. });
             let scattered = is_argument && buffer.bytes() < HUGE_PAGE_BYTES;
-            let home = (sets < level.sets).then(|| self.home(item, level)).flatten();
-            Share { sets: spread / level.sets, lines, scattered, home }
+            let fixed_sets = (sets < level.sets).then(|| self.fixed_sets(item, level)).flatten();
+            Share { sets: sets_used / level.sets, lines, scattered, fixed_sets }
         };
         let shares = |item: &Item| {
             let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level));
             (self.references[item.reference].buffer, std::array::from_fn(at))
         };
-        Crowd::new(self.levels, total(footprint), footprint.iter().map(shares))
+        SetOccupancy::new(self.levels, total(footprint), footprint.iter().map(shares))
     }
 }

@@ -23,10 +23,10 @@ pub(super) struct Share {
     /// Whether they are on small pages, which the system puts anywhere.
     pub scattered: bool,
     /// If they keep to a few sets in each page: the bytes between those, and the first of them.
-    pub home: Option<(u32, u32)>,
+    pub fixed_sets: Option<(u32, u32)>,
 }
 
-pub(super) struct Crowd<'a> {
+pub(super) struct SetOccupancy<'a> {
     levels: &'a [Level],
     /// The lines of the footprint.
     lines: f64,
@@ -36,27 +36,27 @@ pub(super) struct Crowd<'a> {
     items: Vec<(usize, [Share; MAX_CACHES])>,
 }
 
-impl<'a> Crowd<'a> {
+impl<'a> SetOccupancy<'a> {
     pub fn new(
         levels: &'a [Level],
         lines: f64,
         items: impl Iterator<Item = (BufferId, [Share; MAX_CACHES])>,
     ) -> Self {
-        let mut crowd = Crowd { levels, lines, arrays: Vec::new(), items: Vec::new() };
+        let mut occupancy = SetOccupancy { levels, lines, arrays: Vec::new(), items: Vec::new() };
         for (buffer, shares) in items {
             let array =
-                crowd.arrays.iter().position(|array| array.0 == buffer).unwrap_or_else(|| {
-                    crowd.arrays.push((buffer, Default::default()));
-                    crowd.arrays.len() - 1
+                occupancy.arrays.iter().position(|array| array.0 == buffer).unwrap_or_else(|| {
+                    occupancy.arrays.push((buffer, Default::default()));
+                    occupancy.arrays.len() - 1
                 });
-            for (all, own) in crowd.arrays[array].1.iter_mut().zip(shares).take(levels.len()) {
+            for (all, own) in occupancy.arrays[array].1.iter_mut().zip(shares).take(levels.len()) {
                 let sets = (all.sets + own.sets).min(1.0);
                 let lines = (all.sets * all.lines + own.sets * own.lines) / sets;
                 *all = Share { sets, lines, ..own };
             }
-            crowd.items.push((array, shares));
+            occupancy.items.push((array, shares));
         }
-        crowd
+        occupancy
     }
 
     /// The part of an item's reuses that miss each level, if the footprint and `more` lines come
@@ -73,8 +73,11 @@ impl<'a> Crowd<'a> {
             let others = self.arrays.iter().enumerate().filter(|(other, _)| *other != array);
             let others = others.map(|(_, (_, shares))| shares[at]);
             let others = others.map(|share| {
-                let sets =
-                    if own.home.is_some() && share.home == own.home { 1.0 } else { share.sets };
+                let sets = if own.fixed_sets.is_some() && share.fixed_sets == own.fixed_sets {
+                    1.0
+                } else {
+                    share.sets
+                };
                 Share { sets, lines: share.lines * kept, ..share }
             });
             let lines = (more.max(0.0) + level.intrusion * cycles) / level.sets;
@@ -124,5 +127,5 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
             chances[count] = (1.0 - sets) * chances[count] + sets * met;
         }
     }
-    Some(1.0 - chances.iter().sum::<f64>()).filter(|part| *part > 1e-9).unwrap_or(0.0)
+    Some(1.0 - chances.iter().sum::<f64>()).filter(|fraction| *fraction > 1e-9).unwrap_or(0.0)
 }

@@ -4,7 +4,7 @@ use rhocast_onf::Onf;
 
 use crate::Ceilings;
 use crate::limits::{Amount, within};
-use crate::rates::{Rates, Supply, hidden, together};
+use crate::rates::{MemoryLevel, Rates, hidden, together};
 use crate::walk::ReferenceTally;
 
 /// The streams of the probes behind `Supply::streamed` and `Supply::many`.
@@ -44,13 +44,13 @@ impl Reader<'_> {
 
     /// Cycles for one core alone to have a line, among so many `streams`.
     pub fn cycles(&self, rates: &Rates, level: usize, streams: f64) -> f64 {
-        let (supply, (few, many)) = (&rates.supplies[level], PROBED_STREAMS);
+        let (source, (few, many)) = (&rates.memory_levels[level], PROBED_STREAMS);
         let streamed = match streams < few {
-            true => between(supply.streamed, supply.single, (few / streams - 1.0) / (few - 1.0)),
-            false => between(supply.streamed, supply.many, (streams - few) / (many - few)),
+            true => between(source.streamed, source.single, (few / streams - 1.0) / (few - 1.0)),
+            false => between(source.streamed, source.many, (streams - few) / (many - few)),
         };
-        let strided = supply.strided.max(streamed);
-        let slow = if level + 1 == rates.supplies.len() {
+        let strided = source.strided.max(streamed);
+        let slow = if level + 1 == rates.memory_levels.len() {
             // Rows that start together wait together, until a prefetcher has got ahead in them.
             let each = rates.restart / (self.run * self.tally.rows.max(1.0));
             each / (strided - streamed).max(f64::MIN_POSITIVE)
@@ -60,29 +60,29 @@ impl Reader<'_> {
         } else {
             TRAINING_LINES / self.run
         };
-        let whole = between(streamed, strided, slow) + self.written(supply, slow);
+        let whole = between(streamed, strided, slow) + self.written(source, slow);
         // A store that spans two lines asks for them only when its turn has come. Among many streams
         // no prefetcher has done so before.
         let waits = self.split * ((streams - few) / (many - few)).clamp(0.0, 1.0);
-        between(whole, supply.split.max(whole), waits) + self.walk(rates)
+        between(whole, source.split.max(whole), waits) + self.walk(rates)
     }
 
     /// The same for a line that the code asks for early.
     pub fn prefetched(&self, rates: &Rates, level: usize) -> f64 {
-        let supply = &rates.supplies[level];
-        if level + 1 < rates.supplies.len() {
-            return supply.prefetched + self.written(supply, 0.0) + self.walk(rates);
+        let source = &rates.memory_levels[level];
+        if level + 1 < rates.memory_levels.len() {
+            return source.prefetched + self.written(source, 0.0) + self.walk(rates);
         }
         let page = (rates.shape.page_bytes / rates.core.line) as f64;
-        let short = between(rates.in_runs, supply.strided, self.block_run.recip());
-        between(supply.prefetched, short.max(supply.prefetched), page / self.block_run)
-            + self.written(supply, 0.0)
+        let short = between(rates.in_runs, source.strided, self.block_run.recip());
+        between(source.prefetched, short.max(source.prefetched), page / self.block_run)
+            + self.written(source, 0.0)
             + self.walk(rates)
     }
 
     /// What writing back adds to a line, of which the part `slow` come apart from their neighbours.
-    fn written(&self, supply: &Supply, slow: f64) -> f64 {
-        if self.dirty { between(supply.dirty.0, supply.dirty.1, slow) } else { 0.0 }
+    fn written(&self, source: &MemoryLevel, slow: f64) -> f64 {
+        if self.dirty { between(source.dirty.0, source.dirty.1, slow) } else { 0.0 }
     }
 
     /// What misses of the TLB add to each of its lines.
@@ -94,14 +94,14 @@ impl Reader<'_> {
     /// Cycles for which all its lines wait for room in the few sets of L1 that they go to.
     fn conflicts(&self, rates: &Rates) -> f64 {
         let from = |level: usize| {
-            let supply = &rates.supplies[if self.prefetcher.is_some() { 0 } else { level }];
-            self.lines(level) * supply.conflicting
+            let source = &rates.memory_levels[if self.prefetcher.is_some() { 0 } else { level }];
+            self.lines(level) * source.conflicting
         };
         // A line that was written has to leave before the next can come.
         let leaving = if self.dirty { self.tally.misses[0] } else { 0.0 };
-        let alone = (0..rates.supplies.len()).map(from).sum::<f64>()
-            + leaving * rates.supplies[0].conflicting;
-        alone * (rates.crowded_sets * self.tally.crowding).min(1.0)
+        let alone = (0..rates.memory_levels.len()).map(from).sum::<f64>()
+            + leaving * rates.memory_levels[0].conflicting;
+        alone * (rates.conflict_sets * self.tally.set_conflict).min(1.0)
     }
 }
 
@@ -111,11 +111,11 @@ pub(crate) fn conflicts(rates: &Rates, readers: &[Reader]) -> f64 {
         let same = readers.iter().filter(|other| other.tally.place == reader.tally.place);
         same.map(|other| other.conflicts(rates)).sum::<f64>()
     };
-    readers.iter().filter(|reader| reader.tally.crowding > 0.0).map(with).fold(0.0, f64::max)
+    readers.iter().filter(|reader| reader.tally.set_conflict > 0.0).map(with).fold(0.0, f64::max)
 }
 
-fn between(a: f64, b: f64, part: f64) -> f64 {
-    a + (b - a) * part.clamp(0.0, 1.0)
+fn between(a: f64, b: f64, fraction: f64) -> f64 {
+    a + (b - a) * fraction.clamp(0.0, 1.0)
 }
 
 /// How many rows are read side by side from beyond a level, each weighed by how often it misses.
@@ -134,12 +134,12 @@ pub(crate) fn line_cycles(
     (dirty, hidden): (bool, f64),
     workers: i64,
 ) -> f64 {
-    let supply = &rates.supplies[level];
-    let crowded = supply.crowded.0 + if dirty { supply.crowded.1 - hidden } else { 0.0 };
-    if level + 1 == rates.supplies.len() {
-        own.max(crowded * share(rates, workers))
+    let source = &rates.memory_levels[level];
+    let all_cores = source.all_cores.0 + if dirty { source.all_cores.1 - hidden } else { 0.0 };
+    if level + 1 == rates.memory_levels.len() {
+        own.max(all_cores * share(rates, workers))
     } else {
-        own + (crowded - own).max(0.0) * rates.occupancy(workers)
+        own + (all_cores - own).max(0.0) * rates.occupancy(workers)
     }
 }
 
@@ -147,23 +147,24 @@ pub(crate) fn line_cycles(
 pub(crate) fn ceilings(rates: &Rates, onf: &Onf) -> Ceilings {
     let workers = onf.workers().min(rates.shape.cores);
     let cycles = workers as f64 * rates.clock;
-    let fma = rates.core.fma.whole * (1.0 + (rates.crowding - 1.0) * rates.occupancy(workers));
+    let fma =
+        rates.core.fma.whole * (1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers));
     let stated = |amount, rate| within(&rates.limits, amount, workers as f64, rate);
-    let bandwidth = |(level, supply): (usize, &Supply)| {
-        let best = supply.single.min(supply.streamed);
+    let bandwidth = |(level, source): (usize, &MemoryLevel)| {
+        let best = source.single.min(source.streamed);
         let each = line_cycles(rates, level, best, (false, 0.0), workers);
-        let place = Some(level + 1).filter(|next| *next < rates.supplies.len());
+        let place = Some(level + 1).filter(|next| *next < rates.memory_levels.len());
         stated(Amount::Read(place), cycles * rates.core.line as f64 / each)
     };
     Ceilings {
         peak: stated(Amount::Flops, cycles * 2.0 * rates.lanes / fma),
-        bandwidths: rates.supplies.iter().enumerate().map(bandwidth).collect(),
+        bandwidths: rates.memory_levels.iter().enumerate().map(bandwidth).collect(),
     }
 }
 
 /// Cycles in which memory serves all workers, if each reads and writes so many lines.
 pub(crate) fn saturated(rates: &Rates, (read, written): (f64, f64), workers: i64) -> f64 {
-    let (reading, added) = rates.supplies[rates.supplies.len() - 1].crowded;
+    let (reading, added) = rates.memory_levels[rates.memory_levels.len() - 1].all_cores;
     let writing = rates.nontemporal.1.min(reading + added);
     let overlap = hidden(reading, writing, reading + added);
     together(read * reading, written * writing, overlap) * share(rates, workers)

@@ -9,7 +9,7 @@ const SECTOR_BYTES: i64 = 32;
 const MOST_TRIED: i64 = 256;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Spread {
+pub(super) struct Coalescing {
     /// The bytes that a thread adds to what its block touches, to what its warp does, and to the
     /// sectors that hold the latter.
     pub distinct: f64,
@@ -31,13 +31,13 @@ pub(super) struct Site<'a> {
 
 impl Site<'_> {
     /// Over a warp, over so many threads, and over the blocks of a wave.
-    pub fn spread(&self, values: &[i64], [lanes, threads, wave]: [i64; 3]) -> Spread {
+    pub fn coalescing(&self, values: &[i64], [lanes, threads, wave]: [i64; 3]) -> Coalescing {
         let (launch, mut values) = (self.launch, values.to_vec());
         let threads = self.offsets(launch.thread, launch.threads.min(threads), &mut values);
         values[launch.thread.0 as usize] = 0;
         let blocks = self.offsets(launch.block, launch.blocks.min(wave), &mut values);
         let warp = &threads[..threads.len().min(lanes as usize)];
-        Spread {
+        Coalescing {
             distinct: distinct(&threads, 1) * self.width as f64,
             in_warp: distinct(warp, 1) * self.width as f64,
             sectors: distinct(warp, SECTOR_BYTES) * SECTOR_BYTES as f64,
