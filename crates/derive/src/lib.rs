@@ -3,6 +3,9 @@
 //!
 //! The stages are first rewritten as a [`graph`], then gathered into groups that share rows
 //! ([`fuse`]). Each stage gets a [`plan`], from which [`lower`] builds its loops once.
+//!
+//! A *fold* is a reduction. Its *strands* are interleaved accumulators, its *chunks* are splits
+//! that can run in parallel, and its *runs* are stretches of terms that are folded separately.
 
 mod error;
 mod fuse;

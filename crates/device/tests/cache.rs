@@ -1,4 +1,4 @@
-//! The cache under damage, crowds and bad homes.
+//! The cache under damage, concurrent use and bad home folders.
 
 mod common;
 

@@ -68,7 +68,7 @@ impl Machine {
         key.of_one_core().into_iter().find_map(|one| self.number(one))
     }
 
-    /// The part of a rate of memory that so many cores reach: min(1, cores · one core's / all).
+    /// The fraction of a rate of memory that so many cores reach: min(1, cores · one core's / all).
     fn memory_fraction(&self, key: Key, cores: f64) -> Option<f64> {
         Some((cores * self.alone(key)? / self.number(key)?).min(1.0))
     }

@@ -6,7 +6,7 @@
 pub enum Unit {
     /// A plain count.
     Count,
-    /// A part of a whole. It may be written in per cent.
+    /// A fraction of a whole. It may be written in per cent.
     Fraction,
     /// Bytes.
     Bytes,

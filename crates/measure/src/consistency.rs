@@ -7,7 +7,7 @@ use rhocast_machine::{CacheKey as C, Field, Key, Machine, Source};
 
 use crate::Error;
 
-/// The part of its bound to which a true rate may fall: against the same loop on fewer cores,
+/// The fraction of its bound to which a true rate may fall: against the same loop on fewer cores,
 const NOISE: f64 = 0.85;
 /// against the same loop on other data,
 const OTHER_DATA: f64 = 0.5;
@@ -166,8 +166,7 @@ pub fn doubts(machine: &Machine) -> Vec<(Key, String)> {
     doubts
 }
 
-/// Has `repeat` time the doubted rates of a new probe again, until there are none or it has had its
-/// turns.
+/// Has `repeat` time the doubted rates again, until none is left or [`REPEATS`] is reached.
 pub(crate) fn settle(
     mut machine: Machine,
     mut repeat: impl FnMut(&mut Machine, &[Key]) -> Result<(), Error>,

@@ -7,8 +7,7 @@ use rhocast_machine::{Earlier, Field, Key, Machine, RealizedKey, Source, Value};
 use crate::Error;
 use crate::consistency::{doubts, measured, withdraw};
 
-/// A rate that falls to this part of what the same device once showed was shared with another job,
-/// which leaves it half or less.
+/// A rate at this fraction of the device's earlier one shows another job, which takes half or more.
 const SHARED: f64 = 0.6;
 /// The rates that are held to that.
 const MAIN_RATES: [Key; 4] = [Key::Clock, Key::PeakF32, Key::CorePeakF32, Key::Bandwidth];

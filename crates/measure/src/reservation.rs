@@ -1,4 +1,4 @@
-//! Bracketing R: the part of memory that a program cannot have.
+//! Bracketing R: the fraction of memory that a program cannot have.
 //!
 //! A child process takes memory in steps and touches it. A step fails if the system refuses it or
 //! kills the child. It also fails, untried, if it would leave less than a margin free: beyond that
@@ -13,7 +13,7 @@ use crate::{Error, Progress};
 const STEPS: u64 = 1000;
 /// unless they would be smaller than this.
 const LEAST_STEP_BYTES: u64 = 1 << 20;
-/// What stays free for other processes: this part of the capacity, and at least so many bytes.
+/// Other processes keep max(capacity / `.0`, `.1` bytes) free.
 const MARGIN: (u64, u64) = (100, 64 << 20);
 
 /// The most memory that bracketing may take.

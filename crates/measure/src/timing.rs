@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::Instant;
 
-/// Windows whose middle half spreads over more than this part of the median are noisy.
+/// Windows are noisy if their [`dispersion`] exceeds this.
 const NOISY: f64 = 0.10;
 /// Windows have not converged if their halves differ by more than this, and do not overlap.
 const DRIFTING: f64 = 0.05;
-/// With fewer windows than this, one outlier is the median, and no spread can be seen.
+/// With fewer windows than this, one outlier is the median, and no dispersion can be seen.
 const FEWEST_WINDOWS: usize = 3;
 /// The most calls in a window. It keeps a clock that stands still from holding the caller for good.
 const MOST_CALLS: u64 = 1 << 30;
@@ -16,8 +16,7 @@ const MOST_SLICES: u64 = 1 << 12;
 /// Seconds that may go into windows which are set aside because a core was shared.
 const SET_ASIDE_S: f64 = 1.5;
 
-/// The length of a slice: short beside the spells in which a core is free, and long beside a
-/// reading of the gauge.
+/// The length of a slice: much less than a quiet interval, much more than a reading of the gauge.
 const SLICE_S: f64 = 1e-4;
 /// Fewer free slices than this in a window may be only the ends of shared ones.
 const FEWEST_SLICES: usize = 4;
@@ -72,12 +71,12 @@ pub struct Timing {
 pub enum Warning {
     /// The windows disagree.
     Noisy {
-        /// The range of their middle half, as a part of the median.
+        /// Their interquartile range over their median.
         dispersion: f64,
     },
     /// The time was still changing.
     NotConverged {
-        /// The change from the earlier half of the windows to the later, as a part of the earlier.
+        /// The change from the earlier half of the windows to the later, as a fraction of the earlier.
         drift: f64,
     },
     /// Something else ran on the other hardware thread of a core for nearly all the time.
@@ -231,7 +230,7 @@ fn judge(samples: &[f64]) -> Vec<Warning> {
     }
 }
 
-/// The value below which this part of the values lie, interpolated. There is at least one value.
+/// The value below which this fraction of the values lie, interpolated. There is at least one value.
 pub fn quantile(values: &[f64], fraction: f64) -> f64 {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -245,7 +244,7 @@ pub fn median(values: &[f64]) -> f64 {
     quantile(values, 0.5)
 }
 
-/// The range of the middle half, as a part of the median.
+/// The interquartile range over the median.
 pub(crate) fn dispersion(values: &[f64]) -> f64 {
     (quantile(values, 0.75) - quantile(values, 0.25)) / median(values)
 }

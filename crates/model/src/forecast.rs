@@ -23,17 +23,17 @@ const CALL_INSTRUCTIONS: f64 = 250.0;
 const CORE_ERROR: [f64; 2] = [0.085, 0.12];
 /// and where a shared cache or memory does. What the model leaves out mostly costs time.
 const SHARED_ERROR: [f64; 2] = [0.13, 0.3];
-/// The parts of the time in which those transfer, between which the one gives way to the other.
+/// The fractions of the time in such transfers between which the one error gives way to the other.
 const SHARED_FRACTIONS: (f64, f64) = (0.25, 0.55);
-/// The part of the clock's drift that is left in a time, which spans several of its moments.
+/// The fraction of the clock's drift that is left in a time, which spans several of its moments.
 const DRIFT_LEFT: f64 = 0.5;
 /// What it grows by on a machine that gives none of the optional rates.
 const ASSUMED_ERROR: f64 = 0.3;
-/// The spells for which a timing looks for free cores.
+/// The quiet intervals for which a timing looks for free cores.
 const QUIET_INTERVALS: i32 = 4;
 /// Standard deviations on each side of a 90% interval.
 const Z_90: f64 = 1.645;
-/// Standard deviations in the middle half of a normal distribution.
+/// Standard deviations in the interquartile range of a normal distribution.
 const DEVIATIONS_IN_IQR: f64 = 1.349;
 
 pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f64) -> Prediction {
@@ -60,7 +60,7 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f6
         blocks.iter().map(|(_, cycles)| of(cycles)).sum::<f64>()
     };
     let met = exposure(&rates, onf.workers(), sum(&blocks, &|cycles| cycles.total));
-    // Other load comes in phases, so the part that is met has a long tail.
+    // Other load comes in phases, so the fraction that is met has a long tail.
     let at_worst = met.cbrt();
     let disturbed = overhead
         + sum(&blocks, &|c| c.disturbed(&rates)) * at_worst
@@ -151,15 +151,14 @@ fn fork(rates: &Rates, workers: i64) -> f64 {
     }
 }
 
-/// The part of a timed call of so many cycles in which the slowest core is shared. Timing waits for
-/// free cores, but only for some spells. A long call outlasts them, and its quieter samples count.
+/// The fraction of a timed call in which the slowest core is shared. Timing waits a few quiet
+/// intervals for free cores. A long call outlasts them, and its quieter samples count.
 fn exposure(rates: &Rates, workers: i64, cycles: f64) -> f64 {
-    let ((fraction, quiet_interval), cores) =
-        (rates.sharing, workers.min(rates.shape.cores) as f64);
+    let ((fraction, quiet), cores) = (rates.sharing, workers.min(rates.shape.cores) as f64);
     let any = 1.0 - (1.0 - fraction).powf(cores);
     let usually = (fraction + any) / 2.0;
     let (in_vain, outlasts) =
-        (any.powi(QUIET_INTERVALS), cycles / (cycles + quiet_interval / cores).max(1.0));
+        (any.powi(QUIET_INTERVALS), cycles / (cycles + quiet / cores).max(1.0));
     usually * (in_vain + (1.0 - in_vain) * outlasts * usually)
 }
 

@@ -77,8 +77,7 @@ pub(crate) struct Limit {
     amount: Amount,
     all_cores: f64,
     one_core: f64,
-    /// Whether only a data sheet states it. A card that boosts beyond its sheet beats that, so it
-    /// does not cut the interval.
+    /// Whether only a data sheet states it. A card may beat that, so it does not cut the interval.
     pub is_published: bool,
 }
 
@@ -153,8 +152,7 @@ impl Limit {
         amount / self.rate(cores)
     }
 
-    /// The same for a piece of some work, as its weight among the pieces. One piece may read what
-    /// another writes.
+    /// Its weight among the pieces of some work, of which one may read what another writes.
     pub fn weight(&self, demand: &Demand) -> f64 {
         let amount = if self.amount == Amount::Copied { Amount::Both } else { self.amount };
         Limit { amount, ..*self }.least_s(demand, 1.0)
@@ -179,8 +177,7 @@ pub(crate) fn within(limits: &[Limit], amount: Amount, cores: f64, rate: f64) ->
     own.map(|limit| limit.rate(cores)).fold(rate, f64::min)
 }
 
-/// The low end of the interval around `time_s`, which does not reach below what declared ceilings
-/// allow.
+/// The interval's low end: max(time_s / exp(dispersion), least_s), and below `time_s`.
 pub(crate) fn low_end(time_s: f64, dispersion: f64, least_s: f64) -> f64 {
     (time_s / dispersion.exp()).max(least_s.min(time_s.next_down()))
 }

@@ -1,4 +1,4 @@
-//! What the lines of one reference cost, from each place that they can come from.
+//! What the lines of one reference cost, from each memory level.
 
 use rhocast_onf::Onf;
 
@@ -7,7 +7,7 @@ use crate::limits::{Amount, within};
 use crate::rates::{MemoryLevel, Rates, hidden, together};
 use crate::walk::ReferenceTally;
 
-/// The streams of the probes behind `Supply::streamed` and `Supply::many`.
+/// The streams of the probes behind `MemoryLevel::streamed` and `MemoryLevel::many`.
 pub(crate) const PROBED_STREAMS: (f64, f64) = (4.0, 16.0);
 /// The misses from which a prefetcher learns a stream: one, a step, and the same step again.
 const TRAINING_LINES: f64 = 3.0;
@@ -21,9 +21,9 @@ pub(crate) struct Reader<'a> {
     pub written: bool,
     /// Whether it stores to many rows side by side.
     pub scatters: bool,
-    /// The part of its stores that span two lines.
+    /// The fraction of its stores that span two lines.
     pub split: f64,
-    /// The part of the code that asks for them ahead of their use.
+    /// The part of the code that prefetches them.
     pub prefetcher: Option<usize>,
     /// The lines of its runs.
     pub run: f64,
@@ -32,12 +32,12 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The part of its lines that nothing has asked for: those before a prefetcher finds their run.
+    /// The fraction of its lines that come before a prefetcher has found their run.
     pub fn unforeseen(&self) -> f64 {
         if self.prefetcher.is_some() { 0.0 } else { (TRAINING_LINES / self.run).min(1.0) }
     }
 
-    /// Its lines that come from the supply at this position.
+    /// Its lines that come from the memory level at this position.
     pub fn lines(&self, level: usize) -> f64 {
         self.tally.misses[level] - self.tally.misses.get(level + 1).unwrap_or(&0.0)
     }
@@ -61,13 +61,12 @@ impl Reader<'_> {
             TRAINING_LINES / self.run
         };
         let whole = between(streamed, strided, slow) + self.written(source, slow);
-        // A store that spans two lines asks for them only when its turn has come. Among many streams
-        // no prefetcher has done so before.
+        // Among many streams, nothing prefetches the lines of a store that spans two.
         let waits = self.split * ((streams - few) / (many - few)).clamp(0.0, 1.0);
         between(whole, source.split.max(whole), waits) + self.walk(rates)
     }
 
-    /// The same for a line that the code asks for early.
+    /// The same for a line that the code prefetches.
     pub fn prefetched(&self, rates: &Rates, level: usize) -> f64 {
         let source = &rates.memory_levels[level];
         if level + 1 < rates.memory_levels.len() {
@@ -80,7 +79,7 @@ impl Reader<'_> {
             + self.walk(rates)
     }
 
-    /// What writing back adds to a line, of which the part `slow` come apart from their neighbours.
+    /// What writing back adds to a line, if the fraction `slow` of the lines are strided.
     fn written(&self, source: &MemoryLevel, slow: f64) -> f64 {
         if self.dirty { between(source.dirty.0, source.dirty.1, slow) } else { 0.0 }
     }
@@ -170,7 +169,7 @@ pub(crate) fn saturated(rates: &Rates, (read, written): (f64, f64), workers: i64
     together(read * reading, written * writing, overlap) * share(rates, workers)
 }
 
-/// The part of all cores that work.
+/// The fraction of all cores that work.
 fn share(rates: &Rates, workers: i64) -> f64 {
     (workers as f64 / rates.shape.cores as f64).min(1.0)
 }

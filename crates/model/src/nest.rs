@@ -51,7 +51,7 @@ pub(crate) struct Block {
     pub cost: Cost,
     /// Positions in [`Nest::references`].
     pub references: Range<usize>,
-    /// Bytes that one execution stores past the caches.
+    /// Bytes of non-temporal stores in one execution.
     pub nontemporal_bytes: i64,
     pub phase: usize,
     /// A position in [`Nest::titles`].
@@ -68,7 +68,7 @@ pub(crate) struct Nest {
     pub loops: usize,
     /// The buffers that each part stores to.
     written: BTreeSet<(usize, BufferId)>,
-    /// For a phase and a buffer, the part that asks for its lines ahead of their use.
+    /// For a phase and a buffer, the part that prefetches its lines.
     prefetched: BTreeMap<(usize, BufferId), usize>,
 }
 

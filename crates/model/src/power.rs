@@ -51,7 +51,7 @@ pub fn best_power(
     .find_map(|(watts, source)| Some((watts?.min(limit), source)))
 }
 
-/// Instructions that spend energy on data. A part of a vector counts as that part of an instruction.
+/// Instructions that spend energy on data, each weighted by its fraction of a vector.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Activity {
     vector_ops: f64,
@@ -61,7 +61,7 @@ pub(crate) struct Activity {
 }
 
 impl Activity {
-    /// Counts an operation, or else a load or a store, of this part of a vector: 0 for one element.
+    /// Counts an operation, load or store of this fraction of a vector: 0 for one element.
     pub fn add(&mut self, computes: bool, width: f64) {
         match (computes, width > 0.0) {
             (true, true) => self.vector_ops += width,

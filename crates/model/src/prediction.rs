@@ -38,8 +38,7 @@ pub struct Prediction {
 pub struct Ceilings {
     /// FLOP/s.
     pub peak: f64,
-    /// Bytes in a second that they read from L2, from each further cache, and from memory. A level
-    /// that sets no ceiling has infinity.
+    /// Bytes per second from L2, each further cache and memory. Infinite where there is no ceiling.
     pub bandwidths: Vec<f64>,
 }
 

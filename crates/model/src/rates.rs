@@ -28,17 +28,17 @@ pub(crate) struct Core {
     pub window: f64,
     /// Instructions of any kind in flight.
     pub reorder: f64,
-    /// The part of the shorter of loading and storing that the longer hides.
+    /// How far loads and stores overlap, as in [`together`].
     pub load_store: f64,
     /// The same of the busiest port's work and the waiting along chains.
     pub chains: f64,
-    /// The part of a less busy resource's work that the busiest one hides.
+    /// The fraction of a less busy resource's work that the busiest one hides.
     pub overlap: f64,
     pub issue: f64,
     pub branch: f64,
     /// Slots of issue that the end of a loop leaves empty.
     pub loop_slots: f64,
-    /// The part of its last cycle that an iteration leaves empty as well.
+    /// The fraction of its last cycle that an iteration leaves empty as well.
     pub loop_rounding: f64,
     pub mispredict: f64,
     pub integer: f64,
@@ -79,7 +79,7 @@ pub(crate) struct Port {
 }
 
 impl Port {
-    /// For this part of a vector. A unit that is narrower than a vector takes it in pieces.
+    /// For this fraction of a vector. A unit that is narrower than a vector takes it in pieces.
     pub fn cycles(self, width: f64) -> f64 {
         (self.whole * width).max(self.scalar.min(self.whole))
     }
@@ -93,7 +93,7 @@ pub(crate) struct Memop {
     pub masked: f64,
 }
 
-/// Cycles for one core to have one line from a cache beyond L1, or from memory.
+/// Cycles for one core to load one line from a cache beyond L1, or from memory.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct MemoryLevel {
     /// In a single stream.
@@ -104,15 +104,15 @@ pub(crate) struct MemoryLevel {
     pub many: f64,
     /// Apart from its neighbours.
     pub strided: f64,
-    /// The same, for each instruction between two such lines that keeps the core from looking ahead.
+    /// The same, for each instruction between two such lines that fills the core's window.
     pub sparse: f64,
-    /// For a store that spans it and its neighbour, if nothing has asked for them.
+    /// For a store that spans it and its neighbour, if neither was prefetched.
     pub split: f64,
-    /// If the code asks for it early.
+    /// With software prefetch.
     pub prefetched: f64,
     /// In the same set of L1 as the lines before it.
     pub conflicting: f64,
-    /// The part of the shorter of this and computing that the longer hides.
+    /// How far this overlaps with computing, as in [`together`].
     pub overlap: f64,
     /// What it takes from the ports of L1.
     pub fill: f64,
@@ -126,7 +126,7 @@ pub(crate) struct Rates {
     pub shape: Shape,
     /// Cycles in a second.
     pub clock: f64,
-    /// The part by which that rises in a call with no arithmetic on vectors.
+    /// The fraction by which that rises in a call with no arithmetic on vectors.
     pub boost: f64,
     pub core: Core,
     /// The elements of a vector.
@@ -134,37 +134,37 @@ pub(crate) struct Rates {
     /// The ceilings that the machine states, which are in a second.
     pub limits: Vec<Limit>,
     pub levels: Vec<Level>,
-    /// L2 first and memory last: the supply of what misses the level at the same position.
+    /// L2 first and memory last: entry n serves the misses of cache n.
     pub memory_levels: Vec<MemoryLevel>,
-    /// Cycles for a line that is stored past the caches, by one core and when every core does.
+    /// Cycles for a line that is stored non-temporally, by one core and when every core does.
     pub nontemporal: (f64, f64),
-    /// How many times slower a core computes when all do.
+    /// How many times slower a core computes when all cores do.
     pub all_core_slowdown: f64,
     /// Cycles until the first lines of new runs have come from memory.
     pub restart: f64,
-    /// Cycles for a line of memory that the code asks for early, in a short run.
+    /// Cycles for a line that is prefetched from memory in a short run.
     pub in_runs: f64,
-    /// The part of the shorter of reading L2 and writing back to it that the longer hides.
+    /// How far reading L2 and writing back to it overlap.
     pub write_overlap: Option<f64>,
     /// Cycles to have a line that another core wrote.
     pub exchange: f64,
-    /// The part of the shorter of reading and such storing that the longer hides.
+    /// How far reads and non-temporal stores overlap.
     pub nontemporal_overlap: f64,
     /// Lines in up to this many sets of L1 come as slowly as those in one.
     pub conflict_sets: f64,
     /// The pages that the TLB holds, and the cycles of a miss.
     pub tlb: (f64, f64),
-    /// The part of the shorter of prefetching from memory and computing that the longer hides.
+    /// How far prefetching from memory and computing overlap.
     pub prefetch_overlap: f64,
-    /// The part of the time in which a core is shared, and the cycles for which it stays free.
+    /// The fraction of the time in which a core is shared, and its quiet interval in cycles.
     pub sharing: (f64, f64),
-    /// The spread of the clock.
+    /// The dispersion of the clock.
     pub drift: f64,
-    /// The part by which that slows loads.
+    /// The fraction by which that slows loads.
     pub contention: f64,
     pub fork: f64,
     pub noise: f64,
-    /// The part of the rates that the machine did not give.
+    /// The fraction of the rates that the machine did not give.
     pub assumed: f64,
 }
 
@@ -325,7 +325,7 @@ fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> MemoryLevel 
     let strided = read.or(key(CacheKey::StridedBandwidth), single);
     let updated = read.or(key(CacheKey::StridedUpdate), strided);
     let given = |rate| read.machine.number(key(rate)).map_or(0.0, per_line);
-    let all_core_slowdown = share.map_or(1.0, |share| (single / share).max(1.0));
+    let slowdown = share.map_or(1.0, |share| (single / share).max(1.0));
     MemoryLevel {
         single: per_line(single),
         streamed: per_line(read.or(key(CacheKey::StreamsBandwidth), single)),
@@ -338,7 +338,7 @@ fn cache(read: &Reader, shape: &Shape, level: usize, clock: f64) -> MemoryLevel 
         overlap: read.or(key(CacheKey::Overlap), USUAL_OVERLAP),
         fill: read.or(key(CacheKey::Fill), 0.0),
         dirty: (dirty.max(0.0), (per_line(updated) - per_line(strided)).max(dirty).max(0.0)),
-        all_cores: (per_line(single) * all_core_slowdown, dirty.max(0.0) * all_core_slowdown),
+        all_cores: (per_line(single) * slowdown, dirty.max(0.0) * slowdown),
     }
 }
 
@@ -389,7 +389,7 @@ pub(crate) fn with_memory(core: f64, memory: f64, overlap: f64) -> f64 {
     if core < memory { memory + (1.0 - overlap) * core } else { together(core, memory, overlap) }
 }
 
-/// The time of two activities side by side. Of equal ones, the part `overlap` of the second is
+/// The time of two activities side by side. Of equal ones, the fraction `overlap` of the second is
 /// hidden; a much shorter one finds room in the gaps of the other.
 pub(crate) fn together(a: f64, b: f64, overlap: f64) -> f64 {
     let (long, short) = (a.max(b), a.min(b));

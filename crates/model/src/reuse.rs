@@ -12,7 +12,7 @@ use crate::walk::walk;
 
 /// Reuse that comes to more than this many times a buffer's lines is more than a second look.
 const REPEATED: f64 = 1.5;
-/// Reuse of less than this part of them happens only at the edges of blocks.
+/// Reuse of less than this fraction of them happens only at the edges of blocks.
 const EDGES: f64 = 0.4;
 
 /// How one worker comes back to a buffer. Distances are in distinct lines touched, with its own.
@@ -20,8 +20,7 @@ const EDGES: f64 = 0.4;
 pub struct Reuse {
     /// The buffer.
     pub buffer: BufferId,
-    /// From one use of an element to the next, if there is a next in the call. Of several such
-    /// distances it is the longest that recurs.
+    /// From one use of an element to its next in the call, if any: the longest that recurs.
     pub temporal: Option<f64>,
     /// From an element to its neighbour in the line, unless one step uses both.
     pub spatial: Option<f64>,

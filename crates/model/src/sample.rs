@@ -9,8 +9,7 @@ const EFFORT: (f64, f64) = (7000.0, 10000.0);
 const MOST_SAMPLES: (f64, f64) = (10.0, 34.0);
 /// Its multiples fill the unit interval more evenly than those of any other number.
 const GOLDEN: f64 = 0.618_034;
-/// Others that fill it well, none a rational multiple of another: √2, √3, √7, √11 and √13, less
-/// their whole parts.
+/// The fractional parts of √2, √3, √7, √11 and √13 fill it well too, and are independent.
 const STEPS: [f64; 6] = [GOLDEN, 0.414_214, 0.732_051, 0.645_751, 0.316_625, 0.605_551];
 
 /// Which iterations of a loop differ, because a bound or a condition inside uses its counter.
@@ -52,7 +51,7 @@ impl Budget {
         wanted.min(self.most).min(self.passes) as i64
     }
 
-    /// For one of so many `samples`, which stands for this `part` of its loop.
+    /// For one of so many `samples`, which stands for this `fraction` of its loop.
     pub fn within(self, samples: i64, fraction: f64) -> Budget {
         Budget { passes: 1.0 + (self.passes - samples as f64) * fraction, ..self }
     }
@@ -86,14 +85,13 @@ pub(crate) struct Stratum {
 }
 
 impl Stratum {
-    /// Seen at a place that differs with the depth of its loop. At the middle of every loop,
-    /// `A[i,k]` and `A[k,j]` would be one element.
+    /// Seen at a place that depends on the depth, or `A[i,k]` and `A[k,j]` would be one element.
     pub fn off_diagonal(self, depth: usize) -> Stratum {
         let fraction = 0.25 + (depth as f64 * GOLDEN).fract() / 2.0;
         self.seen_at(fraction)
     }
 
-    /// Seen at another place in each turn. The places spread evenly, so that errors cancel, and
+    /// Seen at another place on each visit. The places spread evenly, so that errors cancel, and
     /// loops inside each other do not move in step, which would pair each tail with a tail.
     pub fn for_visit(self, visit: u32, depth: usize) -> Stratum {
         let step = STEPS[depth % STEPS.len()];

@@ -1,4 +1,4 @@
-//! One worker's way through the loops, taking a few iterations of each for all of them.
+//! Walks one worker's loops, with a few sampled iterations standing for each.
 
 use rhocast_onf::{Onf, Space};
 use smallvec::SmallVec;
@@ -56,7 +56,7 @@ pub(crate) struct ReferenceTally {
     pub rows: f64,
     /// Whether its rows reach their next lines in different visits.
     pub staggered: bool,
-    /// One over the sets of L1 that the lines in flight crowd into, if they overfill them.
+    /// How far its lines in flight overfill their sets of L1: see [`Ledger::set_conflict`].
     pub set_conflict: f64,
     /// Which sets those are.
     pub place: Place,
@@ -68,7 +68,7 @@ impl ReferenceTally {
         (self.walks, self.demanded) = (self.walks * factor, self.demanded * factor);
     }
 
-    /// The part of the visits in which it misses a level.
+    /// The fraction of the visits in which it misses a level.
     pub fn fraction(&self, level: usize) -> f64 {
         let demanded = self.demanded.max(self.misses[0]).max(f64::MIN_POSITIVE);
         if self.staggered { 1.0 } else { self.misses[level] / demanded }
@@ -187,8 +187,8 @@ fn once(
     Tally { reused: walk.ledger.reused, ..walk.tally }
 }
 
-/// The part of the lines that a worker first touches in an item, which another worker touched last.
-/// What it reads of shared scratch before writing it is from others, and they read as much of its own.
+/// The fraction of an item's first touches whose line another worker touched last. A worker reads
+/// shared scratch from others before writing it, and they read as much of its own.
 fn travels(onf: &Onf, nest: &Nest, footprint: &[Item], item: &Item) -> f64 {
     let reference = &nest.references[item.reference];
     if onf.workers() == 1 || !matches!(onf[reference.buffer].space, Space::Shared { .. }) {

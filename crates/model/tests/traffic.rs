@@ -89,7 +89,7 @@ impl Simulation<'_> {
     }
 }
 
-/// The error of the model at each level, as a part of the simulated bytes or of the cache's size.
+/// The error of the model at each level, as a fraction of the simulated bytes or of the cache's size.
 fn errors(case: &str, settings: &[&str]) -> Vec<f64> {
     let machine = machine(settings);
     let (onf, caches) = (onf(case, &machine), machine.shape().caches);

@@ -115,12 +115,12 @@ pub enum Stmt {
         to: Access,
         /// What.
         value: Expr<Access>,
-        /// Whether to write past the caches, without reading the line first.
+        /// Whether it is non-temporal: it skips the caches, and does not read the line.
         nontemporal: bool,
     },
-    /// Asks for the line that holds an element. It has no effect, and may be out of range.
+    /// Prefetches the line that holds an element. It has no effect, and may be out of range.
     Prefetch(Access),
-    /// A title for people, over the statements that compute one stage or one copy.
+    /// A title for people, over the statements that compute one stage or pack one operand.
     Part {
         /// The title.
         title: String,

@@ -19,7 +19,7 @@ pub trait Folder {
     fn identity(&self, op: FoldOp) -> Self::Value;
     /// `total = op(part, total)`.
     fn join(&mut self, op: FoldOp, part: &Self::Value, total: &mut Self::Value);
-    /// Takes the steps of the innermost axis over `range`, dealing them out to `strands` in turn.
+    /// Takes the steps of the innermost axis over `range`, assigning them to `strands` cyclically.
     fn cyclic_steps(
         &mut self,
         fold: &Fold,

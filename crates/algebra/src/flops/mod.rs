@@ -13,7 +13,7 @@ use crate::index::{Index, Var};
 const PIECES: [usize; 6] = [0, 4096, 160, 12, 3, 1];
 /// Four values fix a cubic, and four more test it.
 const SAMPLES: i64 = 8;
-/// A piece that is empty at all its samples is believed once it is this small a part of the range.
+/// A piece that is empty at all its samples is believed once it is below the range divided by this.
 const EMPTY_PIECE_PARTS: i64 = 32;
 
 impl Dnf {

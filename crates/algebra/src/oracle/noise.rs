@@ -1,7 +1,7 @@
 //! The arithmetic of code that may round in its own way, as a matrix unit does.
 //!
 //! Intervals would grow through a network's layers until they held anything. So each value is
-//! computed several times, with other errors in each rounding, and the spread of those *trials*
+//! computed several times, with other errors in each rounding, and the dispersion of those *trials*
 //! grows only as true errors do (Monte Carlo arithmetic: Parker, 1997).
 
 use std::array::from_fn;

@@ -1,7 +1,7 @@
-//! The order of each fold, chosen from the kernel and its sizes alone.
+//! The order of each fold (reduction), chosen from the kernel and its sizes alone.
 //!
-//! [`assign`] arranges a fold's axes and gives it strands, by how it reads its operands. [`bound`]
-//! then cuts it into runs and chunks.
+//! [`assign`] arranges a fold's axes and gives it strands (interleaved accumulators), by how it reads
+//! its operands. [`bound`] then cuts it into runs and chunks (splits of the reduction).
 
 mod bound;
 mod form;
@@ -18,7 +18,7 @@ use crate::dnf::{Dnf, Fold, FoldAxis, Read, Role, Stage};
 use crate::index::{Index, Var, Vars, gamma};
 
 /// A fold streams if it reads each element of its largest operand at most this often. Up to here
-/// the time goes into fetching that operand, and a copy of it would cost as much as the fold.
+/// the time goes into fetching that operand, and packing it would cost as much as the fold.
 pub const STREAMING_READS: f64 = 8.0;
 /// The strands of a fold fill at least one 256-bit vector and at most four.
 const STRAND_BYTES: (i64, i64) = (32, 128);

@@ -17,7 +17,7 @@ use crate::index::Index;
 use axes::Classes;
 use folds::Folds;
 
-/// A join that does more than this part of the kernel's arithmetic leaves too little to share.
+/// A join may do at most the kernel's arithmetic divided by this, or too little is left to share.
 const HEAVIEST_JOIN: u128 = 4;
 /// A join is light if it has at most these parts of the kernel's arithmetic, and of its input.
 const LIGHT_JOIN: (u128, u128) = (64, 16);

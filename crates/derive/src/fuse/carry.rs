@@ -1,4 +1,4 @@
-//! The axes that a set of stages carries, and the window of rows that each stage needs of them.
+//! Which axes a set of stages carries, and the window of rows that each stage must compute.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -20,7 +20,7 @@ use crate::target::{Target, product};
 
 /// A group is one C function. This many stages keep it quick to compile.
 const MOST_STAGES: usize = 32;
-/// An array is a trifle beside one that is this many times as large.
+/// An array is negligible beside one that is this many times as large.
 const NEGLIGIBLE_RATIO: i64 = 24;
 
 /// Stages that run in one phase.
@@ -68,7 +68,7 @@ impl Group {
     }
 }
 
-/// What a machine has to say about fusion.
+/// The limits that a machine puts on fusion.
 pub(crate) struct Rules<'a> {
     /// The elements that the memory nearest to a worker holds.
     pub l1: i64,
@@ -219,8 +219,7 @@ impl<'a> Fuser<'a> {
         }
     }
 
-    /// Makes one group of these under `key`, if they have rows in common and the temporaries that
-    /// they already keep stay small.
+    /// Merges these groups under `key`, if they share rows and their temporaries stay small.
     fn join(&mut self, keys: &BTreeSet<usize>, key: usize) -> bool {
         let parts = || keys.iter().map(|key| &self.groups[key]);
         let mut nodes: Vec<usize> = parts().flat_map(|part| part.nodes.clone()).collect();
@@ -250,8 +249,8 @@ impl<'a> Fuser<'a> {
         allowed
     }
 
-    /// Whether a temporary is a trifle beside what its group reads, and nothing that depends on it
-    /// reads that again. Blocks of rows would then save no traffic, and only cut the operands into pieces.
+    /// Whether a temporary is negligible beside its group's inputs, which no dependent reads again.
+    /// Blocks of rows would then save no traffic, and only cut the operands into pieces.
     fn gains_nothing(&self, at: usize) -> bool {
         let graph = self.graph;
         let size = |array: ArrayId| match self.producers.get(&array) {

@@ -11,10 +11,10 @@ use crate::graph::{Graph, Node};
 use crate::plan::{Sizes, axes_by_stride, grow};
 use crate::target::{Target, ceil_div, gcd, product, round_up};
 
-/// Cache lines' worth of rows that share an operand which is read again for each block. Fetching
-/// an element from beyond L2 then takes a small part of the time of its uses.
+/// A block has this many cache lines' worth of rows if each block reads a shared operand again.
+/// Loading that from beyond L2 then takes a small fraction of the time.
 const SHARING_LINES: i64 = 6;
-/// The same for an operand whose rows are so long that each block must also copy it.
+/// The same for an operand whose rows are so long that each block must also pack it.
 const PACKING_LINES: i64 = 12;
 
 /// A block of a triangle computes a square on the diagonal. With this many blocks that wastes 3%.
@@ -23,10 +23,9 @@ const BLOCKS_OF_A_TRIANGLE: i64 = 32;
 /// Cache lines in a block of an axis along which a caller's array lies.
 const RUN_LINES: i64 = 3;
 
-/// A stage or an access has no say if it is this many times smaller than the work around it.
+/// A stage or an access is ignored if it is this many times smaller than the work around it.
 const NEGLIGIBLE: i64 = 1024;
-/// A block has at least this many rows for each that its neighbour computes too, and with room in
-/// L2 four times as many.
+/// The least ratio of a block's rows to its overlap. It is four times this if L2 has room.
 const ROWS_PER_OVERLAP: i64 = 4;
 
 /// The fewest rows of each carried axis that keep the reuse and the lanes of every stage.
@@ -112,8 +111,8 @@ fn widest_accesses<'a>(graph: &Graph, node: &'a Node) -> Vec<&'a Read> {
     all.iter().copied().filter(|read| !is_border(read)).collect()
 }
 
-/// Rows such that what the stages hand each other takes half of L1, or half of L2 where that is
-/// needed to read the caller's arrays in runs of two pages; but never fewer than [`fewest_rows`].
+/// Rows per block, such that the temporaries between stages take half of L1. They may take half of
+/// L2 to read the caller's arrays in runs of two pages. Never fewer than [`fewest_rows`].
 pub(crate) fn block_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i64> {
     let keys = group.anchors();
     let key = |var: Var| group.class_of(var).map_or(var, |class| keys[class]);
@@ -161,8 +160,7 @@ pub(crate) fn block_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i
     keys.iter().map(|key| sizes[key]).collect()
 }
 
-/// Rounds each block to whole register packs of all the stages, or failing that of the largest.
-/// Returns that granule for each carried axis.
+/// Rounds blocks to whole register packs of all stages, or else of the largest. Returns the granules.
 pub(crate) fn fit_rows_to_tiles(
     graph: &Graph,
     group: &Group,

@@ -1,4 +1,4 @@
-//! Static shares of a group's blocks for its workers.
+//! The static schedule: which of a group's blocks each worker takes.
 
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Index, Var};
@@ -9,7 +9,7 @@ use crate::target::{Target, ceil_div, operations, product, round_up};
 
 /// Blocks are cut smaller until the busiest worker has within this fraction of an even share.
 const BALANCE: f64 = 0.94;
-/// Blocks for each worker where their work differs. Dealt in turn, they are even within 1/12.
+/// Blocks per worker where their work differs. A cyclic schedule is then even within 1/12.
 const CYCLIC_BLOCKS: i64 = 12;
 
 /// Which blocks each worker takes.
@@ -19,7 +19,7 @@ pub(crate) struct Share {
     pub rows: Vec<i64>,
     /// The carried axes whose blocks are counted through, outermost first, and cut into runs.
     pub cut: Vec<usize>,
-    /// Or the one axis whose blocks are dealt in turn.
+    /// Or the one axis with a cyclic schedule: block b goes to worker b mod `workers`.
     pub cyclic: Option<usize>,
 }
 
@@ -54,8 +54,7 @@ pub(crate) fn cycles(graph: &Graph, group: &Group, target: &Target) -> f64 {
     group.nodes.iter().map(|at| node_cycles(&graph.nodes[*at])).sum()
 }
 
-/// As many workers as each have a cycle of work for every byte of L1. Starting one costs about a
-/// refill of its L1 from another core, at a line every few dozen cycles.
+/// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
 pub(crate) fn workers_for(graph: &Graph, group: &Group, target: &Target) -> i64 {
     let repaid = (cycles(graph, group, target) / target.first_cache().size as f64) as i64;
     target.pins.threads.unwrap_or(repaid.clamp(1, target.threads))

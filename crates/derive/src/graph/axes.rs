@@ -1,5 +1,5 @@
-//! Dimension lifting before any machine is known: axes are split where they are divided, and
-//! merged where they are contiguous. A temporary's dimensions follow the axes of its node.
+//! Dimension lifting before any machine is known: splits the axes that subscripts divide, and
+//! merges contiguous ones. A temporary's dimensions follow the axes of its node.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,8 +26,7 @@ impl Graph {
         }
     }
 
-    /// Splits each axis at a divisor that its subscripts use, which makes them affine and shows
-    /// the reuse along the remainder.
+    /// Splits axes at their subscripts' divisors, which makes those affine and exposes reuse.
     pub fn split_axes(&mut self, reasons: &mut Reasons) {
         let (producers, consumers) = (self.producers(), self.consumers());
         let mut pending: BTreeSet<usize> = (0..self.nodes.len()).collect();

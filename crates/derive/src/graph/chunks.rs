@@ -1,4 +1,4 @@
-//! The chunks of a fold, lifted into axes, and the start of its runs.
+//! Lifts a fold's chunks (splits of the reduction) into axes, and aligns its runs.
 
 use rhocast_algebra::{Expr, Var};
 
@@ -7,8 +7,7 @@ use crate::reason::Reasons;
 use crate::target::product;
 
 impl Graph {
-    /// Makes each level of chunks a stage, whose first free axes count them. Later rules then see
-    /// only folds of one chunk.
+    /// Makes each level of chunks a stage whose first free axes count them, so no fold has chunks.
     pub fn lift_chunks(&mut self, reasons: &mut Reasons) {
         for mut node in std::mem::take(&mut self.nodes) {
             while let Some(chunks) = self.take_chunks(&mut node, reasons) {

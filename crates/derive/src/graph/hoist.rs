@@ -1,4 +1,4 @@
-//! Costly values that a stage would compute many times become stages of their own.
+//! Loop-invariant hoisting: a costly value that a stage would recompute becomes a stage.
 
 use rhocast_algebra::dnf::{FoldAxis, Read};
 use rhocast_algebra::order::length;
@@ -42,8 +42,7 @@ impl Graph {
         }
     }
 
-    /// `axes` are those around `expr`, each with the most steps that it takes. If they are
-    /// `ragged`, they do not fill a rectangle.
+    /// `axes` enclose `expr`, each with its most steps. If `ragged`, they fill no rectangle.
     fn hoist_from(&mut self, expr: &mut Expr<Read>, name: &str, axes: &[(Var, i64)], ragged: bool) {
         let (used, others): (Vec<_>, Vec<_>) =
             axes.iter().copied().partition(|(axis, _)| expr.uses(*axis));

@@ -1,4 +1,4 @@
-//! Which temporaries are stages of their own, and which are written into their readers.
+//! Inlining: which temporaries stay stages, and which are substituted into their readers.
 
 use rhocast_algebra::dnf::{ArrayId, Read};
 use rhocast_algebra::{Expr, Index, Var};

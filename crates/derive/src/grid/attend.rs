@@ -1,4 +1,4 @@
-//! One pass over the terms of a product, a maximum and its sums, with all of them in registers.
+//! Flash attention: one pass computes a product, a maximum and its sums, all in registers.
 //!
 //! For each block of terms a warp multiplies its rows by the keys, raises each row's maximum,
 //! rescales the sums by as much, and multiplies the exponentials by the weights. The accumulators

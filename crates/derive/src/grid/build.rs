@@ -37,13 +37,13 @@ pub struct Freedom {
 struct Draft {
     thread: Option<Var>,
     block: Option<Var>,
-    /// The registers that the hungriest schedule needs.
+    /// The registers that the most demanding schedule needs.
     registers: i64,
     approximate: bool,
 }
 
-/// The steps that one block takes.
-pub struct GridStride {
+/// A grid-stride loop: the steps that one block takes.
+pub struct Trips {
     trip: Var,
     count: Index,
     /// The step at hand.
@@ -301,28 +301,20 @@ impl<'a> Builder<'a> {
         self.end_blocks(trips, body)
     }
 
-    /// Gives the steps of a launch to at most so many blocks, which take them in turn, and says to how many.
-    pub fn start_blocks(&mut self, most: i64, steps: i64) -> (GridStride, i64) {
+    /// Gives the steps of a launch to at most `most` blocks, cyclically. Also returns how many.
+    pub fn start_blocks(&mut self, most: i64, steps: i64) -> (Trips, i64) {
         let blocks = most.min(steps).min(MOST_BLOCKS);
         self.draft.block = Some(self.counter("block", blocks));
         let (trip, block) = (self.counter("turn", ceil_div(steps, blocks)), self.block());
         let step = (Index::from(trip) * blocks + &block).simplify(&self.vars);
         (
-            GridStride {
-                trip,
-                count: (-block + steps).div_ceil(blocks).simplify(&self.vars),
-                step,
-            },
+            Trips { trip, count: (-block + steps).div_ceil(blocks).simplify(&self.vars), step },
             blocks,
         )
     }
 
-    /// `body` for each of a block's turns.
-    pub fn end_blocks(
-        &self,
-        GridStride { trip, count, .. }: GridStride,
-        body: Vec<Stmt>,
-    ) -> Vec<Stmt> {
+    /// The grid-stride loop around `body`.
+    pub fn end_blocks(&self, Trips { trip, count, .. }: Trips, body: Vec<Stmt>) -> Vec<Stmt> {
         match self.extent(trip) {
             1 => body,
             _ => vec![Stmt::For { var: trip, start: 0.into(), stop: count, unrolled: false, body }],

@@ -1,4 +1,4 @@
-//! A stage with no fold: neighbouring threads take neighbouring vectors of its result.
+//! The elementwise schedule: neighbouring threads take neighbouring vectors of the result.
 
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt, VECTOR_BYTES};
@@ -29,7 +29,7 @@ impl Builder<'_> {
         ((expr.reads().len() as i64 + 1) * evaluations + heavy) * self.words()
     }
 
-    /// Gives each thread a vector, or several if that keeps too few bytes in flight.
+    /// Gives each thread one vector, or several if one keeps too few bytes in flight.
     pub fn elementwise(&mut self, work: &Work) -> Vec<Stmt> {
         let Node { out, value, .. } = &work.node;
         let largest = self.largest_read(value, &work.node.axes).filter(|from| self.is_global(from));
@@ -57,7 +57,7 @@ impl Builder<'_> {
         let (repeat, lane) = (self.counter("repeat", repeats), self.counter("lane", width));
         self.each_step(ceil_div(items, threads * repeats), |b, step| {
             let item = (step * repeats + repeat) * threads + thread;
-            let (values, exists) = b.unravel_item(&axes, &item, lane);
+            let (values, exists) = b.item_values(&axes, &item, lane);
             let Work { node, valid, .. } = work.with(&values, &b.vars);
             let (valid, _) = b.by_lane(&[valid, vec![exists]].concat(), lane);
             if repeats == 1 {
@@ -70,8 +70,8 @@ impl Builder<'_> {
         })
     }
 
-    /// A stage that reads across the way that it writes: a block copies a square of each such operand
-    /// to shared memory by rows, and reads it by columns. An odd pitch keeps both free of conflicts.
+    /// A transpose through shared memory. A block writes a square of each operand that lies across
+    /// the result by rows, and reads it by columns. An odd pitch avoids bank conflicts.
     pub fn transpose(&mut self, work: &Work) -> Option<Vec<Stmt>> {
         let Node { out, value, axes, .. } = &work.node;
         let along = *self.in_walking_order(out, axes).last()?;

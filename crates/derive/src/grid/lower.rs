@@ -18,9 +18,9 @@ use crate::target::{ceil_div, product, round_up};
 
 /// Scratch in the device's memory starts at a multiple of this, which is a line of any cache.
 const SCRATCH_ALIGN: i64 = 256;
-/// Where readers need only a range of a stage's axis, it is computed in pieces of this size.
+/// Where only a region of a stage's axis is required, it is computed in pieces of this size.
 const REGION_PIECE: i64 = 128;
-/// A need is forgotten if its bounds have more atoms than this, as they may after a long chain.
+/// A required region is dropped if its bounds have more atoms than this, as after a long chain.
 const REGION_ATOMS: usize = 24;
 
 /// An axis of a stage, and the half-open range of it that is read.
@@ -39,7 +39,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
         Lowering { b, graph, storage, scratch: Arena::default() }
     }
 
-    /// Gives the whole of a temporary scratch, from one launch to another.
+    /// Allocates scratch for a whole temporary, from one launch to another.
     pub fn store_whole(&mut self, node: &Node, time: (usize, usize)) {
         let extents: Vec<i64> = node.axes.iter().map(|axis| self.b.extent(*axis)).collect();
         let (strides, len) = layout(self.graph, node, &extents);
@@ -189,7 +189,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
         self.b.reasons.add(title, "fuse", decision, because);
     }
 
-    /// Gives a private temporary a home for a block's rows.
+    /// Allocates storage for a block's rows of a private temporary.
     fn keep_rows(
         &mut self,
         fused: &Fused,
@@ -256,7 +256,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
         vec![Stmt::Part { title: name, body }]
     }
 
-    /// For the private temporaries of which a block reads only a range, as under a causal mask, that range.
+    /// The required regions of private temporaries that a block reads partly, as under a mask.
     fn required_regions(
         &self,
         fused: &Fused,
@@ -325,7 +325,7 @@ impl Builder<'_> {
         }
     }
 
-    /// The same, for only those pieces of an axis that hold some of a range.
+    /// The same, for only those pieces of an axis that meet the required region.
     fn schedule_region(&mut self, work: &Work, region: Option<&RequiredRegion>) -> Vec<Stmt> {
         let Some((axis, low, high)) = region else { return self.schedule(work) };
         let (name, count) = (self.name(*axis), ceil_div(self.extent(*axis), REGION_PIECE));

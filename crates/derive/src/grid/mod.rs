@@ -1,8 +1,8 @@
 //! The derivation for a machine whose cores run blocks of threads.
 //!
 //! The stages are rewritten and grouped as for a CPU. Each group is one launch ([`lower`]), and each
-//! stage takes the first schedule that suits it: [`matrix`], [`tile`] or [`stream`] if it has a
-//! fold, and [`spread`] if it has none. [`online`] finds the stages that [`attend`] runs in one pass.
+//! stage takes the first schedule that suits it: [`matrix`], [`tile`] or [`stream`] if it has a fold,
+//! and [`elementwise`] if it has none. [`online`] finds the stages that [`attend`] runs in one pass.
 
 mod attend;
 mod build;
@@ -59,8 +59,7 @@ pub struct GridDerivation {
     pub reasons: Vec<Reason>,
 }
 
-/// Derives the launches of `dnf` for `shape`. Where they use no matrix unit, they compute the bits
-/// that the DNF defines.
+/// Derives the launches of `dnf` for `shape`. Outside a matrix unit, they give the DNF's bits.
 pub fn derive_grid(
     dnf: &Dnf,
     shape: &GpuShape,

@@ -1,4 +1,4 @@
-//! A product where threads share no memory: each has a Cartesian pack, and loads its own operands.
+//! A product without shared memory: each thread has a register pack, and loads its own operands.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis};
 use rhocast_algebra::{Expr, Index, Var};
@@ -56,7 +56,7 @@ impl Builder<'_> {
         Some(self.each_step(ceil_div(items, threads), |b, step| {
             let mut body = Vec::new();
             let item = b.named(&mut body, "item", step * threads + thread);
-            let (values, exists) = b.unravel_item(&axes, &item, lane);
+            let (values, exists) = b.item_values(&axes, &item, lane);
             let (last, at) = (b.vars[row].max, Index::from(packs) * rows + own);
             // Rows past the end repeat the last one, and are not stored.
             let in_row = |at: Index| work.with(&[(row, at)], &b.vars).with(&values, &b.vars).node;

@@ -1,5 +1,5 @@
-//! A fold in blocks of terms. For each block, all threads copy a *panel* of every operand to shared
-//! memory, while they compute with the panels of an earlier block.
+//! A software-pipelined fold. For each block of terms, all threads copy a *panel* of every operand
+//! to shared memory, while they compute with the panels of an earlier block.
 
 use rhocast_algebra::dnf::FoldAxis;
 use rhocast_algebra::index::{Atom, Side, gamma};
@@ -114,7 +114,7 @@ impl Terms {
     }
 }
 
-/// Conditions without a least of two that hold together just where `condition` does.
+/// Splits min(a, b) ≥ 0 into a ≥ 0 and b ≥ 0, wherever `condition` has that form.
 fn conjuncts(condition: &Index) -> Vec<Index> {
     let least = condition.terms().iter().find_map(|(atom, k)| match (atom, *k > 0) {
         (Atom::Min(a, b), true) | (Atom::Max(a, b), false) => Some((atom, [a, b], *k)),
@@ -130,8 +130,7 @@ pub struct Operand {
     pub value: Expr<Access>,
     /// The axes of the tile that it varies along, the fastest last.
     pub axes: Vec<Var>,
-    /// It is evaluated only where none of these is negative, and only for terms in `range`.
-    /// Elsewhere its panel holds zeros.
+    /// Its panel holds zeros where one of these is negative, and for terms outside `range`.
     pub valid: Vec<Index>,
     pub range: (Index, Index),
 }
@@ -253,13 +252,13 @@ fn zero_outside(all: Vec<Index>, value: Expr<Access>) -> Expr<Access> {
 }
 
 impl Builder<'_> {
-    /// Deals the elements along `order` out to the block's threads, in vectors of `width`.
+    /// Copies the elements along `order` in vectors of `width`, which the threads take cyclically.
     fn copy(&mut self, to: &Access, value: &Expr<Access>, order: &[Var], width: i64) -> Copy {
         let (thread, threads) = (self.thread(1), self.threads_for(1));
         let (lane, trips) =
             (self.counter("lane", width), ceil_div(self.count(order) / width, threads));
         let at = |b: &Self, trip: Index| {
-            let (values, exists) = b.unravel_item(order, &(trip * threads + &thread), lane);
+            let (values, exists) = b.item_values(order, &(trip * threads + &thread), lane);
             let placed =
                 |var| values.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
             let offset = to.offset.substitute(&placed).simplify(&b.vars);
@@ -295,7 +294,7 @@ impl Builder<'_> {
         Copy { before, ..Copy::default() }
     }
 
-    /// A copy in the background, if the machine has them and a vector of `value` is just an array's.
+    /// An async copy, if the machine has them and `value` is a plain vector load.
     fn async_copy(&self, to: &Access, value: &Expr<Access>, lane: Var) -> Option<Stmt> {
         let (all, value) = match value {
             Expr::Guard(all, x) if matches!(x[1], Expr::Const(c) if c.to_bits() == 0) => {
@@ -326,8 +325,8 @@ impl Builder<'_> {
     }
 
     /// Runs `compute` on each block of terms, given its number and its slot. The panels of the next
-    /// `stages − 1` blocks are on their way meanwhile, so that one barrier a block is enough.
-    /// What `ahead` gives for a block runs before those copies hold any registers, also for blocks
+    /// `stages − 1` blocks are on their way meanwhile, so that one barrier a block is enough. What
+    /// `prologue` gives for a block runs before those copies hold any registers, also for blocks
     /// before the first.
     pub fn pipeline(
         &mut self,

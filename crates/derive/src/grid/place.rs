@@ -1,4 +1,4 @@
-//! Where each array lives, and how its subscripts become an offset.
+//! The storage of each array, and how its subscripts become an offset.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub struct Storage {
     pub base: Index,
 }
 
-/// The home of each array.
+/// The storage of each array.
 #[derive(Clone)]
 pub struct StorageMap(BTreeMap<ArrayId, Storage>);
 
@@ -87,7 +87,7 @@ pub fn layout(graph: &Graph, node: &Node, extents: &[i64]) -> (Vec<i64>, i64) {
     (strides, len)
 }
 
-/// Memory in which things whose times do not overlap may share bytes.
+/// An allocator in which buffers whose lifetimes do not overlap may share bytes.
 #[derive(Clone, Default)]
 pub struct Arena(Vec<Taken>);
 

@@ -20,7 +20,7 @@ use crate::target::product;
 const REUSING_ROWS: [i64; 2] = [64, 32];
 /// The terms that a block should have in its largest stage, so that each thread has a few vectors.
 const BLOCK_POINTS: i64 = 4096;
-/// Work with so few terms takes less time on one core than a launch does.
+/// Work with this few terms takes less time on one core than a launch does.
 const NEGLIGIBLE_POINTS: i64 = 1 << 16;
 /// The terms of the largest stage for each thread.
 const THREAD_POINTS: i64 = 32;
@@ -203,8 +203,7 @@ impl Fused<'_> {
         Rows { sizes: sizes.to_vec(), threads: 1, blocks: i64::MAX, staged, shared, arena }
     }
 
-    /// The strides of the carried axes in an input, and the length of its rows, if several stages
-    /// stream the same rows of it.
+    /// An input's carried strides and row length, if several stages stream the same rows of it.
     fn row_of(&self, b: &Builder, array: ArrayId) -> Option<(Vec<i64>, i64)> {
         let (mut strides, mut span, mut readers) = (None, 0, 0);
         for (position, work) in self.each_work() {

@@ -1,5 +1,4 @@
-//! The runs of a serial fold. A thread folds each in its accumulators, and keeps their total in as
-//! many registers again.
+//! The runs of a serial fold: a thread keeps their total in a second set of accumulators.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis, Run};
 use rhocast_algebra::{Expr, Index, Var};
@@ -20,8 +19,7 @@ pub struct Runs {
 struct Level {
     var: Var,
     run: Run,
-    /// Between two runs: it joins the last to the total, and starts the next. Where no term has come
-    /// since the last time, it changes nothing.
+    /// Joins the last run to the total and starts the next. With no new term, it changes nothing.
     join: Vec<Stmt>,
 }
 

@@ -8,8 +8,7 @@ use super::build::{Builder, unravel};
 use super::work::{Piece, Work};
 use crate::target::{ceil_div, gcd, product};
 
-/// Tiles that run at the same time lie in a band of so many rows of tiles. They then share both
-/// their operands in the last cache.
+/// Concurrent tiles lie in a band of this many rows of tiles, to share operands in the last cache.
 const BAND: i64 = 8;
 /// An axis along which an array lies gets this many elements before any other axis grows.
 const RUN: i64 = 8;

@@ -1,5 +1,5 @@
-//! A fold that streams its operands. A *team* of threads shares the strands of a result, and a
-//! serial fold has a team of one, whose vector then runs along the results.
+//! A fold that streams its operands. A *thread group* shares the strands of a result. A serial fold
+//! has groups of one thread, whose vector then runs along the results.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis, FoldOp};
 use rhocast_algebra::order::length;
@@ -19,7 +19,7 @@ const MOST_SHARING: i64 = 8;
 const MOST_DEPTH: i64 = 16;
 
 struct Plan {
-    /// The free axes that teams share out, the fastest last.
+    /// The free axes that thread groups share out, the fastest last.
     axes: Vec<Var>,
     /// The free axes that a thread has whole, since they do not move the largest operand.
     pack: Vec<Var>,
@@ -48,7 +48,7 @@ impl Builder<'_> {
         );
         let along_results = if stranded { one } else { lane };
         let items = self.count(axes) / self.extent(along_results);
-        // Few teams are spread over many cores, each of which can have only so many loads in flight.
+        // Few groups are spread over many cores, since a core limits its loads in flight.
         let threads = self
             .threads_for(ceil_div(items * group_size, self.blocks_on_offer()).min(BLOCK_THREADS));
         let (thread, groups) = (self.thread(threads), threads / group_size);
@@ -57,7 +57,7 @@ impl Builder<'_> {
             let mut body = Vec::new();
             let item = b.named(&mut body, "item", step * groups + thread.div_floor(*group_size));
             let member = b.named(&mut body, "member", thread.modulo(*group_size));
-            let (values, exists) = b.unravel_item(axes, &item, along_results);
+            let (values, exists) = b.item_values(axes, &item, along_results);
             let Work { node, valid, name } = work.with(&values, &b.vars);
             let (valid, _) = b.by_lane(&[valid, vec![exists]].concat(), lane);
             let Some(fold) = &node.fold else { return body };
@@ -74,7 +74,7 @@ impl Builder<'_> {
             let terms = [&sums.runs.start[..], &terms, &sums.runs.finish].concat();
             body.extend(b.when(&valid, terms));
             if stranded {
-                body.extend(b.join_thread_group(fold.op, &sums, &thread, *group_size));
+                body.extend(b.join_group(fold.op, &sums, &thread, *group_size));
                 body.extend(b.halve(fold.op, &sums.at, pack, lane));
             }
             if *group_size > 1
@@ -121,7 +121,7 @@ impl Builder<'_> {
         {
             width /= 2;
         }
-        let group_size = (strands / width).clamp(1, self.largest_thread_group(sharing * strands));
+        let group_size = (strands / width).clamp(1, self.largest_group(sharing * strands));
         let width = if strands > 1 { strands / group_size } else { width };
 
         let rounds = fold.axes.last().map_or(1, |axis| ceil_div(length(axis, &self.vars), strands));
@@ -157,8 +157,8 @@ impl Builder<'_> {
         free.map_or(1, |axis| self.widest_for(*axis, &[&fold.step], &work.valid))
     }
 
-    /// The most threads that can exchange the strands of a team, of which there are `values`.
-    fn largest_thread_group(&self, values: i64) -> i64 {
+    /// The largest thread group that can exchange `values` strands.
+    fn largest_group(&self, values: i64) -> i64 {
         let threads = self.threads_for(BLOCK_THREADS);
         let room =
             self.shared_room() >= threads * values.min(LOADED_REGISTERS) * self.compute.bytes();
@@ -219,34 +219,28 @@ impl Builder<'_> {
         body
     }
 
-    /// Joins the strands of a team by halving, into those of its first member.
-    fn join_thread_group(
-        &mut self,
-        op: FoldOp,
-        sums: &Sums,
-        thread: &Index,
-        group_size: i64,
-    ) -> Vec<Stmt> {
+    /// Joins the strands of a thread group by halving, into those of its first thread.
+    fn join_group(&mut self, op: FoldOp, sums: &Sums, thread: &Index, size: i64) -> Vec<Stmt> {
         let counters = [sums.pack, &[sums.lane]].concat();
-        if group_size == 1 {
+        if size == 1 {
             return Vec::new();
         }
         if self.shape.features.shuffle {
             let other = self.registers("other", &[]);
             let mut body = vec![Stmt::Alloc(other.buffer)];
-            for mask in (0..group_size.ilog2()).rev().map(|bit| 1 << bit) {
+            for mask in (0..size.ilog2()).rev().map(|bit| 1 << bit) {
                 let shuffle = Stmt::Shuffle { to: other.clone(), from: sums.at.clone(), mask };
                 let join = store(&sums.at, Expr::binary(op.binary(), read(&other), read(&sums.at)));
                 body.extend(self.unrolled(&counters, [vec![shuffle], join].concat()));
             }
             return body;
         }
-        let (threads, member) = (self.threads_for(1), self.counter("member", group_size));
+        let (threads, member) = (self.threads_for(1), self.counter("member", size));
         let buffer = self.shared("strands", self.compute, threads * self.count(&counters));
         let of =
             |thread: Index| Access { buffer, offset: sums.at.offset.clone() * threads + thread };
         let members = self.registers("members", &[member]);
-        let first = thread.div_floor(group_size) * group_size;
+        let first = thread.div_floor(size) * size;
         let join = [
             vec![Stmt::Alloc(members.buffer)],
             self.transfer(&members, &of((first + member).simplify(&self.vars)), member),
@@ -254,8 +248,7 @@ impl Builder<'_> {
             store(&sums.at, read(&self.moved(&members, member, 0))),
         ];
         let share = self.unrolled(&counters, store(&of(thread.clone()), read(&sums.at)));
-        let join =
-            self.when(&[-thread.modulo(group_size)], self.unrolled(&counters, join.concat()));
+        let join = self.when(&[-thread.modulo(size)], self.unrolled(&counters, join.concat()));
         [share, vec![Stmt::Barrier], join, vec![Stmt::Barrier]].concat()
     }
 

@@ -21,7 +21,7 @@ pub const TILE_THREADS: i64 = 128;
 const LARGEST_PACK: i64 = 64;
 /// A tile shrinks to give every core one, but not below so many results for each thread.
 const SMALLEST_PACK: i64 = 8;
-/// Two operands repay their copies if each element of both is read this often.
+/// Shared memory pays if each element of both operands is read this often.
 const LEAST_REUSE: i64 = 4;
 /// The bytes of a row of an operand that a block of terms has: two sectors.
 const DEPTH_BYTES: i64 = 2 * SECTOR_BYTES;
@@ -138,8 +138,8 @@ impl Builder<'_> {
             && fold.step.reads().iter().any(is_widened)
     }
 
-    /// A long fold with too few results to keep loads in flight, or whose threads would each walk
-    /// along a row of their own. All threads load for the few that fold.
+    /// The plan for a long fold with too few results to keep loads in flight, or whose loads would
+    /// not coalesce. All threads load, and a few of them fold.
     fn plan_relay(&mut self, work: &Work, fold: &Fold<Access>) -> Option<Plan> {
         let (node, inner) = (&work.node, work.inner_axis()?.var);
         let largest =
@@ -198,8 +198,7 @@ impl Builder<'_> {
         })
     }
 
-    /// The largest parts of a step that vary with the term and along one side at most, and the step
-    /// with a placeholder for each.
+    /// Replaces the largest parts of a step that vary by term and on one side at most by placeholders.
     fn operands(&self, tile: &Tile, step: &Expr<Access>) -> Split {
         let (folded, mut rest, mut operands) =
             (tile.part.node.fold_axes(), step.clone(), Vec::new());

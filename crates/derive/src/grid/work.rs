@@ -165,13 +165,8 @@ impl Builder<'_> {
     }
 
     /// The value of each of `axes` at item `item`, where an item is a vector with `lane` along the
-    /// last of them. With them comes the condition that there is such an item.
-    pub fn unravel_item(
-        &self,
-        axes: &[Var],
-        item: &Index,
-        lane: Var,
-    ) -> (Vec<(Var, Index)>, Index) {
+    /// last of them. Also returns the condition that the item exists.
+    pub fn item_values(&self, axes: &[Var], item: &Index, lane: Var) -> (Vec<(Var, Index)>, Index) {
         let mut extents: Vec<i64> = axes.iter().map(|axis| self.extent(*axis)).collect();
         extents.last_mut().into_iter().for_each(|last| *last /= self.extent(lane));
         let mut values = unravel(item, &extents);

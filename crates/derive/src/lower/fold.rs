@@ -22,7 +22,7 @@ const LOOP_OPERATIONS: i64 = 48;
 #[derive(Clone)]
 struct Steps<'a> {
     nest: &'a Nest,
-    /// The axis whose loop is cut into strips, to look ahead between them.
+    /// The axis whose loop is cut into strips, to prefetch between them.
     stripped: Option<Var>,
     /// Whether this is a whole tile, and not a tail.
     whole: bool,
@@ -239,8 +239,7 @@ impl Steps<'_> {
         (loops, written_out.filter(|_| earliest == latest && soonest == last))
     }
 
-    /// Whether steps along `axis`, if written out, would share more loads than there are spare
-    /// registers to keep. The C compiler would keep them all the same, on the stack.
+    /// Whether unrolling `axis` keeps more loads live than the spare registers hold, and so spills.
     fn spills_registers(&self, axis: Var, builder: &Builder) -> bool {
         let grid = self.grid;
         let vectors = builder.vars.extent(grid.vector);

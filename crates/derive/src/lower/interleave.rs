@@ -1,4 +1,4 @@
-//! Stores of results whose innermost axis is short, such as a pixel's colours or a complex number.
+//! Interleaved stores, for a short innermost axis such as a pixel's colours.
 
 use rhocast_algebra::{Expr, Index};
 use rhocast_onf::{Access, Stmt};

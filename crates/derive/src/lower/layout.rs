@@ -6,8 +6,7 @@ use super::span::Spans;
 use crate::plan::{Tile, vector_width};
 use crate::target::{Target, round_up};
 
-/// Rows of this many cache lines or more get an odd number of them, so that a column of the block
-/// spreads over all the cache's sets.
+/// Rows of this many lines or more are padded to an odd number, so that a column uses all sets.
 const ODD_FROM_LINES: i64 = 8;
 
 /// An offset in terms of some axes, and the elements that a buffer needs for it.
@@ -65,7 +64,7 @@ impl Layout {
         layout
     }
 
-    /// Adds an outer dimension. With a target, what is inside it is kept off the powers of two.
+    /// Adds an outer dimension. With a target, its stride is padded to avoid set conflicts.
     fn wrap(&mut self, position: Index, extent: i64, padding: Option<&Target>) {
         if extent == 1 {
             return;

@@ -138,11 +138,10 @@ impl Lowering<'_> {
         loops.finish(&mut self.builder, body);
     }
 
-    /// Lets the stage with the most arithmetic ask for the next rows of the caller's arrays, so that
-    /// they arrive while it computes.
+    /// Lets the stage with the most arithmetic prefetch the next rows of the caller's arrays.
     fn place_prefetches(&self, stages: &mut [Planned]) {
         let (builder, mut wanted) = (&self.builder, Vec::<(Access, Spans)>::new());
-        // Stores that bypass the caches overlap with nothing, which costs more than it saves here.
+        // Non-temporal stores overlap with nothing, which costs more than it saves here.
         if stages
             .iter()
             .any(|stage| is_heavy(stage.nest.job.inner()) && stage.nest.job.axes.len() > 1)
@@ -190,7 +189,7 @@ impl Lowering<'_> {
         }
     }
 
-    /// Plans each stage for one block of the carried axes, and gives the temporaries their homes.
+    /// Plans each stage for one block of the carried axes, and gives the temporaries their storage.
     fn plan_stages(&mut self, group: &Group, blocks: &[Span]) -> Vec<Planned> {
         let spans = self.spans(group, blocks);
         group
@@ -201,7 +200,7 @@ impl Lowering<'_> {
             .collect()
     }
 
-    /// The spans of each stage's axes. A private temporary is needed only where it is read.
+    /// The spans of each stage's axes. A private temporary is computed only in its required region.
     fn spans(&self, group: &Group, blocks: &[Span]) -> Vec<Spans> {
         let (graph, vars) = (self.graph, &self.builder.vars);
         let mut all: BTreeMap<usize, Spans> = BTreeMap::new();
@@ -318,8 +317,7 @@ impl Lowering<'_> {
         );
     }
 
-    /// The axis of a temporary along which a fold that reads it must have its lanes: that of its
-    /// strands, or its only free axis.
+    /// The axis of a temporary that a reader's lanes must follow: its strands' or its only free one.
     fn readers_lanes(&self, at: usize) -> Option<Var> {
         let node = &self.graph.nodes[at];
         self.consumers[at].iter().map(|to| &self.graph.nodes[*to]).find_map(|reader| {
@@ -334,7 +332,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// The home of a private temporary that a pointwise stage reads last, element by element.
+    /// The storage of a private temporary that this pointwise stage reads last, and can overwrite.
     fn reusable_storage(&self, group: &Group, at: usize) -> Option<Storage> {
         let (graph, node) = (self.graph, &self.graph.nodes[at]);
         (node.fold.is_none() && group.private.contains(&at)).then_some(())?;

@@ -51,10 +51,10 @@ impl Nest {
 
     pub fn enter(&mut self, var: Var, count: i64) {
         self.enclosing.push(var);
-        self.prefetches.iter_mut().for_each(|prefetches| prefetches.enter(var, count));
+        self.prefetches.iter_mut().for_each(|prefetch| prefetch.enter(var, count));
     }
 
-    /// Starts to ask for the block of `access` that comes after the current one.
+    /// Starts to prefetch the block of `access` that comes after the current one.
     pub fn prefetch_next(&mut self, access: &Access, spans: &Spans, builder: &Builder) {
         self.prefetches.extend(Prefetch::new(access, spans, &self.enclosing, builder));
     }
@@ -115,7 +115,7 @@ impl Nest {
                 self.steps(builder, plan, rest)
             }
             Step::PartialSums | Step::Join => {
-                let epilogue = self.buffer_partial_sums(builder, plan, matches!(step, Step::Join));
+                let epilogue = self.partial_sums(builder, plan, matches!(step, Step::Join));
                 let mut body = self.steps(builder, plan, rest);
                 body.extend(epilogue);
                 body
@@ -132,7 +132,7 @@ impl Nest {
         }
     }
 
-    /// The loops that copy the current block of an operand. The fold then reads the copy.
+    /// The loops that pack the current block of an operand. The fold then reads the packed buffer.
     fn pack_operand(
         &mut self,
         builder: &mut Builder,
@@ -179,11 +179,8 @@ impl Nest {
             let count = plan.tile.count(*along);
             let width = vector_width(count, target.lanes);
             let transpose = tile.transpose.filter(|_| width > 1);
-            let counts: Sizes = transpose
-                .map(|transpose| (transpose, width))
-                .into_iter()
-                .chain([(*along, count)])
-                .collect();
+            let counts: Sizes =
+                transpose.map(|axis| (axis, width)).into_iter().chain([(*along, count)]).collect();
             tile = Tile { lane: Some(*along), width, counts, transpose };
         }
         let packing_plan = planner.plan_packing(tile);
@@ -194,8 +191,7 @@ impl Nest {
         part(format!("copy of {source}"), nest.build(builder, &packing_plan))
     }
 
-    /// Makes one axis of neighbours among `axes` that are contiguous on both sides of a plain copy,
-    /// so that short ones can be transposed too.
+    /// Merges axes that are contiguous on both sides of a copy, so that short ones transpose too.
     fn merge_runs(&mut self, axes: &[Var], builder: &mut Builder) {
         let (Expr::Read(read), Some((&last, outers))) = (&mut self.job.value, axes.split_last())
         else {
@@ -237,14 +233,9 @@ impl Nest {
         at(builder.private(name, layout.len), layout.offset)
     }
 
-    /// Sends the fold to a buffer, and returns the loops that make the results from that. A run of runs
-    /// first joins those before it, whose total waits in the results' place.
-    fn buffer_partial_sums(
-        &mut self,
-        builder: &mut Builder,
-        plan: &Plan,
-        is_run: bool,
-    ) -> Vec<Stmt> {
+    /// Redirects the fold to a partial-sum buffer, and returns the epilogue that reads it. With
+    /// `is_run`, the epilogue first adds the earlier runs' total, which the results hold.
+    fn partial_sums(&mut self, builder: &mut Builder, plan: &Plan, is_run: bool) -> Vec<Stmt> {
         let name = builder.buffer(self.job.out.buffer).name.clone();
         let folded = self.accumulators(builder, plan, if is_run { "runs" } else { "fold" });
         let out = std::mem::replace(&mut self.job.out, folded.clone());
@@ -333,7 +324,7 @@ impl Nest {
 }
 
 /// `expr` with each read guarded by the ends of its buffer. A block's box may hold points that the
-/// fold's bounds leave out, and what is copied for those is never used.
+/// fold's bounds leave out, and what is packed for those is never used.
 fn within_buffers(expr: &Expr<Access>, builder: &Builder) -> Expr<Access> {
     let mut guarded = expr.map_reads(&mut |read| {
         // Only spare lanes may reach the padding of a worker's own scratch.

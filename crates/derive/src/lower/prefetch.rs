@@ -1,5 +1,5 @@
-//! Looking ahead: while one block is computed, the lines of the next are asked for at an even pace.
-//! The hardware's prefetcher cannot do that, since it sees neither short runs nor what a copy will read.
+//! Software prefetch: while one block is computed, the next is prefetched at an even pace. The
+//! hardware's prefetcher sees neither short runs nor what packing will read.
 
 use std::collections::BTreeSet;
 
@@ -13,7 +13,7 @@ use crate::plan::{Plan, axes_by_stride, usual_stride};
 use crate::reason::Reasons;
 use crate::target::{ceil_div, product};
 
-/// Lines that are asked for at once. More would wait for the core's few miss buffers.
+/// Lines that are prefetched at once. More would wait for the core's few miss buffers.
 pub(super) const BURST_LINES: i64 = 6;
 /// The fewest operations of a fold between two bursts. Fewer would not repay finding their lines.
 const STRIP_OPERATIONS: i64 = 48;
@@ -95,17 +95,17 @@ impl Prefetch {
         product(self.dimensions.iter().map(|(_, count)| *count))
     }
 
-    /// The lines that each iteration must ask for.
+    /// The lines that each iteration must prefetch.
     pub fn pace(&self) -> i64 {
         ceil_div(self.runs().saturating_mul(self.run), self.iterations)
     }
 
-    /// The lines of one run that an iteration would ask for, within a loop of `count` more.
+    /// The lines of one run that an iteration would prefetch, within a loop of `count` more.
     fn burst(&self, count: i64) -> i64 {
         ceil_div(self.run, (self.iterations.saturating_mul(count) / self.runs()).max(1))
     }
 
-    /// The current iteration's part: some whole runs, or a piece of one.
+    /// The current iteration's prefetches: some whole runs, or a piece of one.
     pub fn issue(&self, builder: &mut Builder) -> Vec<Stmt> {
         let (runs, each) = (self.runs(), ceil_div(self.runs(), self.iterations));
         let lines = self.burst(1);
@@ -143,8 +143,7 @@ impl Prefetch {
     }
 }
 
-/// What an iteration of the innermost tile loop asks for at its start, and what is left, because it
-/// is too much at once, to be spread over its fold.
+/// The prefetches at the start of a tile, and those too many for a burst, which go in its fold.
 pub(super) fn issue_now(
     all: &[Prefetch],
     has_fold: bool,
@@ -155,7 +154,7 @@ pub(super) fn issue_now(
     (now.iter().flat_map(|prefetch| prefetch.issue(builder)).collect(), later)
 }
 
-/// Asks for the lines that the tile two pages further on will read of each stream.
+/// Prefetches each stream two pages beyond the current tile.
 pub(super) fn prefetch_streams(plan: &Plan, cells: &Cells, builder: &mut Builder) -> Vec<Stmt> {
     let mut statements = Vec::new();
     for (stream, lane) in plan.streams.iter().zip(std::iter::repeat(plan.tile.lane).flatten()) {
@@ -195,7 +194,7 @@ pub(super) struct FoldLoop<'a> {
     pub operations: Option<i64>,
 }
 
-/// The loop around `body`, in strips that each begin by asking for their part of `all`.
+/// The loop around `body`, in strips that each begin by prefetching their share of `all`.
 pub(super) fn paced(
     all: &[Prefetch],
     fold: FoldLoop,
@@ -234,7 +233,7 @@ pub(super) fn paced(
     loops
 }
 
-/// Records which arrays the loops of a stage ask for early.
+/// Records which arrays the loops of a stage prefetch.
 pub(super) fn explain(stage: &str, body: &[Stmt], builder: &Builder, reasons: &mut Reasons) {
     let mut arrays = BTreeSet::new();
     Stmt::visit(body, &mut |stmt| {

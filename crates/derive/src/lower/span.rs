@@ -9,7 +9,7 @@ use crate::fuse::Window;
 use crate::graph::Node;
 use crate::target::ceil_div;
 
-/// A need is forgotten if its bounds have more atoms than this, as they may after a long chain.
+/// A required region is dropped if its bounds have more atoms than this, as after a long chain.
 pub(crate) const REGION_ATOMS: usize = 24;
 
 /// `len` consecutive values of an axis, from `start`.
@@ -19,7 +19,7 @@ pub(crate) struct Span {
     pub len: Index,
     /// Every value that `len` can have, ascending. Tails are therefore known when code is built.
     pub lengths: Vec<i64>,
-    /// If set, only values in this half-open range are used, and pieces outside it are skipped.
+    /// The required region, if known: a half-open range, outside which pieces are skipped.
     pub required: Option<(Index, Index)>,
 }
 
@@ -92,8 +92,7 @@ impl Span {
         }
     }
 
-    /// The rows of an axis with `extent` that this span needs. Their number is always the same: at
-    /// an end, they are pushed inside the axis.
+    /// The rows of an axis that this span requires. At an end they shift inward, to keep their count.
     pub fn window(&self, window: Window, extent: i64, vars: &Vars) -> Span {
         let len = window.rows(self.longest(), extent);
         let start =

@@ -1,4 +1,4 @@
-//! A tile of a stranded fold: the lanes are strands, which join by halving at the end.
+//! A tile of a fold with strands: each lane is an accumulator, and a tree joins them at the end.
 
 use rhocast_algebra::dnf::Fold;
 use rhocast_algebra::{Expr, Index, Var};

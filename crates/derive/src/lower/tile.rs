@@ -150,8 +150,7 @@ impl Grid {
         )
     }
 
-    /// Moves each function of `expr` into a statement of its own for all registers, in which the
-    /// long chains of its steps can overlap.
+    /// Computes each function of `expr` for all registers at once, so that their latencies overlap.
     fn functions_first(
         &self,
         expr: &mut Expr<Access>,
@@ -233,9 +232,7 @@ impl Nest {
         match (&self.job.fold, plan.tile.lane.zip(plan.tile.transpose)) {
             (Some(fold), _) if fold.order.strands > 1 => self.stranded(builder, plan, cells, fold),
             (Some(fold), _) => self.serial_fold(builder, plan, cells, fold),
-            (None, Some((lane, transpose))) => {
-                self.transposed(builder, plan, cells, lane, transpose)
-            }
+            (None, Some((lane, along))) => self.transposed(builder, plan, cells, lane, along),
             (None, None) => {
                 let grid = Grid::new(builder, cells, plan.tile.lane, plan.tile.width);
                 let mut value = grid.place_expr(&self.job.value, builder);

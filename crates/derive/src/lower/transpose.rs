@@ -21,13 +21,13 @@ impl Nest {
         plan: &Plan,
         cells: &Cells,
         lane: Var,
-        transpose: Var,
+        along: Var,
     ) -> Vec<Stmt> {
         let width = plan.tile.width;
         let mut reads = Vec::new();
         unguarded_reads(&self.job.value, &mut reads);
         reads.retain(|read| {
-            read.offset.stride(transpose) == Some(1) && !is_vector_access(&read.offset, lane)
+            read.offset.stride(along) == Some(1) && !is_vector_access(&read.offset, lane)
         });
         reads.truncate(MOST_TRANSPOSED);
 
@@ -44,12 +44,11 @@ impl Nest {
                     plan,
                     read,
                     &square,
-                    (lane, transpose),
+                    (lane, along),
                     &mut buffers,
                     &mut statements,
                 );
-                let element =
-                    at(transposed, Index::from(grid.rows[&transpose]) * width + grid.lane);
+                let element = at(transposed, Index::from(grid.rows[&along]) * width + grid.lane);
                 replace(&mut value, &Expr::Read((*read).clone()), &Expr::Read(element));
             }
             let value = grid.place_expr(&value, builder);
@@ -77,20 +76,20 @@ fn unguarded_reads<'a>(expr: &'a Expr<Access>, reads: &mut Vec<&'a Access>) {
     }
 }
 
-/// Loads a square along `turn` and transposes it. Returns the registers that then hold it.
+/// Loads a square along `transpose` and transposes it. Returns the registers that then hold it.
 fn load_transposed(
     builder: &mut Builder,
     plan: &Plan,
     read: &Access,
     square: &Cells,
-    (lane, transpose): (Var, Var),
+    (lane, along): (Var, Var),
     buffers: &mut Vec<BufferId>,
     statements: &mut Vec<Stmt>,
 ) -> BufferId {
     let width = plan.tile.width;
     let mut across = square.clone();
     across.entry(lane).and_modify(|cell| cell.count = width);
-    let grid = Grid::new(builder, &across, Some(transpose), width);
+    let grid = Grid::new(builder, &across, Some(along), width);
     let row = grid.rows[&lane];
     let loaded = grid.masked(Expr::Read(grid.place_access(read)), builder);
     let mut value =

@@ -8,9 +8,9 @@ use super::usual_stride;
 use super::{Note, Plan, Planner, Sizes, Step, Tile, distinct_reads, grow, is_vector_access};
 use crate::target::{has_function, operations, product};
 
-/// Stores go past the caches in runs of this many lines or more, since a run's ends go word by word.
+/// Non-temporal stores need runs of this many lines, since a run's ends go word by word.
 const NONTEMPORAL_LINES: i64 = 32;
-/// The most vectors that a tile computes before it stores them past the caches.
+/// The most vectors that a tile computes before its non-temporal stores.
 const NONTEMPORAL_VECTORS: i64 = 8;
 /// An array with more elements than this for each result is folded, and no window slides over it.
 const WINDOW_SLACK: i64 = 8;
@@ -37,7 +37,7 @@ impl Planner<'_> {
         plan
     }
 
-    /// The loops of a copy, which is one block already. It reads its source in order.
+    /// The loops that pack one block. They read the source in order.
     pub fn plan_packing(&self, tile: Tile) -> Plan {
         Plan::new(tile, self.order_of(self.largest(&self.job.value).unwrap_or(&self.job.out)))
     }
@@ -74,8 +74,8 @@ impl Planner<'_> {
         }
     }
 
-    /// A load waits for a store past the caches that has the same place in its page, as happens all
-    /// along two arrays that start nearly alike. A long tile loads first, and so waits only once.
+    /// A load waits for a non-temporal store at the same offset in its page (4K aliasing). A long
+    /// tile does all its loads first, and so waits only once.
     fn lengthen(&self, tile: &mut Tile) {
         let plain =
             self.job.fold.is_none() && !has_function(&self.job.value) && tile.counts.len() == 1;
@@ -89,7 +89,7 @@ impl Planner<'_> {
         }
     }
 
-    /// The foremost read of each far array, where the tiles follow each other along their lanes.
+    /// The foremost read of each array that exceeds L2, if the tiles advance along their lanes.
     fn streams(&self, plan: &Plan) -> Vec<Access> {
         let Some(lane) = plan.tile.lane.filter(|lane| plan.order.last() == Some(lane)) else {
             return Vec::new();
@@ -119,7 +119,7 @@ impl Planner<'_> {
         reads
     }
 
-    /// Whether the results would only push out what the caches hold.
+    /// Whether the arrays take 3/4 of the last cache or more, so that caching the results is useless.
     fn floods_caches(&self) -> bool {
         let (out, target) = (&self.job.out, self.target);
         let mut arrays: Vec<_> =
@@ -161,7 +161,7 @@ impl Planner<'_> {
         one_row && plan.steps.is_empty() && run >= NONTEMPORAL_LINES * self.target.line
     }
 
-    /// Whether the array is too large to stay in L2, so that its lines are worth asking for early.
+    /// Whether the array is too large to stay in L2, and so is worth prefetching.
     pub fn exceeds_l2(&self, access: &Access) -> bool {
         !self.is_private(access)
             && self.buffer(access).bytes() > self.target.l2 * self.target.element

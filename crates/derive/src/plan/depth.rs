@@ -1,4 +1,4 @@
-//! The block of a fold: how many steps a tile takes before it stores its accumulators.
+//! The block of a fold (BLIS's KC): the steps that a tile takes before it stores its accumulators.
 
 use rhocast_algebra::dnf::{FoldAxis, Run};
 
@@ -7,7 +7,7 @@ use super::{Note, Planner, Sizes, Tile, is_vector_access, slides};
 use crate::pins;
 use crate::target::{ceil_div, product, round_up};
 
-/// With fewer steps than this between them, loading and storing the accumulators shows in the time.
+/// With fewer steps than this, loading and storing the accumulators takes noticeable time.
 const FEWEST_STEPS: i64 = 32;
 /// With this many, that takes about a hundredth of it.
 const REPAYING_STEPS: i64 = 256;
@@ -78,7 +78,7 @@ impl Planner<'_> {
         let (mut depth, mut inside) = (Sizes::new(), 1i64);
         for axis in axes.into_iter().rev() {
             let extent = self.extents[&axis];
-            // An operand that lies along an outer axis would use a part of each line in each block.
+            // An operand along an outer axis would use only a fraction of each line per block.
             let lies_along =
                 |operand: &Operand| operand.axes[0] == axis && self.exceeds_l2(operand.read);
             if inside > 1

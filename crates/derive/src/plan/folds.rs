@@ -9,10 +9,10 @@ use super::packing::Operand;
 use super::{Note, Packing, Plan, Planner, Sizes, Step, grow, is_vector_access, usual_stride};
 use crate::target::{ceil_div, has_function, operations, product, round_up};
 
-/// With fewer passes than this over the vector operands, fetching them takes much of the time. The
-/// block, its copy and the next block must then all stay in L2.
+/// With fewer passes than this over the vector operands, loading them takes much of the time. The
+/// block, its packed form and the next block must then all stay in L2.
 const MANY_PASSES: i64 = 8;
-/// With this many operations for each element fetched, the loads alone run too little ahead.
+/// From this many operations per element loaded, the core needs software prefetch.
 const HIDING_OPERATIONS: i64 = 6;
 
 /// The planning of one fold.
@@ -79,7 +79,7 @@ impl Planner<'_> {
         let mut levels =
             Levels { planner: self, plan, notes, operands: &operands, streamed, depth, now };
 
-        if !stranded && !levels.buffer_partial_sums(lane) && run.is_some() {
+        if !stranded && !levels.partial_sums(lane) && run.is_some() {
             levels.block_results();
         }
         let (vector_packings, broadcast_packings) = (levels.packings(true), levels.packings(false));
@@ -88,9 +88,7 @@ impl Planner<'_> {
                 && self.volume(&operand.axes) > self.target.l1
         };
         if levels.in_parts() || !vector_packings.is_empty() || levels.side(true).any(reused) {
-            let packed = |main: &Operand| {
-                vector_packings.iter().any(|packing| packing.operand == *main.expr)
-            };
+            let packed = |main: &Operand| vector_packings.iter().any(|p| p.operand == *main.expr);
             levels.block_columns(lane, streamed.is_none_or(packed));
         }
         if levels.has_joins() {
@@ -160,8 +158,8 @@ impl<'a> Levels<'a> {
         self.now = block;
     }
 
-    /// Folds into a buffer where the results' own place cannot hold the accumulators, and says if so.
-    fn buffer_partial_sums(&mut self, lane: Var) -> bool {
+    /// Adds a partial-sum buffer if the results cannot hold the accumulators. Returns whether it did.
+    fn partial_sums(&mut self, lane: Var) -> bool {
         let (planner, in_parts) = (self.planner, self.in_parts());
         let (job, target, out) = (planner.job, planner.target, &planner.job.out);
         let transposed = |access| planner.transposable_axis(access, lane).is_some();
@@ -299,7 +297,7 @@ impl<'a> Levels<'a> {
         let (batch, columns): (Vec<Var>, Vec<Var>) =
             self.axes(true).into_iter().partition(is_batch);
         let mut limits = self.now.clone();
-        // But a copy that transposes an operand takes whole lines of it.
+        // But packing that transposes an operand takes whole lines of it.
         let in_a_line = |axis: Var| {
             let strides = self
                 .side(true)
@@ -319,7 +317,7 @@ impl<'a> Levels<'a> {
         self.narrow(block, format!("the vector operands take up to {words} of {}", planner.l2()));
     }
 
-    /// The broadcast operands need blocks if they are copied, or read again for each tile of columns.
+    /// The broadcast operands need blocks if they are packed, or read again for each tile of columns.
     fn block_rows(&mut self, packed: bool) {
         let (planner, columns) = (self.planner, self.axes(true));
         let mut rows = self.axes(false);
@@ -338,12 +336,12 @@ impl<'a> Levels<'a> {
         }
     }
 
-    /// Copies one side's operands, and looks ahead to the next block of those that are far away.
-    /// What is read in place, and by consecutive tiles only, looks just one tile ahead.
+    /// Packs one side's operands, and prefetches the next block of those that exceed L2. An operand
+    /// that only consecutive tiles read, in place, is prefetched one tile ahead.
     fn pack_and_prefetch(&mut self, vector: bool, packings: Vec<Packing>) {
         let planner = self.planner;
         for operand in self.side(vector).filter(|operand| planner.exceeds_l2(operand.read)) {
-            let packed = packings.iter().any(|packing| packing.operand == *operand.expr);
+            let packed = packings.iter().any(|p| p.operand == *operand.expr);
             let by_tiles = !packed && !planner.job.axes.contains(&operand.axes[0]);
             // With little to compute, the hardware follows long rows best by itself, unless it
             // would have to follow several of them in memory.
@@ -369,9 +367,7 @@ impl<'a> Levels<'a> {
                 self.plan.prefetches.push((*axis, operand.read.clone()));
             }
         }
-        packings
-            .into_iter()
-            .for_each(|packing| self.add_early(&packing.operand.clone(), Step::Pack(packing)));
+        packings.into_iter().for_each(|p| self.add_early(&p.operand.clone(), Step::Pack(p)));
     }
 
     /// Adds a step outside the innermost blocks along which `operand` does not change.
@@ -386,7 +382,7 @@ impl<'a> Levels<'a> {
         steps.insert(after + fetches, step);
     }
 
-    /// Looks ahead to the results of the next row of tiles.
+    /// Prefetches the results of the next row of tiles.
     fn prefetch_results(&mut self) {
         let (planner, out) = (self.planner, &self.planner.job.out);
         let buffered = self.plan.steps.iter().position(|step| matches!(step, Step::PartialSums));

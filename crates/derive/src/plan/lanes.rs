@@ -1,4 +1,4 @@
-//! The axis that vectors lie along.
+//! Vectorization: the axis that vectors lie along.
 
 use rhocast_algebra::Var;
 use rhocast_algebra::index::Atom;
@@ -8,7 +8,7 @@ use super::pack::WORTH_A_CHANGE;
 use super::{Note, Planner, Sizes, Tile, distinct_reads, is_vector_access};
 use crate::target::{ceil_div, has_function, operations};
 
-/// Elements up to this far apart are picked from whole vectors, or woven into them.
+/// Elements up to this far apart are picked from whole vectors, or interleaved into them.
 const MOST_WAYS: i64 = 4;
 /// Cycles for a vector of such elements, for each place that one passes over.
 const INTERLEAVE_CYCLES: f64 = 1.2;
@@ -22,7 +22,7 @@ pub(super) const GATHER_CYCLES: f64 = 2.0;
 const DIVIDING_CYCLES: f64 = 4.0;
 /// A tile with no fold has this many vector operations or more, to repay its loop.
 const TILE_OPERATIONS: i64 = 16;
-/// Vectors whose functions are computed in step. They fill the ports while each waits for itself.
+/// Vectors whose functions are computed together, to hide each other's latency.
 pub(super) const FUNCTIONS_IN_STEP: i64 = 4;
 
 impl Planner<'_> {
@@ -131,7 +131,7 @@ impl Planner<'_> {
             .find(|axis| out.stride(*axis) == Some(1) && self.extents[axis] == ways)
     }
 
-    /// The axis along which the largest operand that does not lie along `lane` does lie.
+    /// The contiguous axis of the largest operand that is not contiguous along `lane`.
     pub fn transpose_axis_for(&self, lane: Var) -> Option<Var> {
         let across =
             self.job.value.reads().into_iter().filter(|read| !is_vector_access(&read.offset, lane));

@@ -1,5 +1,4 @@
-//! The plan of one loop nest: its register tile, its cache blocks and its copies. Rules fill it
-//! in, and `lower` builds the loops from it.
+//! The plan of a loop nest, from which `lower` builds it: register tile, cache blocks and packing.
 
 mod blocks;
 mod depth;
@@ -24,7 +23,7 @@ use crate::target::{Target, operations, product};
 /// A length for each of some axes.
 pub(crate) type Sizes = BTreeMap<Var, i64>;
 
-/// A stage, or a copy, whose arrays have their layouts.
+/// A stage, or the packing of an operand, whose arrays have their layouts.
 pub(crate) type Job = Node<Access>;
 
 /// What one iteration of the innermost loops keeps in registers.
@@ -54,11 +53,11 @@ pub(crate) struct Plan {
     pub steps: Vec<Step>,
     /// The loops over tiles, inside the last step: every free axis, outermost first.
     pub order: Vec<Var>,
-    /// Arrays whose next block is asked for inside the loop over the tiles of an axis.
+    /// Arrays whose next block is prefetched inside the loop over the tiles of an axis.
     pub prefetches: Vec<(Var, Access)>,
-    /// Elements that tiles go through in order, and ask for a fixed distance ahead.
+    /// Elements that tiles go through in order, and prefetch a fixed distance ahead.
     pub streams: Vec<Access>,
-    /// Whether results are written past the caches.
+    /// Whether the results take non-temporal stores.
     pub nontemporal: bool,
 }
 
@@ -80,24 +79,24 @@ impl Plan {
 pub(crate) enum Step {
     /// A loop over blocks of an axis, free or folded.
     Block(Var, i64),
-    /// Computes the current block of an operand into a buffer, which the rest then reads.
+    /// Packs the current block of an operand into a buffer, which the rest then reads.
     Pack(Packing),
-    /// Folds the current block into a buffer, from which the epilogue then makes the results.
+    /// Folds the current block into a partial-sum buffer, which the epilogue then reads.
     PartialSums,
     /// The current block is one run of runs. It is folded into a buffer, which then joins those before it.
     Join,
     /// The current block is one run of the fold. Between its own blocks, it waits in a buffer.
     Run,
-    /// Asks for the next block of an array while the rest works on this one.
+    /// Prefetches the next block of an array while the rest works on this one.
     Prefetch(Access),
 }
 
-/// An operand and the layout of its copy.
+/// An operand and its packed layout.
 #[derive(Clone, Debug)]
 pub(crate) struct Packing {
     /// A part of the fold's term.
     pub operand: Expr<Access>,
-    /// The copy is contiguous along this axis. If that is an axis of the tile, it is laid out in
+    /// The buffer is contiguous along this axis. If that is an axis of the tile, it is laid out in
     /// panels, so that a tile reads consecutive addresses throughout the fold.
     pub along: Var,
 }

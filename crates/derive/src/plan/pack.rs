@@ -1,4 +1,4 @@
-//! The Cartesian register pack: a grid of accumulators whose rows and columns share their loads.
+//! The register pack (BLIS's MR × NR): a grid of accumulators whose rows and columns share loads.
 
 use rhocast_algebra::dnf::Fold;
 use rhocast_algebra::index::Atom;
@@ -14,8 +14,7 @@ use crate::target::{ceil_div, operations};
 pub(super) const WORTH_A_CHANGE: f64 = 0.03;
 /// More rows or columns than this save no more loads.
 const LONGEST_SIDE: i64 = 8;
-/// Operations in one step of a pack, or in the short axes of a fold that are written out. More gain
-/// nothing, and are slow to compile.
+/// The most operations that are unrolled in a pack. More gain nothing, and are slow to compile.
 pub(crate) const MOST_OPERATIONS: i64 = 96;
 /// An axis of a fold may be written out up to this many steps.
 pub(crate) const SHORT_STEPS: i64 = 12;
@@ -128,7 +127,7 @@ impl Planner<'_> {
         let vectors = if stranded { 1 } else { ceil_div(self.extents[&lane], width) };
         let rows = self.sides(fold, lane);
         let columns = self.columns(fold, lane, vectors, &rows);
-        // With strands nothing is copied, and a read that clamps the lanes takes a load for each.
+        // With strands nothing is packed, and a read that clamps the lanes takes a load for each.
         let clamps = |(atom, _): &(Atom, i64)| {
             matches!(atom, Atom::Min(..) | Atom::Max(..)) && atom.uses(lane)
         };
@@ -238,8 +237,8 @@ impl Planner<'_> {
         ("register pack", sides.join(" × "), because)
     }
 
-    /// The axes that can be sides. The plainest is the most contiguous, in the results or in the
-    /// broadcast operand, whichever is larger.
+    /// The possible sides. The plainest is most contiguous in the results or a larger broadcast
+    /// operand.
     fn sides(&self, fold: &Fold<Access>, lane: Var) -> Vec<Side> {
         let reads = distinct_reads(&fold.step);
         let broadcast = reads.iter().copied().filter(|read| !read.offset.uses(lane));
@@ -274,7 +273,7 @@ impl Planner<'_> {
                 !read.offset.uses(lane)
                     && innermost.is_some_and(|last| slides(read, axis, last.var))
             }),
-            // Operands of strands are never copied. Each side may take half the ways of a set.
+            // Operands of strands are never packed. Each side may take half the ways of a set.
             most: (reads.iter().filter(|read| fold.order.strands > 1 && read.offset.uses(lane)))
                 .map(|read| {
                     let bytes = usual_stride(&read.offset, axis)
@@ -342,8 +341,8 @@ impl Packs<'_> {
                 + self.operations.min(6);
             let fits = m * v * depth + held <= target.shape.registers
                 && m * v * depth * self.operations <= MOST_OPERATIONS;
-            // A side that shares nothing is one more stream a row, so it is the last resort for chains.
-            // Operands that come from beyond L2 leave time enough for one chain.
+            // A side that shares no operand adds a stream per row, so it is used only to hide FMA
+            // latency. With operands from beyond L2, one chain is enough.
             let needed = |side: &Side, count: i64, other: &Side, across: i64| {
                 side.shares
                     || count == 1

@@ -1,4 +1,4 @@
-//! Which operands of a fold are copied into a layout that suits its tile.
+//! Packing, as in BLIS: which operands of a fold are copied into a layout that suits its tile.
 
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::Access;
@@ -7,7 +7,7 @@ use super::{Packing, Planner, Sizes, Tile, is_vector_access};
 use crate::graph::has_acc;
 use crate::target::{ceil_div, product};
 
-/// A copy repays itself after this many passes over a layout that is bad.
+/// Packing pays after this many passes over a bad layout.
 const PASSES_IF_BAD: i64 = 2;
 /// And after this many over one that is merely not consecutive.
 const PASSES_IF_FAIR: i64 = 12;
@@ -66,7 +66,7 @@ impl<'a> Planner<'a> {
         product(others.map(|axis| ceil_div(block[axis], tile.count(*axis))))
     }
 
-    /// The copy of an operand, and the reason for it, if `passes` tiles repay one.
+    /// The packing of an operand, and the reason for it, if `passes` tiles repay it.
     pub(super) fn packing_of(
         &self,
         operand: &Operand,
@@ -97,14 +97,14 @@ impl<'a> Planner<'a> {
             }
             (false, _) => stepped?,
         };
-        let packing =
+        let pack =
             |because: String| Some((Packing { operand: operand.expr.clone(), along }, because));
 
         if operand.vector
             && !operand.expr.reads().iter().all(|read| is_vector_access(&read.offset, lane))
         {
             let worth = passes > 1 || self.transposable_axis(read, lane).is_some();
-            return packing(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
+            return pack(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
         }
         if passes < PASSES_IF_BAD || self.job.stranded_axis().is_some() {
             return None;
@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
         if !matches!(operand.expr, Expr::Read(_))
             || self.buffer(read).dtype.bytes() != target.element
         {
-            return packing(format!("{passes} tiles would each compute or convert it"));
+            return pack(format!("{passes} tiles would each compute or convert it"));
         }
         let span =
             operand.axes.iter().map(|axis| stride(*axis).saturating_mul(self.extents[axis] - 1));
@@ -120,10 +120,10 @@ impl<'a> Planner<'a> {
         if span <= target.l1 / 2 {
             return None;
         }
-        // A copy of overlapping windows holds each element many times.
+        // Packing overlapping windows stores each element many times.
         let windows = self.volume(&operand.axes) / 2 > span;
         if pitch > NEAR_LINES * target.line && (operand.vector || !windows) {
-            return packing(format!("{passes} tiles read it in steps of {}", target.show(pitch)));
+            return pack(format!("{passes} tiles read it in steps of {}", target.show(pitch)));
         }
         if let Some(row) =
             row.filter(|row| tile.count(*row) > target.rows_without_conflict(stride(*row)))
@@ -133,7 +133,7 @@ impl<'a> Planner<'a> {
                 "{} rows of it fall in one set, and cache.L1.ways is {ways}",
                 tile.count(row)
             );
-            return packing(because).filter(|_| stride(row) >= target.line);
+            return pack(because).filter(|_| stride(row) >= target.line);
         }
         let consecutive =
             if operand.vector { pitch <= tile.count(lane) } else { pitch < target.line };
@@ -141,7 +141,6 @@ impl<'a> Planner<'a> {
             || passes < PASSES_IF_FAIR
             || self.is_private(read)
             || (windows && !operand.vector);
-        packing(format!("{passes} tiles read it, and not at consecutive addresses"))
-            .filter(|_| !fair)
+        pack(format!("{passes} tiles read it, and not at consecutive addresses")).filter(|_| !fair)
     }
 }

@@ -26,7 +26,7 @@ pub struct Levers {
 pub struct Schedule {
     /// A phase is launched on this many workers, or on as many as it has tasks.
     pub threads: i64,
-    /// Whether a thread takes its even part of the tasks that are left, and not just one.
+    /// Whether a thread takes its even fraction of the tasks that are left, and not just one.
     pub guided: bool,
 }
 

@@ -1,5 +1,5 @@
-//! Stores past the caches. A stream holds back the end of its last vector, so it lives for one part
-//! of the ONF, and only for an array that the part does not read.
+//! Non-temporal stores. A stream holds back the end of its last vector, so it lives for one part of
+//! the ONF, and only for an array that the part does not read.
 
 use std::collections::BTreeSet;
 

@@ -53,8 +53,7 @@ impl Dialect {
         }
     }
 
-    /// Whether it is C whose loops a directive sends to the device. Such a block has no shared
-    /// memory, and no barrier.
+    /// Whether it is C with offload directives, whose blocks have no shared memory or barrier.
     pub fn is_offload(self) -> bool {
         matches!(self, Dialect::OpenMp | Dialect::OpenAcc)
     }
@@ -119,7 +118,7 @@ impl Dialect {
                 format!("extern \"C\" __global__ void __launch_bounds__({threads}, {resident})")
             }
             Dialect::Hip => {
-                // A compute unit deals its wavefronts out to four SIMD units.
+                // A compute unit divides its wavefronts among four SIMD units.
                 let waves = (threads + 63) / 64 * resident / 4;
                 format!(
                     "extern \"C\" __attribute__((global, amdgpu_flat_work_group_size({threads}, \

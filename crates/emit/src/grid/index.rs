@@ -47,8 +47,7 @@ impl Printer<'_> {
         if wide { self.helpers.dialect.long() } else { "int" }
     }
 
-    /// A resolved index. Its sums are signed, so that compilers may move their constants into the
-    /// immediate part of an address.
+    /// A resolved index. Its sums are signed, so that constants can become address immediates.
     pub fn integer(&mut self, index: &Index) -> Integer {
         let bound = partial_sums(index, &self.grid.vars);
         let atoms: Vec<_> = index.terms().iter().map(|(atom, _)| (atom, self.atom(atom))).collect();

@@ -20,8 +20,7 @@ pub struct Export<'a> {
     pub architecture: Option<&'a str>,
     /// The threads of a warp, which are OpenACC's vector.
     pub lanes: i64,
-    /// Plain loops for the same DNF. With them it has a main program, which compares the two and
-    /// times the kernel.
+    /// Plain loops for the same DNF, for a main program that checks and times the kernel.
     pub reference: Option<&'a Onf>,
 }
 

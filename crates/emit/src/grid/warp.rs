@@ -1,4 +1,4 @@
-//! The statements that only some dialects have: shuffles, copies in the background, and the matrix unit.
+//! The statements that only some dialects have: shuffles, async copies, and the matrix unit.
 
 use rhocast_algebra::Index;
 use rhocast_onf::grid::{Access, matrix};

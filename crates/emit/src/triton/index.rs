@@ -79,7 +79,7 @@ impl Printer<'_> {
             let (left, sign, right) = comparison(index);
             let wide = self.is_wide(&left) || self.is_wide(&right);
             let mut text = format!("{} {sign} {}", self.sum(&left, wide), self.sum(&right, wide));
-            // Triton's interpreter cannot spread the outcome of a comparison of scalars over lanes.
+            // Triton's interpreter cannot broadcast the outcome of a comparison of scalars over lanes.
             if !self.frame.is_empty() && self.frame.iter().all(|lane| !index.uses(*lane)) {
                 text += &format!(" + tl.zeros({:?}, tl.int32)", vec![1; self.frame.len()]);
             }

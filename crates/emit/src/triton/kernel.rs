@@ -9,7 +9,7 @@ use rhocast_onf::tiled::{Access, BufferId, Launch, Space, Stmt, Tiled, lanes};
 use super::helpers::Helpers;
 use crate::family::Names;
 
-/// No name is used twice, since Triton carries a name that a loop assigns from turn to turn.
+/// No name is used twice, since Triton carries a name that a loop assigns across iterations.
 pub(super) struct Printer<'a> {
     pub tiled: &'a Tiled,
     pub launch: &'a Launch,

@@ -30,8 +30,7 @@ pub struct Export<'a> {
     /// The same launches with tiles of other sizes. With any, Triton's autotuner chooses among all
     /// of them, and among numbers of warps.
     pub rivals: &'a [Tiled],
-    /// Plain loops for the same DNF. With them it has a main program, which compares the two and
-    /// times the kernel.
+    /// Plain loops for the same DNF, for a main program that checks and times the kernel.
     pub reference: Option<&'a Onf>,
 }
 

@@ -1,5 +1,4 @@
-//! What gcc and clang make of the emitted C. That it computes the right bits is the job of the
-//! differential tests in the crate `rhocast`.
+//! What gcc and clang make of the emitted C. The differential tests in `rhocast` check its bits.
 
 #[cfg(all(target_arch = "x86_64", target_os = "linux"))]
 mod flags;

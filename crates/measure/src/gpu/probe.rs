@@ -19,13 +19,13 @@ const BLOCKS_PER_CORE: u64 = 24;
 const MEMORY_BYTES: u64 = 4 << 30;
 /// That of a CPU is far slower, and so is measured on this many.
 const CPU_MEMORY_BYTES: u64 = 128 << 20;
-/// Others may use the card, so a probe takes only this part of the free memory,
+/// Others may use the card, so a probe takes only the free memory divided by this,
 const FREE_DIVISOR: u64 = 4;
-/// and this part under OpenCL, which does not tell what they hold.
+/// or by this under OpenCL, which does not tell what they hold.
 const UNSEEN_DIVISOR: u64 = 16;
 /// The chase numbers its words in 29 bits.
 const CHASE_BYTES: u64 = 2 << 30;
-/// The part of the last cache that is read. A cache in two halves may hold each line in both.
+/// The last cache's size over the bytes read. A cache in two halves may hold each line twice.
 const CACHE_DIVISOR: u64 = 4;
 /// The seconds of work between two looks at the clock while power is measured.
 const SLICE_S: f64 = 0.1;
@@ -148,8 +148,7 @@ impl Prober<'_> {
         Ok(fields)
     }
 
-    /// Each term is what one loop draws beyond cores that are only awake. Nothing, and in no time, if
-    /// there is no sensor.
+    /// Each term is one loop's power above that of awake cores. With no sensor, it returns at once.
     fn power(&mut self, rates: &[Rate]) -> Result<Vec<(Key, Field)>, Error> {
         let Ok(mut meter) = power::meter(self.gpu) else { return Ok(Vec::new()) };
         let field = |key: Key, number: f64, source| (key, Field::new(key.nearest(number), source));

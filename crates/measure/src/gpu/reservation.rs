@@ -1,4 +1,4 @@
-//! Bracketing R on a GPU: the part of its memory that a program cannot have.
+//! Bracketing R on a GPU: the fraction of its memory that a program cannot have.
 //!
 //! For each precision, a child process opens the device, runs a loop in that precision, and then takes
 //! plain memory in ever smaller pieces, until the least piece is refused. A kernel writes every piece.

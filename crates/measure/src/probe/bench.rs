@@ -31,7 +31,7 @@ const WARMING_BYTES: (usize, usize) = (32 << 20, 256 << 20);
 /// Seconds of work on all cores before they are timed. The system, and a hypervisor under it, first
 /// wake a thread near its waker, and move it to a core of its own only when both stay busy.
 const SETTLING_S: f64 = 0.02;
-/// A sample of all cores counts only if they ran side by side for this part of it.
+/// A sample of all cores counts only if they ran side by side for this fraction of it.
 const TOGETHER: f64 = 0.8;
 /// The oldest lines of a working set, of which a sample tells how many are still in the caches.
 const OLDEST_BYTES: usize = 2 << 20;

@@ -1,4 +1,4 @@
-//! Where a cache ends: how the part of the reads that miss it grows with their working set.
+//! Where a cache ends: how the fraction of the reads that miss it grows with their working set.
 
 /// Two levels whose times differ by less than this factor show no edge between them.
 pub(super) const CONTRAST: f64 = 1.2;
@@ -11,7 +11,7 @@ pub(super) struct Point {
     pub bytes: f64,
     /// From one read of a line to the next.
     pub seconds: f64,
-    /// The part of the reads that miss.
+    /// The fraction of the reads that miss.
     pub missed: f64,
 }
 

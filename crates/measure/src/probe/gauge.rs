@@ -18,13 +18,13 @@ use crate::timing::{dispersion, quantile};
 const ROUNDS: u64 = 300;
 /// Rounds before that, which bring the loop into the core's cache of decoded instructions.
 const WARMING_ROUNDS: u64 = 30;
-/// A core is its caller's alone if it issues this part of the instructions that it can.
+/// A core is its caller's alone if it issues this fraction of the instructions that it can.
 pub(super) const FREE: f64 = 0.95;
 /// A thread that has not joined a reading after this long has no core.
 const PATIENCE: Duration = Duration::from_micros(300);
-/// The part of a probe's readings that may be higher than a free core's, by chance.
+/// The fraction of a probe's readings that may be higher than a free core's, by chance.
 const FLUKES: f64 = 0.01;
-/// The seconds between the two ends of a stretch, from which the length of a spell is told.
+/// The seconds between the two ends of a stretch, from which the length of a quiet interval is told.
 const STRETCH_S: (f64, f64) = (0.005, 0.02);
 /// The moments of a probe that stand for its clock.
 const MOMENTS: usize = 1000;
@@ -75,8 +75,7 @@ pub(super) fn reading(threads: usize) -> Reading {
             loops::run(op, ROUNDS).map(|count| start.elapsed().as_secs_f64() / count as f64)
         };
         let together = joined.load(Relaxed) == threads;
-        // What ran before may have pushed these loops out of the caches, and fetching them again
-        // looks just like a shared front end.
+        // Warm the loops: a miss in the instruction cache looks like a shared front end.
         [Op::Cycle, Op::Issue].into_iter().for_each(|op| _ = loops::run(op, WARMING_ROUNDS));
         // An interrupt in a cycle's loop would make the core seem free, and falls into one at most.
         if let ([Some(before), each, Some(after)], Ok(mut slowest)) =
@@ -113,7 +112,7 @@ impl Log {
         self.cycles_s()[MOMENTS / 4..][..MOMENTS / 2].iter().sum::<f64>() / (MOMENTS / 2) as f64
     }
 
-    /// The range of that half, as a part of its median.
+    /// The range of that half, as a fraction of its median.
     pub(super) fn drift(&self) -> f64 {
         dispersion(&self.cycles_s())
     }
@@ -127,14 +126,13 @@ impl Log {
         Some(quantile(&all, 0.5))
     }
 
-    /// For each reading, the part of its moment in which the front end was halved.
+    /// For each reading, the fraction of its moment in which the front end was halved.
     fn shared(&self) -> Option<Vec<(f64, f64)>> {
         let issue = self.issue()?;
         Some(self.0.iter().map(|(time, reading)| (*time, halved(reading.issue, issue))).collect())
     }
 
-    /// The part by which a loop is slower while the front end is halved, from its times and the
-    /// readings beside them.
+    /// A loop's slowdown with the front end halved, as a fraction, from its times and readings.
     pub(super) fn contention(&self, samples: &[(f64, f64)]) -> Option<f64> {
         let issue = self.issue()?;
         let among = |wanted: fn(f64) -> bool| {
@@ -142,39 +140,32 @@ impl Log {
             let times: Vec<f64> = kept.map(|(time, _)| *time).collect();
             (times.len() >= super::FEWEST_SAMPLES).then(|| quantile(&times, 0.5))
         };
-        Some(among(|fraction| fraction > 0.5)? / among(|fraction| fraction == 0.0)? - 1.0)
+        Some(among(|f| f > 0.5)? / among(|f| f == 0.0)? - 1.0)
     }
 
-    /// The part of the time in which the core was shared, and the length `spell` at which a stretch of
-    /// `t` seconds with free ends is shared for `t / (t + spell)` of that part.
+    /// The fraction f of the time in which the core was shared, and the quiet interval q: a stretch
+    /// of t seconds with free ends is shared for the fraction f · t / (t + q).
     pub(super) fn sharing(&self) -> Option<(f64, Option<f64>)> {
         let shared = self.shared()?;
         let mean = |of: &[(f64, f64)]| {
             let steps = || of.windows(2).map(|w| (w[1].0 - w[0].0, (w[0].1 + w[1].1) / 2.0));
-            steps().map(|(time, fraction)| time * fraction).sum::<f64>()
-                / (of[of.len() - 1].0 - of[0].0)
+            steps().map(|(time, f)| time * f).sum::<f64>() / (of[of.len() - 1].0 - of[0].0)
         };
-        let (mut lengths, mut fractions) = (0.0, 0.0);
+        let (mut lengths, mut sum) = (0.0, 0.0);
         let mut stretches = 0.0;
-        for (at, (start, _)) in
-            shared.iter().enumerate().filter(|(_, (_, fraction))| *fraction == 0.0)
-        {
+        for (at, (start, _)) in shared.iter().enumerate().filter(|(_, (_, f))| *f == 0.0) {
             let end = shared.partition_point(|(time, _)| *time < start + STRETCH_S.0);
             if let Some((time, 0.0)) = shared.get(end).filter(|(t, _)| *t < start + STRETCH_S.1) {
-                (lengths, fractions) =
-                    (lengths + time - start, fractions + mean(&shared[at..=end]));
+                (lengths, sum) = (lengths + time - start, sum + mean(&shared[at..=end]));
                 stretches += 1.0;
             }
         }
         let all = mean(&shared);
-        Some((
-            all,
-            (fractions > 0.0).then(|| lengths / stretches * (all * stretches / fractions - 1.0)),
-        ))
+        Some((all, (sum > 0.0).then(|| lengths / stretches * (all * stretches / sum - 1.0))))
     }
 }
 
-/// The part of a reading's moment in which the front end was halved.
+/// The fraction of a reading's moment in which the front end was halved.
 fn halved(reading: f64, issue: f64) -> f64 {
     if reading < FREE * issue { (2.0 - 2.0 * reading / issue).min(1.0) } else { 0.0 }
 }
@@ -189,17 +180,15 @@ mod tests {
 
     #[test]
     fn a_log_tells_the_free_rate_and_how_long_it_lasts() {
-        let log = |quiet_interval: usize| {
-            let reading =
-                |at: usize| if (at / quiet_interval).is_multiple_of(4) { 6.0 } else { 3.0 };
+        let log = |quiet: usize| {
+            let reading = |at: usize| if (at / quiet).is_multiple_of(4) { 6.0 } else { 3.0 };
             let mut log = Log((0..20_000).map(|at| (at as f64 * 1e-4, of(reading(at)))).collect());
             log.0[77].1 = of(9.0);
             log
         };
         assert_eq!(log(14).issue(), Some(6.0));
-        let [(fraction, brief), (_, long)] =
-            [14, 1000].map(|quiet_interval| log(quiet_interval).sharing().unwrap());
-        assert!((fraction - 0.75).abs() < 0.01 && brief.unwrap() < 0.002, "{fraction} {brief:?}");
+        let [(f, brief), (_, long)] = [14, 1000].map(|quiet| log(quiet).sharing().unwrap());
+        assert!((f - 0.75).abs() < 0.01 && brief.unwrap() < 0.002, "{f} {brief:?}");
         assert_eq!(long, None);
         let loads = [(1.0, 6.0), (1.25, 3.0), (9.0, 5.0)].repeat(3);
         assert_eq!(log(14).contention(&loads), Some(0.25));

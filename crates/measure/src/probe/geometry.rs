@@ -13,8 +13,7 @@ use super::chase::Chain;
 /// The line and the size of L1 that are assumed where none is reported.
 const LINE_BYTES: u64 = 64;
 const L1_BYTES: u64 = 32 << 10;
-/// The largest working set of the ladder. Larger caches are shared, so their size is never what one
-/// core finds in them.
+/// The largest working set of the ladder. Larger caches are shared, so no core sees their size.
 const LADDER_BYTES: u64 = 12 << 20;
 /// Lines this far apart use one set of an L1 for every 4 KiB in a way. Then as many fit as the cache
 /// has pages.
@@ -143,8 +142,7 @@ impl Latencies {
         (0..levels.min(MAX_CACHES)).flat_map(level).collect()
     }
 
-    /// The conflict test overrules a report of the size and the ways only if the ladder is on its
-    /// side.
+    /// The conflict test overrules the reported size and ways only if the ladder agrees.
     fn check_first(
         &self,
         report: Option<(u64, Option<u64>)>,

@@ -89,7 +89,7 @@ const MEMORY_PASSES: [(Key, Pass, Cores); 17] = [
     (Key::Nontemporal, Pass::Nontemporal, Cores::All),
 ];
 
-/// The part of the samples that is taken to be undisturbed.
+/// The fraction of the samples that is taken to be undisturbed.
 const QUIET: f64 = 0.25;
 /// A sample this many times slower than the quick ones was preempted. A sibling thread can only halve a rate.
 const PREEMPTED: f64 = 2.5;
@@ -443,8 +443,7 @@ impl<'a> Reader<'a> {
         self.put(Key::Latency, latency);
     }
 
-    /// Of n pages that are read in turn, a TLB that holds T keeps the part T / n. Two counts above T
-    /// give T and the cost of a miss.
+    /// A TLB of T entries hits T / n of n cycled pages. Two counts above T give T and a miss's cost.
     fn tlb(&mut self) -> Option<()> {
         let most = self.layout.most_bytes / self.layout.page_bytes / (PAGES_APART + 1);
         let (few, many) = (PAGES.0, PAGES.1.min(most));

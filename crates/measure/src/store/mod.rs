@@ -219,8 +219,7 @@ impl Store {
         self.node.limit(machine)
     }
 
-    /// Changes the file of `local`, and leaves the rest of its text as it is. The caller has the
-    /// lock.
+    /// Edits the file of `local`, and keeps the rest of its text. The caller has the lock.
     fn edit(
         &self,
         change: impl FnOnce(&mut Machine) -> Result<(), rhocast_machine::Error>,

@@ -45,7 +45,7 @@ pub(super) enum Unit {
 /// How a load or a store meets the cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Access {
-    /// The part of its executions in which it spans two lines.
+    /// The fraction of its executions in which it spans two lines.
     pub split: f64,
     pub masked: bool,
     /// Whether it is a store that goes on where the last one ended. Their parts of a line leave as one.
@@ -57,7 +57,7 @@ struct Instruction {
     operands: SmallVec<[Value; 3]>,
     /// Whether it is the same in every iteration, and so computed before the loop.
     invariant: bool,
-    /// The part of a whole vector that it works on: 0 for one element.
+    /// The fraction of a whole vector that it works on: 0 for one element.
     width: f64,
     /// Whether it is a load that a broadcast has replaced, unless it has other users.
     replaced: bool,
@@ -154,8 +154,7 @@ impl Graph {
         }
     }
 
-    /// Prices it. `ports` has what the loop or the branch around it takes, and `loops` says
-    /// whether it is the whole body of a loop.
+    /// Prices it, with the `ports` of the control around it. `loops` if it is a whole loop body.
     pub fn cost(
         &self,
         core: &Core,

@@ -12,7 +12,7 @@ pub(super) const MOST_WAYS: i64 = 4;
 pub(super) struct Lanes {
     pub var: Option<Var>,
     pub count: i64,
-    /// The lanes of the vector, and the part of the widest vector that this is: 0 for one element.
+    /// The lanes of the vector, and the fraction of the widest vector that this is: 0 for one element.
     pub size: i64,
     pub width: f64,
     /// Whether a guard leaves some of them out.

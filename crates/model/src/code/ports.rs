@@ -47,7 +47,7 @@ pub(crate) struct Count {
 }
 
 impl Count {
-    /// Adds some of this part of a vector: 0 for one element.
+    /// Adds some of this fraction of a vector: 0 for one element.
     fn add(&mut self, count: f64, width: f64) {
         self.vectors += count * width;
         self.scalars += if width > 0.0 { 0.0 } else { count };

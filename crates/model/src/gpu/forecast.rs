@@ -20,7 +20,7 @@ const UNFITTED_DISPERSION: f64 = 0.15;
 const DERIVED_DISPERSION: f64 = 0.5;
 /// How far a borrowed value may be off, in its logarithm.
 const BORROWED_DISPERSION: f64 = 0.3;
-/// A borrowed value is named if that much changes the time or the power by this part.
+/// A borrowed value is named if that much changes the time or the power by this fraction.
 const NOTABLE: f64 = 0.02;
 
 /// The cost of a call on a GPU, with what only a GPU has.
@@ -34,7 +34,7 @@ pub struct Forecast {
     pub borrowed: Vec<Borrowed>,
     /// For a machine that has too few timings of its own, the most similar one that has enough.
     pub relative: Option<&'static str>,
-    /// The part of the call's time in which the matrix units would work at their peak.
+    /// The fraction of the call's time in which the matrix units would work at their peak.
     pub reached: f64,
 }
 
@@ -172,8 +172,7 @@ impl Call {
     }
 }
 
-/// That of the machine's own fit. Or else a wider one: than it had before it was changed, or than
-/// its relative's, with the name of that.
+/// That of the machine's own fit. It widens if the machine changed, or uses the named relative's.
 fn library_dispersion(machine: &Machine) -> (f64, Option<&'static str>) {
     if let Some(error) = machine.number(Key::LibraryError) {
         let holds = machine.fit_error().is_some()

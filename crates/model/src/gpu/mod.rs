@@ -111,8 +111,7 @@ impl Call {
         }
     }
 
-    /// The same for a kernel that is said to have so many FLOP. They keep to a stated peak, even
-    /// where the code needs fewer.
+    /// The same with a stated FLOP count, which a stated peak limits even if the code needs fewer.
     pub fn with_flops(self, flops: f64) -> Call {
         Call { flops, ..self }
     }
@@ -131,8 +130,7 @@ impl Call {
         self.parts.iter().map(|part| fastest(part).unwrap_or(0)).collect()
     }
 
-    /// The summary and the cost of each kernel. The first tiling stands in for one that these rates
-    /// do not allow.
+    /// Each kernel's summary and cost. The first tiling replaces one that the rates do not allow.
     fn launches(&self, tilings: &[usize], rates: &Rates) -> impl Iterator<Item = (Work, Cost)> {
         let work = |((_, part), at): (&(String, Part), &usize)| {
             let work = part.work(*at, rates).or_else(|| (0..).find_map(|at| part.work(at, rates)));

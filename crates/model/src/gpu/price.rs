@@ -7,14 +7,14 @@ use super::rates::Rates;
 use crate::Bound;
 use crate::limits::{Demand, Limit, Moved};
 
-/// The part of a whole wave's time that the idle cores of a partial wave still cost. Those that
+/// The fraction of a whole wave's time that the idle cores of a partial wave still cost. Those that
 /// work have L2 and memory to themselves.
 const IDLE_COST: f64 = 0.9;
 /// Seconds until memory streams at its full rate.
 const MEMORY_RAMP_S: f64 = 1e-6;
 /// The lanes whose instructions a core issues in a cycle: a warp of 32 from each of four schedulers.
 const ISSUED_LANES: f64 = 128.0;
-/// The parts of a launch's cost that its kernel hides, since the host spends them after the start.
+/// The fractions of a launch's cost that its kernel hides, since the host spends them after the start.
 const STREAM_HIDDEN: f64 = 0.5;
 const EAGER_HIDDEN: f64 = 0.25;
 
@@ -31,7 +31,7 @@ pub(super) struct Work {
     /// FLOP in the matrix units, padding included, and the FLOP/s that the code reaches there.
     pub matrix_flops: f64,
     pub matrix_rate: f64,
-    /// Operations of one lane in the FMA units, and the part of their peak that the code reaches.
+    /// Operations of one lane in the FMA units, and the fraction of their peak that the code reaches.
     pub slots: f64,
     pub fma_efficiency: f64,
     /// Instructions of one lane, of every kind.
@@ -63,7 +63,7 @@ pub(super) struct Cost {
     pub least_s: f64,
     /// Joules beyond the static power.
     pub energy_j: f64,
-    /// The clock under the power limit, as a part of the boost clock.
+    /// The clock under the power limit, as a fraction of the boost clock.
     pub clock: f64,
     pub bound: Bound,
 }
@@ -93,7 +93,7 @@ impl Work {
         }
     }
 
-    /// Those of all blocks, with two for each turn of an FMA unit.
+    /// Those of all blocks, with two for each operation of an FMA unit.
     pub fn flops(&self) -> f64 {
         self.blocks * (2.0 * self.slots + self.matrix_flops)
     }
@@ -205,7 +205,7 @@ impl Rates {
         (free_s * at_boost_s * at_boost_s).cbrt()
     }
 
-    /// The cost of a launch, and the part of it that a kernel can hide.
+    /// The cost of a launch, and the fraction of it that a kernel can hide.
     fn launch_cost(&self) -> (f64, f64) {
         match self.launch {
             Launch::Stream => (self.tuning.stream, STREAM_HIDDEN),

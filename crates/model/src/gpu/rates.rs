@@ -14,10 +14,10 @@ const SHARED_BYTES: f64 = 128.0;
 /// The most FLOP in a cycle that a core's warps start with `mma.sync`, which passes every operand
 /// through registers. It is five eighths of what Hopper's units do when they read shared memory.
 const WARP_MATRIX_FLOPS: f64 = 2560.0;
-/// Awake and with nothing to do, a card draws these watts and this part of its power limit.
+/// Awake and with nothing to do, a card draws these watts and this fraction of its power limit.
 const BOARD_WATTS: f64 = 20.0;
 const STATIC_POWER: f64 = 0.15;
-/// The part of it that reading L2 at [`L2_BYTES`] adds.
+/// The fraction of it that reading L2 at [`L2_BYTES`] adds.
 const L2_POWER: f64 = 0.16;
 /// How sharply hits turn to misses as a working set passes what L2 holds.
 const EVICTION_EXPONENT: i32 = 5;
@@ -49,8 +49,7 @@ pub(super) struct Rates {
 }
 
 impl Rates {
-    /// The rates, and those of [`QUANTITIES`] that are not the machine's own, by position. An
-    /// energy that nothing tells is 0.
+    /// The rates, and the positions of the borrowed [`QUANTITIES`]. An unknown energy is 0.
     pub fn new(machine: &Machine, launch: Launch) -> (Rates, Vec<(usize, Borrowed)>) {
         let shape = machine.gpu().expect("only a GPU is priced as one");
         let number = |key| machine.number(key);
@@ -111,7 +110,7 @@ impl Rates {
         self.bandwidth * self.tuning.memory
     }
 
-    /// The part of a working set of so many bytes that has left L2 when it is needed again.
+    /// The fraction of a working set of so many bytes that has left L2 when it is needed again.
     pub fn evicted(&self, bytes: f64) -> f64 {
         let held = self.tuning.holds * self.shape.cache_bytes as f64;
         1.0 / (1.0 + (held / bytes.max(1.0)).powi(EVICTION_EXPONENT))

@@ -1,4 +1,4 @@
-//! What an expression costs a lane, in turns of an FMA unit.
+//! What an expression costs a lane, in operations of an FMA unit.
 
 use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::math::Function;

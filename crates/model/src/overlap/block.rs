@@ -29,7 +29,7 @@ impl Run<'_> {
 
 /// What a reference costs in the visits in which its lines come from one place.
 struct Demand {
-    /// The part of the visits in which they come from here or from further out.
+    /// The fraction of the visits in which they come from here or from further out.
     fraction: f64,
     /// What coming from here adds to coming from one level further in, were it so in every visit:
     /// to the cycles of the caches, and to those of memory.
@@ -41,10 +41,10 @@ struct Demand {
 #[derive(Default)]
 struct Transfers {
     demands: Vec<Demand>,
-    /// Cycles of the lines that it waits for and of those that come early, by their supply.
+    /// Cycles of the lines that it waits for and of the prefetched ones, by memory level.
     late: Misses,
     prefetched: Misses,
-    /// The lines that it stores past the caches.
+    /// The lines of its non-temporal stores.
     nontemporal: f64,
 }
 
@@ -71,7 +71,7 @@ impl Transfers {
         all
     }
 
-    /// Adds a reader, whose lines cost `each` if nothing asks for them early.
+    /// Adds a reader, whose lines cost `each` if nothing prefetches them.
     fn add(&mut self, rates: &Rates, reader: &Reader, each: impl Fn(usize) -> f64) {
         let (last, tally) = (rates.memory_levels.len() - 1, reader.tally);
         let mut inner = 0.0;
@@ -104,10 +104,9 @@ impl Transfers {
 pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
     let Run { block, own, readers } = run;
     let (last, ports) = (rates.memory_levels.len() - 1, &block.cost.ports);
-    let all_core_slowdown = 1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers);
+    let slowdown = 1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers);
     // What lines from L2 take of the ports is also in its overlap, so that is only a bound.
-    let [filled, busy] =
-        [0, 1].map(|first| (own.busy + fills(rates, run, first)) * all_core_slowdown);
+    let [filled, busy] = [0, 1].map(|first| (own.busy + fills(rates, run, first)) * slowdown);
     let core = busy + own.stalled;
     let Transfers { demands, late, prefetched, nontemporal } = Transfers::of(rates, run, workers);
 
@@ -158,7 +157,7 @@ pub(super) fn alone(rates: &Rates, run: Run, workers: i64) -> Alone {
     }
 }
 
-/// Its FLOP and its bytes, of which it stores so many lines past the caches.
+/// Its FLOP and its bytes, with so many lines of non-temporal stores.
 fn asked(rates: &Rates, run: Run, nontemporal: f64) -> limits::Demand {
     let (ports, line) = (&run.block.cost.ports, rates.core.line as f64);
     let [flops, loaded, stored] = [ports.under_peak, ports.loaded, ports.stored]
@@ -178,7 +177,7 @@ fn asked(rates: &Rates, run: Run, nontemporal: f64) -> limits::Demand {
     }
 }
 
-/// The supply that takes the most of these cycles.
+/// The memory level that takes the most of these cycles.
 fn source(cycles: &[f64]) -> Bound {
     match (1..).zip(cycles).max_by(|a, b| a.1.total_cmp(b.1)) {
         Some((level, _)) if level < cycles.len() => Bound::Cache(level),
@@ -207,8 +206,7 @@ fn contested(rates: &Rates, run: Run, core: f64) -> f64 {
     (1.0 - load_store) * (loads.max(stores) / core.max(1.0)).clamp(0.0, 1.0)
 }
 
-/// Cycles for the lines from a level, if misses that nothing foresees overlap only as far as the
-/// core looks ahead.
+/// Cycles for a level's lines, if unprefetched misses overlap only within the core's window.
 fn waiting(rates: &Rates, Run { block, own, readers }: Run, level: usize) -> f64 {
     let surprises: f64 = readers.iter().map(|r| r.tally.misses[level] * r.unforeseen()).sum();
     let cycles = |reader: &Reader| {
@@ -222,7 +220,7 @@ fn waiting(rates: &Rates, Run { block, own, readers }: Run, level: usize) -> f64
 }
 
 /// What a block's cycles grow by because lines that enter and leave L1 keep its loads waiting:
-/// those of the supplies from the `first` on.
+/// those of the memory levels from the `first` on.
 fn fills(rates: &Rates, Run { block, own, readers }: Run, first: usize) -> f64 {
     let cycles = |reader: &Reader| {
         let written = if reader.dirty && first == 0 { reader.tally.misses[0] } else { 0.0 };

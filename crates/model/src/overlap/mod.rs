@@ -35,7 +35,7 @@ impl Cycles {
         Cycles { total, core, transfer, shared, issue, loads, bound }
     }
 
-    /// The same at a clock that is higher by this part, which shared caches and memory do not follow.
+    /// The same at a clock higher by this fraction, which shared caches and memory ignore.
     fn boosted(self, fraction: f64) -> Cycles {
         let (quicker, kept) =
             (self.times((1.0 + fraction).recip()), fraction / (1.0 + fraction) * self.shared);
@@ -57,15 +57,15 @@ impl Cycles {
     }
 }
 
-/// Waiting that is this part of a block's cycles is said to bind it.
+/// Waiting that is this fraction of a block's cycles is said to bind it.
 const BINDING: f64 = 0.2;
 
 /// A block, if nothing of it overlaps with another.
 struct Alone {
-    /// With the lines that come early taken to be in L2.
+    /// With the prefetched lines taken to be in L2.
     cycles: Cycles,
     part: usize,
-    /// Cycles in which those lines come, the part that asks for them, and from where they come.
+    /// Cycles in which those lines come, the part that prefetches them, and from where they come.
     prefetched: f64,
     prefetcher: usize,
     source: Bound,
@@ -75,8 +75,7 @@ struct Alone {
     cached: f64,
     /// Cycles that it takes only because its stores wait for their lines.
     storing: f64,
-    /// Cycles in which it waits for caches, and in which it leaves them idle, within reach of the
-    /// blocks beside it.
+    /// Cycles of waiting for caches and of leaving them idle, which neighbouring blocks can use.
     near: (f64, f64),
     asked: Demand,
 }
@@ -93,7 +92,7 @@ pub(crate) struct Priced {
 /// What holds for all phases of a call.
 #[derive(Clone, Copy)]
 pub(crate) struct Call {
-    /// The part by which its clock is higher.
+    /// The fraction by which its clock is higher.
     pub boost: f64,
     /// What each FLOP counts for against a ceiling.
     pub flop_worth: f64,
@@ -180,7 +179,7 @@ fn fill_gaps(blocks: &mut [Alone], parts: usize, rates: &Rates) {
     }
 }
 
-/// Lines that were asked for early come while the part that asks has no other lines under way.
+/// Prefetched lines arrive while the part that prefetches them has no other lines under way.
 fn wait_for_prefetches(blocks: &mut [Alone], parts: usize, rates: &Rates) {
     let mut sums = vec![(0.0, 0.0); parts];
     for block in &*blocks {
@@ -207,8 +206,7 @@ fn share_memory(blocks: &mut [Alone], rates: &Rates, workers: i64) {
     }
 }
 
-/// Gives a phase the cycles that each stated ceiling asks for, and returns the most that a declared
-/// one does.
+/// Stretches a phase to each stated ceiling. Returns the most cycles that a declared one takes.
 fn keep_to_limits(blocks: &mut [Alone], rates: &Rates, workers: i64, flop_worth: f64) -> f64 {
     let (cores, mut most) = (workers.min(rates.shape.cores) as f64, 0f64);
     let all = blocks.iter().map(|block| block.asked).fold(Demand::default(), Demand::plus);
@@ -228,7 +226,7 @@ fn keep_to_limits(blocks: &mut [Alone], rates: &Rates, workers: i64, flop_worth:
     most
 }
 
-/// Has each block wait for its `part` of what the phase lacks of the `least` cycles of a resource.
+/// Has each block wait for its `fraction` of what the phase lacks of the `least` cycles of a resource.
 fn stretch(blocks: &mut [Alone], least: f64, fraction: impl Fn(&Alone) -> f64, source: Bound) {
     let waits = (least - blocks.iter().map(|block| block.cycles.total).sum::<f64>()).max(0.0);
     for block in blocks {

@@ -62,8 +62,7 @@ impl Level {
         steps.into_iter().map(fraction).sum::<f64>().min(1.0)
     }
 
-    /// The part of the reuses that miss, if on average `lines` pass through their set meanwhile,
-    /// the reused line included.
+    /// The miss ratio, if on average `lines` pass through a set between reuses, the line included.
     pub fn missed(&self, lines: f64) -> f64 {
         match self.edge {
             Some((holds, overflows)) => {

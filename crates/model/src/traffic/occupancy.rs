@@ -1,8 +1,8 @@
-//! How full a footprint makes the sets of each cache.
+//! Set occupancy: how full a footprint makes the sets of each cache.
 //!
-//! Of where an array lies, at most its place in a page is known. So the lines of different arrays
-//! meet in a set by chance, unless that place decides it. Near a cache's capacity, that chance and not
-//! the average decides how much misses.
+//! Of an array's address, at most the offset in a page is known. So the lines of different arrays
+//! meet in a set by chance, unless that offset decides it. Near a cache's capacity, that chance and
+//! not the average decides how much misses.
 
 use rhocast_machine::MAX_CACHES;
 use rhocast_onf::BufferId;
@@ -16,7 +16,7 @@ const MOST_WAYS: f64 = 32.0;
 /// Where the lines of one item lie in one level.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Share {
-    /// The part of the sets that it uses.
+    /// The fraction of the sets that it uses.
     pub sets: f64,
     /// Its lines in each of those.
     pub lines: f64,
@@ -59,8 +59,8 @@ impl<'a> SetOccupancy<'a> {
         occupancy
     }
 
-    /// The part of an item's reuses that miss each level, if the footprint and `more` lines come
-    /// between, in so many `cycles`. Those lines may be fewer than none.
+    /// The fraction of an item's reuses that miss each level, if the footprint and `more` lines
+    /// come between, in so many `cycles`. Those lines may be fewer than none.
     pub fn missed(&self, position: usize, more: f64, cycles: f64) -> Misses {
         let (mut missed, mut inner) = (Misses::default(), 1.0f64);
         let (array, shares) = self.items[position];
@@ -93,7 +93,7 @@ impl<'a> SetOccupancy<'a> {
     }
 }
 
-/// The part of an array's lines that lose their place, if it has `own` in each set that it uses.
+/// The fraction of an array's lines that lose their place, if it has `own` in each set that it uses.
 fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clone) -> f64 {
     if level.is_blurred() || level.ways > MOST_WAYS {
         // However many lines go through a few sets, they leave the other sets alone.

@@ -23,7 +23,7 @@ pub(crate) struct Touch {
     /// The first element of each access, and how many it has.
     pub pieces: Vec<(i64, i64)>,
     pub written: bool,
-    /// The part of its stores that span two lines.
+    /// The fraction of its stores that span two lines.
     pub split: f64,
 }
 

@@ -52,8 +52,7 @@ impl Region {
         first
     }
 
-    /// The box with the gaps between its runs filled in, where they are at most this part of a run
-    /// and so many lines.
+    /// The box with its gaps filled, where they are at most this fraction of a run and so many lines.
     pub fn closed(&self, (fraction, lines): (f64, f64), line: i64) -> Region {
         let mut closed = Region::new(self.base, self.run);
         for (stride, count) in &self.dims {
@@ -120,7 +119,7 @@ impl Region {
         sets.min(all)
     }
 
-    /// The part of it that `other` touches too, were they as alike as their outlines allow.
+    /// The fraction of it that `other` touches too, were they as alike as their outlines allow.
     pub fn shared_with(&self, other: &Region, line: i64) -> f64 {
         let line = line as f64;
         // Neighbours share a line where they meet, and small regions are nothing but that line.

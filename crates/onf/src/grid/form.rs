@@ -157,8 +157,8 @@ pub enum Stmt {
         /// Whether the device's memory is touched only this once, so that caches drop it first.
         streamed: bool,
     },
-    /// Starts a copy of 4, 8 or 16 bytes from the device's memory to shared memory of the same type.
-    /// It is done only after a [`Stmt::Await`]. Both offsets are multiples of `count`.
+    /// Starts an async copy of 4, 8 or 16 bytes from the device's memory to shared memory of the
+    /// same type. It is done only after a [`Stmt::Wait`]. Both offsets are multiples of `count`.
     AsyncCopy {
         /// The first element that is written.
         to: Access,
@@ -169,7 +169,7 @@ pub enum Stmt {
         /// If one of these is negative, zeros are written, and `from` may be out of range.
         all: Vec<Index>,
     },
-    /// Closes a batch: the fetches that this thread has started since the last one, if any.
+    /// Closes a batch: the async copies that this thread has started since the last one, if any.
     Commit,
     /// Waits until all of this thread's batches are done, but for so many of the latest.
     Wait(i64),

@@ -64,7 +64,7 @@ type PendingCopy = (BufferId, i64, Value);
 #[derive(Clone, Default)]
 struct Thread {
     place: Vec<i64>,
-    /// The fetches since the last batch was closed.
+    /// The async copies since the last batch was closed.
     open: Vec<PendingCopy>,
     batches: VecDeque<Vec<PendingCopy>>,
 }

@@ -13,7 +13,7 @@ pub const ROWS: i64 = 16;
 pub const COLUMNS: i64 = 8;
 /// The terms of each sum.
 pub const DEPTH: i64 = 16;
-/// The side of the matrices that [`super::Stmt::Fragments`] loads. Lane `SIDE · m + r` names row
+/// The side of the matrices that [`super::Stmt::MatrixLoad`] loads. Lane `SIDE · m + r` names row
 /// `r` of matrix `m`, and a lane's elements `2m` and `2m + 1` come from that matrix.
 pub const SIDE: i64 = 8;
 /// A lane's elements of the left tile.

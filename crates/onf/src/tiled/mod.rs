@@ -1,4 +1,4 @@
-//! The ONF for a GPU whose compiler deals the elements of a block out to its threads.
+//! The ONF for a GPU whose compiler distributes the elements of a block over its threads.
 
 mod form;
 mod print;

@@ -1,4 +1,4 @@
-//! One pass over the terms of a product, a maximum and its sums, with all of them in tiles.
+//! Flash attention over tiles: one pass computes a product, a maximum and its sums.
 
 use rhocast_algebra::dnf::{ArrayId, FoldOp, Read};
 use rhocast_algebra::expr::{Binary, Compare, Unary};

@@ -188,8 +188,7 @@ impl Writer<'_> {
         all
     }
 
-    /// A factor of a block of terms. It is 0 at the terms that no element has, and with `is_own` at
-    /// each one that its element lacks.
+    /// A factor of a block: 0 at terms that no element has, or with `is_own` that its own lacks.
     pub fn factor(
         &mut self,
         body: &mut Vec<Stmt>,

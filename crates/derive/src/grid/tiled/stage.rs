@@ -1,5 +1,4 @@
-//! Any stage, in the DNF's order. A tile has a lane for each free axis that it has several values
-//! of, and one for the strands of the fold.
+//! Any stage, in the DNF's order. A tile has a lane for each tiled free axis, and one for strands.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis};
 use rhocast_algebra::index::Side;
@@ -119,8 +118,8 @@ impl Writer<'_> {
         all.swap_remove(at.unwrap_or(0))
     }
 
-    /// The axes along which arrays lie grow first, and by turns. Then those grow that share the
-    /// largest operand of a fold, and then the others, from the fastest.
+    /// Contiguous axes grow first, alternately. Then come those that share the largest operand of a
+    /// fold, and then the others, from the fastest.
     fn streaming_sizes(&self, work: &Work, strands: i64) -> Vec<(Var, i64)> {
         let (b, node) = (&self.b, &work.node);
         let all = [node.axes.clone(), node.fold_axes()].concat();

@@ -131,7 +131,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Runs `body` for each of so many steps. The outermost steps of a launch go to at most `most`
-    /// blocks in turn, and any others are a loop.
+    /// blocks cyclically, and any others are a loop.
     pub fn each_step(
         &mut self,
         steps: i64,
@@ -212,8 +212,7 @@ impl<'a> Writer<'a> {
         bound.simplify(&self.b.vars)
     }
 
-    /// With `shared`, all elements are at the same value of the axis in each step. Otherwise each
-    /// counts from its own start.
+    /// With `shared`, all elements step through the axis together. Else each has its own start.
     pub fn span(
         &self,
         FoldAxis { start, stop, .. }: &FoldAxis,

@@ -27,7 +27,7 @@ pub(super) enum Op {
     FmaF32,
     FmaF64,
     FmaChain,
-    /// Chains of [`WINDOW_CHAIN`] FMAs, which overlap only as far as the core looks ahead.
+    /// Chains of [`WINDOW_CHAIN`] FMAs, which overlap only as far as the core's window reaches.
     LongChains,
     /// Chains of [`SHORT_CHAIN`], of which about as many fit in the scheduler as keep the ports busy.
     ShortChains,
@@ -128,14 +128,12 @@ pub(super) const RUN_BYTES: usize = 1024;
 const CONFLICTING_ROW_BYTES: usize = 4096;
 /// The lines of a strided pass are taken to have this many bytes.
 pub(super) const LINE_BYTES: usize = 64;
-/// An odd number of lines, so that a column spreads over all sets, and more than half a page, so
-/// that no prefetcher sees a stream.
+/// An odd number of lines, to use all sets, and over half a page, so no prefetcher sees a stream.
 const ROW_BYTES: usize = 33 * LINE_BYTES;
 /// As the rows of a large matrix are. Some TLBs keep neighbouring pages in one entry.
 pub(super) const PAGES_APART: usize = 5;
 
-/// Runs `op` for some rounds. Returns how many operations that was, unless this processor has no
-/// loop for it.
+/// Runs `op` for some rounds, and returns the operations. `None` if this processor cannot.
 pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
     #[cfg(target_arch = "x86_64")]
     if let Some(set) = x86::Set::detect() {
@@ -148,8 +146,7 @@ pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
     portable::run(op, rounds)
 }
 
-/// Passes once over `bytes`, which start on a line. Returns how many of them it covered, unless
-/// this processor has no loop for it.
+/// Passes once over line-aligned `bytes`, and returns those covered. `None` if it cannot.
 pub(super) fn pass(kind: Pass, bytes: &mut [u8]) -> Option<usize> {
     let whole = bytes.len() - bytes.len() % GRANULE;
     let bytes = &mut bytes[..whole];

@@ -106,8 +106,7 @@ pub(super) fn split_stores(bytes: &mut [u8]) -> usize {
     rows.len() * PAIRS * 2 * LINE_BYTES
 }
 
-/// Reads one byte of each line, in runs down the columns of a matrix, and asks for each line some
-/// rows early.
+/// Reads one byte of each line, in runs down a matrix's columns, and prefetches some rows ahead.
 #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "it needs a prefetch"))]
 pub(super) fn runs(bytes: &[u8], prefetch: impl Fn(&u8)) -> usize {
     const RUNS: usize = 9;

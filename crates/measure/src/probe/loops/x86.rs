@@ -379,7 +379,7 @@ pub(super) fn fill() {
     unsafe { asm!(".rept 60; xor {0:e}, {0:e}; .endr", out(reg) _, options(nostack)) };
 }
 
-/// Asks for a line as derived code does: into L2.
+/// Prefetches a line as derived code does: into L2.
 #[inline(always)]
 pub(super) fn prefetch(byte: &u8) {
     // SAFETY: every x86-64 has it, and it changes nothing.
@@ -426,7 +426,7 @@ impl Set {
             passes!(kind, bytes, "ymm", "0,32,64,96,128,160,192,224");
         }
         if matches!(kind, Pass::Nontemporal | Pass::NontemporalCopy) {
-            // SAFETY: every x86-64 has it. Stores that bypass the caches need it before other accesses.
+            // SAFETY: every x86-64 has it. Non-temporal stores need it before other accesses.
             unsafe { asm!("sfence", options(nostack)) };
         }
     }

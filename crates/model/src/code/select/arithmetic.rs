@@ -111,8 +111,7 @@ impl Selector<'_> {
         steps.last().copied().unwrap_or(argument)
     }
 
-    /// A guard on the lanes computes both arms and blends them. Any other is a branch, of which the
-    /// likelier arm is taken to run.
+    /// A guard on the lanes blends both arms. Any other is a branch, priced at its likelier arm.
     fn guard(
         &mut self,
         scope: &Scope,

@@ -76,7 +76,7 @@ pub(crate) struct Selector<'a> {
     periods: BTreeMap<Place, f64>,
     /// Where the last store to each buffer ended.
     ends: BTreeMap<BufferId, Index>,
-    /// Bytes that it stores past the caches.
+    /// Bytes of its non-temporal stores.
     nontemporal_bytes: i64,
     /// Room for a value of each variable.
     values: Vec<i64>,
@@ -100,7 +100,7 @@ impl<'a> Selector<'a> {
     }
 
     /// Its cost with the tests before it, and with the end of the loop that it `closes`, if any.
-    /// Also what it touches, and the bytes that bypass.
+    /// Also what it touches, and its non-temporal bytes.
     pub fn finish(
         self,
         tests: usize,
@@ -196,7 +196,7 @@ impl<'a> Selector<'a> {
         self.latest.insert((buffer, lanes.key(&offset)), value);
     }
 
-    /// The part of the widest vector that so many elements are, or 0 for one.
+    /// The fraction of the widest vector that so many elements are, or 0 for one.
     fn width(&self, elements: i64) -> f64 {
         let bytes = elements * self.onf.compute.bytes();
         if elements > 1 { bytes as f64 / self.core.vector_bytes as f64 } else { 0.0 }
@@ -219,7 +219,7 @@ impl<'a> Selector<'a> {
         graph::Access { split, masked: lanes.masked && count > 1, adjoins: false }
     }
 
-    /// The part of its executions in which it spans two lines.
+    /// The fraction of its executions in which it spans two lines.
     fn split(&self, buffer: BufferId, start: &Index, count: i64) -> f64 {
         let (element, line) = (self.onf[buffer].dtype.bytes(), self.core.line);
         let align = start.terms().iter().fold(line, |g, (_, k)| gcd(k.saturating_mul(element), g));

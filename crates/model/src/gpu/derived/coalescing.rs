@@ -1,4 +1,4 @@
-//! How one access spreads over the threads of a block, and over blocks.
+//! Coalescing: what one access shares among the threads of a block, and among blocks.
 
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::grid::Launch;
@@ -10,12 +10,11 @@ const MOST_TRIED: i64 = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Coalescing {
-    /// The bytes that a thread adds to what its block touches, to what its warp does, and to the
-    /// sectors that hold the latter.
+    /// A thread's share of the distinct bytes of its block, of its warp, and of its warp's sectors.
     pub distinct: f64,
     pub in_warp: f64,
     pub sectors: f64,
-    /// The part of the blocks of a wave that touch elements of their own.
+    /// The fraction of the blocks of a wave that touch elements of their own.
     pub apart: f64,
 }
 

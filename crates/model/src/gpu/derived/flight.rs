@@ -1,17 +1,17 @@
-//! How much a thread does between starting its loads and needing them.
+//! How many instructions a thread runs between starting its loads and using them.
 
 use rhocast_onf::BufferId;
 
 /// No wait for memory is longer than so many instructions of one warp.
 const LONGEST_WAIT: f64 = 800.0;
 
-/// The loads that are on their way. Moments are counts of instructions, over all turns of the loops.
+/// The loads that are on their way. Moments are counts of instructions, over all iterations.
 #[derive(Default)]
 pub(super) struct Flight {
     /// The registers that are being loaded, and the start of the last such load.
     registers: Vec<BufferId>,
     load: Option<Start>,
-    /// The start of the last copy to shared memory.
+    /// The start of the last async copy to shared memory.
     async_copy: Option<Start>,
 }
 
@@ -28,7 +28,7 @@ impl Start {
 }
 
 impl Flight {
-    /// Whether a copy has started in the loop that has so many turns.
+    /// Whether an async copy has started in the loop with this trip count.
     pub fn is_copying(&self, trips: f64) -> bool {
         self.async_copy.is_some_and(|start| start.trips == trips)
     }
@@ -43,7 +43,7 @@ impl Flight {
         self.load = (!self.is_copying(trips)).then_some(Start { moment, trips });
     }
 
-    /// The instructions that the copies ran behind, which are now needed.
+    /// Ends the async copies, and returns the instructions that overlapped them.
     pub fn finish_copies(&mut self, now: f64) -> f64 {
         self.async_copy.take().map_or(0.0, |start| start.until(now))
     }

@@ -1,7 +1,7 @@
 //! The summary of a launch of the ONF over tiles, whose threads a compiler places.
 //!
-//! It is taken to deal each tile out evenly, to move up to 16 bytes at once along a lane that lies
-//! in memory, and to pass the factors of a product through shared memory.
+//! It is taken to divide each tile evenly, to move up to 16 bytes at once along a lane that lies in
+//! memory, and to pass the factors of a product through shared memory.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,7 +22,7 @@ const SAMPLES: i64 = 5;
 const SECTOR_BYTES: f64 = 32.0;
 /// The registers of a thread that hold no tile.
 const SPARE_REGISTERS: f64 = 40.0;
-/// The instructions of a turn of a loop.
+/// The instructions of one iteration of a loop.
 const LOOP_INSTRUCTIONS: f64 = 4.0;
 /// The FLOP of a lane in one instruction of a matrix unit, at the least.
 const INSTRUCTION_FLOPS: f64 = 128.0;
@@ -239,7 +239,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// The part of the first blocks that touch elements of their own.
+    /// The fraction of the first blocks that touch elements of their own.
     fn apart(&self, offset: &Index) -> f64 {
         let (mut values, blocks) = (self.values.clone(), self.launch.blocks.min(MOST_TRIED));
         let first = |block| {

@@ -17,9 +17,9 @@ use crate::values;
 const SAMPLES: i64 = 3;
 /// Ragged loops inside this many others are seen at one iteration, which bounds a walk's time.
 const SAMPLED_DEPTH: u32 = 2;
-/// The instructions of a turn of a loop: a count, a comparison, a branch and an address.
+/// The instructions of one iteration of a loop: a count, a comparison, a branch and an address.
 const LOOP_INSTRUCTIONS: f64 = 4.0;
-/// Blocks that take tasks in turns all run at once, and so are no more than this.
+/// Blocks that take tasks cyclically all run at once, and so are no more than this.
 const MOST_CYCLIC_BLOCKS: i64 = 1 << 14;
 /// A line of L1. Reads of one statement that lie this near each other come from L2 once.
 const LINE_BYTES: i64 = 128;
@@ -119,7 +119,7 @@ impl<'a> Walker<'a> {
         }
     }
 
-    /// The loop in which each block takes every so many of the tasks, if that is all that it does.
+    /// The grid-stride loop over a block's tasks, if that is its whole body.
     fn grid_stride_loop(&self) -> Option<(Var, &'a Index, &'a [Stmt])> {
         let mut body = self.launch.body.iter().filter(|stmt| !matches!(stmt, Stmt::Alloc(_)));
         let (Some(Stmt::For { var, start, stop, unrolled: false, body }), None) =
@@ -134,7 +134,7 @@ impl<'a> Walker<'a> {
         is_cyclic.then_some((*var, stop, body))
     }
 
-    /// The blocks, or all the turns that they take.
+    /// The blocks, or all the iterations of their grid-stride loops.
     pub fn tasks(&self) -> i64 {
         let Some((_, stop, _)) = self.grid_stride_loop() else { return self.launch.blocks };
         (0..self.launch.blocks).map(|block| trips(stop, block)).fold(0, i64::saturating_add).max(1)

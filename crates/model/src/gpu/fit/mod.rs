@@ -16,7 +16,7 @@ const MOST_FITTED: usize = 16;
 /// hundred rows do that each move by a tenth of its change. Small tables need less.
 const TOLD: f64 = 1.0;
 const TOLD_BY_ROW: f64 = 0.02;
-/// They also tell one whose borrowed or usual value they rule out: it adds this part to the loss.
+/// They also tell one whose borrowed or usual value they rule out: it adds this fraction to the loss.
 const RULED_OUT: f64 = 0.01;
 /// The fastest hundredth of the rows may be wrong. The next one shows what a unit can do.
 const FASTEST: f64 = 0.99;
@@ -24,7 +24,7 @@ const FASTEST: f64 = 0.99;
 const LONG_TABLE: usize = 50;
 /// A rate of the data sheet that a table exceeds by this factor is not this machine's.
 const BEYOND_SHEET: f64 = 1.15;
-/// Refreshing and turning its bus round keep memory within this part of the data sheet's rate.
+/// Refreshing and turning its bus round keep memory within this fraction of the data sheet's rate.
 const MOST_OF_SHEET: f64 = 0.93;
 /// What it costs to move a quantity across its whole range: as much as a hundred rows that are
 /// each off by 13%. So what the timings hardly tell stays near its start.
@@ -56,8 +56,7 @@ pub struct Fit {
     pub at_bounds: Vec<Key>,
 }
 
-/// Fits a GPU to at least one timing. A field that a person has set stays as it is. Each fitted one
-/// gets the note.
+/// Fits a GPU to one timing or more. Fields that a person set stay, and fitted ones get the note.
 pub fn fit(base: &Machine, timings: &[Timing], note: &str) -> Fit {
     let mut machine = base.clone();
     for (key, _) in base.fields().filter(|(key, _)| is_refitted(base, *key)) {

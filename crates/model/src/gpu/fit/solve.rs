@@ -13,7 +13,7 @@ const STRIDE: f64 = 0.7;
 /// Each round tries these dampings, each with a multiple of its step, and takes the best.
 const TRIES: [(f64, f64); 4] = [(0.003, 2.5), (0.03, 1.5), (0.3, 1.0), (5.0, 1.0)];
 const MOST_ROUNDS: usize = 40;
-/// A round that gains less than this part of the loss gains nothing, and two of them end the descent.
+/// Two rounds that each gain less than this fraction of the loss end the descent.
 const SETTLED: f64 = 2e-4;
 
 /// A quantity that is being fitted. Numbers are logarithms.

@@ -14,7 +14,7 @@ const TILE_KEYS: f64 = 128.0;
 const APPEND_BYTES: f64 = 9.4;
 /// and the seconds that it spends on starting the block of one token.
 const APPEND_TOKEN_S: f64 = 1e-7;
-/// Seconds for each sequence, whose length is read to deal out the tiles.
+/// Seconds for each sequence, whose length is read to schedule the tiles.
 const SEQUENCE_S: f64 = 7.5e-9;
 /// Seconds for each piece of a fold, since the pieces are rescaled and added one after another.
 const PIECE_S: f64 = 6.8e-8;
@@ -112,7 +112,7 @@ impl Attention {
         Some(work)
     }
 
-    /// A server's attention first appends the new keys and values to its pages, deals out the
+    /// A server's attention first appends the new keys and values to its pages, schedules the
     /// tiles, and may copy single queries so that the heads of a group become rows.
     fn preparing_s(&self, rates: &Rates) -> f64 {
         let tokens = self.sequences * self.queries.min(self.keys);

@@ -91,8 +91,7 @@ impl<'a> Grouper<'a> {
         (is_shared && self.problem.mean_terms(stage) >= 1.0).then_some(contraction)
     }
 
-    /// A product takes elementwise stages as its epilogue. Other stages join if their folds are
-    /// over the same rows.
+    /// A product takes elementwise stages as its epilogue. Other folds join if their rows agree.
     fn joins(&self, members: &[usize], next: usize) -> bool {
         let stage = &self.stages[next];
         let is_alike =

@@ -18,10 +18,10 @@ use super::rates::Rates;
 
 /// The ways to cut a fold among blocks: not at all, to fill the cores once, and twice.
 const CUTS: usize = 3;
-/// The part of the feed that a block sees, since it waits for each stage of its tiles.
+/// The fraction of the feed that a block sees, since it waits for each stage of its tiles.
 const STAGED_FEED: f64 = 0.85;
-/// A result leaves a core this many times slower than an operand arrives: it is rounded and turned
-/// through shared memory, and nothing of its block runs meanwhile.
+/// A result leaves a core this many times slower than an operand arrives: it is rounded and
+/// transposed through shared memory, and nothing of its block runs meanwhile.
 const EPILOGUE: f64 = 4.9;
 /// The bytes of a partial sum.
 const PARTIAL_BYTES: f64 = 4.0;
@@ -41,8 +41,7 @@ impl Rates {
         (EPILOGUE - 1.0) * bytes / self.feed_rate()
     }
 
-    /// Into how many pieces the cut at this position takes the fold of so many tiles, if it is a
-    /// new one. There are at `most` so many.
+    /// The pieces, at `most` so many, into which this cut splits a fold. `None` if it is not new.
     fn pieces(&self, cut: usize, tiles: f64, most: f64) -> Option<f64> {
         let pieces = match cut {
             0 => return Some(1.0),

@@ -29,10 +29,9 @@ const WIDE: (f64, f64) = (8.0, 32768.0);
 const MOST_RESIDENT: f64 = 4.0;
 /// The fewest terms in a piece of a fold.
 const PIECE_TERMS: f64 = 256.0;
-/// Each byte of a tile passes shared memory this often on its way to the FMA units: it is written
-/// once, and read by each of eight warps.
+/// Passes of a tile's byte through shared memory: one write, and a read by each of eight warps.
 const SHARED_PASSES: f64 = 9.0;
-/// Blocks that share a panel drift apart by this part of it, and miss each other's lines in L2.
+/// Blocks that share a panel drift apart by this fraction of it, and miss each other's lines in L2.
 const DRIFT: f64 = 0.008;
 /// A graph replays this many calls with weights of their own, which take turns in L2.
 const ROTATION: f64 = 4.0;

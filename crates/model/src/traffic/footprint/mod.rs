@@ -14,10 +14,9 @@ use crate::sample::Stratum;
 
 /// Streams that a core's prefetchers follow at once. Common cores have 16 to 32.
 const STREAMS: f64 = 32.0;
-/// A stream goes on over a gap of this part of a run and this many lines, such as the tail that
-/// other code reads.
+/// A stream survives a gap, such as a tail, of this fraction of a run and this many lines.
 const GAP: (f64, f64) = (0.5, 8.0);
-/// An item that adds less than this part of its lines to a footprint is left out of it.
+/// An item that adds less than this fraction of its lines to a footprint is left out of it.
 const NEGLIGIBLE: f64 = 1e-6;
 
 /// A number for each level of cache, L1 first.
@@ -340,8 +339,8 @@ impl<'a> Ledger<'a> {
         footprint
     }
 
-    /// Books the reuse from one call of so many cycles to the next. The part of an item's lines that
-    /// `travels` between workers is in another core's private caches by then.
+    /// Books the reuse from one call of so many cycles to the next. The fraction of an item's lines
+    /// that `travels` between workers is in another core's private caches by then.
     pub fn call(&mut self, footprint: &[Item], cycles: f64, travels: impl Fn(&Item) -> f64) {
         let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
@@ -349,9 +348,7 @@ impl<'a> Ledger<'a> {
             let mut missed = occupancy.missed(position, -item.skipped, item.untouched(cycles));
             let kept = 1.0 - missed[private.max(1) - 1];
             self.travelled[item.reference] += item.fresh * travels(item) * kept;
-            missed[..private]
-                .iter_mut()
-                .for_each(|fraction| *fraction += (1.0 - *fraction) * travels(item));
+            missed[..private].iter_mut().for_each(|miss| *miss += (1.0 - *miss) * travels(item));
             self.book(item.reference, item.fresh, &missed);
             self.note(item, Kind::First, item.fresh, f64::INFINITY);
         }

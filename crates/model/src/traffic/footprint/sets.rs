@@ -48,15 +48,15 @@ impl<'a> Ledger<'a> {
         self.line_within(item, self.levels[0].way_bytes).map_or(anywhere, Place::Set)
     }
 
-    /// See [`Share::home`].
+    /// See [`Share::fixed_sets`].
     fn fixed_sets(&self, item: &Item, level: &Level) -> Option<(u32, u32)> {
         let period = item.region.period(level.way_bytes);
         let repeats = item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period);
         Some((period as u32, repeats.then(|| self.line_within(item, period))??))
     }
 
-    /// One over the sets of L1 that an item's lines in flight go to, if they overfill those, with
-    /// the items of its footprint that go to the same.
+    /// (1 − ways / lines per set) / sets, for the sets of L1 that an item's lines in flight go to.
+    /// Other items that go to the same sets count too. It is 0 if the lines fit.
     pub fn set_conflict(&self, item: &Item, footprint: &[Item]) -> f64 {
         let first = &self.levels[0];
         if total(footprint) <= first.ways {
