@@ -1,4 +1,4 @@
-"""Times `rhocast audit` on 100,000 generated lines of each language. See docs/audit.md.
+"""Times `rhocast audit` on 100,000 generated lines of each language. See docs/inspect.md.
 
 python benchmarks/audit_speed.py [COMMAND…]    # default: rhocast audit --json
 """

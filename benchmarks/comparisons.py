@@ -1,4 +1,4 @@
-"""Prints the tables of docs/compare.md, which takes about seven minutes."""
+"""Prints the tables of benchmarks/results/comparisons.md, which takes about seven minutes."""
 
 import argparse
 import json
