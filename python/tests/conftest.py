@@ -18,6 +18,16 @@ def pytest_configure(config):
         os.environ["RHOCAST_HOME"] = home.name
 
 
+def pytest_terminal_summary(terminalreporter):
+    """Tells scripts/test of every skip, even one that did not go through `support.skip`."""
+    if path := os.environ.get("RHOCAST_SKIP_LOG"):
+        with open(path, "a", encoding="utf-8") as log:
+            for report in terminalreporter.stats.get("skipped", []):
+                _file, _line, reason = report.longrepr
+                reason = " ".join(reason.removeprefix("Skipped: ").split())
+                log.write(f"{report.nodeid}\t{reason}\n")
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(1)

@@ -5,8 +5,10 @@ pub mod orders;
 pub mod shapes;
 pub mod shim;
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::Path;
+use std::{env, io, thread};
 
 use rhocast_algebra::{Bindings, DType, Dnf, Kernel, builtin};
 
@@ -41,11 +43,21 @@ pub fn examples() -> Vec<String> {
 }
 
 /// Says that a test lacks a tool, or fails it if `RHOCAST_NO_SKIP=1`.
+///
+/// `scripts/test` counts the skips in the file that `RHOCAST_SKIP_LOG` names. The test is known by
+/// its thread's name, so each test calls this itself, even where several share one search.
 #[track_caller]
 pub fn skip(missing: &str) {
-    let required = std::env::var("RHOCAST_NO_SKIP").is_ok_and(|value| value == "1");
+    if let Some(path) = env::var_os("RHOCAST_SKIP_LOG") {
+        let (program, thread) = (env::current_exe().unwrap(), thread::current());
+        let test = format!("{} {}", program.display(), thread.name().unwrap_or_default());
+        // One write, so that the lines of tests that run at once stay whole.
+        let line = format!("{test}\t{missing} is missing\n");
+        let mut log = File::options().create(true).append(true).open(path).unwrap();
+        log.write_all(line.as_bytes()).unwrap();
+    }
+    let required = env::var("RHOCAST_NO_SKIP").is_ok_and(|value| value == "1");
     assert!(!required, "{missing} is missing");
     // `eprintln!` is captured, and nobody would see it in a test that passes.
-    let note = format!("skipped: {missing} is missing\n");
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), note.as_bytes());
+    let _ = io::stderr().write_all(format!("skipped: {missing} is missing\n").as_bytes());
 }

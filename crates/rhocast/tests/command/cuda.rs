@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use rhocast::{Array, DType, Device, DeviceArray, Kernel, Machine, Options};
 use rhocast_device::gpu::{Api, Entry, Gpu, Nvrtc, Program};
 use rhocast_device::{Arg, ArrayParameter, Cache, Signature};
-use rhocast_testkit::shim::driver;
+use rhocast_testkit::shim::{self, driver};
 use rhocast_testkit::skip;
 
 use crate::sandbox::{Sandbox, npy32};
@@ -26,9 +26,16 @@ static FAKE: LazyLock<Option<Vec<(&str, String)>>> = LazyLock::new(|| {
     driver::build(&folder, &compile)
 });
 
+fn fake() -> Option<&'static [(&'static str, String)]> {
+    if FAKE.is_none() {
+        skip(shim::NEEDS);
+    }
+    FAKE.as_deref()
+}
+
 fn sandbox() -> Option<Sandbox> {
     let with = |sandbox: Sandbox, (name, value): &(&'static str, String)| sandbox.with(name, value);
-    Some(FAKE.as_ref()?.iter().fold(Sandbox::new(), with))
+    Some(fake()?.iter().fold(Sandbox::new(), with))
 }
 
 #[test]
@@ -223,7 +230,7 @@ fn only_a_probe_that_is_asked_to_takes_the_memory_of_a_shared_card() {
 
 #[test]
 fn the_rust_interface_works_on_the_device() {
-    let Some(fake) = FAKE.as_ref() else { return };
+    let Some(fake) = fake() else { return };
     let home = tempfile::tempdir().unwrap();
     let mut child = Command::new(std::env::current_exe().unwrap());
     child.args(["--ignored", "cuda::in_a_child"]).envs(fake.iter().cloned());

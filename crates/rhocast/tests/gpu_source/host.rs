@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use rhocast_device::gpu::{Api, Gpu};
 use rhocast_emit::grid::Dialect;
-use rhocast_testkit::shim::Shim;
+use rhocast_testkit::shim::{self, Shim};
 use rhocast_testkit::skip;
 use tempfile::TempDir;
 
@@ -41,7 +41,7 @@ impl Host {
     /// Whether it is installed. If not, the test is skipped.
     pub fn is_here(self) -> bool {
         let (here, name) = match self {
-            Host::Shim(_) => return SHIM.is_some(),
+            Host::Shim(_) => (SHIM.is_some(), shim::NEEDS),
             Host::Pocl => (Gpu::open(Api::OpenCl, 0).is_ok(), "OpenCL"),
             Host::Oclgrind => (Path::new(OCLGRIND).exists(), "Oclgrind"),
             Host::Gcc => (Command::new("gcc").arg("--version").output().is_ok(), "gcc"),

@@ -25,6 +25,9 @@ const FLAGS: [&str; 6] = [
 const CHECKS: [&str; 2] =
     ["-fsanitize=alignment,signed-integer-overflow,shift", "-fsanitize-trap=all"];
 
+/// What a test lacks if there is no shim, for [`skip`](crate::skip).
+pub const NEEDS: &str = "clang 15 or later";
+
 /// The shim, compiled.
 pub struct Shim {
     compiler: &'static str,
@@ -42,9 +45,6 @@ impl Shim {
             command.args(FLAGS).args(["-O1", "-c", "-o"]).args([&object, &source]);
             command.status().is_ok_and(|status| status.success())
         });
-        if compiler.is_none() {
-            crate::skip("clang 15 or later");
-        }
         Some(Shim { compiler: compiler?, object })
     }
 
