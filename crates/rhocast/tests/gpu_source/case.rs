@@ -19,7 +19,7 @@ use crate::{fields, kernels};
 /// The most terms in the largest stage of a generated kernel.
 const POINTS: i64 = 30_000;
 /// Sizes of the examples above this shrink to just above it: more than a warp, and no multiple of one.
-const SMALL: i64 = 32;
+pub const SMALL: i64 = 32;
 
 /// A kernel at some sizes, derived for some GPU.
 #[derive(Clone)]
@@ -159,26 +159,43 @@ pub fn example(name: &str) -> Kernel {
     Kernel::parse(name, &text.unwrap()).unwrap()
 }
 
+/// An example whose sizes from `least` up shrink to that, or to just above it.
+pub fn example_case(name: &str, least: i64, dialect: Dialect) -> Case {
+    let kernel = example(name);
+    let defaults = kernel.bind(&Bindings::default()).unwrap().sizes;
+    let shrunk = defaults
+        .into_iter()
+        .zip(0..)
+        .map(|(size, at)| (size.name, if size.value < least { size.value } else { least + at }));
+    let bindings = Bindings { values: shrunk.collect(), ..Bindings::default() };
+    let title = format!("{name} {:?}", bindings.values);
+    Case::new(&title, kernel.dnf(&bindings).unwrap(), &small_gpu(dialect), dialect, false)
+}
+
 /// Every example, at small sizes.
 pub fn examples(dialect: Dialect) -> Vec<Case> {
-    let case = |name: String| {
-        let kernel = example(&name);
-        let defaults = kernel.bind(&Bindings::default()).unwrap().sizes;
-        let shrunk = defaults.into_iter().zip(0..).map(|(size, at)| {
-            (size.name, if size.value <= SMALL { size.value } else { SMALL + 1 + at })
-        });
-        let bindings = Bindings { values: shrunk.collect(), ..Bindings::default() };
-        let title = format!("{name} {:?}", bindings.values);
-        Case::new(&title, kernel.dnf(&bindings).unwrap(), &small_gpu(dialect), dialect, false)
-    };
-    rhocast_testkit::examples().into_iter().map(case).collect()
+    rhocast_testkit::examples().iter().map(|name| example_case(name, SMALL + 1, dialect)).collect()
+}
+
+/// A test's first seed, unless `RHOCAST_TEST_SEED` replaces it.
+pub fn first_seed(usual: u64) -> u64 {
+    setting("RHOCAST_TEST_SEED").unwrap_or(usual)
+}
+
+/// A test's number of cases, unless `RHOCAST_TEST_CASES` replaces it.
+pub fn count(usual: usize) -> usize {
+    setting("RHOCAST_TEST_CASES").map_or(usual, |count| count as usize)
+}
+
+fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name}={text} is not a whole number")))
 }
 
 /// Generated kernels, on one GPU or else on generated ones. `RHOCAST_TEST_SEED` replaces `first`,
 /// and `RHOCAST_TEST_CASES` replaces `count`.
 pub fn generated(first: u64, count: u64, dialect: Dialect, gpu: Option<&GpuShape>) -> Vec<Case> {
-    let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
-    let first = setting("RHOCAST_TEST_SEED").unwrap_or(first);
+    let first = first_seed(first);
     let case = |seed: u64| {
         let mut rng = Rng::with_seed(seed);
         let family = if seed.is_multiple_of(4) { fields::generate } else { kernels::generate };

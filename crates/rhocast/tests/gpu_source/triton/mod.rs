@@ -1,4 +1,7 @@
 //! The emitted Triton: run in its interpreter, and compiled for real devices.
+//!
+//! The sweeps run in a short form. `RHOCAST_TEST_CASES=40` runs every example at both sizes and
+//! every built-in kernel for both GPUs, and `RHOCAST_TEST_SEED` gives other inputs and kernels.
 
 mod files;
 mod versions;
@@ -19,7 +22,7 @@ use rhocast_onf::tiled::Tiled;
 use rhocast_testkit::{dnf, skip};
 
 use crate::call::{Call, Stored};
-use crate::case::{self, Case};
+use crate::case::{self, Case, SMALL};
 use crate::host::{quiet_output, stored, unstored};
 
 const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu_source/triton");
@@ -240,18 +243,32 @@ fn generated_kernels_are_right() {
 }
 
 #[test]
-#[ignore = "it takes a second for each kernel"]
 fn generated_kernels_compile() {
     let modules = generated();
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
     drive(&USUAL, "sm_90", &inputs, |_, _| Ok(()));
 }
 
+/// The examples that take the interpreter from seconds to minutes when their sizes exceed a warp.
+const SLOW: &str = "attention_backward batchnorm heat3d kronecker lattice_boltzmann maxpool \
+    rmsnorm_rope sliding_window transformer_block wave3d";
+/// The size that they start at in the short form: enough for a stencil to have an interior.
+const TINY: i64 = 9;
+
+/// Every example, exact and relaxed. Further cases are the slow ones at the sizes of the others.
 #[test]
-#[ignore = "it takes over ten minutes"]
 fn examples_are_right() {
-    let cases = case::examples(Cuda);
-    interpret([false, true].into_iter().flat_map(|relaxed| runs(&cases, relaxed)).collect());
+    let names = rhocast_testkit::examples();
+    let is_slow = |name: &str| SLOW.split(' ').any(|slow| slow == name);
+    let short = names.iter().map(|name| (&**name, if is_slow(name) { TINY } else { SMALL + 1 }));
+    let all = short.chain(SLOW.split(' ').map(|name| (name, SMALL + 1)));
+    let both = |((name, least), seed)| {
+        let case = case::example_case(name, least, Cuda);
+        [false, true].map(|relaxed| Module::of(&case, relaxed).with_call(seed))
+    };
+    interpret(
+        all.take(case::count(names.len())).zip(case::first_seed(0)..).flat_map(both).collect(),
+    );
 }
 
 #[test]
@@ -303,13 +320,20 @@ fn products_and_attention_of_f16_reach_mfma_on_gfx908() {
     compile("mi100", "gfx908", "v_mfma", &[("matmul", F16), ("attention", F16), ("softmax", F32)]);
 }
 
+/// Each kernel for one of two GPUs, by turns. Further cases are each for the other GPU.
 #[test]
-#[ignore = "it takes minutes"]
 fn all_built_in_kernels_compile() {
     let all = BUILTINS.iter().map(|(name, _)| (*name, F32));
     let products =
         ["matmul", "bmm", "conv", "attention", "causal", "decode"].map(|name| (name, F16));
     let kernels: Vec<_> = all.chain(products).collect();
-    compile("a100", "sm_80", "mma.sync", &kernels);
-    compile("mi100", "gfx908", "v_mfma", &kernels);
+    let gpus = [("a100", "sm_80", "mma.sync"), ("mi100", "gfx908", "v_mfma")];
+    let mut chosen = [Vec::new(), Vec::new()];
+    for at in 0..case::count(kernels.len()).min(2 * kernels.len()) {
+        let (pass, kernel) = (at / kernels.len(), at % kernels.len());
+        chosen[(case::first_seed(0) as usize % 2 + pass + kernel) % 2].push(kernels[kernel]);
+    }
+    for ((machine, architecture, instruction), kernels) in gpus.into_iter().zip(chosen) {
+        compile(machine, architecture, instruction, &kernels);
+    }
 }
