@@ -1,29 +1,13 @@
 //! The commands and the kernels in the manual and in `--help`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
 
+use crate::pages::{Page, shell};
 use crate::sandbox::{Ran, Sandbox};
 
-const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// The commands that compile and time nothing, so that any example of them can be run.
 const QUICK: [&str; 4] = ["predict", "explain", "emit", "machine"];
 const COLUMNS: usize = 100;
-
-fn pages() -> Vec<PathBuf> {
-    let root = Path::new(ROOT);
-    let docs = fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path());
-    let others = ["README.md", "ARCHITECTURE.md", "examples/README.md"].map(|name| root.join(name));
-    docs.filter(|path| path.extension().is_some_and(|end| end == "md")).chain(others).collect()
-}
-
-/// The fenced blocks of a page that are in this language.
-fn blocks(page: &Path, language: &str) -> Vec<String> {
-    let text = fs::read_to_string(page).unwrap();
-    let fenced = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
-    fenced.filter(|(named, _)| *named == language).map(|(_, code)| code.into()).collect()
-}
 
 /// The arguments of each call of rhocast in some lines of a shell.
 fn calls(lines: &str) -> Vec<Vec<String>> {
@@ -62,33 +46,26 @@ fn fault(sandbox: &Sandbox, words: &[String]) -> Option<String> {
     (!is_good).then(|| format!("rhocast {}\n{}{}", words.join(" "), ran.stdout, ran.stderr))
 }
 
-/// A sandbox with the examples, and with each kernel of the page in a file of its name.
-fn with_kernels(page: &Path) -> (Sandbox, Vec<String>) {
-    let (sandbox, mut names) = (Sandbox::new(), Vec::new());
-    std::os::unix::fs::symlink(Path::new(ROOT).join("examples"), sandbox.path("examples")).unwrap();
-    for block in blocks(page, "moa") {
-        let name = block.lines().find_map(|line| line.strip_prefix("kernel ")?.split_once('('));
-        if let Some((name, _)) = name.filter(|_| !block.contains('…')) {
-            names.push(format!("{name}.moa"));
-            sandbox.write(&format!("{name}.moa"), &block);
-        }
-    }
-    (sandbox, names)
-}
-
 #[test]
 fn the_kernels_and_the_commands_of_every_page_work() {
     let (mut faults, mut counts) = (Vec::new(), [0, 0]);
-    for page in pages() {
-        let (sandbox, kernels) = with_kernels(&page);
-        let parsed =
-            kernels.iter().filter_map(|name| rhocast::Kernel::from_file(sandbox.path(name)).err());
-        let calls = calls(&blocks(&page, "sh").concat());
-        let found = parsed
-            .map(|why| why.to_string())
-            .chain(calls.iter().filter_map(|words| fault(&sandbox, words)));
-        faults.extend(found.map(|fault| format!("{}: {fault}", page.display())));
-        counts = [counts[0] + kernels.len(), counts[1] + calls.len()];
+    for page in Page::all() {
+        let sandbox = page.sandbox();
+        for block in &page.blocks {
+            block.save(&sandbox);
+            let mut found = Vec::new();
+            if block.is_whole_kernel() {
+                counts[0] += 1;
+                sandbox.write("block.moa", &block.text);
+                let parsed = rhocast::Kernel::from_file(sandbox.path("block.moa"));
+                found.extend(parsed.err().map(|why| why.to_string()));
+            } else if block.language == "sh" {
+                let calls = calls(&block.text);
+                counts[1] += calls.len();
+                found.extend(calls.iter().filter_map(|words| fault(&sandbox, words)));
+            }
+            faults.extend(found.iter().map(|why| format!("{}:{}: {why}", page.name, block.line)));
+        }
     }
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(counts[0] >= 5 && counts[1] >= 50, "{counts:?}");
@@ -114,16 +91,14 @@ fn the_help_of_every_command_fits_a_terminal_and_has_examples_that_work() {
 
 #[test]
 fn the_tutorial_can_be_followed_word_for_word() {
-    let page = Path::new(ROOT).join("docs/tutorial.md");
-    let (sandbox, _) = with_kernels(&page);
-    sandbox.write("dot.c", &blocks(&page, "c")[0]);
-    let (ours, script) = (sandbox.command(""), blocks(&page, "sh").concat());
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", &format!("rhocast() {{ \"$0\" \"$@\"; }}\n{script}")])
-        .arg(ours.get_program());
-    shell.envs(ours.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let ran = Ran::from(shell.current_dir(sandbox.path("")).output().unwrap());
+    let page = Page::open("docs/tutorial.md");
+    let sandbox = page.sandbox();
+    let of = |language: &'static str| page.blocks.iter().filter(move |it| it.language == language);
+    // A block of C with no name of its own is the tutorial's dot.c.
+    if let Some(block) = of("c").find(|block| block.file.is_none()) {
+        sandbox.write("dot.c", &block.text);
+    }
+    let ran = shell(&sandbox, &of("sh").map(|block| &*block.text).collect::<String>());
     assert_eq!(ran.status, Some(0), "{}", ran.stderr);
     for words in ["verified", "register pack", "memory bandwidth", "it is not admissible"] {
         assert!(ran.stdout.contains(words), "no {words:?} in\n{}", ran.stdout);
@@ -133,14 +108,12 @@ fn the_tutorial_can_be_followed_word_for_word() {
 #[test]
 fn every_link_between_pages_leads_to_a_file_and_a_heading() {
     let mut broken = Vec::new();
-    for page in pages() {
-        let text = fs::read_to_string(&page).unwrap();
-        let prose: String =
-            text.split("```").step_by(2).flat_map(|part| part.split('`').step_by(2)).collect();
+    for page in Page::all() {
+        let (own, prose) = (page.path(), page.prose.split('`').step_by(2).collect::<String>());
         let links = prose.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
         for link in links.filter(|link| !link.contains("://")) {
             let (file, heading) = link.split_once('#').unwrap_or((link, ""));
-            let path = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let path = if file.is_empty() { own.clone() } else { own.with_file_name(file) };
             let anchor = |line: &str| {
                 let words = line.strip_prefix('#')?.trim_start_matches('#').trim().to_lowercase();
                 Some(
@@ -151,7 +124,7 @@ fn every_link_between_pages_leads_to_a_file_and_a_heading() {
             };
             let has = |text: String| text.lines().filter_map(anchor).any(|found| found == heading);
             if !path.exists() || !(heading.is_empty() || fs::read_to_string(path).is_ok_and(has)) {
-                broken.push(format!("{}: {link}", page.display()));
+                broken.push(format!("{}: {link}", page.name));
             }
         }
     }
