@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from support import skip
 
 import rhocast
 
@@ -14,7 +15,7 @@ import rhocast
 def openblas():
     found = sorted((Path(np.__file__).parents[1] / "numpy.libs").glob("*openblas*"))
     if not found or platform.machine() != "x86_64":
-        pytest.skip("this NumPy has no OpenBLAS for x86-64")
+        skip("a NumPy with OpenBLAS for x86-64")
     return found[0]
 
 

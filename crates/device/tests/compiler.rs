@@ -78,6 +78,8 @@ fn vectors_are_as_written_and_only_where_written() {
         if is_x86_feature_detected!("avx2") {
             let code = assembly(vector);
             assert!(code.contains("ymm") && !code.contains("f128"), "{code}");
+        } else {
+            rhocast_testkit::skip("a CPU with AVX2");
         }
     }
 }

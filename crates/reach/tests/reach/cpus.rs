@@ -44,7 +44,11 @@ fn agreed(compiler: &str, source: &[u8], disassemblers: &[&str]) -> Vec<String> 
 }
 
 pub fn has_gcc_for_x86() -> bool {
-    cfg!(target_arch = "x86_64") && has(&["gcc", "g++", "objdump"])
+    if !cfg!(target_arch = "x86_64") {
+        rhocast_testkit::skip("an x86-64 host");
+        return false;
+    }
+    has(&["gcc", "g++", "objdump"])
 }
 
 #[test]

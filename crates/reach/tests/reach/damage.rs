@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use rhocast_reach::{Options, Unit};
 
-use crate::{has, host_with, listings, profiles, sample, shell, try_read};
+use crate::cpus::has_gcc_for_x86;
+use crate::{host_with, listings, profiles, sample, shell, try_read};
 
 const SEEDS: u64 = 600;
 
@@ -15,7 +16,7 @@ fn originals() -> Vec<Vec<u8>> {
     let mut files = Vec::from(["lz4.fatbin", "zstd.fatbin"].map(sample));
     let others = ["plain.bundle", "zstd.bundle", "pvc.zebin", "pvc.patchtokens"].map(sample);
     files.extend(others.map(|other| [sample("zstd.fatbin"), other].concat()));
-    if cfg!(target_arch = "x86_64") && has(&["gcc", "objdump"]) {
+    if has_gcc_for_x86() {
         let build =
             |then| shell(&[("k.c", &sample("loops.c"))], &format!("gcc -O2 -c k.c; {then}"));
         files.extend(["cat k.o", "ar rc k.a k.o; cat k.a", "objdump -dr k.o"].map(build));

@@ -165,7 +165,7 @@ fn the_degree_follows_the_trips_and_not_the_length_of_the_code() {
 #[test]
 fn the_compiled_code_decides_and_not_the_source() {
     if !cfg!(target_arch = "x86_64") {
-        return;
+        return rhocast_testkit::skip("an x86-64 host");
     }
     // This compiler has the last word on the instruction sets, so each FMA becomes a call.
     let sandbox = Sandbox::new().with("CC", "sh without-fma");

@@ -130,6 +130,7 @@ fn names_that_a_compiler_knows_are_still_only_names() {
         // A compiler of device code takes the whole file too.
         match (dialect, Nvrtc::find()) {
             (Dialect::Cuda, Ok(nvrtc)) => drop(nvrtc.compile(&whole, "sm_90").unwrap()),
+            (Dialect::Cuda, Err(_)) => rhocast_testkit::skip("NVRTC"),
             (Dialect::OpenCl, _) => {
                 let home = tempfile::tempdir().unwrap();
                 Gpu::open(Api::OpenCl, 0)
