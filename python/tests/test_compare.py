@@ -6,10 +6,16 @@ import rhocast
 
 def test_two_realizations_race_and_give_the_same_bits():
     b = {"realization": "scalar", "order": ["i", "k", "j"]}
-    found = rhocast.compare("ik,kj->ij", b=b, rounds=2, dtype=np.float64, i=9, j=20, k=7)
+    found = rhocast.compare("ik,kj->ij", b=b, rounds=4, dtype=np.float64, i=9, j=20, k=7)
     assert found.bits_changed is False
-    assert [round["a_first"] for round in found.rounds] == [True, False]
-    assert found.epsilon_low <= found.epsilon <= found.epsilon_high
+    assert [round["a_first"] for round in found.rounds] == [True, False] * 2
+    epsilons = [
+        np.median(round["b_samples_s"]) / np.median(round["a_samples_s"]) - 1
+        for round in found.rounds
+    ]
+    assert [round["epsilon"] for round in found.rounds] == pytest.approx(epsilons)
+    assert found.epsilon == pytest.approx(np.median(epsilons))
+    assert (found.epsilon_low, found.epsilon_high) == pytest.approx((min(epsilons), max(epsilons)))
 
 
 def test_bad_input_has_the_commands_message():

@@ -201,7 +201,7 @@ fn every_built_in_kernel_has_a_sound_prediction() {
 
 #[test]
 fn no_field_at_either_end_of_its_range_breaks_a_prediction() {
-    let usual = machine(&[]);
+    let (usual, mut taken, mut refused) = (machine(&[]), 0, 0);
     for key in Key::all(MAX_CACHES).filter(|key| key.unit().is_some()) {
         for end in [0.0, 1e30] {
             let (mut machine, setting) =
@@ -211,7 +211,11 @@ fn no_field_at_either_end_of_its_range_breaks_a_prediction() {
                 {
                     assert_sound(&predict(&onf(case, &machine), &machine), &setting);
                 }
+                taken += 1;
+            } else {
+                refused += 1;
             }
         }
     }
+    assert!(taken > 4 * refused, "{taken} settings are taken, and {refused} refused");
 }

@@ -19,9 +19,12 @@ fn run_reports_every_fixed_field() {
     for unknown in ["power_w", "energy_j"] {
         assert_eq!([predicted.get(unknown), measured.get(unknown)], [Some(&Value::Null); 2]);
     }
-    let samples: Vec<f64> = measured["samples_s"].as_array().unwrap().iter().map(number).collect();
+    let mut samples: Vec<f64> =
+        measured["samples_s"].as_array().unwrap().iter().map(number).collect();
     let time = number(&measured["time_s"]);
-    assert!(samples.iter().any(|s| *s <= time) && samples.iter().any(|s| *s >= time));
+    samples.sort_by(f64::total_cmp);
+    let median = (samples[(samples.len() - 1) / 2] + samples[samples.len() / 2]) / 2.0;
+    assert!((time / median - 1.0).abs() < 1e-9, "{measured}");
     assert!((number(&json["prediction_error"]) - (times[1] - time) / time).abs() < 1e-9);
     assert!(json["verified"]["ok"] == true && json["verified"]["checked"] == 600);
     assert!(json["warnings"].is_array() && json["setup"]["cached"] == false);

@@ -47,6 +47,7 @@ fn the_json_holds_every_sample_the_hashes_and_the_environment() {
     let near = |field: &str, value: f64| (found[field].as_f64().unwrap() - value).abs() < 1e-9;
     assert!(near("epsilon", (epsilons[0] + epsilons[1]) / 2.0), "{found}");
     assert!(near("epsilon_low", epsilons[0].min(epsilons[1])), "{found}");
+    assert!(near("epsilon_high", epsilons[0].max(epsilons[1])), "{found}");
     assert_eq!(
         (&found["bits_changed"], &found["b"]["verified"]["ok"]),
         (&json!(false), &json!(true))

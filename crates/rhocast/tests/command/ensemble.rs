@@ -121,6 +121,7 @@ fn a_gpu_and_a_processor_share_a_kernel() {
     sandbox.text(&format!("run {problem} --out single.safetensors"));
     let [merged, single] =
         ["merged.safetensors", "single.safetensors"].map(|file| values(&sandbox.read(file)));
+    assert!(!single.is_empty() && merged.len() == single.len());
     assert!(merged.iter().zip(single).all(|(a, b)| (a - b).abs() < 1e-5));
 }
 

@@ -75,6 +75,7 @@ fn any_kernel_has_a_prediction_at_its_own_sizes_and_at_the_least() {
     let files = examples().into_iter().map(|name| format!("{EXAMPLES}/{name}.moa"));
     let names = Kernel::builtins().map(String::from).chain(files);
     let machines: Vec<Machine> = machines().collect();
+    let (mut derived, mut refused) = (0, 0);
     for (name, machine) in names.zip(machines.iter().cycle()) {
         let kernel = Kernel::new(&name).unwrap();
         for realization in BOTH {
@@ -85,10 +86,14 @@ fn any_kernel_has_a_prediction_at_its_own_sizes_and_at_the_least() {
             for options in least {
                 if kernel.derive(&options.clone().machine(machine.clone())).is_ok() {
                     checked(&kernel, machine, &options);
+                    derived += 1;
+                } else {
+                    refused += 1;
                 }
             }
         }
     }
+    assert!(derived > 4 * refused, "{derived} least sizes are derived, and {refused} refused");
 }
 
 #[test]

@@ -37,7 +37,13 @@ fn the_roofline_places_a_kernel_by_its_traffic() {
     let near = |value: &Value, wanted: f64| (number(value) / wanted - 1.0).abs() < 0.01;
     assert!(near(&roofline["peak"], 192e9) && near(&memory["ridge"], 9.6), "{roofline}");
     assert!(near(&memory["intensity"], 0.25) && near(&roofline["attainable"], 5e9), "{roofline}");
-    assert!(number(&roofline["gain_over_scalar"]) >= 1.0);
+
+    // The roof of a product is the peak, so the gain is its scalar loops' time over flops / peak.
+    let (sandbox, product) = (Sandbox::new(), "matmul M=512 N=512 K=512");
+    let scalar = sandbox.json(&format!("predict {product} --realization scalar"));
+    let gain = number(&scalar["predicted"]["time_s"]) / (2.0 * 512f64.powi(3) / 192e9);
+    let roofline = &sandbox.json(&format!("explain {product}"))["roofline"];
+    assert!(gain > 2.0 && near(&roofline["gain_over_scalar"], gain), "{gain}: {roofline}");
 }
 
 #[test]
