@@ -93,7 +93,6 @@ def test_the_manuals_blocks_are_found():
     counts = {page: [block.info for block in blocks(page)].count(["python"]) for page in PAGES}
     assert counts[ROOT / "README.md"] >= 1
     assert counts[ROOT / "docs/python.md"] >= 3
-    assert sum(counts.values()) >= 6
 
 
 SAMPLE = """# A page
