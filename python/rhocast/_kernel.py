@@ -35,7 +35,7 @@ class Kernel(_native.Kernel):
         return prediction_of(self._derive(arrays, sizes).predict())
 
     def run(self, /, *arrays: Any, seed: int = 0, **sizes: Size) -> Run:
-        """Verifies one call on copies of `arrays`, or on generated ones, and then times warm calls."""
+        """Verifies one call on copies of `arrays`, or on generated ones, and times warm calls."""
         answer = self._run(arrays, sizes, seed)
         return build(Run, answer, predicted=prediction_of(answer))
 

@@ -1,9 +1,9 @@
 //! The README's figures are those of the pages that it cites.
 
 const README: &str = include_str!("../../../../README.md");
-const SPEED: &str = include_str!("../../../../docs/speed.md");
-const MODEL: &str = include_str!("../../../../docs/model.md");
-const GPU_MODEL: &str = include_str!("../../../../docs/gpu-model.md");
+const SPEED: &str = include_str!("../../../../benchmarks/results/speed.md");
+const MODEL: &str = include_str!("../../../../benchmarks/results/validate.md");
+const GPU_MODEL: &str = include_str!("../../../../benchmarks/results/gpu_model.md");
 
 /// The cells of each row of the first table whose head starts so, in the text after `from`.
 fn table<'a>(page: &'a str, from: &str, head: &str) -> Vec<Vec<&'a str>> {
