@@ -3,7 +3,7 @@
 
 It needs the built command and this checkout. PyTorch, Triton, rhocast's extension module, NVML,
 ncu, compute-sanitizer and nvcc are used if they are there. No failure stops it, and it changes no
-setting of the card. See docs/gpu.md.
+setting of the card. See docs/targets.md.
 """
 
 import argparse

@@ -143,10 +143,8 @@ pub fn commands(lines: [&str; 2], mut protocol: Protocol, self_timed: bool) -> R
 /// Commands that warm up and time themselves run once in a round.
 fn race_self_timed([a, b]: &[Tried; 2], rounds: usize) -> Result<Comparison> {
     let round = |number: usize| {
-        let (first, [early, late]) = [(Side::A, [a, b]), (Side::B, [b, a])][number % 2];
-        let (early, late) = (vec![early.own_time()?], vec![late.own_time()?]);
-        let (a_s, b_s) = if first == Side::A { (early, late) } else { (late, early) };
-        Ok(Round { first, a_s, b_s })
+        let [early, late] = [[a, b], [b, a]][number % 2];
+        Ok(Round::new(number % 2 == 0, vec![early.own_time()?], vec![late.own_time()?]))
     };
     Ok(Comparison::new((0..rounds).map(round).collect::<Result<_>>()?, None))
 }

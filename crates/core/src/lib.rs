@@ -37,6 +37,7 @@ pub mod run;
 
 pub mod validate;
 
+pub use rhocast_measure::paired::{Comparison, Round};
 pub use rhocast_model::PowerSource;
 pub use rhocast_text as text;
 
@@ -54,7 +55,6 @@ pub use machine::Machine;
 pub use options::{Numerics, Options, Realization, Target};
 pub use prediction::{Part, Prediction, Roof, Roofline, Summary};
 pub use reach::{FunctionReach, Reach, UnitReach, Units};
-pub use run::pair::{Comparison, Round};
 pub use run::{Measured, Run, Setup, Verification};
 pub use signature::{ArrayInfo, IntegerInfo, Parameter, Role};
 pub use validate::{Case, Errors, Suite, Validation};

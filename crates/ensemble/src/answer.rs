@@ -1,5 +1,7 @@
 //! The answers of `split`, `work` and `merge`. They serialize as those commands' JSON, and read it back.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -90,7 +92,9 @@ impl PlanSummary {
         let (problem, members, devices) =
             (&plan.file.problem, &plan.file.members, plan.file.devices());
         let mut idle: Vec<usize> = members.iter().map(|member| member.count).collect();
-        plan.file.shares.iter().for_each(|share| idle[devices[share.device].0] -= 1);
+        // After a `replan`, a device may have several shares.
+        let busy = BTreeSet::from_iter(plan.file.shares.iter().map(|share| share.device));
+        busy.into_iter().for_each(|device| idle[devices[device].0] -= 1);
         let mut counts = IndexMap::<String, usize>::new();
         for (member, idle) in members.iter().zip(idle).filter(|(_, idle)| *idle > 0) {
             *counts.entry(member.label().into()).or_default() += idle;

@@ -1,9 +1,11 @@
 //! Two contenders in counterbalanced rounds. A shared machine drifts, so times are only ever
 //! compared within one round, and no round is dropped.
 
+use serde::{Deserialize, Serialize};
+
 use crate::median;
 
-/// A difference below this part is not claimed: where code and data happen to lie moves a time as much.
+/// A difference below this fraction is not claimed: where code and data happen to lie moves a time as much.
 const LEAST_DIFFERENCE: f64 = 0.01;
 /// Two equal contenders win this many rounds in a row, one or the other, once in 32 times.
 const CONVINCING_ROUNDS: usize = 6;
@@ -20,7 +22,7 @@ pub enum Side {
 }
 
 /// In each round, each side warms up and then gives some samples.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Protocol {
     /// Every other one starts with B.
     pub rounds: usize,
@@ -46,12 +48,9 @@ impl Protocol {
         mut calls: impl FnMut(Side, u64) -> Result<f64, E>,
     ) -> Result<Vec<Round>, E> {
         let round = |number: usize| {
-            let first = [Side::A, Side::B][number % 2];
-            let second = [Side::B, Side::A][number % 2];
+            let [first, second] = [[Side::A, Side::B], [Side::B, Side::A]][number % 2];
             let early = self.turn(|n| calls(first, n))?;
-            let late = self.turn(|n| calls(second, n))?;
-            let (a_s, b_s) = if first == Side::A { (early, late) } else { (late, early) };
-            Ok(Round { first, a_s, b_s })
+            Ok(Round::new(first == Side::A, early, self.turn(|n| calls(second, n))?))
         };
         (0..self.rounds).map(round).collect()
     }
@@ -75,42 +74,54 @@ impl Protocol {
     }
 }
 
-/// The samples of one round, in seconds for one call.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Round {
-    /// Who went first.
-    pub first: Side,
-    /// A's.
-    pub a_s: Vec<f64>,
-    /// B's.
-    pub b_s: Vec<f64>,
+/// How the time of B differs from that of A.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// (t_B − t_A) / t_A: the median of the rounds.
+    pub epsilon: f64,
+    /// The least of any round.
+    pub epsilon_low: f64,
+    /// The greatest.
+    pub epsilon_high: f64,
+    /// Whether the rounds agree well enough to show that the times differ.
+    pub difference_shown: bool,
+    /// Whether the results differ in any bit. `None` if their types or shapes differ.
+    pub bits_changed: Option<bool>,
+    /// Every round, in order.
+    pub rounds: Vec<Round>,
 }
 
+/// Each side, timed once.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Round {
+    /// Whether A went first.
+    pub a_first: bool,
+    /// (t_B − t_A) / t_A, of the medians of this round's samples.
+    pub epsilon: f64,
+    /// A's seconds for one call, in each sample.
+    pub a_samples_s: Vec<f64>,
+    /// B's.
+    pub b_samples_s: Vec<f64>,
+}
+
+#[doc(hidden)]
 impl Round {
-    /// (t_B − t_A) / t_A, of the medians.
-    pub fn epsilon(&self) -> f64 {
-        median(&self.b_s) / median(&self.a_s) - 1.0
+    pub fn new(a_first: bool, early_s: Vec<f64>, late_s: Vec<f64>) -> Round {
+        let (a_samples_s, b_samples_s) =
+            if a_first { (early_s, late_s) } else { (late_s, early_s) };
+        let epsilon = median(&b_samples_s) / median(&a_samples_s) - 1.0;
+        Round { a_first, epsilon, a_samples_s, b_samples_s }
     }
 }
 
-/// What one or more rounds say of (t_B − t_A) / t_A.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Epsilon {
-    /// The median of the rounds.
-    pub median: f64,
-    /// The least.
-    pub low: f64,
-    /// The greatest.
-    pub high: f64,
-    /// Whether a difference is shown.
-    pub shown: bool,
-}
-
-impl Epsilon {
+impl Comparison {
     /// A difference is shown if all rounds agree on its sign. Few rounds do that by chance, so they
     /// must also lie further from zero than from each other.
-    pub fn of(rounds: &[Round]) -> Epsilon {
-        let all: Vec<f64> = rounds.iter().map(Round::epsilon).collect();
+    #[doc(hidden)]
+    pub fn new(rounds: Vec<Round>, bits_changed: Option<bool>) -> Comparison {
+        let all: Vec<f64> = rounds.iter().map(|round| round.epsilon).collect();
         let low = all.iter().copied().fold(f64::INFINITY, f64::min);
         let high = all.iter().copied().fold(f64::NEG_INFINITY, f64::max);
         let margin = match rounds.len() {
@@ -118,9 +129,25 @@ impl Epsilon {
             4.. => high - low,
             _ => 10.0 * (high - low),
         };
-        let median = median(&all);
-        let shown = rounds.len() > 1 && low.max(-high) > margin && median.abs() >= LEAST_DIFFERENCE;
-        Epsilon { median, low, high, shown }
+        let epsilon = median(&all);
+        let difference_shown =
+            rounds.len() > 1 && low.max(-high) > margin && epsilon.abs() >= LEAST_DIFFERENCE;
+        Comparison {
+            epsilon,
+            epsilon_low: low,
+            epsilon_high: high,
+            difference_shown,
+            bits_changed,
+            rounds,
+        }
+    }
+
+    /// The median over the rounds of each side's seconds for one call.
+    pub fn times_s(&self) -> [f64; 2] {
+        let over = |samples: fn(&Round) -> &[f64]| {
+            median(&self.rounds.iter().map(|r| median(samples(r))).collect::<Vec<_>>())
+        };
+        [over(|round| &round.a_samples_s), over(|round| &round.b_samples_s)]
     }
 }
 
@@ -151,18 +178,23 @@ mod tests {
     fn rounds_alternate_and_keep_every_sample() {
         let (rounds, spent) =
             race(Protocol::FULL, |side, _| if side == Side::A { 1e-5 } else { 1.25e-5 });
-        let firsts: Vec<Side> = rounds.iter().map(|round| round.first).collect();
-        assert_eq!(firsts, [Side::A, Side::B].repeat(3));
-        assert!(rounds.iter().all(|round| round.a_s.len() == 7 && round.b_s.len() == 7));
-        let epsilon = Epsilon::of(&rounds);
-        assert!(epsilon.shown && (epsilon.median - 0.25).abs() < 1e-9, "{epsilon:?}");
+        let firsts: Vec<bool> = rounds.iter().map(|round| round.a_first).collect();
+        assert_eq!(firsts, [true, false].repeat(3));
+        assert!(
+            rounds.iter().all(|round| round.a_samples_s.len() == 7 && round.b_samples_s.len() == 7)
+        );
+        let found = Comparison::new(rounds, None);
+        assert!(found.difference_shown && (found.epsilon - 0.25).abs() < 1e-9, "{found:?}");
         assert!((4.9..5.0).contains(&spent), "{spent}");
     }
 
     #[test]
     fn a_machine_that_slows_down_steadily_shows_no_difference() {
-        let epsilon = Epsilon::of(&race(Protocol::FULL, |_, now| 1e-5 * (1.0 + now)).0);
-        assert!(!epsilon.shown && epsilon.low < 0.0 && epsilon.high > 0.0, "{epsilon:?}");
+        let found = Comparison::new(race(Protocol::FULL, |_, now| 1e-5 * (1.0 + now)).0, None);
+        assert!(
+            !found.difference_shown && found.epsilon_low < 0.0 && found.epsilon_high > 0.0,
+            "{found:?}"
+        );
     }
 
     #[test]
@@ -173,7 +205,8 @@ mod tests {
                     let noise = |now: f64| 1.0 + 0.2 * scatter(seed * 1000 + (now / 0.4) as u64);
                     let length =
                         |side, now| 1e-3 * noise(now) * if side == Side::B { slower } else { 1.0 };
-                    Epsilon::of(&race(Protocol { rounds, ..Protocol::FULL }, length).0).shown
+                    let (rounds, _) = race(Protocol { rounds, ..Protocol::FULL }, length);
+                    Comparison::new(rounds, None).difference_shown
                 };
                 (0..400).filter(shown).count()
             };

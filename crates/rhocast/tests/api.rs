@@ -3,7 +3,7 @@
 use std::sync::Once;
 
 use half::f16;
-use rhocast::{Array, DType, ErrorKind, Kernel, Machine, Options, Role, Target};
+use rhocast::{Array, DType, Energy, ErrorKind, Kernel, Machine, Options, Role, Target};
 
 /// Options that need no probe, and that keep compiled code out of the user's home.
 fn options() -> Options {
@@ -93,4 +93,42 @@ fn errors_know_their_exit_status() {
     assert_eq!(machine.number("cache.L1.size"), Ok(Some(65536.0)));
     assert_eq!(machine.number("power"), Ok(None));
     assert_eq!(machine.set("cores", "-1").unwrap_err().exit_status(), 2);
+}
+
+#[test]
+fn what_a_target_cannot_express_is_an_error() {
+    let options = options().realization(rhocast::Realization::SingleRow);
+    let error =
+        Kernel::new("matmul").unwrap().derive(&options).unwrap().emit(Target::Triton, false);
+    assert!(error.unwrap_err().to_string().contains("single-row"));
+}
+
+#[test]
+fn a_run_is_verified_and_timed_on_copies_of_its_inputs_or_on_generated_ones() {
+    let source = "kernel k(y: inout f32[3], x: f32[3], n: 0..=2) {\n y[i] += x[n]\n}";
+    let derive = |options: Options| Kernel::new(source).unwrap().derive(&options).unwrap();
+    let (derivation, y, x) = (derive(options().size("n", 1)), [1f32, 2., 3.], [4f32, 5., 6.]);
+    let run = derivation.run(&[Array::new(&y), Array::new(&x)], 0).unwrap();
+    assert_eq!((run.verified.ok, run.verified.checked, run.generated.len()), (Some(true), 3, 0));
+    let error = derivation.predict().time_s / run.measured.time_s.unwrap() - 1.0;
+    assert_eq!(run.prediction_error, Some(error));
+    assert_eq!(serde_json::to_value(&run).unwrap()["integers"]["n"], 1);
+    assert_eq!(derivation.run(&[], 7).unwrap().generated, ["y", "x"]);
+
+    let fault = |inputs: &[Array]| derivation.run(inputs, 0).unwrap_err().to_string();
+    assert!(fault(&[Array::new(&y)]).contains("2 inputs or none"));
+    assert!(fault(&[Array::new(&y), Array::new(&[0f64; 3])]).contains("holds f64"));
+    assert!(derive(options()).run(&[], 0).unwrap_err().to_string().contains("`n` has no value"));
+}
+
+#[test]
+fn energy_is_read_from_a_log_or_around_some_work() {
+    let (_, log) = (options(), tempfile::NamedTempFile::new().unwrap());
+    let rows = (0..=10).map(|second| format!("2026/01/01 00:00:{second:02}.000, 200 W\n"));
+    std::fs::write(&log, "timestamp, power.draw [W]\n".to_owned() + &rows.collect::<String>())
+        .unwrap();
+    let energy = Energy::of_log(&log).unwrap();
+    assert_eq!((energy.power_w, energy.energy_j), (Some(200.0), Some(2000.0)));
+    assert!(Energy::of_log("nowhere.csv").unwrap_err().to_string().starts_with("nowhere.csv: "));
+    assert_eq!(Energy::during(|| 7).0, 7);
 }

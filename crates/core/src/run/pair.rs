@@ -1,71 +1,9 @@
 //! Two compiled kernels, raced in paired rounds on the same inputs.
 
-use rhocast_measure::median;
-use rhocast_measure::paired::{self, Epsilon, Protocol, Side};
+use rhocast_measure::paired::{Comparison, Protocol, Side};
 
 use super::Call;
 use crate::{Compiled, Error, ErrorKind, Result};
-
-/// How the time of B differs from that of A.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Comparison {
-    /// (t_B − t_A) / t_A: the median of the rounds.
-    pub epsilon: f64,
-    /// The least of any round.
-    pub epsilon_low: f64,
-    /// The greatest.
-    pub epsilon_high: f64,
-    /// Whether the rounds agree well enough to show that the times differ.
-    pub difference_shown: bool,
-    /// Whether the results differ in any bit. `None` if their types or shapes differ.
-    pub bits_changed: Option<bool>,
-    /// Every round, in order.
-    pub rounds: Vec<Round>,
-}
-
-/// Each side, timed once.
-#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[non_exhaustive]
-pub struct Round {
-    /// Whether A went first.
-    pub a_first: bool,
-    /// (t_B − t_A) / t_A, of the medians of this round's samples.
-    pub epsilon: f64,
-    /// A's seconds for one call, in each sample.
-    pub a_samples_s: Vec<f64>,
-    /// B's.
-    pub b_samples_s: Vec<f64>,
-}
-
-impl Comparison {
-    #[doc(hidden)]
-    pub fn new(rounds: Vec<paired::Round>, bits_changed: Option<bool>) -> Comparison {
-        let Epsilon { median, low, high, shown } = Epsilon::of(&rounds);
-        let round = |round: paired::Round| Round {
-            a_first: round.first == Side::A,
-            epsilon: round.epsilon(),
-            a_samples_s: round.a_s,
-            b_samples_s: round.b_s,
-        };
-        Comparison {
-            epsilon: median,
-            epsilon_low: low,
-            epsilon_high: high,
-            difference_shown: shown,
-            bits_changed,
-            rounds: rounds.into_iter().map(round).collect(),
-        }
-    }
-
-    /// The median over the rounds of each side's seconds for one call.
-    pub fn times_s(&self) -> [f64; 2] {
-        let over = |samples: fn(&Round) -> &[f64]| {
-            median(&self.rounds.iter().map(|r| median(samples(r))).collect::<Vec<_>>())
-        };
-        [over(|round| &round.a_samples_s), over(|round| &round.b_samples_s)]
-    }
-}
 
 impl Compiled {
     /// Races this, as A, against `b` on generated inputs, which takes about five seconds. A wrong
