@@ -33,27 +33,13 @@ pub struct Kernel {
 impl Kernel {
     /// The function `rhocast_phase` of a library.
     pub fn new(library: impl Into<Arc<Library>>, signature: Signature) -> Result<Kernel, Error> {
-        Kernel::named(library, "rhocast_phase", signature)
-    }
-
-    /// Another function of a library, of the same C type.
-    pub fn named(
-        library: impl Into<Arc<Library>>,
-        function: &str,
-        signature: Signature,
-    ) -> Result<Kernel, Error> {
         let library = library.into();
-        Ok(Kernel { entry: library.entry(function)?, library, signature })
+        Ok(Kernel { entry: library.entry("rhocast_phase")?, library, signature })
     }
 
     /// The code.
     pub fn library(&self) -> &Library {
         &self.library
-    }
-
-    /// What it takes.
-    pub fn signature(&self) -> &Signature {
-        &self.signature
     }
 
     /// Checks the arguments, and runs every worker of every phase, with a barrier after each phase.

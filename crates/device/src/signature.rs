@@ -93,11 +93,6 @@ impl<'a> Arg<'a> {
             bytes => unsafe { slice::from_raw_parts_mut(self.address, bytes) },
         }
     }
-
-    /// The same array, for a while.
-    pub(crate) fn reborrow(&mut self) -> Arg<'_> {
-        Arg { ..*self }
-    }
 }
 
 /// An array that is lent to a launch, on the host or on a device.

@@ -7,8 +7,8 @@ use bytemuck::Pod;
 
 use super::backend::{Fault, Handle};
 use super::{About, Api, Gpu};
+use crate::Error;
 use crate::signature::Argument;
-use crate::{Buffer, Error};
 
 /// An array on a device starts at a multiple of this many bytes: the widest access of a thread.
 pub const ALIGN: usize = 16;
@@ -68,11 +68,6 @@ impl Gpu {
 }
 
 impl Memory {
-    /// The device that it is on.
-    pub fn gpu(&self) -> &'static Gpu {
-        self.gpu
-    }
-
     /// Its size.
     pub fn bytes(&self) -> usize {
         self.bytes
@@ -91,13 +86,6 @@ impl Memory {
     /// Copies the bytes at `offset` and on to the host.
     pub fn read(&self, offset: usize, to: &mut [u8]) -> Result<(), Error> {
         self.lend().read(offset, to)
-    }
-
-    /// A copy on the host.
-    pub fn to_host(&self) -> Result<Buffer, Error> {
-        let mut buffer = Buffer::zeroed(self.bytes)?;
-        self.read(0, &mut buffer)?;
-        Ok(buffer)
     }
 
     /// Gives every byte one value.

@@ -18,7 +18,9 @@
 //!
 //! let mut x = gpu.copy_of(&[1f32, 2., 3.])?;
 //! program.launch(&mut [x.lend_mut()], &[])?;
-//! assert_eq!(x.to_host()?.view::<f32>(), [2., 4., 6.]);
+//! let mut doubled = [0f32; 3];
+//! x.read(0, bytemuck::cast_slice_mut(&mut doubled))?;
+//! assert_eq!(doubled, [2., 4., 6.]);
 //! # Ok::<(), rhocast_device::Error>(())
 //! ```
 

@@ -83,12 +83,6 @@ impl Program {
         }
         Ok(())
     }
-
-    /// One call on arrays of the host. Each is copied to the device, and back if it is written.
-    pub fn launch_from_host(&self, arrays: &mut [Arg<'_>], integers: &[i64]) -> Result<(), Error> {
-        let arrays = arrays.iter_mut().map(|array| Placed::Host(array.reborrow()));
-        self.launch_placed(&mut arrays.collect::<Vec<_>>(), |_| true, integers)
-    }
 }
 
 /// The host and CUDA's devices share one space of addresses.

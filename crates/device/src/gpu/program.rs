@@ -101,11 +101,6 @@ impl Program {
         self.compile_time
     }
 
-    /// Whether a call launches nothing, as with an empty result.
-    pub fn is_empty(&self) -> bool {
-        self.sequence.is_none()
-    }
-
     /// Checks the arguments, launches each entry, and waits for the last.
     pub fn launch(&self, arrays: &mut [Lent<'_>], integers: &[i64]) -> Result<(), Error> {
         // SAFETY: `call` has checked the words against the signature, to which the code keeps.

@@ -101,11 +101,6 @@ impl Emulator {
 }
 
 impl Kernel {
-    /// What runs it.
-    pub fn emulator(&self) -> &Emulator {
-        &self.emulator
-    }
-
     /// The code.
     pub fn image(&self) -> &Image {
         &self.image

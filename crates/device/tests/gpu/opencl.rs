@@ -1,4 +1,4 @@
-use rhocast_device::gpu::{ALIGN, Api, Entry, Gpu, Launch, Program};
+use rhocast_device::gpu::{ALIGN, Api, Entry, Gpu, Launch, Placed, Program};
 use rhocast_device::{Arg, ArrayParameter, Cache, Error, IntegerParameter, Signature};
 use rhocast_testkit::skip;
 
@@ -34,8 +34,8 @@ fn entries_run_in_order_on_memory_of_either_side() {
     let Some(gpu) = device() else { return };
     let program = program(gpu, SOURCE, 2).unwrap();
     let (x, mut y) = ([2f32, 4., 6., 8.], [1f32; 4]);
-    let mut arrays = [Arg::read(&x), Arg::write(&mut y), Arg::write::<f32>(&mut [])];
-    program.launch_from_host(&mut arrays, &[-2]).unwrap();
+    let arrays = [Arg::read(&x), Arg::write(&mut y), Arg::write::<f32>(&mut [])];
+    program.launch_placed(&mut arrays.map(Placed::Host), |_| true, &[-2]).unwrap();
     assert_eq!(y, [-3., -2., -1., 0.]);
 
     let (x, mut y) = (gpu.copy_of(&x).unwrap(), gpu.allocate(16).unwrap());
@@ -48,7 +48,9 @@ fn entries_run_in_order_on_memory_of_either_side() {
     let refusal = |outcome: Result<f64, Error>| outcome.unwrap_err().to_string();
     assert!(refusal(program.time(&mut arrays, &[1], 5, Launch::Graph)).contains("only CUDA"));
     assert!(refusal(program.time(&mut arrays, &[4], 5, Launch::Stream)).contains("k=4"));
-    assert_eq!(y.to_host().unwrap().view::<f32>(), [80., 60., 40., 20.]);
+    let mut found = [0f32; 4];
+    y.read(0, bytemuck::cast_slice_mut(&mut found)).unwrap();
+    assert_eq!(found, [80., 60., 40., 20.]);
 }
 
 #[test]
@@ -59,7 +61,9 @@ fn copies_keep_to_their_arrays() {
     to.write(4, b"e").unwrap();
     assert!(to.write(4, b"ef").is_err() && to.read(usize::MAX, &mut [0]).is_err());
     assert!(to.lend().write(0, b"x").is_err());
-    assert_eq!(&to.to_host().unwrap()[..], b"abc-e");
+    let mut found = [0; 5];
+    to.read(0, &mut found).unwrap();
+    assert_eq!(&found, b"abc-e");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use rhocast::{Array, DType, Device, DeviceArray, Kernel, Machine, Options};
-use rhocast_device::gpu::{Api, Entry, Gpu, Nvrtc, Program};
+use rhocast_device::gpu::{Api, Entry, Gpu, Nvrtc, Placed, Program};
 use rhocast_device::{Arg, ArrayParameter, Cache, Signature};
 use rhocast_testkit::shim::{self, driver};
 use rhocast_testkit::skip;
@@ -288,6 +288,6 @@ fn in_a_child_large_shared_memory_is_asked_for() {
     let program =
         Program::new(&module, vec![entry], Signature { arrays: vec![x], ..Signature::default() });
     let mut x = [0u8];
-    program.unwrap().launch_from_host(&mut [Arg::write(&mut x)], &[]).unwrap();
+    program.unwrap().launch_placed(&mut [Placed::Host(Arg::write(&mut x))], |_| true, &[]).unwrap();
     assert_eq!(x, [7]);
 }

@@ -2,7 +2,7 @@
 
 use rhocast_algebra::DType::{Bf16, F16, F32, F64};
 use rhocast_algebra::dnf::Role;
-use rhocast_device::gpu::{Api, Entry, Gpu, Module, Program};
+use rhocast_device::gpu::{Api, Entry, Gpu, Module, Placed, Program};
 use rhocast_device::{Arg, ArrayParameter, Cache, IntegerParameter, Signature};
 use rhocast_emit::grid::Dialect::OpenCl;
 use rhocast_emit::grid::module;
@@ -37,8 +37,9 @@ fn launch(module: &Module, prefix: &str, case: &Case, call: &Call) -> Vec<Vec<f6
         ..Signature::default()
     };
     let program = Program::new(module, entries.collect(), signature).unwrap();
-    let mut arguments: Vec<Arg<'_>> = bytes.iter_mut().map(|bytes| Arg::write(bytes)).collect();
-    program.launch_from_host(&mut arguments, &call.integers).unwrap();
+    let mut arguments: Vec<_> =
+        bytes.iter_mut().map(|bytes| Placed::Host(Arg::write(bytes))).collect();
+    program.launch_placed(&mut arguments, |_| true, &call.integers).unwrap();
     let arrays = call.arrays().iter().zip(&bytes);
     arrays.map(|(array, bytes)| Stored::from_bytes(array.dtype, bytes).values()).collect()
 }
