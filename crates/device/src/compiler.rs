@@ -153,7 +153,7 @@ impl Compiler {
             return Ok(());
         }
         Err(Error::Compile {
-            command: self.command.clone(),
+            compiler: format!("the C compiler `{}`", self.command),
             status: if ran.status.success() { "no output".into() } else { ran.status.to_string() },
             diagnostics: first_lines(&String::from_utf8_lossy(&ran.stderr)),
         })

@@ -18,16 +18,6 @@ pub enum Error {
         /// Why not.
         cause: String,
     },
-    /// The compiler ran and failed.
-    #[error("the C compiler `{command}` failed ({status}):\n{diagnostics}")]
-    Compile {
-        /// The compiler, without rhocast's flags.
-        command: String,
-        /// How it ended.
-        status: String,
-        /// The start of what it printed.
-        diagnostics: String,
-    },
     /// A shared object cannot be loaded, or lacks the entry point.
     #[error("cannot load compiled code from {}: {cause}", path.display())]
     Load {
@@ -64,10 +54,10 @@ pub enum Error {
         /// Each that was found, with why it does not serve.
         passed_over: String,
     },
-    /// A device's compiler ran and failed.
+    /// A compiler, of the host or of a device, ran and failed.
     #[error("{compiler} failed ({status}):\n{diagnostics}")]
-    DeviceCompile {
-        /// Which one.
+    Compile {
+        /// Which one, without rhocast's flags.
         compiler: String,
         /// How it ended.
         status: String,

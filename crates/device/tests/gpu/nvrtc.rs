@@ -34,7 +34,7 @@ fn a_failed_compile_keeps_the_diagnostics() {
         [("void f() { nonsense; }", "sm_80", "nonsense"), ("", "sm_1", "gpu-architecture")]
     {
         let error = nvrtc.compile(source, architecture).unwrap_err();
-        assert!(matches!(error, Error::DeviceCompile { .. }), "{error}");
+        assert!(matches!(error, Error::Compile { .. }), "{error}");
         assert!(error.to_string().contains(words), "{error}");
     }
 }

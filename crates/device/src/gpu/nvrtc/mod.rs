@@ -115,7 +115,7 @@ impl Nvrtc {
         target: &str,
         more: &[&str],
     ) -> Result<Compilation, Error> {
-        let failed = |status: String, log: &str| Error::DeviceCompile {
+        let failed = |status: String, log: &str| Error::Compile {
             compiler: format!("NVRTC {}.{}", self.version.0, self.version.1),
             status,
             diagnostics: first_lines(log),

@@ -146,7 +146,7 @@ impl Backend for OpenCl {
         let options = if exact { "-w -cl-fp32-correctly-rounded-divide-sqrt" } else { "-w" };
         if let Err(status) = program.build(&[self.device.id()], options) {
             let log = program.get_build_log(self.device.id()).unwrap_or_default();
-            return Err(Fault::Host(Error::DeviceCompile {
+            return Err(Fault::Host(Error::Compile {
                 compiler: "The OpenCL compiler".into(),
                 status: status.to_string(),
                 diagnostics: first_lines(&log),
