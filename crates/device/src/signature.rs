@@ -97,31 +97,30 @@ impl<'a> Arg<'a> {
 
 /// An array that is lent to a launch, on the host or on a device.
 pub(crate) trait Argument {
-    fn bytes(&self) -> usize;
+    fn loan(&self) -> Loan;
+}
 
-    fn is_writable(&self) -> bool;
-
+/// All that the checks know of an [`Argument`].
+#[derive(Clone, Copy)]
+pub(crate) struct Loan {
+    pub bytes: usize,
+    pub writable: bool,
     /// `None` for a whole allocation that hides its address: it is aligned, and overlaps nothing.
-    fn address(&self) -> Option<u64>;
+    pub address: Option<u64>,
+}
 
-    fn overlaps(&self, other: &impl Argument) -> bool {
-        self.address().zip(other.address()).is_some_and(|(mine, theirs)| {
-            mine.max(theirs) < (mine + self.bytes() as u64).min(theirs + other.bytes() as u64)
+impl Loan {
+    pub(crate) fn overlaps(self, other: Loan) -> bool {
+        self.address.zip(other.address).is_some_and(|(mine, theirs)| {
+            mine.max(theirs) < (mine + self.bytes as u64).min(theirs + other.bytes as u64)
         })
     }
 }
 
 impl Argument for Arg<'_> {
-    fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    fn is_writable(&self) -> bool {
-        self.writable
-    }
-
-    fn address(&self) -> Option<u64> {
-        Some(self.address.addr() as u64)
+    fn loan(&self) -> Loan {
+        let address = Some(self.address.addr() as u64);
+        Loan { bytes: self.bytes, writable: self.writable, address }
     }
 }
 
@@ -129,7 +128,7 @@ impl Signature {
     pub(crate) fn check(&self, arrays: &[impl Argument], integers: &[i64]) -> Result<(), Error> {
         self.check_unaligned(arrays, integers)?;
         for (ArrayParameter { name, bytes, align, .. }, array) in self.arrays.iter().zip(arrays) {
-            let stray = array.address().unwrap_or(0) & align.saturating_sub(1) as u64;
+            let stray = array.loan().address.unwrap_or(0) & align.saturating_sub(1) as u64;
             if *bytes > 0 && stray != 0 {
                 return Err(Error::Argument(format!("{name} is not aligned to {align} bytes")));
             }
@@ -146,8 +145,9 @@ impl Signature {
         check_count("arrays", self.arrays.len(), arrays.len())?;
         check_count("run-time integers", self.integers.len(), integers.len())?;
         for (position, (parameter, array)) in self.arrays.iter().zip(arrays).enumerate() {
+            let array = array.loan();
             parameter.check(array)?;
-            let clashes = |other: &usize| *other != position && array.overlaps(&arrays[*other]);
+            let clashes = |at: &usize| *at != position && array.overlaps(arrays[*at].loan());
             if parameter.written
                 && let Some(other) = (0..arrays.len()).find(clashes)
             {
@@ -165,10 +165,10 @@ impl Signature {
 }
 
 impl ArrayParameter {
-    fn check(&self, array: &impl Argument) -> Result<(), Error> {
-        let fault = if array.bytes() != self.bytes {
-            format!("has {} bytes, where the kernel takes {}", array.bytes(), self.bytes)
-        } else if self.written && !array.is_writable() {
+    fn check(&self, array: Loan) -> Result<(), Error> {
+        let fault = if array.bytes != self.bytes {
+            format!("has {} bytes, where the kernel takes {}", array.bytes, self.bytes)
+        } else if self.written && !array.writable {
             "is read-only, but the kernel writes it".to_owned()
         } else {
             return Ok(());

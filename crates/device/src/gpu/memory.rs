@@ -8,7 +8,7 @@ use bytemuck::Pod;
 use super::backend::{Fault, Handle};
 use super::{About, Api, Gpu};
 use crate::Error;
-use crate::signature::Argument;
+use crate::signature::{Argument, Loan};
 
 /// An array on a device starts at a multiple of this many bytes: the widest access of a thread.
 pub const ALIGN: usize = 16;
@@ -75,7 +75,7 @@ impl Memory {
 
     /// Its address on a CUDA device. OpenCL's memory has none.
     pub fn address(&self) -> Option<u64> {
-        (self.gpu.api == Api::Cuda).then_some(self.handle)
+        self.lend().loan().address
     }
 
     /// Copies bytes from the host, to `offset` and on.
@@ -166,7 +166,7 @@ impl<'a> Lent<'a> {
 
     /// Copies all of another array of the same device to its start.
     pub fn copy_from(&mut self, from: &Lent<'_>) -> Result<(), Error> {
-        if !std::ptr::eq(self.gpu, from.gpu) || self.overlaps(from) {
+        if !std::ptr::eq(self.gpu, from.gpu) || self.loan().overlaps(from.loan()) {
             return Err(Error::Argument("a copy takes two separate arrays of one device".into()));
         }
         // SAFETY: `within` checks the range, and the other side is all of a live array.
@@ -195,15 +195,8 @@ impl<'a> Lent<'a> {
 }
 
 impl Argument for Lent<'_> {
-    fn bytes(&self) -> usize {
-        self.bytes
-    }
-
-    fn is_writable(&self) -> bool {
-        self.writable
-    }
-
-    fn address(&self) -> Option<u64> {
-        (self.gpu.api == Api::Cuda).then_some(self.handle)
+    fn loan(&self) -> Loan {
+        let address = (self.gpu.api == Api::Cuda).then_some(self.handle);
+        Loan { bytes: self.bytes, writable: self.writable, address }
     }
 }

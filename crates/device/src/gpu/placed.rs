@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::{ALIGN, Gpu, Lent, Memory, Program};
-use crate::signature::Argument;
+use crate::signature::{Argument, Loan};
 use crate::{Arg, Error};
 
 /// An array on either side.
@@ -18,7 +18,8 @@ pub enum Placed<'a> {
 impl Placed<'_> {
     /// Copies another array of the same size. Between two devices, that goes through the host.
     pub fn copy_from(&mut self, from: &Placed<'_>) -> Result<(), Error> {
-        if self.bytes() != from.bytes() || !self.is_writable() || self.overlaps(from) {
+        let (target, source) = (self.loan(), from.loan());
+        if target.bytes != source.bytes || !target.writable || target.overlaps(source) {
             let fault = "a copy takes two separate arrays of one size, and writes the first";
             return Err(Error::Argument(fault.into()));
         }
@@ -33,7 +34,7 @@ impl Placed<'_> {
                 to.copy_from(from)
             }
             (Placed::Device(to), Placed::Device(from)) => {
-                let mut between = crate::Buffer::zeroed(from.bytes())?;
+                let mut between = crate::Buffer::zeroed(source.bytes)?;
                 from.read(0, &mut between).and_then(|()| to.write(0, &between))
             }
         }
@@ -44,12 +45,12 @@ impl Placed<'_> {
         // An array on another device is for the launch to refuse.
         let is_usable = |array: &Lent<'_>| {
             !std::ptr::eq(array.gpu, gpu)
-                || array.address().unwrap_or(0).is_multiple_of(ALIGN as u64)
+                || array.loan().address.unwrap_or(0).is_multiple_of(ALIGN as u64)
         };
         if matches!(self, Placed::Device(array) if is_usable(array)) {
             return Ok(None);
         }
-        let mut memory = gpu.allocate(self.bytes())?;
+        let mut memory = gpu.allocate(self.loan().bytes)?;
         if is_read {
             Placed::Device(memory.lend_mut()).copy_from(self)?;
         }
@@ -87,24 +88,10 @@ impl Program {
 
 /// The host and CUDA's devices share one space of addresses.
 impl Argument for Placed<'_> {
-    fn bytes(&self) -> usize {
+    fn loan(&self) -> Loan {
         match self {
-            Placed::Host(array) => array.bytes(),
-            Placed::Device(array) => array.bytes(),
-        }
-    }
-
-    fn is_writable(&self) -> bool {
-        match self {
-            Placed::Host(array) => array.is_writable(),
-            Placed::Device(array) => array.is_writable(),
-        }
-    }
-
-    fn address(&self) -> Option<u64> {
-        match self {
-            Placed::Host(array) => array.address(),
-            Placed::Device(array) => array.address(),
+            Placed::Host(array) => array.loan(),
+            Placed::Device(array) => array.loan(),
         }
     }
 }
