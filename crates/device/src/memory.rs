@@ -14,14 +14,9 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Buffers of this many bytes get pages of their own, which are zeroed only when touched.
 const MAPPED_FROM: usize = 64 << 10;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
 struct Line([u8; BUFFER_ALIGN]);
-
-// SAFETY: a `Line` is bytes with no padding, so every bit pattern is one.
-unsafe impl Zeroable for Line {}
-// SAFETY: as above.
-unsafe impl Pod for Line {}
 
 /// Zeroed bytes, aligned to [`BUFFER_ALIGN`]. It dereferences to `[u8]`.
 pub struct Buffer {
