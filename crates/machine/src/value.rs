@@ -1,6 +1,6 @@
 //! What a field holds, and where that came from.
 
-use std::fmt;
+use strum::{Display, EnumString, VariantArray, VariantNames};
 
 use crate::key::{Key, Kind};
 use crate::quantity::{Unit, format_bytes};
@@ -30,9 +30,12 @@ pub enum Value {
     List(Vec<String>),
 }
 
-/// Where a value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+/// Where a value came from. It prints as it is spelled in files and in output.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, Display, EnumString, VariantNames,
+)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Source {
     /// A probe timed it on the device.
     Measured,
@@ -48,37 +51,8 @@ pub enum Source {
     Declared,
 }
 
-impl Source {
-    pub(crate) const ALL: [Source; 6] = [
-        Source::Measured,
-        Source::Queried,
-        Source::Published,
-        Source::Fitted,
-        Source::Emulated,
-        Source::Declared,
-    ];
-
-    /// Its spelling in files and in output.
-    pub fn name(self) -> &'static str {
-        match self {
-            Source::Measured => "measured",
-            Source::Queried => "queried",
-            Source::Published => "published",
-            Source::Fitted => "fitted",
-            Source::Emulated => "emulated",
-            Source::Declared => "declared",
-        }
-    }
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
 /// Why a probe declares a value that it cannot find out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Assumption {
     /// The system says nothing of a cache.
     Unreported,
@@ -91,9 +65,6 @@ pub enum Assumption {
 }
 
 impl Assumption {
-    const ALL: [Assumption; 4] =
-        [Assumption::Unreported, Assumption::Untold, Assumption::CommonCore, Assumption::Serial];
-
     /// In stored files, these very words tell a probe's value from a person's.
     fn note(self) -> &'static str {
         match self {
@@ -131,7 +102,8 @@ impl Field {
 
     /// Whether a person gave this very value, in a file or with `--set`.
     pub fn was_set(&self) -> bool {
-        let is_assumed = Assumption::ALL.iter().any(|why| self.note.as_deref() == Some(why.note()));
+        let is_assumed =
+            Assumption::VARIANTS.iter().any(|why| self.note.as_deref() == Some(why.note()));
         self.source == Source::Declared && !is_assumed && !self.is_scaled()
     }
 

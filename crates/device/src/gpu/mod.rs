@@ -48,7 +48,8 @@ use crate::Error;
 use backend::{Backend, Fault};
 
 /// The way to a device.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Api {
     /// NVIDIA's driver, with NVRTC as the compiler.
     Cuda,
@@ -123,12 +124,6 @@ impl Gpu {
 /// No lock here guards a state that a panic could leave broken.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl fmt::Display for Api {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Api::Cuda { "cuda" } else { "opencl" })
-    }
 }
 
 impl fmt::Display for Gpu {

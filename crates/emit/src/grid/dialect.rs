@@ -1,7 +1,5 @@
 //! The languages, and what each cannot say.
 
-use std::fmt;
-
 use rhocast_algebra::DType;
 use rhocast_onf::grid::{Launch, Stmt};
 
@@ -9,17 +7,22 @@ use rhocast_onf::grid::{Launch, Stmt};
 const BLOCK_THREADS: i64 = 1024;
 
 /// A language for blocks of threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display)]
 pub enum Dialect {
     /// CUDA C++ with inline PTX, for NVRTC and nvcc.
+    #[strum(to_string = "CUDA")]
     Cuda,
     /// HIP with clang's builtins, for wavefronts of 64 lanes.
+    #[strum(to_string = "HIP")]
     Hip,
     /// OpenCL C 1.2, with no extension but `cl_khr_fp64`.
+    #[strum(to_string = "OpenCL")]
     OpenCl,
     /// C with the target regions of OpenMP 4.5. Threads never meet.
+    #[strum(to_string = "OpenMP")]
     OpenMp,
     /// C with the parallel regions of OpenACC 2. Threads never meet.
+    #[strum(to_string = "OpenACC")]
     OpenAcc,
 }
 
@@ -163,17 +166,5 @@ impl Dialect {
     /// The signed integer of 64 bits.
     pub(super) fn long(self) -> &'static str {
         if self == Dialect::OpenCl { "long" } else { "long long" }
-    }
-}
-
-impl fmt::Display for Dialect {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Dialect::Cuda => "CUDA",
-            Dialect::Hip => "HIP",
-            Dialect::OpenCl => "OpenCL",
-            Dialect::OpenMp => "OpenMP",
-            Dialect::OpenAcc => "OpenACC",
-        })
     }
 }

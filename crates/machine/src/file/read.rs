@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
+use strum::VariantNames;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -195,10 +196,9 @@ fn field(key: Key, item: &Item) -> Result<Option<Field>, Fault> {
 
 fn parse_source(item: &Item) -> Result<Source, Fault> {
     let text = string(item, "a source")?.trim();
-    let known = Source::ALL.into_iter().find(|source| source.name().eq_ignore_ascii_case(text));
-    let names = || Source::ALL.map(Source::name).join(", ");
-    known
-        .map_or_else(|| fault(item, format!("`{text}` is not one of the sources: {}", names())), Ok)
+    let names = || Source::VARIANTS.join(", ");
+    text.parse()
+        .or_else(|_| fault(item, format!("`{text}` is not one of the sources: {}", names())))
 }
 
 fn value(key: Key, item: &Item) -> Result<Option<Value>, Fault> {
