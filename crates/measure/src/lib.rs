@@ -17,4 +17,4 @@ pub use probe::{Effort, Gauge, Progress, reference_flops};
 pub use renewal::Renewal;
 pub use reservation::Limit;
 pub use store::{LOCAL, Store};
-pub use timing::{Clock, Protocol, Slices, Timing, Warning, median, quantile, time};
+pub use timing::{Clock, Protocol, Slices, Timing, Warning, median, quantile};

@@ -125,11 +125,6 @@ impl Slices {
     }
 }
 
-/// Times `call` with the default protocol.
-pub fn time(call: impl FnMut(), is_free: impl FnMut() -> bool) -> Timing {
-    Protocol::default().time(&Instant::now(), call, is_free)
-}
-
 impl Protocol {
     /// Times `call`, which runs at least twice. Only the slices of a window on free cores count.
     pub fn time(

@@ -5,6 +5,7 @@ mod node;
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use rhocast_device::Temporary;
@@ -249,10 +250,7 @@ impl Store {
 
 /// Makes a folder that only its owner may enter, unless it is there.
 fn make(folder: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(folder)
+    fs::DirBuilder::new().mode(0o700).recursive(true).create(folder)
 }
 
 /// Waits until no other process holds this file. The lock ends with its process.
