@@ -120,24 +120,19 @@ pub(super) struct Layout {
 impl Layout {
     /// The tests of one round, in order.
     pub(super) fn tests(&self) -> Vec<Test> {
-        let mut reader = Reader::new(self, None);
-        reader.read();
-        reader.asked
+        Reader::read(self, None).asked
     }
 
     /// The tests from which these rates come.
     pub(super) fn tests_of(&self, keys: &[Key]) -> Vec<Test> {
-        let mut reader = Reader::new(self, None);
-        reader.read();
+        let reader = Reader::read(self, None);
         let behind = |test: &Test| keys.iter().any(|key| reader.behind.contains(&(*key, *test)));
         reader.asked.iter().copied().filter(|test| *test != CYCLE && behind(test)).collect()
     }
 
     /// The rates that the samples show.
     pub(super) fn fields(&self, samples: &Samples) -> Vec<(Key, Field)> {
-        let mut reader = Reader::new(self, Some(samples));
-        reader.read();
-        reader.fields
+        Reader::read(self, Some(samples)).fields
     }
 
     /// Whether a test stays in a core and its own caches, and so takes the same cycles at any clock.
@@ -172,17 +167,15 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(layout: &'a Layout, samples: Option<&'a Samples>) -> Self {
+    fn read(layout: &'a Layout, samples: Option<&'a Samples>) -> Self {
         let (asked, latest, behind, fields) = Default::default();
-        Reader { layout, samples, asked, latest, behind, fields }
-    }
-
-    fn read(&mut self) {
-        self.core();
-        self.peaks();
-        (0..self.layout.caches.len()).for_each(|level| self.cache(level));
-        self.memory();
-        self.tlb();
+        let mut reader = Reader { layout, samples, asked, latest, behind, fields };
+        reader.core();
+        reader.peaks();
+        (0..layout.caches.len()).for_each(|level| reader.cache(level));
+        reader.memory();
+        reader.tlb();
+        reader
     }
 
     fn samples(&mut self, test: Test) -> Option<&'a [f64]> {
@@ -207,8 +200,8 @@ impl<'a> Reader<'a> {
     }
 
     /// Units of work in a second, on all the cores that took part.
-    fn rate(&mut self, test: Test, cores: Cores) -> Option<f64> {
-        let count = if cores == Cores::All { self.layout.cores } else { 1 };
+    fn rate(&mut self, test: Test) -> Option<f64> {
+        let count = if test.cores() == Cores::All { self.layout.cores } else { 1 };
         Some(count as f64 / self.seconds(test)?)
     }
 
@@ -230,7 +223,7 @@ impl<'a> Reader<'a> {
     }
 
     fn core(&mut self) {
-        let clock = self.rate(CYCLE, Cores::One);
+        let clock = self.rate(CYCLE);
         self.put(Key::Clock, clock);
         let boost = self.seconds(Test::Rested).map(|cycle| cycle.recip() - 1.0);
         self.put(Key::Boost, boost);
@@ -290,7 +283,7 @@ impl<'a> Reader<'a> {
             (Key::PeakF64, Op::FmaF64, 8, Cores::All),
         ] {
             let flops = (2 * self.layout.vector_bytes / element) as f64;
-            let fmas = self.rate(Test::Op(op, cores), cores);
+            let fmas = self.rate(Test::Op(op, cores));
             self.put(key, fmas.map(|fmas| fmas * flops));
         }
         let tests = [Test::Op(Op::FmaF32, Cores::One), Test::Uncached(Pass::Read, Cores::One)];
@@ -311,7 +304,7 @@ impl<'a> Reader<'a> {
                 (Pass::Conflicting, 1) => self.layout.caches[1].size as usize / 2,
                 _ => self.layout.working_set(level, cores),
             };
-            let rate = self.rate(Test::Cached(kind, bytes, cores), cores);
+            let rate = self.rate(Test::Cached(kind, bytes, cores));
             self.put(Key::Cache(level, key), rate);
         }
         let bytes = self.layout.working_set(level, Cores::One);
@@ -424,11 +417,11 @@ impl<'a> Reader<'a> {
 
     fn memory(&mut self) {
         for (key, kind, cores) in MEMORY_PASSES {
-            let rate = self.rate(Test::Uncached(kind, cores), cores);
+            let rate = self.rate(Test::Uncached(kind, cores));
             self.put(key, rate);
         }
         if !self.fields.iter().any(|(key, _)| *key == Key::Bandwidth) {
-            let alone = self.rate(Test::Uncached(Pass::Streams, Cores::One), Cores::One);
+            let alone = self.rate(Test::Uncached(Pass::Streams, Cores::One));
             self.fields.extend(alone.map(|rate| (Key::Bandwidth, least_bandwidth(rate))));
         }
         let overlap =
