@@ -193,6 +193,11 @@ impl Key {
         Err(format!("{} must be {wanted}, not {}", self.path(), self.format(value)))
     }
 
+    /// This key, with the field of the [`Key::nearest`] value.
+    pub fn entry(self, number: f64, source: Source) -> (Key, Field) {
+        (self, Field::new(self.nearest(number), source))
+    }
+
     /// The value nearest to `number` that this field may hold. A rate keeps four digits, which is
     /// more than any probe repeats.
     pub fn nearest(self, number: f64) -> Value {

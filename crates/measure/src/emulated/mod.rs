@@ -118,15 +118,11 @@ fn rates(vector_bytes: u64, times_s: &[f64]) -> Vec<(Key, Field)> {
     rates
 }
 
-fn number(key: Key, number: u64, source: Source) -> (Key, Field) {
-    (key, Field::new(key.nearest(number as f64), source))
-}
-
 fn shape(vector_bytes: u64) -> Vec<(Key, Field)> {
     let assumed = |(key, n): (Key, u64), why| (key, Field::assumed(key.nearest(n as f64), why));
     let capacity = host::memory().map(|memory| (Key::Capacity, memory.capacity));
     let queried = [(Key::VectorWidth, vector_bytes), (Key::Registers, REGISTERS)].into_iter();
-    let queried = queried.chain(capacity).map(|(key, n)| number(key, n, Source::Queried));
+    let queried = queried.chain(capacity).map(|(key, n)| key.entry(n as f64, Source::Queried));
     let serial = SERIAL.map(|field| assumed(field, Assumption::Serial));
     let usual = DECLARED.map(|field| assumed(field, Assumption::CommonCore));
     queried.chain(usual).chain(serial).collect()

@@ -151,7 +151,6 @@ impl Prober<'_> {
     /// Each term is one loop's power above that of awake cores. With no sensor, it returns at once.
     fn power(&mut self, rates: &[Rate]) -> Result<Vec<(Key, Field)>, Error> {
         let Ok(mut meter) = power::meter(self.gpu) else { return Ok(Vec::new()) };
-        let field = |key: Key, number: f64, source| (key, Field::new(key.nearest(number), source));
         (self.progress)(Progress { fraction: 0.5, activity: "measuring power" });
         let rest = || {
             std::thread::sleep(Duration::from_secs_f64(SLICE_S));
@@ -162,10 +161,10 @@ impl Prober<'_> {
         idle.doubts.retain(|doubt| {
             !matches!(doubt.warning, Warning::DeviceIdle | Warning::PartlyIdle { .. })
         });
-        let limit = idle.limit_w().map(|watts| field(Key::PowerLimit, watts, Source::Queried));
+        let limit = idle.limit_w().map(|watts| Key::PowerLimit.entry(watts, Source::Queried));
         let mut fields = Vec::from_iter(limit);
         let Some(idle_w) = sound(idle) else { return Ok(fields) };
-        fields.push(field(Key::IdlePower, idle_w, Source::Measured));
+        fields.push(Key::IdlePower.entry(idle_w, Source::Measured));
 
         let cores = self.gpu.about().cores;
         let spin = Test { blocks: cores, ..Test::over("spin", 1) };
@@ -184,11 +183,8 @@ impl Prober<'_> {
             })
         };
         let Some((awake_w, _)) = draw(spin)? else { return Ok(fields) };
-        fields.push(field(
-            Key::CorePower,
-            (awake_w - idle_w).max(0.0) / cores as f64,
-            Source::Fitted,
-        ));
+        let core_w = (awake_w - idle_w).max(0.0) / cores as f64;
+        fields.push(Key::CorePower.entry(core_w, Source::Fitted));
         for (term, key) in [
             (Key::FmaEnergy, Key::PeakF32),
             (Key::MatrixEnergy, Key::PeakF16),
@@ -200,7 +196,7 @@ impl Prober<'_> {
                 continue;
             };
             fields.extend(draw(*test)?.map(|(watts, rounds)| {
-                field(term, (watts - awake_w).max(0.0) / (rounds * *work as f64), Source::Fitted)
+                term.entry((watts - awake_w).max(0.0) / (rounds * *work as f64), Source::Fitted)
             }));
         }
         Ok(fields)

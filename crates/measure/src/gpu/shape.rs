@@ -25,7 +25,7 @@ pub fn unprobed(about: &About) -> Result<Machine, rhocast_machine::Error> {
 }
 
 pub(super) fn fields(about: &About) -> Vec<(Key, Field)> {
-    let number = |key: Key, n: u64, source| (key, Field::new(key.nearest(n as f64), source));
+    let queried = |key: Key, n: u64| key.entry(n as f64, Source::Queried);
     let shared = about.core_shared.unwrap_or(about.block_shared);
     let told = [
         (Key::Cores, Some(about.cores)),
@@ -44,7 +44,7 @@ pub(super) fn fields(about: &About) -> Vec<(Key, Field)> {
         (Key::Capacity, Some(about.capacity)),
     ];
     let mut fields: Vec<_> =
-        told.into_iter().filter_map(|(key, n)| Some(number(key, n?, Source::Queried))).collect();
+        told.into_iter().filter_map(|(key, n)| Some(queried(key, n?))).collect();
     for (key, n) in ASSUMED {
         if fields.iter().all(|(known, _)| *known != key) {
             fields.push((key, Field::assumed(key.nearest(n as f64), Assumption::Untold)));
@@ -55,7 +55,7 @@ pub(super) fn fields(about: &About) -> Vec<(Key, Field)> {
         (Key::VectorWidth, 4 * lanes, "a warp of f32"),
         (Key::Cache(0, CacheKey::Size), shared.max(1 << 10), "its shared memory"),
     ] {
-        let (key, field) = number(key, n, Source::Queried);
+        let (key, field) = queried(key, n);
         fields.push((key, field.noting(note)));
     }
     fields.extend(names(about).map(|(key, value)| (key, Field::new(value, Source::Queried))));

@@ -93,18 +93,16 @@ pub(super) fn fields(bench: &mut Bench, layout: &Layout) -> Vec<(Key, Field)> {
         let note = "other work ran meanwhile; probe again when none does";
         fields.iter_mut().for_each(|(_, field)| field.note = Some(note.into()));
     }
-    let limit = |watts| Field::new(Key::PowerLimit.nearest(watts), Source::Queried);
-    fields.extend(limit_w.map(|watts| (Key::PowerLimit, limit(watts))));
+    fields.extend(limit_w.map(|watts| Key::PowerLimit.entry(watts, Source::Queried)));
     fields
 }
 
 impl Points {
     fn fit(&self, cores: usize) -> Vec<(Key, Field)> {
-        let field = |key: Key, number, source| (key, Field::new(key.nearest(number), source));
-        let mut fields = vec![field(Key::IdlePower, self.idle_w, Source::Measured)];
+        let mut fields = vec![Key::IdlePower.entry(self.idle_w, Source::Measured)];
         let Some(busy) = self.busy else { return fields };
         let mut fitted =
-            |key, number: f64| fields.push(field(key, number.max(0.0), Source::Fitted));
+            |key: Key, number: f64| fields.push(key.entry(number.max(0.0), Source::Fitted));
         fitted(Key::CorePower, (busy.watts - self.idle_w) / cores as f64);
         let each = |point: Point| (point.watts - busy.watts) / point.rate;
         for (key, point) in self.operations {

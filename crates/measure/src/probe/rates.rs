@@ -477,7 +477,7 @@ fn hidden_by_memory(core: f64, memory: f64, both: f64) -> f64 {
 
 pub(super) fn measured(key: Key, number: Option<f64>) -> Option<(Key, Field)> {
     let number = number.filter(|number| number.is_finite())?;
-    Some((key, Field::new(key.nearest(number), Source::Measured)))
+    Some(key.entry(number, Source::Measured))
 }
 
 /// The mean without the highest and the lowest tenth. A kernel is timed over long windows, which
