@@ -35,13 +35,13 @@ impl Helpers {
             return storage_type(self.compute).into();
         }
         if self.defined.insert((helper.into(), width)) {
-            let functions = [Function::Exp, Function::Log, Function::Tanh, Function::Erf];
             // `exp_x4_` applies `exp` to four vectors in place.
             let (stem, count) = helper
                 .trim_end_matches('_')
                 .split_once("_x")
                 .map_or((helper, None), |(stem, n)| (stem, n.parse().ok()));
-            let template = match functions.into_iter().find(|function| function.name() == stem) {
+            let template = match Function::ALL.into_iter().find(|function| function.name() == stem)
+            {
                 Some(function) => {
                     program(helper, function.program(self.compute), count, self.compute)
                 }

@@ -6,7 +6,7 @@ use rhocast_onf::Access;
 
 use super::helpers::literal;
 use super::phase::Printer;
-use crate::family::storage_type;
+use crate::family::{sign, storage_type};
 
 /// Lanes are compared as 32-bit integers where their values stay below this.
 const LANE_LIMIT: i64 = 1 << 30;
@@ -171,13 +171,8 @@ impl Printer<'_> {
     }
 
     fn select(&mut self, compare: Compare, operands: &[Expr<Access>; 4], lanes: &Lanes) -> Value {
-        let sign = match compare {
-            Compare::Less => " < ",
-            Compare::LessEqual => " <= ",
-            Compare::Equal => " == ",
-        };
         let (compared, per_lane) = self.alike(&operands[..2], lanes);
-        let condition = compared.join(sign);
+        let condition = compared.join(sign(compare));
         if !per_lane {
             let (branches, vector) = self.alike(&operands[2..], lanes);
             return Value { text: format!("({condition} ? {})", branches.join(" : ")), vector };
@@ -236,11 +231,7 @@ impl Printer<'_> {
         }
         let mut parts: Vec<String> = open.iter().map(|index| self.reaches(index, lanes)).collect();
         if !known.is_empty() {
-            parts.push(
-                self.build("mask", lanes, |lane| {
-                    if holds(lane as usize) { "-1" } else { "0" }.into()
-                }),
-            );
+            parts.push(self.constant_mask(lanes, holds));
         }
         let mut mask = format!("({})", parts.join(" & "));
         if !lanes.lazy {
@@ -279,11 +270,13 @@ impl Printer<'_> {
         format!("{}({first}, {stride})", self.helpers.name("reach", lanes.width()))
     }
 
+    fn constant_mask(&mut self, lanes: &Lanes, holds: impl Fn(usize) -> bool) -> String {
+        self.build("mask", lanes, |lane| if holds(lane as usize) { "-1" } else { "0" }.into())
+    }
+
     /// The mask of the active lanes.
     pub fn active_mask(&mut self, lanes: &Lanes) -> String {
-        let fixed = self.build("mask", lanes, |lane| {
-            if lanes.fixed[lane as usize] { "-1" } else { "0" }.into()
-        });
+        let fixed = self.constant_mask(lanes, |lane| lanes.fixed[lane]);
         match &lanes.mask {
             None => fixed,
             Some(mask) if lanes.fixed.contains(&false) => format!("({mask} & {fixed})"),

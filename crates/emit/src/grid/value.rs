@@ -6,7 +6,7 @@ use rhocast_algebra::math::Function;
 use rhocast_onf::grid::Access;
 
 use super::launch::Printer;
-use crate::family::storage_type;
+use crate::family::{sign, storage_type};
 
 impl Printer<'_> {
     /// An expression that is not an operand of an operator.
@@ -64,11 +64,7 @@ impl Printer<'_> {
     }
 
     fn select(&mut self, compare: Compare, operands: &[Expr<Access>; 4]) -> String {
-        let sign = match compare {
-            Compare::Less => " < ",
-            Compare::LessEqual => " <= ",
-            Compare::Equal => " == ",
-        };
-        format!("{} ? {}", self.infix(&operands[..2], sign), self.infix(&operands[2..], " : "))
+        let test = self.infix(&operands[..2], sign(compare));
+        format!("{test} ? {}", self.infix(&operands[2..], " : "))
     }
 }

@@ -40,17 +40,12 @@ pub fn standalone(tiled: &Tiled, export: Export<'_>) -> String {
     let signature = Signature::of(tiled);
     let (mut helpers, mut kernels, mut starts) =
         (Helpers::new(tiled.compute), String::new(), String::new());
+    let forms: Vec<&Tiled> = [tiled].into_iter().chain(export.rivals).collect();
     for (number, launch) in tiled.launches.iter().enumerate() {
         let name = format!("{name}_launch{number}");
         let (kernel, start) = match export.rivals {
             [] => pinned(tiled, launch, &name, &signature, &mut helpers),
-            rivals => tuned(
-                &[vec![tiled], rivals.iter().collect()].concat(),
-                number,
-                &name,
-                &signature,
-                &mut helpers,
-            ),
+            _ => tuned(&forms, number, &name, &signature, &mut helpers),
         };
         kernels += &format!("\n\n{}{kernel}", remark(&launch.title));
         starts += &format!("    {start}\n");
@@ -89,8 +84,8 @@ pub fn standalone(tiled: &Tiled, export: Export<'_>) -> String {
 /// The names of what every kernel takes.
 struct Signature {
     arrays: Vec<String>,
-    /// Whether the caller may leave each array out.
-    optional: Vec<bool>,
+    /// How many of those the caller must give. It may leave the others out.
+    inputs: usize,
     integers: Vec<String>,
 }
 
@@ -100,8 +95,7 @@ impl Signature {
         let arrays = tiled.arguments().map(|array| names.declare(&array.name)).collect();
         let integers =
             tiled.integers.iter().map(|var| names.declare(&tiled.vars[*var].name)).collect();
-        let optional = (0..tiled.arguments().count()).map(|at| at >= tiled.inputs).collect();
-        Signature { arrays, optional, integers }
+        Signature { arrays, inputs: tiled.inputs, integers }
     }
 
     fn launch(&self) -> String {
@@ -109,8 +103,7 @@ impl Signature {
     }
 
     fn entry(&self) -> String {
-        let given = self.optional.iter().filter(|optional| !**optional).count();
-        let (inputs, results) = self.arrays.split_at(given);
+        let (inputs, results) = self.arrays.split_at(self.inputs);
         let results = results.iter().map(|name| format!("{name}=None"));
         let results: Vec<String> = results.collect();
         let star = if results.is_empty() { vec![] } else { vec!["*".to_string()] };

@@ -1,12 +1,13 @@
 //! Expressions over tiles.
 
-use rhocast_algebra::expr::{Binary, Compare, Unary};
+use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::math::Function;
 use rhocast_algebra::{DType, Expr};
 use rhocast_onf::tiled::{Access, lanes};
 
 use super::kernel::Printer;
 use super::type_name;
+use crate::family::sign;
 
 impl Printer<'_> {
     /// An expression, rounded to `dtype`.
@@ -63,23 +64,18 @@ impl Printer<'_> {
             Expr::Unary(Unary::Neg, a) => {
                 return (format!("{} * {}", self.operand(a), self.helpers.number(-1.0)), false);
             }
-            Expr::Binary(Binary::Add, x) => return (self.infix(&x[..], "+"), false),
-            Expr::Binary(Binary::Sub, x) => return (self.infix(&x[..], "-"), false),
-            Expr::Binary(Binary::Mul, x) => return (self.infix(&x[..], "*"), false),
+            Expr::Binary(Binary::Add, x) => return (self.infix(&x[..], " + "), false),
+            Expr::Binary(Binary::Sub, x) => return (self.infix(&x[..], " - "), false),
+            Expr::Binary(Binary::Mul, x) => return (self.infix(&x[..], " * "), false),
             // Only in f32 are Triton's plain quotient and root approximate.
             Expr::Binary(Binary::Div, x) if compute == DType::F64 => {
-                return (self.infix(&x[..], "/"), false);
+                return (self.infix(&x[..], " / "), false);
             }
             Expr::Binary(Binary::Div, _) => "tl.div_rn".into(),
             Expr::Unary(Unary::Sqrt, _) if compute == DType::F64 => "tl.sqrt".into(),
             Expr::Unary(Unary::Sqrt, _) => "tl.sqrt_rn".into(),
             Expr::Select(compare, x) => {
-                let sign = match compare {
-                    Compare::Less => "<",
-                    Compare::LessEqual => "<=",
-                    Compare::Equal => "==",
-                };
-                let test = self.infix(&x[..2], sign);
+                let test = self.infix(&x[..2], sign(*compare));
                 return (format!("tl.where({test}, {})", self.list(&x[2..])), true);
             }
             Expr::Guard(all, x) => {
@@ -103,6 +99,6 @@ impl Printer<'_> {
     }
 
     fn infix(&mut self, operands: &[Expr<Access>], sign: &str) -> String {
-        format!("{} {sign} {}", self.operand(&operands[0]), self.operand(&operands[1]))
+        format!("{}{sign}{}", self.operand(&operands[0]), self.operand(&operands[1]))
     }
 }
