@@ -27,12 +27,9 @@ use helpers::Helpers;
 
 /// A translation unit that exports
 /// `void rhocast_phase(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)`.
-pub fn module(onf: &Onf) -> String {
-    module_with(onf, Levers::default())
-}
-
-/// The same, with some choices left to the compiler or to the run, to measure what they are worth.
-pub fn module_with(onf: &Onf, levers: Levers) -> String {
+///
+/// `levers` leave some choices to the compiler or to the run, to measure what they are worth.
+pub fn module(onf: &Onf, levers: Levers) -> String {
     let mut helpers = Helpers::new(onf.compute);
     let code = phases(onf, "rc", "void rhocast_phase", levers, &mut helpers);
     helpers.into_text(levers.unpinned) + &code

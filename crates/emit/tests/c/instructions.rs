@@ -34,7 +34,8 @@ fn inner_loops(cc: &Compiler, host: &Host, kernel: &str, dtype: DType) -> Vec<Ve
     let sizes =
         words.map(|word| word.split_once('=').map(|(n, v)| (n, v.parse().unwrap())).unwrap());
     let onf = derived(&dnf(name, dtype, &sizes.collect::<Vec<_>>()), &(host.shape)());
-    fs::write(folder.path().join("k.c"), rhocast_emit::c::module(&onf)).unwrap();
+    fs::write(folder.path().join("k.c"), rhocast_emit::c::module(&onf, Default::default()))
+        .unwrap();
     let pinned = cc.flags().into_iter().filter(|flag| !flag.starts_with("-m"));
     let mut build = Command::new(cc.command());
     // With a frame pointer, %rbp can point at nothing but the stack.

@@ -47,7 +47,7 @@ impl Toolchain {
     pub fn run(&self, onf: &Onf, call: &Call) -> Result<Vec<Vec<f64>>, String> {
         let folder = tempfile::tempdir().unwrap();
         let [program, input] = ["case", "input"].map(|name| folder.path().join(name));
-        let source = rhocast_emit::c::module(onf) + include_str!("driver.c");
+        let source = rhocast_emit::c::module(onf, Default::default()) + include_str!("driver.c");
         self.compiler.executable(&source, &program).map_err(|error| error.to_string())?;
         fs::write(&input, self.input(onf, call)).unwrap();
         let mut command = Command::new(program);

@@ -50,7 +50,7 @@ impl Guest {
         signature.phases = onf.phases.iter().map(|phase| phase.workers as usize).collect();
         signature.scratch_bytes = onf.scratch().total as usize;
 
-        let source = rhocast_emit::c::module(onf);
+        let source = rhocast_emit::c::module(onf, Default::default());
         let image = self.target.build(&Cache::under(home.path()), &source, signature);
         let mut arguments: Vec<Arg> = arrays.iter_mut().map(|bytes| Arg::write(bytes)).collect();
         image

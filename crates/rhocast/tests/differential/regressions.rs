@@ -107,7 +107,8 @@ fn loaded(call: &Call) -> rhocast_device::Kernel {
         scratch_bytes: onf.scratch().total as usize,
         ..Signature::default()
     };
-    let (home, source) = (tempfile::tempdir().unwrap(), rhocast_emit::c::module(&onf));
+    let (home, source) =
+        (tempfile::tempdir().unwrap(), rhocast_emit::c::module(&onf, Default::default()));
     let library = Cache::under(home.path()).load(&Compiler::find().unwrap(), &source).unwrap();
     rhocast_device::Kernel::new(library, signature).unwrap()
 }

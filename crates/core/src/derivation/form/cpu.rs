@@ -37,7 +37,7 @@ impl Cpu {
 
     /// The C that is compiled for a call.
     pub fn source(&self, of: &Derivation) -> String {
-        c::module_with(&self.onf, Lever::in_source(&of.options().levers, self.offered))
+        c::module(&self.onf, Lever::in_source(&of.options().levers, self.offered))
     }
 
     /// The CPU of the device if that is emulated, or else of the machine if it has NEON or V. Only a
