@@ -7,13 +7,13 @@ use crate::{Figure, Method, Warning};
 const OVERSHOOT: f64 = 1.1;
 /// One reading this many times the limit is a glitch, and no burst.
 const GLITCH: f64 = 2.0;
-/// Two methods agree within this part, or within so many watts.
+/// Two methods agree within this fraction, or within so many watts.
 const AGREEMENT: (f64, f64) = (0.05, 2.0);
-/// A counter below this part of the polled power has lost energy, which polling cannot make up.
+/// A counter below this fraction of the polled power has lost energy, which polling cannot make up.
 const LOSSY: f64 = 0.8;
 /// A counter that has moved is dead only after standing still for so many seconds.
 const STILL_S: f64 = 1.0;
-/// With less than this part of the samples under load, the mean is not the work's.
+/// With less than this fraction of the samples under load, the mean is not the work's.
 const MOSTLY: f64 = 0.9;
 
 /// What one method makes of a trace.
@@ -179,16 +179,16 @@ impl Judge<'_> {
 
     /// The window that the counter needs, unless it is dead. It may be slower than its kind.
     fn needed(&mut self, steps: &[Step]) -> Option<f64> {
-        let spells = steps.split_inclusive(|step| step.to != step.from);
-        let (moved, still): (Vec<_>, Vec<_>) =
-            spells.partition(|spell| spell.last().is_some_and(|step| step.to != step.from));
+        let intervals = steps.split_inclusive(|step| step.to != step.from);
+        let (moved, still): (Vec<_>, Vec<_>) = intervals
+            .partition(|interval| interval.last().is_some_and(|step| step.to != step.from));
         let still_s = seconds(still.into_iter().flatten());
         // Only a counter that was seen to stand between its updates shows their period.
-        let usual = |of: fn(&[Step]) -> f64| median(moved.iter().map(|spell| of(spell)));
-        let spell_s = usual(|spell| seconds(spell));
-        let shown = spell_s.filter(|_| usual(|spell| spell.len() as f64) > Some(1.0));
+        let usual = |of: fn(&[Step]) -> f64| median(moved.iter().map(|interval| of(interval)));
+        let interval_s = usual(|interval| seconds(interval));
+        let shown = interval_s.filter(|_| usual(|interval| interval.len() as f64) > Some(1.0));
         let needed_s = UPDATES * self.trace.domain.period_s.max(shown.unwrap_or(0.0));
-        let patience_s = spell_s.map_or(0.0, |usual| (UPDATES * usual).max(STILL_S));
+        let patience_s = interval_s.map_or(0.0, |usual| (UPDATES * usual).max(STILL_S));
         if still_s >= needed_s.max(patience_s) {
             self.warnings.push(Warning::DeadCounter { still_s });
             return None;

@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use crate::fit::Extension;
 use crate::{Evidence, Unit, Units};
 
-/// If a greater part of the instructions than this could not be decoded, a unit that was not seen is
-/// unknown. A few are the tables that assembly programmers keep among their code.
-const UNDECODED_PART: f64 = 0.01;
+/// If a greater fraction of the instructions than this could not be decoded, a unit that was not seen
+/// is unknown. A few are the tables that assembly programmers keep among their code.
+const UNDECODED_FRACTION: f64 = 0.01;
 
 /// A kind of arithmetic. Moves, shuffles, logic and conversions are none, and neither is arithmetic
 /// on single integers, which is mostly for addresses.
@@ -146,7 +146,7 @@ impl Counts {
 
     /// Whether so many went undecoded that a unit may hide among them.
     pub(crate) fn is_doubtful(&self) -> bool {
-        self.undecoded as f64 > UNDECODED_PART * self.instructions as f64
+        self.undecoded as f64 > UNDECODED_FRACTION * self.instructions as f64
     }
 
     pub(crate) fn units(&self) -> Units {

@@ -145,10 +145,10 @@ impl Parameters {
         if hits.is_empty() {
             hits.push(Hit::of("default-binding", &without(program, "--bind-to")));
         }
-        let crowded = self.0.get("rmaps_base_oversubscribe");
-        let crowded = crowded
+        let oversubscribed = self.0.get("rmaps_base_oversubscribe");
+        let oversubscribed = oversubscribed
             .filter(|s| s.value == "oversubscribe" || self.is_on("rmaps_base_oversubscribe"));
-        hits.extend(crowded.map(|setting| Hit::of("oversubscribe", &setting.written)));
+        hits.extend(oversubscribed.map(|setting| Hit::of("oversubscribe", &setting.written)));
         hits
     }
 }

@@ -6,7 +6,7 @@ use super::names::{Name, Role, factor};
 use super::table::{Row, Table};
 use super::{LogError, amount};
 
-/// A column goes before a later candidate if it has at least this part as many sound values.
+/// A column goes before a later candidate if it has at least this fraction of its sound values.
 const NEARLY: f64 = 0.9;
 /// What AMD's firmware gives for a power that it does not measure: all ones, in 16 bits or more.
 pub(super) const NO_POWER_W: f64 = 65_535.0;
@@ -30,7 +30,8 @@ impl Column {
         Some(row.cells[self.at].as_str()).filter(|text| !cell::is_absent(text))
     }
 
-    /// In watts, joules or parts of one. Words are no amount, and neither is a number of another unit.
+    /// In watts, in joules or as a fraction. Words are no amount, and neither is a number of another
+    /// unit.
     pub fn amount(&self, row: &Row) -> Amount {
         let (number, unit) = split_unit(&row.cells[self.at]);
         let usual = if self.name.role == Role::Load { 0.01 } else { 1.0 };
@@ -53,7 +54,7 @@ impl Column {
         let if_most = |sound: usize, all: usize| if 2 * sound > all { sound } else { 0 };
         match self.name.role {
             // rocm-smi's `GFX Activity` is a counter.
-            Role::Load => if_most(count(|part| part <= 1.0), values.len()),
+            Role::Load => if_most(count(|fraction| fraction <= 1.0), values.len()),
             // The energy of each interval falls as often as it rises.
             Role::Counter => {
                 let falls = values.windows(2).filter(|pair| pair[1] < pair[0]).count();

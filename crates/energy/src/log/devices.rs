@@ -9,9 +9,9 @@ use crate::Warning;
 
 /// The most GPUs that are looked for in a log which names none.
 const MOST_UNNAMED: usize = 16;
-/// Within a burst, rows are closer than this part of the step to the next burst,
+/// Within a burst, rows are closer than this fraction of the step to the next burst,
 const BURST: f64 = 0.5;
-/// in this part of all bursts.
+/// in this fraction of all bursts.
 const MOST_BURSTS: f64 = 0.9;
 /// One look at all GPUs of a host has no more rows than this, and takes fewer seconds.
 const SNAPSHOT: (usize, f64) = (64, 2.0);

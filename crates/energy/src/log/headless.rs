@@ -72,17 +72,17 @@ fn names(rows: &[Row]) -> Result<Vec<&'static str>, LogError> {
     };
     // A word that is no value may be a host's or a model's name. A state, such as P0, comes and goes.
     let is_word = |cell: &str| cell.starts_with(char::is_alphabetic) && !cell::is_absent(cell);
-    let takes_turns = |at: &usize| {
+    let is_periodic = |at: &usize| {
         let words: Vec<&str> = column(*at).collect();
-        let turn = words.iter().skip(1).position(|word| *word == words[0]).map(|at| at + 1);
+        let period = words.iter().skip(1).position(|word| *word == words[0]).map(|at| at + 1);
         let recurs =
-            |turn: usize| turn > 1 && words.iter().zip(&words[turn..]).all(|(a, b)| a == b);
-        words.iter().all(|word| is_word(word)) && turn.is_some_and(recurs)
+            |period: usize| period > 1 && words.iter().zip(&words[period..]).all(|(a, b)| a == b);
+        words.iter().all(|word| is_word(word)) && period.is_some_and(recurs)
     };
     let mut names = vec![""; width];
     let time = with(&|cell| clock::is_time(cell) && !is_id(cell));
     let mut name = |places: &[usize], name| places.iter().for_each(|at| names[*at] = name);
-    name(&Vec::from_iter((0..width).filter(takes_turns)), "name");
+    name(&Vec::from_iter((0..width).filter(is_periodic)), "name");
     name((0..width).find(counts_round).as_slice(), "index");
     name(&with(&is_id), "uuid");
     name(&time, "timestamp");

@@ -44,8 +44,8 @@ const NAMES: [(Role, &str); 10] = [
     (Role::Tile, "tileid"),
 ];
 
-/// Units in lower case, each with the role that it fits, and its size in watts, joules, parts of one
-/// or seconds. No log has megawatts, so `MW` is a milliwatt in capitals.
+/// Units in lower case, each with the role that it fits, and its size in watts, in joules, as a
+/// fraction or in seconds. No log has megawatts, so `MW` is a milliwatt in capitals.
 const UNITS: [(Role, f64, &str); 14] = [
     (Role::Power, 1.0, "w watt watts"),
     (Role::Power, 1e-3, "mw milliwatts"),

@@ -19,7 +19,7 @@ const DOMAINS: [(&str, &str, &str); 5] = [
 /// The columns that say which CPU a row is of. In the system's row they have a dash.
 const PLACES: [&str; 6] = ["package", "die", "node", "l3", "core", "cpu"];
 const TIME: &str = "time_of_day_seconds";
-/// The system's power is the sum of the packages', to within this part.
+/// The system's power is the sum of the packages', to within this fraction.
 const SUM: f64 = 0.05;
 
 /// One header, and what follows it.

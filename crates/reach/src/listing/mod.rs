@@ -9,9 +9,9 @@ use crate::survey::{Counted, Survey, UNNAMED};
 use crate::{Counts, Error, Unit, architecture};
 use line::Line;
 
-/// A text with no heading is a listing if at least this part of its statements name registers of a
-/// known instruction set. In real ones most do, and in source code and prose hardly any.
-const MARKED_PART: f64 = 1.0 / 3.0;
+/// A text with no heading is a listing if at least this fraction of its statements name registers of
+/// a known instruction set. In real ones most do, and in source code and prose hardly any.
+const MARKED_FRACTION: f64 = 1.0 / 3.0;
 
 /// Reads a listing line by line.
 #[derive(Default)]
@@ -144,7 +144,7 @@ impl Reader {
 
     fn is_listing(&self) -> bool {
         let is_marked =
-            self.is_assembly || self.marked as f64 >= MARKED_PART * self.statements as f64;
+            self.is_assembly || self.marked as f64 >= MARKED_FRACTION * self.statements as f64;
         self.declared.is_some() || !self.unread.is_empty() || (self.marked > 0 && is_marked)
     }
 }

@@ -4,7 +4,7 @@ use super::launch::{Launch, Metric, WARP};
 use crate::{Evidence, Finding, Units};
 
 /// A pipeline that also runs other instructions has not been reached if it is busy for no more than
-/// this part of the cycles. The FMA pipeline always does: it multiplies the integers of addresses.
+/// this fraction of the cycles. The FMA pipeline always does: it multiplies the integers of addresses.
 /// On an A100 with no tensor work, Mullin and Hains (arXiv:2610.03197) saw the tensor one at 0.56%.
 const NOISE_FLOOR: f64 = 0.01;
 /// On these chips the tensor pipe also runs `HFMA2.MMA`, with which the compiler loads constants.
@@ -14,7 +14,8 @@ const WITH_STRAYS: [&str; 3] = ["sm_80", "sm_87", "sm_90"];
 const STRAYS_PER_WARP: f64 = 16.0;
 /// The warps of a launch whose size is not given: all that a large GPU holds at once.
 const ASSUMED_WARPS: f64 = 8192.0;
-/// A count of threads' instructions misses idle lanes, so it may be down to this part of the warps'.
+/// A count of threads' instructions misses idle lanes, so it may be down to this fraction of the
+/// warps'.
 const ACTIVE_LANES: f64 = 0.5;
 
 const TENSOR_METRIC: &str = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active";
@@ -92,9 +93,9 @@ impl Ordinary {
     }
 }
 
-fn greatest(launch: &Launch, is_part: bool, takes: impl Fn(&str) -> bool) -> Option<&Metric> {
+fn greatest(launch: &Launch, is_fraction: bool, takes: impl Fn(&str) -> bool) -> Option<&Metric> {
     let metrics = launch.metrics.iter();
-    let taken = metrics.filter(|metric| metric.is_part == is_part && takes(&metric.key));
+    let taken = metrics.filter(|metric| metric.is_fraction == is_fraction && takes(&metric.key));
     taken.max_by(|a, b| a.value.total_cmp(&b.value))
 }
 

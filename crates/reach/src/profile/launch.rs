@@ -30,7 +30,7 @@ pub struct Metric {
     pub key: String,
     /// A percentage as a fraction, a time in seconds, or a count.
     pub value: f64,
-    pub is_part: bool,
+    pub is_fraction: bool,
 }
 
 /// Turns the printed values into numbers. All are in the locale of whoever ran the profiler.
@@ -58,18 +58,19 @@ impl Launch {
 
     fn read(&mut self, name: &str, unit: &str, value: &str, notation: Notation) {
         let key = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let is_part = unit == "%" || key.contains("_pct");
-        let is_whole = !is_part && !is_time(&key) && scale(unit) == 1.0 && !key.ends_with("_avg");
+        let is_fraction = unit == "%" || key.contains("_pct");
+        let is_whole =
+            !is_fraction && !is_time(&key) && scale(unit) == 1.0 && !key.ends_with("_avg");
         // The profilers print no fraction of three digits, so a mark that is in doubt groups thousands.
         let fraction = notation.read(value).ok().filter(|_| !is_whole);
         let Some(number) = fraction.or_else(|| notation.count(value).ok()) else { return };
-        let value = if is_part { number / 100.0 } else { number * scale(unit) };
+        let value = if is_fraction { number / 100.0 } else { number * scale(unit) };
         match key.as_str() {
             "grid_size" | "launch__grid_size" => self.blocks = Some(value),
             "block_size" | "launch__block_size" => self.block_threads = Some(value),
             _ => {}
         }
-        self.metrics.push(Metric { name: crate::names::printable(name), key, value, is_part });
+        self.metrics.push(Metric { name: crate::names::printable(name), key, value, is_fraction });
     }
 
     /// From such as `8.0`.

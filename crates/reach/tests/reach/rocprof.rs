@@ -41,7 +41,7 @@ fn each_counter_decides_only_what_it_can() {
         for layout in layouts(counters) {
             let report = read(&layout);
             assert_eq!(functions(&report), [format!("{KERNEL}: {units}")], "{layout}");
-            let rounded = report.units.matrix.degree.map(|part| (part * 1e6).round() / 1e6);
+            let rounded = report.units.matrix.degree.map(|degree| (degree * 1e6).round() / 1e6);
             assert_eq!(rounded, degree, "{layout}");
         }
     }
