@@ -3,7 +3,8 @@
 use std::fmt;
 
 /// A reason to doubt a figure, or to have none. It prints as the fault and then what to do.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "the fields are named with their units")]
 pub enum Warning {
@@ -60,32 +61,7 @@ pub enum Warning {
 impl Warning {
     /// Its name for programs, such as `dead_counter`.
     pub fn kind(&self) -> &'static str {
-        match self {
-            Warning::NoSensor => "no_sensor",
-            Warning::NoPermission { .. } => "no_permission",
-            Warning::Unreadable { .. } => "unreadable",
-            Warning::WindowTooShort { .. } => "window_too_short",
-            Warning::FewSamples { .. } => "few_samples",
-            Warning::DeadCounter { .. } => "dead_counter",
-            Warning::Wrapped { .. } => "wrapped",
-            Warning::CounterReset { .. } => "counter_reset",
-            Warning::AboveLimit { .. } => "above_limit",
-            Warning::MethodsDisagree { .. } => "methods_disagree",
-            Warning::CounterTooLow { .. } => "counter_too_low",
-            Warning::Suspended { .. } => "suspended",
-            Warning::NotAdded { .. } => "not_added",
-            Warning::LeftOut => "left_out",
-            Warning::DeviceIdle => "device_idle",
-            Warning::PartlyIdle { .. } => "partly_idle",
-            Warning::LoadUnknown => "load_unknown",
-            Warning::OtherLoad { .. } => "other_load",
-            Warning::NoTime => "no_time",
-            Warning::Gap { .. } => "gap",
-            Warning::OutOfOrder { .. } => "out_of_order",
-            Warning::SkippedRows { .. } => "skipped_rows",
-            Warning::NoHeader => "no_header",
-            Warning::UnnamedDevices { .. } => "unnamed_devices",
-        }
+        self.into()
     }
 
     /// What is wrong, and what to do about it.
