@@ -1,5 +1,6 @@
 //! The table of rules, which is read from the files in `rules/`.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use foldhash::HashMap;
@@ -173,9 +174,7 @@ pub(crate) fn flags(toolchain: &str) -> &'static Patterns {
         let of = |name: &String| {
             Patterns::of(|rule| if rule.toolchains.contains(name) { &rule.flags } else { &[] })
         };
-        let mut names: Vec<_> = rules().iter().flat_map(|rule| &rule.toolchains).collect();
-        names.sort();
-        names.dedup();
+        let names: BTreeSet<_> = rules().iter().flat_map(|rule| &rule.toolchains).collect();
         names.into_iter().map(|name| (&**name, of(name))).collect()
     });
     &FLAGS[toolchain]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 
 use crate::Finding;
 
@@ -20,15 +20,13 @@ pub struct MacroUse {
 
 /// One finding for each macro and rule, at the first of its definitions that the rule is about.
 pub fn gather(uses: Vec<MacroUse>) -> Vec<Finding> {
-    let (mut groups, mut numbers) = (Vec::<Vec<MacroUse>>::new(), HashMap::default());
+    let mut groups = IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default();
     for one in uses {
         let Finding { file, r#macro, rule, verdict, waiver, .. } = &one.finding;
         let key = (file.clone(), r#macro.clone(), *rule, *verdict, waiver.clone());
-        let at = *numbers.entry(key).or_insert(groups.len());
-        groups.resize_with(groups.len().max(at + 1), Vec::new);
-        groups[at].push(one);
+        groups.entry(key).or_default().push(one);
     }
-    groups.iter().map(|group| merge(group)).collect()
+    groups.values().map(|group| merge(group)).collect()
 }
 
 fn merge(group: &[MacroUse]) -> Finding {

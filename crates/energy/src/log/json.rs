@@ -1,5 +1,6 @@
 //! The JSON of amd-smi, rocm-smi and xpu-smi, as a table.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::LogError;
@@ -9,7 +10,7 @@ use super::table::{Row, Table};
 /// One or more documents, with an object for each device and moment. Other lines are passed over,
 /// such as the one that `amd-smi -w` prints first. A last document may be cut short.
 pub(super) fn table(text: &str) -> Option<Result<Table, LogError>> {
-    let (mut header, mut rows, mut line) = (Vec::new(), Vec::new(), 1);
+    let (mut header, mut rows, mut line) = (IndexSet::new(), Vec::new(), 1);
     let (mut read, mut next) = (0, Some(start(text, 0)?));
     while let Some(from) = next {
         line += text[read..from].matches('\n').count() as u64;
@@ -28,15 +29,11 @@ pub(super) fn table(text: &str) -> Option<Result<Table, LogError>> {
             }
         };
         for record in records(&document) {
-            let mut cells = vec![String::new(); header.len()];
+            let mut cells = Vec::new();
             for (name, value) in record.into_iter().rev() {
-                match header.iter().position(|known| *known == name) {
-                    Some(at) => cells[at] = value,
-                    None => {
-                        header.push(name);
-                        cells.push(value);
-                    }
-                }
+                let (at, _) = header.insert_full(name);
+                cells.resize(header.len(), String::new());
+                cells[at] = value;
             }
             rows.push(Row { line, cells });
         }
