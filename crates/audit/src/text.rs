@@ -46,6 +46,11 @@ impl Text {
         Text::new(string, self.first)
     }
 
+    /// The name of a finding on something that this program's command is missing.
+    pub fn without(&self, what: &str) -> Text {
+        self.replaced(format!("{} without {what}", base_name(self)))
+    }
+
     pub fn place(&self) -> Place {
         self.first
     }

@@ -49,7 +49,7 @@ pub struct Arguments {
     objects: bool,
     output: bool,
     /// Whether it stops before linking.
-    compile_only: bool,
+    pub compile_only: bool,
     pub no_code: bool,
 }
 
@@ -167,10 +167,6 @@ impl Arguments {
     /// Whether its sources are in Fortran, if it names any.
     pub fn is_fortran(&self) -> Option<bool> {
         Some(Language::of_name(self.sources.first()?)? != Language::C)
-    }
-
-    pub fn links(&self) -> bool {
-        !self.compile_only
     }
 }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use foldhash::HashSet;
 
 use crate::ledger::Hit;
-use crate::rules::{self, Rule};
+use crate::rules;
 use crate::text::{Text, is_hidden};
 
 /// Prefixes that turn an option off, each with the one that turns it on.
@@ -43,14 +43,16 @@ impl Flag {
         self.name.strip_prefix(option)?.strip_prefix('=')
     }
 
-    pub fn hit(&self, rule: &'static Rule) -> Hit {
-        Hit::new(rule, &self.written, self.written.place())
+    /// Its name without any value.
+    pub fn option(&self) -> &str {
+        self.name.split('=').next().unwrap_or("")
     }
 
     /// By the table. A flag with an unknown part is unresolved if that part could decide its rule.
     pub fn judge(&self, toolchain: &str) -> Option<Hit> {
         let patterns = rules::flags(toolchain);
-        patterns.find(&self.name).map(|rule| self.hit(rule)).or_else(|| {
+        let hit = |rule| Hit::new(rule, &self.written, self.written.place());
+        patterns.find(&self.name).map(hit).or_else(|| {
             let known = &self.name[..self.name.find(is_hidden)?];
             let open = || Hit::unresolved(&self.written, "A part of this flag is not known.");
             patterns.start_with(known).then(open)
@@ -60,12 +62,11 @@ impl Flag {
     /// The same for two flags if the later one overrides the earlier.
     fn key(&self) -> Cow<'_, str> {
         let name = &*self.name;
-        let before = |mark| name.split(mark).next().unwrap_or(name);
         let name = match name {
             _ if name.starts_with("-O") => "-O",
             _ if REPEATABLE.iter().any(|option| name.starts_with(option)) => name,
-            _ if name.starts_with("-gpu=") => before(':'),
-            _ => before('='),
+            _ if name.starts_with("-gpu=") => name.split(':').next().unwrap_or(name),
+            _ => self.option(),
         };
         let on = |(off, on): &(&str, &str)| Some(format!("{on}{}", name.strip_prefix(off)?));
         NEGATIONS.iter().find_map(on).map_or(name.into(), Cow::Owned)

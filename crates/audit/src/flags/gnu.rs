@@ -3,7 +3,7 @@
 
 use super::flag::{Flag, has, last_of_each};
 use super::{Compiler, Effect, Unit};
-use crate::rules::named;
+use crate::ledger::Hit;
 
 /// The parts of fast-math, each with the flag that turns it on and the one that turns it off.
 const PARTS: [(&str, &str); 6] = [
@@ -82,13 +82,12 @@ impl<'a> Math<'a> {
     }
 }
 
-pub fn resolve<'a>(flags: &[&'a Flag], unit: &Unit, compiler: Compiler) -> Effect<'a> {
+pub fn resolve<'a>(flags: &'a [Flag], unit: &Unit, compiler: Compiler) -> Effect<'a> {
     let clang = compiler == Compiler::Clang;
-    let level = flags.iter().copied().rfind(|flag| flag.name.starts_with("-O"));
+    let level = flags.iter().rfind(|flag| flag.name.starts_with("-O"));
     let is_level = |flag: &Flag| level.is_some_and(|level| std::ptr::eq(level, flag));
     let first = level.filter(|_| !clang);
-    let rest =
-        flags.iter().copied().filter(|f| !f.name.starts_with("-O") || (clang && is_level(f)));
+    let rest = flags.iter().filter(|f| !f.name.starts_with("-O") || (clang && is_level(f)));
     let (mut math, mut others) = (Math::default(), Vec::new());
     for flag in first.into_iter().chain(rest) {
         if !math.apply(flag, clang) {
@@ -114,7 +113,7 @@ fn contraction<'a>(math: &Math<'a>, unit: &Unit, clang: bool, effect: &mut Effec
     effect.fuses_freely = clang && (is_fast(flag) || flag.name == "-ffp-contract=fast");
     let new_gcc = unit.driver.version.is_some_and(|version| version >= GCC_CONTRACTS_ON);
     if !clang && new_gcc && flag.name == "-ffp-contract=on" {
-        effect.hits.push(flag.hit(named("contract")));
+        effect.hits.push(Hit::of("contract", &flag.written));
     } else if flag.name.starts_with("-ffp-") {
         effect.flags.push(flag);
     }
@@ -122,14 +121,14 @@ fn contraction<'a>(math: &Math<'a>, unit: &Unit, clang: bool, effect: &mut Effec
         && !by.name.starts_with("-ffp-contract=")
     {
         let detail = format!("Clang turns contraction back on at the later `{}`.", by.name);
-        effect.hits.push(ban.hit(named("ignored")).detail(detail));
+        effect.hits.push(Hit::of("ignored", &ban.written).detail(detail));
     }
 }
 
 /// What remains of flags of fast-math that are not in effect as a whole.
 fn leftovers(
     math: &Math,
-    flags: &[&Flag],
+    flags: &[Flag],
     level: Option<&Flag>,
     (unit, clang): (&Unit, bool),
     effect: &mut Effect,
@@ -137,29 +136,31 @@ fn leftovers(
     let counts = |flag: &Flag| math.culprits(clang).any(|culprit| std::ptr::eq(culprit, flag));
     if let Some(flag) = math.parts[ASSOCIATIVE].filter(|flag| !counts(flag)) {
         let detail = "It needs -fno-signed-zeros, and in GCC -fno-trapping-math too.";
-        effect.hits.push(flag.hit(named("no-effect")).detail(detail));
+        effect.hits.push(Hit::of("no-effect", &flag.written).detail(detail));
     }
-    let last = last_of_each(flags.iter().copied());
+    let last = last_of_each(flags.iter());
     let ofast = level.filter(|flag| flag.name == "-Ofast" && !counts(flag));
     if let Some(flag) = ofast {
         let races = !clang && !has(&last, "-fno-allow-store-data-races");
-        effect.hits.push(flag.hit(named(if races { "store-races" } else { "vectorizing-level" })));
+        effect
+            .hits
+            .push(Hit::of(if races { "store-races" } else { "vectorizing-level" }, &flag.written));
     }
     let unsafe_math = last.iter().copied().find(|flag| !clang && flag.name == PARTS[UNSAFE].0);
     if let Some(flag) = ofast.or(unsafe_math).filter(|flag| unit.links && !counts(flag)) {
-        effect.hits.push(flag.hit(named("fast-math-startup")));
+        effect.hits.push(Hit::of("fast-math-startup", &flag.written));
     }
 }
 
 /// Drops the flags of the vectorizers that others override, and says whether the level turns one on.
-fn vectorizer(flags: &[&Flag], level: Option<&Flag>, clang: bool, effect: &mut Effect) {
+fn vectorizer(flags: &[Flag], level: Option<&Flag>, clang: bool, effect: &mut Effect) {
     let last = |names: &[&str]| {
         let is = |flag: &Flag| {
             let name = flag.name.strip_prefix("-fno-").or(flag.name.strip_prefix("-f"));
             let resets = clang && level.is_some_and(|level| std::ptr::eq(level, flag));
             resets || name.is_some_and(|name| names.contains(&name))
         };
-        flags.iter().copied().rfind(|flag| is(flag))
+        flags.iter().rfind(|flag| is(flag))
     };
     let deciders = match clang {
         true => [&["vectorize", "tree-vectorize"], &["slp-vectorize", "tree-slp-vectorize"]]
@@ -198,7 +199,7 @@ pub fn sides(flags: &[Flag]) -> [Vec<Flag>; 2] {
         };
         // The option may have a value of its own: `-Xopenmp-target=TRIPLE -march=ARCH`.
         let value = || flag.written.split_once(' ').map_or("", |(_, value)| value);
-        match flag.name.split('=').next().unwrap_or("") {
+        match flag.option() {
             "-Xclang" => late.push(inner(value())),
             "-Xarch_host" => sides[0].push(inner(value())),
             "-Xarch_device" | "-Xopenmp-target" => {

@@ -19,7 +19,6 @@ use crate::command::Site;
 use crate::facts::Build;
 use crate::launch::Environment;
 use crate::ledger::{Hit, Ledger};
-use crate::rules::named;
 use crate::text::{Text, among, base_name, is_hidden, is_known};
 use crate::{Verdict, files};
 
@@ -39,13 +38,6 @@ struct Unit<'a> {
     has_defaults: bool,
     /// The conditions under which the command runs.
     guard: Option<&'a str>,
-}
-
-impl Unit<'_> {
-    /// The name of a finding on something that is missing.
-    fn without(&self, flag: &str) -> Text {
-        self.program.replaced(format!("{} without {flag}", base_name(self.program)))
-    }
 }
 
 /// What is in effect for one tool.
@@ -86,10 +78,10 @@ impl Judgement {
         let unoptimized = level.is_some_and(|flag| matches!(&*flag.name, "-O0" | "-Og"));
         for flag in &effect.flags {
             let Some(hit) = flag.judge(compiler.toolchain()) else { continue };
-            let inert = |detail| flag.hit(named("no-effect")).detail(detail);
+            let inert = |detail| Hit::of("no-effect", &flag.written).detail(detail);
             self.hits.push(match &*hit.rule.id {
                 "level" if !effect.vectorizer_off && !matches!(&*flag.name, "-O" | "-O1") => {
-                    flag.hit(named("vectorizing-level"))
+                    Hit::of("vectorizing-level", &flag.written)
                 }
                 "preferred-width"
                     if effect.vectorizer_off && level.is_some_and(|f| f.name != "-Os") =>
@@ -111,25 +103,22 @@ impl Judgement {
     }
 
     fn family(&mut self, compiler: Compiler, flags: &[Flag], unit: &Unit) {
-        fn all(flags: &[Flag]) -> Vec<&Flag> {
-            flags.iter().collect()
-        }
         match compiler {
             Compiler::Gcc => {
-                self.add(gnu::resolve(&all(flags), unit, compiler), compiler);
+                self.add(gnu::resolve(flags, unit, compiler), compiler);
                 if let Some(device) = gnu::offloaded(flags) {
-                    self.add(gnu::resolve(&all(&device), unit, compiler), compiler);
+                    self.add(gnu::resolve(&device, unit, compiler), compiler);
                 }
             }
             Compiler::Clang => {
                 let [host, device] = gnu::sides(flags);
-                self.add(gnu::resolve(&all(&host), unit, compiler), compiler);
+                self.add(gnu::resolve(&host, unit, compiler), compiler);
                 let offloads = flags.iter().any(|flag| flag.name.starts_with("-X"))
                     || device
                         .iter()
                         .any(|flag| flag.name.starts_with("--") || flag.name.contains("wave"));
                 if offloads {
-                    self.add(gnu::resolve(&all(&device), unit, compiler), compiler);
+                    self.add(gnu::resolve(&device, unit, compiler), compiler);
                 }
                 self.device_default(
                     base_name(unit.program).starts_with("hip"),
@@ -137,14 +126,10 @@ impl Judgement {
                     unit,
                 );
             }
-            Compiler::Intel => {
-                self.add(vendors::intel(&all(&vendors::unlisted(flags)), unit), compiler)
-            }
+            Compiler::Intel => self.add(vendors::intel(&vendors::unlisted(flags), unit), compiler),
             Compiler::Nvhpc => {
                 let flags = vendors::unlisted(flags);
-                vendors::nvhpc(&all(&flags))
-                    .into_iter()
-                    .for_each(|effect| self.add(effect, compiler));
+                vendors::nvhpc(&flags).into_iter().for_each(|effect| self.add(effect, compiler));
             }
             Compiler::Nvcc => self.nvcc(flags, unit),
         }
@@ -166,7 +151,7 @@ impl Judgement {
     fn device_default(&mut self, has_device: bool, ban: &str, unit: &Unit) {
         let judged = self.hits.iter().any(|hit| hit.rule.met.is_some() || hit.rule.id == "fmad");
         if has_device && unit.has_defaults && !self.unfused && !judged {
-            self.hits.push(Hit::of("device-default", &unit.without(ban)));
+            self.hits.push(Hit::of("device-default", &unit.program.without(ban)));
         }
     }
 }
@@ -185,7 +170,7 @@ pub fn judge(ledger: &mut Ledger, words: &[Text], environment: &Environment, sit
         return false;
     }
     let compiles = arguments.builds() && arguments.compiles();
-    let (links, guard) = (arguments.links(), site.used.guard.as_deref());
+    let (links, guard) = (!arguments.compile_only, site.used.guard.as_deref());
     let unit = Unit { program, driver, links, has_defaults: compiles, guard };
     let mut judgement = Judgement::new();
     judgement.driver(&arguments.flags, &unit);
@@ -205,7 +190,7 @@ pub fn judge(ledger: &mut Ledger, words: &[Text], environment: &Environment, sit
     let target = target.unwrap_or(base_name(program));
     let fusing = FUSING_TARGETS.iter().any(|name| target.starts_with(name));
     if compiles && fusing && !judgement.unfused && hits.iter().all(|hit| hit.rule.met.is_none()) {
-        hits.push(Hit::of("baseline-fma", &unit.without("-ffp-contract=off")));
+        hits.push(Hit::of("baseline-fma", &unit.program.without("-ffp-contract=off")));
     }
     if is_foreign(program) && arguments.builds() {
         hits.push(Hit::unresolved(program, "There are no rules for this compiler."));
@@ -264,8 +249,7 @@ pub fn look_like_compiling(words: &[Text]) -> bool {
 fn build(arguments: &Arguments, unit: &Unit, judgement: &Judgement, site: &Site) -> Build {
     let host = nvcc::for_host(&arguments.flags);
     let last = last_of_each(host.iter());
-    let on =
-        |names: &str| last.iter().any(|f| among(names, f.name.split('=').next().unwrap_or("")));
+    let on = |names: &str| last.iter().any(|f| among(names, f.option()));
     let choice = |yes, no| if on(yes) { Some(true) } else { on(no).then_some(false) };
     let compiler = match unit.driver.families {
         [family] if arguments.unresolved.is_empty() => Some(*family),

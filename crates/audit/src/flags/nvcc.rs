@@ -3,7 +3,7 @@
 
 use super::flag::{Flag, has, last_of_each};
 use super::{Effect, arguments};
-use crate::rules::named;
+use crate::ledger::Hit;
 use crate::text::among;
 
 /// Each option's long name and its short one, and whether it takes a value.
@@ -76,7 +76,7 @@ fn passed(flag: &Flag, option: &str) -> Vec<Flag> {
 /// What the host's compiler gets. That includes `-O`, and the flags that nvcc does not know, which
 /// CMake has it forward.
 pub fn for_host(flags: &[Flag]) -> Vec<Flag> {
-    let own = |flag: &Flag| option(flag.name.split('=').next().unwrap_or("")).is_some();
+    let own = |flag: &Flag| option(flag.option()).is_some();
     let of = |flag: &Flag| if own(flag) { passed(flag, "-Xcompiler") } else { vec![flag.clone()] };
     flags.iter().flat_map(of).collect()
 }
@@ -90,8 +90,8 @@ pub fn device<'a>(flags: &'a [Flag], ptxas: &'a [Flag]) -> Effect<'a> {
     effect.unfused = has(&effect.flags, "-fmad=false");
     let capped = flags.iter().chain(ptxas).any(|flag| flag.value("-maxrregcount").is_some());
     for flag in last_of_each(ptxas.iter()) {
-        let ignored = match flag.name.split('=').next() {
-            Some("-maxntid" | "-minnctapersm") if capped => "ptxas ignores it under -maxrregcount.",
+        let ignored = match flag.option() {
+            "-maxntid" | "-minnctapersm" if capped => "ptxas ignores it under -maxrregcount.",
             _ if flag.name == "-fmad=false" && !effect.unfused => {
                 "It reaches only ptxas, and the front end has fused by then."
             }
@@ -100,7 +100,7 @@ pub fn device<'a>(flags: &'a [Flag], ptxas: &'a [Flag]) -> Effect<'a> {
                 continue;
             }
         };
-        effect.hits.push(flag.hit(named("ignored")).detail(ignored));
+        effect.hits.push(Hit::of("ignored", &flag.written).detail(ignored));
     }
     effect
 }

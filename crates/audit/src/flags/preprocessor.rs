@@ -4,7 +4,7 @@ use super::compiler::Compiler::{self, Clang, Gcc, Intel, Nvcc, Nvhpc};
 use super::{Arguments, Driver, Flag, Unit};
 use crate::command::Site;
 use crate::facts::Preamble;
-use crate::text::{among, base_name, hide, is_known};
+use crate::text::{base_name, hide, is_known};
 use crate::{MacroSetting, files};
 
 /// Macros by which sources tell compilers apart, each with the families that may define it. Every
@@ -72,9 +72,7 @@ fn predefined(program: &str, driver: Driver, flags: &[Flag], openmp: bool) -> Ve
     if cfg!(unix) && !crosses && !program.contains(".exe") {
         undefined.extend(["_WIN32", "_WIN64"]);
     }
-    let may_enable = |flag: &Flag| {
-        flag.name.contains("openmp") || among("-mp", flag.name.split('=').next().unwrap_or(""))
-    };
+    let may_enable = |flag: &Flag| flag.name.contains("openmp") || flag.option() == "-mp";
     if !flags.iter().any(may_enable) {
         undefined.push("_OPENMP");
     } else if openmp && driver.families != [Nvcc] {

@@ -23,10 +23,10 @@ pub fn is_intel_processor(name: &str) -> bool {
     (named || among(INTEL_LETTERS, name)) && !name.contains('=')
 }
 
-pub fn intel<'a>(flags: &[&'a Flag], unit: &Unit) -> Effect<'a> {
-    let level = flags.iter().copied().rfind(|flag| flag.name.starts_with("-O"));
+pub fn intel<'a>(flags: &'a [Flag], unit: &Unit) -> Effect<'a> {
+    let level = flags.iter().rfind(|flag| flag.name.starts_with("-O"));
     let (mut model, mut contraction, mut others) = (None::<&Flag>, None::<&Flag>, Vec::new());
-    for &flag in flags {
+    for flag in flags {
         let strict = model.is_some_and(is_strict);
         match flag.value("-ffp-model").unwrap_or(&flag.name) {
             // These are added to a model. The first three imply `precise` where there is none.
@@ -58,7 +58,7 @@ pub fn intel<'a>(flags: &[&'a Flag], unit: &Unit) -> Effect<'a> {
             effect.hits.push(Hit::of("model-precise", &flag.written).met(effect.unfused));
         }
         None if unit.has_defaults && !has(&effect.flags, "-fast") => {
-            effect.hits.push(Hit::of("model-default", &unit.without("-fp-model")));
+            effect.hits.push(Hit::of("model-default", &unit.program.without("-fp-model")));
         }
         _ => {}
     }
@@ -86,8 +86,8 @@ pub fn unlisted(flags: &[Flag]) -> Vec<Flag> {
 }
 
 /// For the host, and for the device.
-pub fn nvhpc<'a>(flags: &[&'a Flag]) -> [Effect<'a>; 2] {
-    let last = last_of_each(flags.iter().copied());
+pub fn nvhpc(flags: &[Flag]) -> [Effect<'_>; 2] {
+    let last = last_of_each(flags.iter());
     let (device, host): (Vec<_>, Vec<_>) = last.iter().partition(|f| f.name.starts_with("-gpu="));
     let (mut host, mut device) = (Effect::of(host), Effect::of(device));
     host.unfused = has(&last, "-Mnofma");

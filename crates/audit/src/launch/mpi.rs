@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Environment;
 use crate::command::Site;
 use crate::ledger::{Hit, Ledger};
-use crate::text::{Text, among, base_name, is_hidden, is_known};
+use crate::text::{Text, among, is_hidden, is_known};
 
 /// Options with one value that decides nothing here, without their dashes.
 const VALUED: &str = "n np c H host hosts hostfile machinefile f wdir wd path prefix timeout \
@@ -143,7 +143,7 @@ impl Parameters {
         let mut hits: Vec<Hit> =
             [mapping, binding, file].into_iter().flatten().map(judge).collect();
         if hits.is_empty() {
-            hits.push(Hit::of("default-binding", &without(program, "--bind-to")));
+            hits.push(Hit::of("default-binding", &program.without("--bind-to")));
         }
         let oversubscribed = self.0.get("rmaps_base_oversubscribe");
         let oversubscribed = oversubscribed
@@ -151,10 +151,6 @@ impl Parameters {
         hits.extend(oversubscribed.map(|setting| Hit::of("oversubscribe", &setting.written)));
         hits
     }
-}
-
-pub fn without(program: &Text, what: &str) -> Text {
-    program.replaced(format!("{} without {what}", base_name(program)))
 }
 
 /// Judges `mpirun` or `mpiexec`. Returns the command that it starts, whose `environment` it adds to.
@@ -181,7 +177,7 @@ pub fn launch<'a>(
         hits.push(Hit::unresolved(&file.written, "The settings in this file are not read."));
     }
     if !parameters.judge_collectives(ledger, site) {
-        hits.push(Hit::of("mpi-default", &without(&words[0], "a forced collective")));
+        hits.push(Hit::of("mpi-default", &words[0].without("a forced collective")));
     }
     ledger.add_all(hits, &site.used);
     rest

@@ -1,11 +1,9 @@
 //! Slurm: the header of a job, and `srun`.
 
 use super::Environment;
-use super::mpi::without;
 use crate::command::Site;
 use crate::flags::{Flag, last_of_each};
 use crate::ledger::{Hit, Ledger};
-use crate::rules::named;
 use crate::text::{Text, among, is_hidden};
 
 /// Options whose value may be the next word.
@@ -99,7 +97,8 @@ pub fn judge(ledger: &mut Ledger, flags: &[Flag], site: &Site) -> bool {
 pub fn submit(ledger: &mut Ledger, mut flags: Vec<Flag>, site: &Site) -> Vec<Flag> {
     let bindings = flags.extract_if(.., |flag| flag.value("--cpu-bind").is_some());
     let detail = "--cpu-bind is an option of srun, and sbatch does not have it.";
-    let hits: Vec<Hit> = bindings.map(|flag| flag.hit(named("ignored")).detail(detail)).collect();
+    let hits: Vec<Hit> =
+        bindings.map(|flag| Hit::of("ignored", &flag.written).detail(detail)).collect();
     ledger.add_all(hits, &site.used);
     flags
 }
@@ -119,7 +118,7 @@ pub fn launch<'a>(
     });
     let flags: Vec<Flag> = job.iter().cloned().chain(inherited).chain(own).collect();
     if !judge(ledger, &flags, site) && !rest.is_empty() {
-        ledger.add(Hit::of("default-binding", &without(&words[0], "--cpu-bind")), &site.used);
+        ledger.add(Hit::of("default-binding", &words[0].without("--cpu-bind")), &site.used);
     }
     for flag in &flags[job.len()..] {
         let Some(list) = flag.value("--export") else { continue };
