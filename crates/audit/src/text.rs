@@ -1,5 +1,6 @@
 //! Text that remembers where each of its pieces was written, and can stand for what is not known.
 
+use std::borrow::Borrow;
 use std::ops::{Deref, Range};
 
 /// A line of a file, which the ledger has numbered.
@@ -107,13 +108,13 @@ impl Text {
     }
 
     /// With a space between each two.
-    pub fn join<'a>(words: impl IntoIterator<Item = &'a Text>) -> Text {
+    pub fn join(words: impl IntoIterator<Item = impl Borrow<Text>>) -> Text {
         let mut joined = Text::default();
         for word in words {
             if !joined.is_empty() {
                 joined.push_str(" ");
             }
-            joined.push(word);
+            joined.push(word.borrow());
         }
         joined
     }
@@ -154,6 +155,15 @@ pub fn among(list: &str, word: &str) -> bool {
     // Most words are not, and the search for a substring tells that many times faster.
     list.contains(word)
         && list.as_bytes().split(|byte| *byte == b' ').any(|item| item == word.as_bytes())
+}
+
+/// The offset of the bracket that closes the one with which `text` starts.
+pub fn closing(text: &str, open: u8, close: u8) -> Option<usize> {
+    let mut depth = 0;
+    text.bytes().position(|byte| {
+        depth += i32::from(byte == open) - i32::from(byte == close);
+        depth == 0
+    })
 }
 
 /// A path without its folders.

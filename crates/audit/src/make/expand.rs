@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::{HashMap, HashSet};
 
 use crate::branches::{DEEPEST, Trial, Variables};
-use crate::text::{Text, is_hidden, is_known, shown};
+use crate::text::{Text, closing, is_hidden, is_known, shown};
 
 /// The longest text that an expansion makes, in bytes: a list of some twenty thousand files.
 pub const LONGEST: usize = 1 << 20;
@@ -210,12 +210,7 @@ pub fn reference_length(text: &str) -> usize {
         Some('{') => (b'{', b'}'),
         other => return 1 + other.map_or(0, char::len_utf8),
     };
-    let mut depth = 0;
-    let closes = |byte| {
-        depth += i32::from(byte == open) - i32::from(byte == close);
-        depth == 0
-    };
-    text.bytes().skip(1).position(closes).map_or(text.len(), |at| at + 2)
+    closing(&text[1..], open, close).map_or(text.len(), |at| at + 2)
 }
 
 /// The first of some marks that is outside all references.

@@ -27,7 +27,7 @@ fn each(words: &Text, change: impl Fn(&str) -> String) -> Text {
         length += word.len();
         length <= 2 * LONGEST
     });
-    Text::join(&changed.collect::<Vec<_>>())
+    Text::join(changed)
 }
 
 fn split_arguments(mut arguments: Text, most: usize) -> Vec<Text> {
@@ -116,7 +116,7 @@ impl Expander<'_, '_> {
                     |word: &str| patterns.split_whitespace().any(|p| stem(p, word).is_some());
                 let kept =
                     |word: &Text| word.ends_with(is_hidden) || matches(word) == (name == "filter");
-                let filtered = Text::join(&words.words().filter(kept).collect::<Vec<_>>());
+                let filtered = Text::join(words.words().filter(kept));
                 (is_known(patterns) || name == "filter-out").then_some(filtered)
             }
             _ => on_text(name, values),

@@ -101,7 +101,7 @@ fn without_comment(line: &Text) -> (Text, Option<Text>) {
     let start = start.into_iter().find(|at| !escaped(*at));
     let parts =
         line[..start.unwrap_or(line.len())].split("\\\n").map(|part| line.part(part.trim()));
-    (Text::join(&parts.collect::<Vec<_>>()), start.map(|start| line.slice(start..line.len())))
+    (Text::join(parts), start.map(|start| line.slice(start..line.len())))
 }
 
 fn first_word(line: &Text) -> (&str, Text) {

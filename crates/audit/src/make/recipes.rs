@@ -222,8 +222,7 @@ impl Makefile<'_> {
     /// The compilers, and a variable as the flags of one of them, if it holds any directive.
     fn as_standard(&self, name: &str, expander: &mut Expander) -> Option<Environment> {
         let definitions = expander.definitions(name);
-        let parts: Vec<Text> = definitions.iter().map(|one| expander.expand(&one.text)).collect();
-        let value = Text::join(&parts);
+        let value = Text::join(definitions.iter().map(|one| expander.expand(&one.text)));
         flags::any_is_directive(&value.words().collect::<Vec<_>>()).then_some(())?;
         let mut setting = value.replaced(match name {
             _ if name.starts_with("NVCC") || name.starts_with("CU") => "NVCCFLAGS=",

@@ -16,6 +16,11 @@ struct Call {
     input: Option<Text>,
 }
 
+/// The value of a variable, where it is not known.
+fn unknown(name: &Text) -> Text {
+    Text::unknown(&format!("${}", &**name), name.place())
+}
+
 impl Shell<'_> {
     pub(super) fn simple(&mut self, simple: &Simple) {
         let values = simple.assignments.iter().flat_map(|assignment| &assignment.values);
@@ -24,7 +29,7 @@ impl Shell<'_> {
         if name.is_none_or(|name| among(DECLARATIONS, name)) {
             return self.declare(simple);
         }
-        let calls = self.explore(|shell, expander| shell.call(simple, expander));
+        let calls = self.explore(|expander| self.call(simple, expander));
         let last = calls.cases.len();
         for ((world, mut call), number) in calls.cases.into_iter().zip(1..) {
             if !calls.complete && number == last {
@@ -103,9 +108,9 @@ impl Shell<'_> {
                 names.iter().for_each(|name| self.store(name, vec![], Some(false)))
             }
             ("setenv", [name, value @ ..]) => self.store(name, vec![Text::join(value)], Some(true)),
-            ("read", names) => names.iter().for_each(|name| {
-                self.store(name, vec![Text::unknown(&format!("${}", &**name), name.place())], None);
-            }),
+            ("read", names) => {
+                names.iter().for_each(|name| self.store(name, vec![unknown(name)], None))
+            }
             ("shift", []) => self.assign_with(&name.replaced("@"), None, |expander| match expander
                 .stored("@")
             {
@@ -181,7 +186,7 @@ impl Shell<'_> {
 
     /// Assignments by themselves, or after `export` and its kin.
     fn declare(&mut self, simple: &Simple) {
-        let words = self.explore(|_, expander| expander.fields(&simple.words)).cases;
+        let words = self.explore(|expander| expander.fields(&simple.words)).cases;
         let words = words.into_iter().next().map(|(_, words)| words).unwrap_or_default();
         let option =
             |letter| words.iter().any(|word| word.starts_with('-') && word.contains(letter));
@@ -191,7 +196,7 @@ impl Shell<'_> {
         };
         for Assignment { name, append, values, array } in &simple.assignments {
             self.assign_with(name, exported, |expander| {
-                let unknown = [Text::unknown(&format!("${}", &**name), name.place())];
+                let unknown = [unknown(name)];
                 let mut items = if *append {
                     expander.stored(name).unwrap_or(&unknown).to_vec()
                 } else {
@@ -221,15 +226,9 @@ impl Shell<'_> {
 
     /// `export NAME`.
     fn mark(&mut self, name: &Text, exported: bool) {
-        let olds =
-            self.explore(|shell, expander| shell.variables.get(name, expander.trial).cloned());
+        let olds = self.explore(|expander| self.variables.get(name, expander.trial).cloned());
         for (world, old) in olds.cases {
-            let unknown = || vec![Text::unknown(&format!("${}", &**name), name.place())];
-            let old = old.unwrap_or_else(|| Value {
-                items: unknown(),
-                exported,
-                name: name.replaced(format!("{}=", &**name)),
-            });
+            let old = old.unwrap_or_else(|| Value::new(name, vec![unknown(name)], exported));
             self.variables.set(name, world, Value { exported, ..old });
         }
         self.watch(name);
@@ -262,18 +261,13 @@ impl Shell<'_> {
         let exported = exported.or(self.export_all.then_some(true));
         // Only the watched are ever asked for, and asking for the old value may split the world.
         let exported = exported.or((!Environment::watches(name)).then_some(false));
-        let value = |items, exported| Value {
-            items,
-            exported,
-            name: name.replaced(format!("{}=", &**name)),
-        };
-        let values = self.explore(|shell, expander| {
-            let old = || shell.variables.get(name, expander.trial).is_some_and(|old| old.exported);
+        let values = self.explore(|expander| {
+            let old = || self.variables.get(name, expander.trial).is_some_and(|old| old.exported);
             let exported = exported.unwrap_or_else(old);
-            value(items(expander), exported)
+            Value::new(name, items(expander), exported)
         });
-        let unknown = || value(vec![Text::unknown(&format!("${}", &**name), name.place())], true);
-        self.variables.set_all(name, values, &self.branches.active, unknown);
+        let otherwise = || Value::new(name, vec![unknown(name)], true);
+        self.variables.set_all(name, values, &self.branches.active, otherwise);
         self.watch(name);
     }
 

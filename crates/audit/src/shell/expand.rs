@@ -16,6 +16,12 @@ pub struct Value {
     pub name: Text,
 }
 
+impl Value {
+    pub fn new(name: &Text, items: Vec<Text>, exported: bool) -> Value {
+        Value { items, exported, name: name.replaced(format!("{}=", &**name)) }
+    }
+}
+
 pub struct Expander<'a, 'b> {
     pub variables: &'a Variables<Value>,
     pub trial: &'a mut Trial<'b>,
@@ -80,7 +86,7 @@ impl<'a> Expander<'a, '_> {
     pub fn text(&mut self, word: &[Part]) -> Text {
         let mut text = Text::default();
         for part in word {
-            text.push(&Text::join(&self.items(part)));
+            text.push(&Text::join(self.items(part)));
             if text.len() > LONGEST {
                 return Text::unknown("(a value that is too long)", text.place());
             }

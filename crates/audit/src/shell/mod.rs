@@ -127,9 +127,7 @@ impl<'a> Shell<'a> {
         for body in idle.map(|(body, _)| body.clone()).collect::<Vec<_>>() {
             self.apart(|shell| shell.statement(&body));
         }
-        for (world, environment) in
-            self.explore(|shell, expander| shell.environment(expander)).cases
-        {
+        for (world, environment) in self.explore(|expander| self.environment(expander)).cases {
             self.site.used = Use { command: None, guard: world.guard(&self.branches.active) };
             if !self.job.ran || (self.job.changed && !is_program) {
                 environment.judge(self.ledger, &self.site, false);
@@ -144,9 +142,9 @@ impl<'a> Shell<'a> {
         self.note_unexported();
     }
 
-    fn explore<T>(&self, mut evaluate: impl FnMut(&Self, &mut Expander) -> T) -> Outcomes<T> {
+    fn explore<T>(&self, mut evaluate: impl FnMut(&mut Expander) -> T) -> Outcomes<T> {
         let variables = &self.variables;
-        self.branches.explore(|trial| evaluate(self, &mut Expander { variables, trial }))
+        self.branches.explore(|trial| evaluate(&mut Expander { variables, trial }))
     }
 
     fn split(&mut self, mut condition: impl FnMut(&mut Expander) -> bool) -> Vec<World> {
@@ -283,7 +281,7 @@ impl<'a> Shell<'a> {
     }
 
     fn for_loop(&mut self, name: &Text, words: &[Word], body: &[Statement]) {
-        for (world, items) in self.explore(|_, expander| expander.fields(words)).cases {
+        for (world, items) in self.explore(|expander| expander.fields(words)).cases {
             self.in_worlds(vec![world], |shell| {
                 for item in items {
                     // `{1..8}` stands for its numbers, and any one will do.

@@ -2,7 +2,7 @@
 
 use super::parse::{Parsed, Parser};
 use super::syntax::{Kind, Part, Variable, Word};
-use crate::text::Text;
+use crate::text::{Text, closing};
 
 /// What may follow a name in braces. One that starts another comes after it.
 const OPERATORS: [&str; 14] =
@@ -186,13 +186,7 @@ impl<'a> Parser<'a> {
 
     /// From `start` to the parenthesis that closes the first one here.
     pub(super) fn arithmetic(&mut self, start: usize) -> Parsed<Part> {
-        let mut depth = 0;
-        let closes = |byte| {
-            depth += i32::from(byte == b'(') - i32::from(byte == b')');
-            depth == 0
-        };
-        let length = self.rest().bytes().position(closes);
-        self.at += length.unwrap_or(self.rest().len());
+        self.at += closing(self.rest(), b'(', b')').unwrap_or(self.rest().len());
         self.close(b')', "a parenthesis is not closed").map(|()| self.opaque(start))
     }
 
