@@ -122,16 +122,12 @@ impl Language {
 
     /// By the look of a text that has no telling name. What looks like nothing else is a log.
     pub(crate) fn guess(text: &str) -> Language {
-        let has = |starts: &[&str]| {
-            let opens = |line: &str, start: &&str| {
-                line.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start))
-            };
-            text.lines().any(|line| starts.iter().any(|start| opens(line, start)))
+        let opens = |line: &str, starts: &[&str]| {
+            let head = |start: &str| line.get(..start.len()).unwrap_or("");
+            starts.iter().any(|start| head(start).eq_ignore_ascii_case(start))
         };
-        let indented = |starts: &[&str]| {
-            let mut lines = text.lines().map(|line| line.trim_start().to_ascii_lowercase());
-            lines.any(|line| starts.iter().any(|start| line.starts_with(start)))
-        };
+        let has = |starts: &[&str]| text.lines().any(|line| opens(line, starts));
+        let indented = |starts: &[&str]| text.lines().any(|line| opens(line.trim_start(), starts));
         let json = text.trim_start().strip_prefix('[').map(str::trim_start);
         match Language::of_script(text) {
             Some(language) => language,

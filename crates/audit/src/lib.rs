@@ -98,6 +98,7 @@ struct Input {
     named: bool,
 }
 
+#[derive(Default)]
 struct Audit {
     ledger: Ledger,
     inputs: Vec<Input>,
@@ -109,8 +110,7 @@ struct Audit {
 
 impl Audit {
     fn new(options: Options) -> Audit {
-        let (inputs, generators, seen) = Default::default();
-        Audit { ledger: Ledger::new(options), inputs, generators, seen, fruitful: false }
+        Audit { ledger: Ledger::new(options), ..Audit::default() }
     }
 
     fn add(&mut self, path: &Path) -> Result<(), Error> {

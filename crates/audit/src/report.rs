@@ -95,8 +95,8 @@ pub struct Report {
 impl Finding {
     /// Its macro and the number of its uses, in words.
     pub fn macro_uses(&self) -> Option<String> {
-        let (name, count) = (self.r#macro.as_ref()?, self.uses.len());
-        Some(format!("{name}, with {count} use{}", if count == 1 { "" } else { "s" }))
+        let uses = rhocast_text::count(self.uses.len(), "use");
+        Some(format!("{}, with {uses}", self.r#macro.as_ref()?))
     }
 }
 

@@ -10,6 +10,13 @@ use crate::text::{Place, Text, among};
 
 /// Operators of reductions whose result no order can change.
 const EXACT_OPERATORS: &str = "max min & | ^ && || iand ior ieor .and. .or. .eqv. .neqv.";
+/// The kinds of schedule, each with its number in `omp_sched_t` and its rule.
+const SCHEDULES: [(&str, &str, &str); 4] = [
+    ("static", "1", "omp-static"),
+    ("dynamic", "2", "omp-dynamic"),
+    ("guided", "3", "omp-dynamic"),
+    ("auto", "4", "omp-auto"),
+];
 
 impl Judge<'_> {
     /// Of the tokens after `omp`.
@@ -78,12 +85,13 @@ impl Judge<'_> {
 
     fn schedule(&self, list: &[Token], written: &Text) -> Hit {
         let kind = split(list, ":").pop().and_then(|rest| split(rest, ",").first().copied());
-        match &*spell(kind.unwrap_or_default()).replace(' ', "") {
-            "static" => Hit::of("omp-static", written),
-            "dynamic" | "guided" => Hit::of("omp-dynamic", written),
-            "auto" => Hit::of("omp-auto", written),
-            "runtime" => Hit::of("omp-runtime", written),
-            _ => Hit::unresolved(written, "Its kind is a macro that is not defined in the files."),
+        let kind = spell(kind.unwrap_or_default()).replace(' ', "");
+        match SCHEDULES.iter().find(|(name, ..)| *name == kind) {
+            Some((.., rule)) => Hit::of(rule, written),
+            None if kind == "runtime" => Hit::of("omp-runtime", written),
+            None => {
+                Hit::unresolved(written, "Its kind is a macro that is not defined in the files.")
+            }
         }
     }
 
@@ -133,13 +141,7 @@ impl Judge<'_> {
             }
             "omp_set_dynamic" => Hit::unresolved(written, "Its argument is not a constant."),
             "omp_set_schedule" => {
-                let kinds = [
-                    ("static", "1", "omp-static"),
-                    ("dynamic", "2", "omp-dynamic"),
-                    ("guided", "3", "omp-dynamic"),
-                    ("auto", "4", "omp-auto"),
-                ];
-                let kind = kinds.iter().find(|(name, number, _)| {
+                let kind = SCHEDULES.iter().find(|(name, number, _)| {
                     first.contains(&format!("omp_sched_{name}")) || first == *number
                 });
                 let hit = kind.map_or(

@@ -44,6 +44,7 @@ pub enum Binding {
     Extend(Id),
 }
 
+#[derive(Default)]
 pub struct Tree<'a> {
     pub nodes: Vec<Node<'a>>,
     pub comments: Vec<(&'a str, u32)>,
@@ -75,8 +76,7 @@ impl<'a> Tree<'a> {
         let mut parser = tree_sitter::Parser::new();
         parser.set_language(&tree_sitter_python::LANGUAGE.into()).ok()?;
         let parsed = parser.parse(source, None)?;
-        let (nodes, comments, error, bindings, calls, returns, wildcards) = Default::default();
-        let mut tree = Tree { nodes, comments, error, bindings, calls, returns, wildcards };
+        let mut tree = Tree::default();
         let (mut cursor, mut parent) = (parsed.walk(), None);
         'walk: loop {
             let node = cursor.node();
