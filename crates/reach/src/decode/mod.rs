@@ -4,6 +4,7 @@ mod sass;
 mod tool;
 mod x86;
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
@@ -30,7 +31,7 @@ pub fn survey(sets: Vec<Set>, isa: Option<&str>) -> Result<Survey, Error> {
     images.sort_by_cached_key(|image| rank(&image.architecture));
     let alike = images.chunk_by(|a, b| a.architecture == b.architecture);
     let jobs: Vec<&[Image]> = alike.flat_map(|run| run.chunks(batch(&run[0]))).collect();
-    for functions in in_parallel(&jobs, |job| decode(job)) {
+    for functions in decode_in_parallel(&jobs) {
         survey.functions.extend(functions?);
     }
     Ok(survey)
@@ -84,31 +85,21 @@ fn decode(images: &[Image]) -> Result<Vec<Counted>, Error> {
 }
 
 /// The results in the order of the jobs. Once a job has failed, no other is started.
-fn in_parallel<J: Sync, T: Send>(
-    jobs: &[J],
-    work: impl Fn(&J) -> Result<T, Error> + Sync,
-) -> Vec<Result<T, Error>> {
+fn decode_in_parallel(jobs: &[&[Image]]) -> impl Iterator<Item = Result<Vec<Counted>, Error>> {
+    let results = vec![OnceLock::new(); jobs.len()];
     let next = AtomicUsize::new(0);
-    let worker = || {
-        let mut done = Vec::new();
-        loop {
-            let at = next.fetch_add(1, Ordering::Relaxed);
-            let Some(result) = jobs.get(at).map(&work) else { return done };
-            if result.is_err() {
-                next.store(jobs.len(), Ordering::Relaxed);
-            }
-            done.push((at, result));
+    let worker = || loop {
+        let at = next.fetch_add(1, Ordering::Relaxed);
+        let Some(job) = jobs.get(at) else { return };
+        if results[at].get_or_init(|| decode(job)).is_err() {
+            next.store(jobs.len(), Ordering::Relaxed);
         }
     };
-    let workers = rhocast_device::host::usable_cores().min(jobs.len());
-    let mut done = thread::scope(|scope| {
-        let helpers: Vec<_> = (1..workers).map(|_| scope.spawn(worker)).collect();
-        let mut done = worker();
-        for helper in helpers {
-            done.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+    thread::scope(|scope| {
+        for _ in 1..rhocast_device::host::usable_cores().min(jobs.len()) {
+            scope.spawn(worker);
         }
-        done
+        worker();
     });
-    done.sort_by_key(|(at, _)| *at);
-    done.into_iter().map(|(_, result)| result).collect()
+    results.into_iter().filter_map(OnceLock::into_inner)
 }

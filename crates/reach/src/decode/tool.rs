@@ -22,16 +22,12 @@ const LLVM_VERSIONS: std::ops::RangeInclusive<u32> = 15..=40;
 const RISCV_FEATURES: &str = "--mattr=+m,+a,+f,+d,+c,+v,+zfh";
 
 /// A way to disassemble some files.
-struct Tool {
+struct Tool<'a> {
     /// Names on the `PATH`, or paths, with their arguments. Each is tried until one succeeds.
-    commands: Vec<(String, Vec<String>)>,
+    commands: Vec<(String, &'a [&'a str])>,
     /// What to call it, and how to get it.
     name: &'static str,
     source: &'static str,
-}
-
-fn command(program: impl Into<String>, arguments: &[&str]) -> (String, Vec<String>) {
-    (program.into(), arguments.iter().map(|word| word.to_string()).collect())
 }
 
 /// Programs under the folders that some variables name, and then under the usual ones.
@@ -48,12 +44,12 @@ pub fn objdump(architecture: &str, files: &[Cow<[u8]>]) -> Result<Vec<Counted>, 
     let numbered = LLVM_VERSIONS.rev().map(|version| format!("llvm-objdump-{version}"));
     let of_rocm = installed(&["ROCM_PATH"], "/opt/rocm", "llvm/bin/llvm-objdump");
     let llvm = of_rocm.into_iter().chain(numbered).chain(["llvm-objdump".into()]);
-    let mut commands: Vec<_> = llvm.map(|program| command(program, &arguments)).collect();
+    let mut commands: Vec<_> = llvm.map(|program| (program, &arguments[..])).collect();
     if isa != Some(Isa::Amd) {
-        commands.push(command(format!("{architecture}-linux-gnu-objdump"), &plain));
+        commands.push((format!("{architecture}-linux-gnu-objdump"), &plain));
     }
     if architecture == env::consts::ARCH {
-        commands.push(command("objdump", &plain));
+        commands.push(("objdump".into(), &plain));
     }
     let source = "it comes with LLVM: `apt install llvm`, or conda-forge's llvm-tools";
     Tool { commands, name: "llvm-objdump", source }.read(architecture, None, files)
@@ -63,7 +59,7 @@ pub fn nvdisasm(architecture: &str, cubin: &[u8]) -> Result<Vec<Counted>, Error>
     let roots = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"];
     let others = installed(&roots, "/usr/local/cuda", "bin/nvdisasm");
     let programs = ["nvdisasm".into()].into_iter().chain(others);
-    let commands = programs.map(|program| command(program, &["-c"])).collect();
+    let commands = programs.map(|program| (program, &["-c"][..])).collect();
     let source = "it comes with the CUDA toolkit, and as conda-forge's cuda-nvdisasm; chips before \
                   sm_70 need that of CUDA 12. With --machine, only one chip's code is read";
     Tool { commands, name: "nvdisasm", source }.read(architecture, None, &[cubin.into()])
@@ -71,12 +67,13 @@ pub fn nvdisasm(architecture: &str, cubin: &[u8]) -> Result<Vec<Counted>, Error>
 
 pub fn iga(architecture: &str, kernel: &str, heap: &[u8]) -> Result<Vec<Counted>, Error> {
     let platform = format!("-p={}", iga_platform(architecture).unwrap_or(architecture));
-    let commands = vec![command("iga64", &["-d", &platform])];
+    let arguments = ["-d", &platform];
+    let commands = vec![("iga64".into(), &arguments[..])];
     let source = "it comes with Intel's graphics compiler: `apt install libigc-tools`";
     Tool { commands, name: "iga64", source }.read(architecture, Some(kernel), &[heap.into()])
 }
 
-impl Tool {
+impl Tool<'_> {
     fn read(
         &self,
         architecture: &str,
@@ -97,7 +94,7 @@ impl Tool {
             let Some(program) = locate(program) else { continue };
             let mut reader = Reader::of(architecture, symbol);
             let mut command = Command::new(&program);
-            match run(command.args(arguments).args(&paths), folder.path(), &mut reader) {
+            match run(command.args(*arguments).args(&paths), folder.path(), &mut reader) {
                 Ok(()) => return Ok(reader.finish()),
                 Err(cause) => failure = failure.or(Some((program, cause))),
             }

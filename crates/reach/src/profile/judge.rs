@@ -138,10 +138,9 @@ fn by_count(
         let degree = ordinary.sum().map(|others| value / (value + others));
         found(true, degree, format!("{name} is above the noise floor"))
     } else {
-        let note = format!(
+        unknown(format!(
             "{name} is so low that it may count only HFMA2.MMA; ask ncu for {TENSOR_METRIC}"
-        );
-        Finding { note: Some(note), ..Finding::default() }
+        ))
     }
 }
 
@@ -157,7 +156,10 @@ pub fn found(reached: bool, degree: Option<f64>, note: String) -> Finding {
     Finding { reached: Some(reached), degree, evidence: Some(Evidence::Profiler), note: Some(note) }
 }
 
-fn missing(metric: &str) -> Finding {
-    let note = format!("the profile has no metric for it; ask ncu for {metric}");
+pub fn unknown(note: String) -> Finding {
     Finding { note: Some(note), ..Finding::default() }
+}
+
+fn missing(metric: &str) -> Finding {
+    unknown(format!("the profile has no metric for it; ask ncu for {metric}"))
 }

@@ -1,7 +1,7 @@
 //! From the counters of AMD's GPUs to the units that a launch reaches. They count each kind of
 //! instruction exactly, so there is no noise floor.
 
-use super::judge::found;
+use super::judge::{found, unknown};
 use super::launch::Launch;
 use crate::{Finding, Units};
 
@@ -40,8 +40,7 @@ pub fn units(launch: &Launch) -> Units {
     let all = count(VALU);
     // Every kernel has such instructions, and on some chips the counters stay at 0.
     if all == Some(0.0) {
-        let note = format!("{VALU} is 0, so the counters did not count");
-        return Units::each(|_| Finding { note: Some(note.clone()), ..Finding::default() });
+        return Units::each(|_| unknown(format!("{VALU} is 0, so the counters did not count")));
     }
     let judge = |name: &str, amount: f64, instructions: Option<f64>| {
         let degree = instructions.zip(all).map(|(own, all)| (own / all).min(1.0));
@@ -70,7 +69,7 @@ pub fn units(launch: &Launch) -> Units {
     };
     let or_ask = |finding: Option<Finding>, counter: &str| {
         let note = format!("the profile has no counter for it; ask rocprofv3 for --pmc {counter}");
-        finding.unwrap_or(Finding { note: Some(note), ..Finding::default() })
+        finding.unwrap_or(unknown(note))
     };
     Units {
         vector: or_ask(vector, VALU),
