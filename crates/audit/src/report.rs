@@ -1,15 +1,14 @@
 //! What an audit found. These types are also its JSON.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Changes, Whose};
 
 /// The verdict on a directive, or the worst of several.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, strum::Display,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
     /// It selects a quantity of the hardware, and what is written is what happens.
     Admissible,
@@ -17,6 +16,16 @@ pub enum Verdict {
     Conditional,
     /// It leaves a choice to a compiler or a runtime.
     Excluded,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.pad(match self {
+            Verdict::Admissible => "admissible",
+            Verdict::Conditional => "conditional",
+            Verdict::Excluded => "excluded",
+        })
+    }
 }
 
 /// The verdict on one directive.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use crate::fit::Extension;
 use crate::{Evidence, Unit, Units};
 
-/// If a greater fraction of the instructions than this could not be decoded, a unit that was not seen
-/// is unknown. A few are the tables that assembly programmers keep among their code.
+/// If a greater fraction of the instructions than this could not be decoded, a unit that was not
+/// seen is unknown. A few are the tables that assembly programmers keep among their code.
 const UNDECODED_FRACTION: f64 = 0.01;
 
 /// A kind of arithmetic. Moves, shuffles, logic and conversions are none, and neither is arithmetic

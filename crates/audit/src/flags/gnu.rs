@@ -142,9 +142,8 @@ fn leftovers(
     let ofast = level.filter(|flag| flag.name == "-Ofast" && !counts(flag));
     if let Some(flag) = ofast {
         let races = !clang && !has(&last, "-fno-allow-store-data-races");
-        effect
-            .hits
-            .push(Hit::of(if races { "store-races" } else { "vectorizing-level" }, &flag.written));
+        let rule = if races { "store-races" } else { "vectorizing-level" };
+        effect.hits.push(Hit::of(rule, &flag.written));
     }
     let unsafe_math = last.iter().copied().find(|flag| !clang && flag.name == PARTS[UNSAFE].0);
     if let Some(flag) = ofast.or(unsafe_math).filter(|flag| unit.links && !counts(flag)) {

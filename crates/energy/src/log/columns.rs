@@ -30,8 +30,8 @@ impl Column {
         Some(row.cells[self.at].as_str()).filter(|text| !cell::is_absent(text))
     }
 
-    /// In watts, in joules or as a fraction. Words are no amount, and neither is a number of another
-    /// unit.
+    /// In watts, in joules or as a fraction. Words are no amount, and neither is a number of
+    /// another unit.
     pub fn amount(&self, row: &Row) -> Amount {
         let (number, unit) = split_unit(&row.cells[self.at]);
         let usual = if self.name.role == Role::Load { 0.01 } else { 1.0 };

@@ -9,8 +9,8 @@ use crate::survey::{Counted, Survey, UNNAMED};
 use crate::{Counts, Error, Unit, architecture};
 use line::Line;
 
-/// A text with no heading is a listing if at least this fraction of its statements name registers of
-/// a known instruction set. In real ones most do, and in source code and prose hardly any.
+/// A text with no heading is a listing if at least this fraction of its statements name registers
+/// of a known instruction set. In real ones most do, and in source code and prose hardly any.
 const MARKED_FRACTION: f64 = 1.0 / 3.0;
 
 /// Reads a listing line by line.

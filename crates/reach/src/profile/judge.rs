@@ -4,8 +4,9 @@ use super::launch::{Launch, Metric, WARP};
 use crate::{Evidence, Finding, Units};
 
 /// A pipeline that also runs other instructions has not been reached if it is busy for no more than
-/// this fraction of the cycles. The FMA pipeline always does: it multiplies the integers of addresses.
-/// On an A100 with no tensor work, Mullin and Hains (arXiv:2610.03197) saw the tensor one at 0.56%.
+/// this fraction of the cycles. The FMA pipeline always does: it multiplies the integers of
+/// addresses. On an A100 with no tensor work, Mullin and Hains (arXiv:2610.03197) saw the tensor
+/// one at 0.56%.
 const NOISE_FLOOR: f64 = 0.01;
 /// On these chips the tensor pipe also runs `HFMA2.MMA`, with which the compiler loads constants.
 /// NVRTC 12.9 emits it for no other, from sm_75 to sm_121.
