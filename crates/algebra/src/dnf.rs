@@ -116,7 +116,45 @@ pub enum FoldOp {
     Min,
 }
 
+impl Dnf {
+    /// Adds an array of the compute type, with as many `_` after its name as make that unique.
+    pub(crate) fn declare(&mut self, mut name: String, role: Role, shape: Vec<i64>) -> ArrayId {
+        while self.arrays.iter().any(|array| array.name == name) {
+            name.push('_');
+        }
+        self.arrays.push(Array { name, role, dtype: self.compute, shape });
+        ArrayId(self.arrays.len() as u32 - 1)
+    }
+}
+
+impl Stage {
+    /// The step of the fold, if there is one, and the value.
+    pub fn exprs(&self) -> impl Iterator<Item = &Expr<Read>> {
+        self.fold.iter().map(|fold| &fold.step).chain([&self.value])
+    }
+
+    /// The same, to be rewritten.
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr<Read>> {
+        self.fold.iter_mut().map(|fold| &mut fold.step).chain([&mut self.value])
+    }
+
+    /// Every read of those.
+    pub fn reads(&self) -> Vec<&Read> {
+        self.exprs().flat_map(Expr::reads).collect()
+    }
+}
+
 impl FoldAxis {
+    /// Two indices, neither of which is negative if `index` is in its range.
+    pub fn within(&self, index: &Index) -> [Index; 2] {
+        [index.clone() - &self.start, self.stop.clone() - 1 - index]
+    }
+
+    /// Whether one of its bounds uses `var`.
+    pub fn depends_on(&self, var: Var) -> bool {
+        self.start.uses(var) || self.stop.uses(var)
+    }
+
     /// `axes` with a variable of their bounds replaced.
     pub fn all_with(axes: &[FoldAxis], var: Var, value: &Index) -> Vec<FoldAxis> {
         let with = |axis: &FoldAxis| FoldAxis {
@@ -129,6 +167,9 @@ impl FoldAxis {
 }
 
 impl FoldOp {
+    /// Every operator.
+    pub const ALL: [FoldOp; 4] = [FoldOp::Sum, FoldOp::Product, FoldOp::Max, FoldOp::Min];
+
     /// The result over an empty range.
     pub fn identity(self) -> f64 {
         match self {
@@ -146,6 +187,27 @@ impl FoldOp {
             FoldOp::Product => Binary::Mul,
             FoldOp::Max => Binary::Max,
             FoldOp::Min => Binary::Min,
+        }
+    }
+
+    /// The [`Fold::step`] that takes `term`. A sum of products is a chain of FMAs.
+    pub fn step<R>(self, term: Expr<R>) -> Expr<R> {
+        match term {
+            Expr::Binary(Binary::Mul, factors) if self == FoldOp::Sum => {
+                let [a, b] = *factors;
+                Expr::Fma(Box::new([a, b, Expr::Acc]))
+            }
+            term => Expr::binary(self.binary(), term, Expr::Acc),
+        }
+    }
+
+    /// The spelling in kernels.
+    pub fn name(self) -> &'static str {
+        match self {
+            FoldOp::Sum => "sum",
+            FoldOp::Product => "prod",
+            FoldOp::Max => "max",
+            FoldOp::Min => "min",
         }
     }
 }

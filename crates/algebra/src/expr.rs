@@ -82,6 +82,11 @@ impl<R> Expr<R> {
         Expr::Binary(op, Box::new([a, b]))
     }
 
+    /// exp(a − b).
+    pub fn exp_less(a: Self, b: Self) -> Self {
+        Expr::Unary(Unary::Math(Function::Exp), Box::new(Expr::binary(Binary::Sub, a, b)))
+    }
+
     /// `then` where no index of `all` is negative, and `otherwise` elsewhere.
     pub fn guard(all: Vec<Index>, then: Self, otherwise: Self) -> Self {
         if all.is_empty() { then } else { Expr::Guard(all, Box::new([then, otherwise])) }
@@ -119,6 +124,15 @@ impl<R> Expr<R> {
     pub fn rewrite(&mut self, f: &mut impl FnMut(&mut Self)) {
         self.operands_mut().iter_mut().for_each(|operand| operand.rewrite(f));
         f(self);
+    }
+
+    /// Lets `f` change every read.
+    pub fn edit_reads(&mut self, f: &mut impl FnMut(&mut R)) {
+        self.rewrite(&mut |node| {
+            if let Expr::Read(read) = node {
+                f(read);
+            }
+        });
     }
 
     /// Whether `test` holds for some node.

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::dnf::{Array, Dnf, Fold, FoldAxis, FoldOp, Read, Role, Stage};
+use crate::dnf::{Array, Dnf, Fold, FoldAxis, Read, Role, Stage};
 use crate::expr::{Binary, Compare, Expr, Unary};
 use crate::index::Index;
 
@@ -152,12 +152,7 @@ impl Printer<'_> {
     }
 
     fn fold(&self, fold: &Fold) -> String {
-        let name = match fold.op {
-            FoldOp::Sum => "sum",
-            FoldOp::Product => "prod",
-            FoldOp::Max => "max",
-            FoldOp::Min => "min",
-        };
+        let name = fold.op.name();
         let inside = Printer { fold: None, ..*self };
         let (term, _) = match &fold.step {
             Expr::Fma(x) => inside.infix("*", Binding::Product, &x[..]),

@@ -209,9 +209,7 @@ impl<'a, 'b> Nest<'a, 'b> {
     fn terms(&self, fold: &Fold<Access>, loops: &[Var], own: &Access) -> Vec<Stmt> {
         let step = self.builder.store(own, &with_acc(&fold.step, &Expr::Read(own.clone())), false);
         let ranges = fold.axes.iter().filter(|axis| self.is_early(axis.var));
-        let ranges = ranges.flat_map(|axis| {
-            [Index::from(axis.var) - &axis.start, axis.stop.clone() - axis.var - 1]
-        });
+        let ranges = ranges.flat_map(|axis| axis.within(&axis.var.into()));
         self.around(loops, self.builder.branch(&ranges.collect::<Vec<_>>(), vec![step], Vec::new()))
     }
 
@@ -253,11 +251,9 @@ impl<'a, 'b> Nest<'a, 'b> {
 
     /// Whether the bounds of a fold's axis use an axis whose loop is inside its own.
     fn is_early(&self, var: Var) -> bool {
-        let inside = self.loops.iter().skip_while(|other| **other != var);
+        let mut inside = self.loops.iter().skip_while(|other| **other != var);
         let axis = self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var);
-        axis.is_some_and(|axis| {
-            inside.into_iter().any(|other| axis.start.uses(*other) || axis.stop.uses(*other))
-        })
+        axis.is_some_and(|axis| inside.any(|other| axis.depends_on(*other)))
     }
 
     fn around(&self, loops: &[Var], body: Vec<Stmt>) -> Vec<Stmt> {

@@ -45,7 +45,7 @@ impl Dnf {
 
     /// The number of points in nested ranges.
     fn points(&self, axes: &[FoldAxis], values: &mut [i64]) -> u128 {
-        let bounds_other = |var: Var| axes.iter().any(|a| a.start.uses(var) || a.stop.uses(var));
+        let bounds_other = |var: Var| axes.iter().any(|axis| axis.depends_on(var));
         let fixed = |bound: &Index| bound.vars().iter().all(|var| self.integers.contains(var));
         let (summed, rest): (Vec<_>, Vec<_>) = axes.iter().partition(|a| bounds_other(a.var));
         let (plain, leaves): (Vec<_>, Vec<_>) =

@@ -97,9 +97,7 @@ fn image(
             None => conditions.extend([zero.clone(), -zero]),
         }
     }
-    for FoldAxis { var, start, stop } in nest {
-        conditions.extend([Index::from(*var) - start, stop.clone() - *var - 1]);
-    }
+    conditions.extend(nest.iter().flat_map(|axis| axis.within(&axis.var.into())));
     let mut region = Region { vars: &dnf.vars, conditions: Vec::new(), empty: false };
     conditions.iter().for_each(|condition| region.require(resolve(condition, &solved)));
     for axis in nest.iter().rev() {

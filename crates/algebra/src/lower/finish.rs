@@ -21,18 +21,8 @@ pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
     dnf
 }
 
-fn expressions(stage: &mut Stage) -> impl Iterator<Item = &mut Expr<Read>> {
-    stage.fold.iter_mut().map(|fold| &mut fold.step).chain([&mut stage.value])
-}
-
 fn rewrite_reads(stage: &mut Stage, mut change: impl FnMut(&mut Read)) {
-    for expr in expressions(stage) {
-        expr.rewrite(&mut |node| {
-            if let Expr::Read(read) = node {
-                change(read);
-            }
-        });
-    }
+    stage.exprs_mut().for_each(|expr| expr.edit_reads(&mut change));
 }
 
 /// Gives each stage axes of its own, numbered in order, with the free ones starting at 0.
@@ -69,7 +59,7 @@ fn renumber_stage(stage: &mut Stage, old: &Vars, vars: &mut Vars, integers: &[Va
         let var = vars.add(name, axis.start.range(vars).0, axis.stop.range(vars).1 - 1);
         new.insert(std::mem::replace(&mut axis.var, var), var.into());
     }
-    for expr in expressions(stage) {
+    for expr in stage.exprs_mut() {
         *expr = expr.substitute(&|var| new.get(&var).cloned(), vars);
     }
     if !stage.value.any(&|node| *node == Expr::Acc) {

@@ -258,8 +258,7 @@ fn combining(node: &Node) -> Result<Binary> {
 
 fn reducing(node: &Node) -> Result<FoldOp> {
     let op = combining(node).ok();
-    let folds = [FoldOp::Sum, FoldOp::Product, FoldOp::Max, FoldOp::Min];
-    folds.into_iter().find(|fold| Some(fold.binary()) == op).ok_or_else(|| {
+    FoldOp::ALL.into_iter().find(|fold| Some(fold.binary()) == op).ok_or_else(|| {
         Error::at(node.span, "expected a reducing operator")
             .with_hint("only `+`, `*`, `max` and `min` can reduce")
     })

@@ -1,6 +1,5 @@
 //! Reads of named arrays, and the proof that they are in range.
 
-use super::scope::within;
 use super::view::{View, index_sizes, indices};
 use super::{Lowering, Named, Value};
 use crate::dnf::{FoldAxis, Read, Role};
@@ -26,7 +25,7 @@ pub(super) struct Access {
 impl Access {
     /// Indices of which none is negative if the read is in range.
     pub fn conditions(&self) -> Vec<Index> {
-        self.subscripts.iter().zip(&self.ranges).flat_map(|(s, range)| within(s, range)).collect()
+        self.subscripts.iter().zip(&self.ranges).flat_map(|(s, range)| range.within(s)).collect()
     }
 }
 
@@ -122,7 +121,7 @@ impl Lowering<'_> {
         read: &str,
         subscript: &str,
     ) -> Result<()> {
-        for claim in within(index, range) {
+        for claim in range.within(index) {
             let message = match self.prover.check(&claim, &self.facts, &self.axes.vars) {
                 Verdict::Holds => continue,
                 Verdict::Unknown => format!("{read} is too intricate to be proved in range"),

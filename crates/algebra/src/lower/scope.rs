@@ -47,7 +47,7 @@ impl Lowering<'_> {
                 .with_hint("name an inner fold with `let`"));
         }
         self.scope.push(axis.var);
-        within(&axis.var.into(), axis).into_iter().for_each(|bound| self.assume(vec![bound]));
+        axis.within(&axis.var.into()).into_iter().for_each(|bound| self.assume(vec![bound]));
         Ok(())
     }
 
@@ -159,9 +159,4 @@ impl Integers for Lowering<'_> {
     fn is_unreachable(&self) -> bool {
         self.proves(&Index::from(-1))
     }
-}
-
-/// Two indices, neither of which is negative if `index` is in `range`.
-pub(super) fn within(index: &Index, range: &FoldAxis) -> [Index; 2] {
-    [index.clone() - &range.start, range.stop.clone() - 1 - index]
 }

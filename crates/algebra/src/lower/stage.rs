@@ -1,6 +1,5 @@
 //! Stages: making them safe on their whole box, and giving them their fold.
 
-use super::scope::within;
 use super::view::{View, indices};
 use super::{Lowering, Value};
 use crate::dnf::{Array, ArrayId, Fold, FoldAxis, Read, Role, Stage};
@@ -15,7 +14,7 @@ impl Lowering<'_> {
     /// uses and its own axes. Returns the view that reads it.
     pub(super) fn hoist(&mut self, fold: Option<Fold>, view: View) -> Result<View> {
         let in_fold = |fold: &Fold, var: Var| {
-            fold.step.uses(var) || fold.axes.iter().any(|a| a.start.uses(var) || a.stop.uses(var))
+            fold.step.uses(var) || fold.axes.iter().any(|axis| axis.depends_on(var))
         };
         let used = |var: &Var| view.element.uses(*var) || fold.iter().any(|f| in_fold(f, *var));
         let axes: Vec<Var> =
@@ -58,11 +57,7 @@ impl Lowering<'_> {
     /// Indices of which none is negative if `read` is inside the box of its array.
     fn in_box(&self, read: &Read) -> Vec<Index> {
         let ranges = self.axes.ranges(&self.boxes[read.array.0 as usize]);
-        read.subscripts
-            .iter()
-            .zip(&ranges)
-            .flat_map(|(index, range)| within(index, range))
-            .collect()
+        read.subscripts.iter().zip(&ranges).flat_map(|(index, range)| range.within(index)).collect()
     }
 
     /// Guards the reads that were in range only by the present facts. Where those fail, nothing
@@ -74,7 +69,7 @@ impl Lowering<'_> {
             certain.filter(|index| index.vars().iter().all(own)).cloned().collect();
         self.guard_reads(&mut stage.value, &mut Vec::new(), &carried);
         if let Some(Fold { axes, step, .. }) = &mut stage.fold {
-            let bounds = axes.iter().flat_map(|axis| within(&axis.var.into(), axis));
+            let bounds = axes.iter().flat_map(|axis| axis.within(&axis.var.into()));
             self.guard_reads(step, &mut bounds.map(|bound| vec![bound]).collect(), &carried);
         }
     }

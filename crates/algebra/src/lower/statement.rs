@@ -60,9 +60,8 @@ impl<'a> Lowering<'a> {
             value = Expr::binary(Binary::Add, Expr::Read(own.clone()), value);
         }
         self.store(Stage { out, axes, fold: None, value })?;
-        let stages = self.stages[first_stage..].iter();
-        let values = stages.flat_map(|s| s.fold.iter().map(|fold| &fold.step).chain([&s.value]));
-        if values.flat_map(Expr::reads).any(|read| read.array == out && *read != own) {
+        let mut reads = self.stages[first_stage..].iter().flat_map(Stage::reads);
+        if reads.any(|read| read.array == out && *read != own) {
             let span = stray_read(statement, &statement.value).unwrap_or(statement.value.span);
             return Err(misread_inout(self.target, span));
         }

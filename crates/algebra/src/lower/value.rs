@@ -68,7 +68,7 @@ impl Lowering<'_> {
         self.fold(fold.op, fold.serial, axes, term)
     }
 
-    /// The fold of `term` over `axes`. A sum of products is a chain of FMAs.
+    /// The fold of `term` over `axes`.
     pub(super) fn fold(
         &mut self,
         op: FoldOp,
@@ -76,13 +76,7 @@ impl Lowering<'_> {
         axes: Vec<FoldAxis>,
         term: View,
     ) -> Result<View> {
-        let step = match term.element {
-            Expr::Binary(Binary::Mul, factors) if op == FoldOp::Sum => {
-                let [a, b] = *factors;
-                Expr::Fma(Box::new([a, b, Expr::Acc]))
-            }
-            element => Expr::binary(op.binary(), element, Expr::Acc),
-        };
+        let step = op.step(term.element);
         let fold =
             Fold { op, axes, step, order: if pinned { Order::PINNED } else { Order::SERIAL } };
         self.hoist(Some(fold), View { axes: term.axes, element: Expr::Acc })

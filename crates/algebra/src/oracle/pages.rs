@@ -73,7 +73,7 @@ impl Paging {
 
         let is_abreast = axes().last().is_some_and(|inner| {
             let steps = length(inner, &dnf.vars);
-            let is_even = axes().all(|axis| !axis.start.uses(lane) && !axis.stop.uses(lane));
+            let is_even = axes().all(|axis| !axis.depends_on(lane));
             let is_dense = lanes >= LANES.0 && stepped.iter().all(|read| runs_along(read, lane));
             is_even && (is_dense || (steps < LANES.0 && steps < lanes))
         });

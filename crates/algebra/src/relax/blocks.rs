@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::siblings::{Factor, Family, Maximum, Sum};
 use super::{BLOCK_TERMS, definition};
-use crate::dnf::{Array, ArrayId, Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
-use crate::expr::{Binary, Expr, Unary};
+use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
+use crate::expr::{Binary, Expr};
 use crate::index::{Index, Var};
-use crate::math::Function;
 
 /// Temporaries further than this from the folds stay whole, which bounds the stack.
 const DEEPEST_CUT: usize = 8;
@@ -67,10 +66,8 @@ impl<'a> Blocks<'a> {
     /// What a read of an `inout` gives depends on the stage that it stands in.
     fn moves_an_inout_read(&self) -> bool {
         let is_new = |stage: &&Stage| stage.out.0 as usize >= self.source.arrays.len();
-        self.draft.stages.iter().filter(is_new).any(|stage| {
-            let exprs = stage.fold.iter().map(|fold| &fold.step).chain([&stage.value]);
-            exprs.flat_map(Expr::reads).any(|read| self.draft[read.array].role == Role::InOut)
-        })
+        let mut reads = self.draft.stages.iter().filter(is_new).flat_map(Stage::reads);
+        reads.any(|read| self.draft[read.array].role == Role::InOut)
     }
 
     /// The maximum of each block, their join, and what the sums need of both.
@@ -92,16 +89,15 @@ impl<'a> Blocks<'a> {
         let once = matches!(&family.sums[..],
             [sum] if self.source[sum.stage.out].elements() <= self.source[out].elements());
         let exponentials = (!once).then(|| {
-            let at = self.position();
-            let in_range = [at.clone() - &axis.start, axis.stop.clone() - at - 1];
-            let value = exp_of(self.total(score, &in_range), self.element(floor, &row));
+            let in_range = axis.within(&self.position());
+            let value = Expr::exp_less(self.total(score, &in_range), self.element(floor, &row));
             self.define(out, "exp", &[&axes[..], &[self.within]].concat(), None, value)
         });
 
         let join = fold(FoldOp::Max, self.blocks(axis), greatest(own.clone()));
         self.draft.stages.push(Stage { fold: Some(join), ..stage.clone() });
         let overall = Expr::Read(Read { array: out, subscripts: row });
-        let rescale = self.define(out, "rescale", &axes, None, exp_of(own, overall));
+        let rescale = self.define(out, "rescale", &axes, None, Expr::exp_less(own, overall));
         Rows { floor, exponentials, rescale }
     }
 
@@ -115,14 +111,11 @@ impl<'a> Blocks<'a> {
             None => {
                 let placed = self.maximum.placed(row, axis.var);
                 let score = self.maximum.score.substitute(&placed, &self.source.vars);
-                exp_of(self.cut(&score, axis.var, 0), self.element(rows.floor, row))
+                Expr::exp_less(self.cut(&score, axis.var, 0), self.element(rows.floor, row))
             }
         };
         let cut = |(op, weight): &Factor| (*op, self.cut(weight, axis.var, 0));
-        let step = match product(exponential, weights.iter().map(cut)) {
-            Expr::Binary(Binary::Mul, factors) => fma(*factors),
-            term => Expr::binary(Binary::Add, term, Expr::Acc),
-        };
+        let step = FoldOp::Sum.step(product(exponential, weights.iter().map(cut)));
         // The block follows the axes that the sum shares with the maximum, as it does there.
         let shared = stage.axes.iter().rposition(|var| row.iter().any(|at| at.uses(*var)));
         let mut axes = stage.axes.clone();
@@ -131,7 +124,8 @@ impl<'a> Blocks<'a> {
         let array = self.define(stage.out, "block", &axes, Some(inner), Expr::Acc);
 
         let scale = product(self.element(rows.rescale, row), scales.iter().cloned());
-        let step = fma([scale, Expr::Read(Read { array, subscripts: indices(&axes) })]);
+        let own = Expr::Read(Read { array, subscripts: indices(&axes) });
+        let step = Expr::Fma(Box::new([scale, own, Expr::Acc]));
         let join = fold(FoldOp::Sum, self.blocks(axis), step);
         self.draft.stages.push(Stage { fold: Some(join), ..(*stage).clone() });
     }
@@ -188,7 +182,7 @@ impl<'a> Blocks<'a> {
         let Stage { mut axes, mut fold, mut value, .. } = definition(self.source, array)?.clone();
         let var = axes[dimension];
         let mut ranges = fold.iter().flat_map(|fold| &fold.axes);
-        let bounded = ranges.any(|axis| axis.start.uses(var) || axis.stop.uses(var));
+        let bounded = ranges.any(|axis| axis.depends_on(var));
         if bounded || depth == DEEPEST_CUT || self.whole.contains(&array) {
             return None;
         }
@@ -225,21 +219,16 @@ impl<'a> Blocks<'a> {
         fold: Option<Fold>,
         value: Expr<Read>,
     ) -> ArrayId {
-        let Dnf { arrays, stages, vars, compute, .. } = &mut self.draft;
-        let mut name = format!("{}_{suffix}", self.source[after].name);
-        while arrays.iter().any(|array| array.name == name) {
-            name.push('_');
-        }
-        let out = ArrayId(arrays.len() as u32);
+        let name = format!("{}_{suffix}", self.source[after].name);
         // The variable of an empty axis has one value all the same.
         let extent = |var: &Var| {
             let stage = self.source.stages.iter().find(|stage| stage.out == after);
             let at = stage.and_then(|stage| stage.axes.iter().position(|axis| axis == var));
-            at.map_or(vars.extent(*var), |at| self.source[after].shape[at])
+            at.map_or(self.draft.vars.extent(*var), |at| self.source[after].shape[at])
         };
         let shape = axes.iter().map(extent).collect();
-        arrays.push(Array { name, role: Role::Temporary, dtype: *compute, shape });
-        stages.push(Stage { out, axes: axes.to_vec(), fold, value });
+        let out = self.draft.declare(name, Role::Temporary, shape);
+        self.draft.stages.push(Stage { out, axes: axes.to_vec(), fold, value });
         out
     }
 }
@@ -252,15 +241,6 @@ fn fold(op: FoldOp, axis: FoldAxis, step: Expr<Read>) -> Fold {
     Fold { op, axes: vec![axis], step, order: Order::SERIAL }
 }
 
-fn fma([a, b]: [Expr<Read>; 2]) -> Expr<Read> {
-    Expr::Fma(Box::new([a, b, Expr::Acc]))
-}
-
 pub fn product(first: Expr<Read>, factors: impl Iterator<Item = Factor>) -> Expr<Read> {
     factors.fold(first, |product, (op, factor)| Expr::binary(op, product, factor))
-}
-
-/// exp(a − b).
-pub fn exp_of(a: Expr<Read>, b: Expr<Read>) -> Expr<Read> {
-    Expr::Unary(Unary::Math(Function::Exp), Box::new(Expr::binary(Binary::Sub, a, b)))
 }

@@ -72,8 +72,7 @@ impl<'a> Family<'a> {
         for stage in dnf.stages.iter().skip_while(|stage| stage.out != maximum.stage.out).skip(1) {
             let mut search =
                 Search { dnf, maximum: &maximum, dependents: &dependents, expanded: Vec::new() };
-            let steps = stage.fold.iter().map(|fold| &fold.step);
-            if !steps.chain([&stage.value]).any(|expr| search.depends(expr)) {
+            if !stage.exprs().any(|expr| search.depends(expr)) {
                 continue;
             }
             if let Some(sum) = search.sum(stage) {

@@ -1,7 +1,6 @@
 //! Which axes of different stages are one axis of the kernel: those that walk the same dimension.
 
-use super::reads;
-use crate::dnf::{ArrayId, Dnf, Role};
+use crate::dnf::{ArrayId, Dnf, Role, Stage};
 use crate::index::{Atom, Var, gcd};
 
 /// A set of variables and dimensions, by its least member.
@@ -24,7 +23,7 @@ impl Classes {
             for (dimension, var) in stage.axes.iter().enumerate() {
                 classes.unite(*var, stage.out, dimension);
             }
-            for read in reads(stage) {
+            for read in stage.reads() {
                 for (dimension, subscript) in read.subscripts.iter().enumerate() {
                     // In X[y + r], the long axis walks the dimension, and the short one is a window.
                     let vars = subscript.vars().into_iter().rev();
@@ -76,7 +75,7 @@ impl Classes {
     /// `extent`. A share that starts there has the subscripts of the whole kernel.
     pub fn divisor(&self, dnf: &Dnf, class: Class, extent: i64) -> i64 {
         let mut multiple = 1i64;
-        let subscripts = dnf.stages.iter().flat_map(reads).flat_map(|read| &read.subscripts);
+        let subscripts = dnf.stages.iter().flat_map(Stage::reads).flat_map(|read| &read.subscripts);
         for subscript in subscripts {
             subscript.visit(&mut |atom| {
                 let (Atom::Div(dividend, divisor) | Atom::Mod(dividend, divisor)) = atom else {

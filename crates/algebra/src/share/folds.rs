@@ -7,12 +7,12 @@
 use std::ops::Range;
 
 use super::axes::{Class, Classes};
-use super::{Cut, Region, expressions, indices, reads, results, whole};
-use crate::dnf::{Array, ArrayId, Dnf, Fold, FoldAxis, FoldOp, Read, Role, Stage};
+use super::{Cut, Region, indices, results, whole};
+use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Read, Role, Stage};
 use crate::expr::{Binary, Compare, Expr};
 use crate::index::{Index, Var};
 use crate::order::{of_shares, pieces};
-use crate::relax::blocks::{exp_of, product};
+use crate::relax::blocks::product;
 use crate::relax::siblings::{Factor, Family, Maximum};
 
 /// The folds along one axis.
@@ -112,12 +112,11 @@ impl Folds {
         }
         // The sums of a share are taken against the share's own maximum.
         let maxima: Vec<ArrayId> = self.sums().map(|sum| sum.maximum.array).collect();
-        for expr in draft.stages.iter_mut().flat_map(expressions) {
-            expr.rewrite(&mut |node| match node {
-                Expr::Read(read) if maxima.contains(&read.array) => {
+        for expr in draft.stages.iter_mut().flat_map(Stage::exprs_mut) {
+            expr.edit_reads(&mut |read| {
+                if maxima.contains(&read.array) {
                     read.array = partial_of(&partials, read.array);
                 }
-                _ => {}
             });
         }
         (draft, regions)
@@ -154,7 +153,7 @@ impl Folds {
             let mut term = row(partial, &indices(&stage.axes));
             if let Some(Rescaled { maximum, scales, .. }) = &part.rescaled {
                 let own = row(partial_of(&partials, maximum.array), &maximum.subscripts);
-                let rescale = exp_of(own.clone(), Expr::Read(maximum.clone()));
+                let rescale = Expr::exp_less(own.clone(), Expr::Read(maximum.clone()));
                 let scaled =
                     Expr::binary(Binary::Mul, product(rescale, scales.iter().cloned()), term);
                 // A share whose scores are all −∞ has summed NaNs, and counts for nothing.
@@ -193,7 +192,7 @@ fn along(dnf: &Dnf, classes: &Classes, class: Class) -> Option<Cut> {
             pending.extend(rescaled_sums(dnf, stage));
         }
         joined[stage.out.0 as usize] = parts.last().is_some_and(|part| part.stage == at)
-            || reads(stage).iter().any(|read| joined[read.array.0 as usize]);
+            || stage.reads().iter().any(|read| joined[read.array.0 as usize]);
     }
 
     let fold = |part: &Part| dnf.stages[part.stage].fold.as_ref().expect("a part is a fold");
@@ -228,15 +227,11 @@ fn rescaled_sums(dnf: &Dnf, stage: &Stage) -> Vec<(ArrayId, Rescaled, Vec<Factor
     let rescaled = sums.into_iter().map(|sum| {
         let score = maximum.score.substitute(&maximum.placed(&sum.row, sum.axis.var), &dnf.vars);
         let greatest = Read { array: stage.out, subscripts: sum.row };
-        let term =
-            product(exp_of(score, Expr::Read(greatest.clone())), sum.weights.iter().cloned());
-        let step = match term {
-            Expr::Binary(Binary::Mul, factors) => {
-                let [a, b] = *factors;
-                Expr::Fma(Box::new([a, b, Expr::Acc]))
-            }
-            term => Expr::binary(Binary::Add, term, Expr::Acc),
-        };
+        let term = product(
+            Expr::exp_less(score, Expr::Read(greatest.clone())),
+            sum.weights.iter().cloned(),
+        );
+        let step = FoldOp::Sum.step(term);
         (sum.stage.out, Rescaled { maximum: greatest, step, scales: sum.scales }, sum.weights)
     });
     rescaled.collect()
@@ -244,12 +239,7 @@ fn rescaled_sums(dnf: &Dnf, stage: &Stage) -> Vec<(ArrayId, Rescaled, Vec<Factor
 
 /// A new array for the partial results of `whole`.
 fn declare(draft: &mut Dnf, whole: ArrayId, role: Role, shape: Vec<i64>) -> ArrayId {
-    let mut name = format!("{}_part", draft[whole].name);
-    while draft.arrays.iter().any(|array| array.name == name) {
-        name.push('_');
-    }
-    draft.arrays.push(Array { name, role, dtype: draft.compute, shape });
-    ArrayId(draft.arrays.len() as u32 - 1)
+    draft.declare(format!("{}_part", draft[whole].name), role, shape)
 }
 
 fn partial_of(partials: &[(ArrayId, ArrayId)], whole: ArrayId) -> ArrayId {

@@ -12,7 +12,6 @@ mod narrow;
 use std::ops::Range;
 
 use crate::dnf::{ArrayId, Dnf, Role, Stage};
-use crate::expr::Expr;
 use crate::index::Index;
 use axes::Classes;
 use folds::Folds;
@@ -144,7 +143,7 @@ pub fn specialize(dnf: &Dnf, integers: &[i64]) -> Dnf {
                 *bound = bound.substitute(&value);
             }
         }
-        expressions(stage).for_each(|expr| *expr = expr.substitute(&value, &dnf.vars));
+        stage.exprs_mut().for_each(|expr| *expr = expr.substitute(&value, &dnf.vars));
     }
     crate::lower::renumber(&mut fixed);
     fixed
@@ -214,15 +213,6 @@ fn results(dnf: &Dnf) -> impl Iterator<Item = ArrayId> {
 /// The region that is all of an array.
 pub fn whole(shape: &[i64]) -> Region {
     shape.iter().map(|extent| 0..*extent).collect()
-}
-
-fn expressions(stage: &mut Stage) -> impl Iterator<Item = &mut Expr<crate::dnf::Read>> {
-    stage.fold.iter_mut().map(|fold| &mut fold.step).chain([&mut stage.value])
-}
-
-fn reads(stage: &Stage) -> Vec<&crate::dnf::Read> {
-    let steps = stage.fold.iter().map(|fold| &fold.step);
-    steps.chain([&stage.value]).flat_map(Expr::reads).collect()
 }
 
 fn indices(axes: &[crate::Var]) -> Vec<Index> {

@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::{Region, Share, Window, expressions, is_result, reads};
+use super::{Region, Share, Window, is_result};
 use crate::dnf::{Array, ArrayId, Dnf, Read, Role, Stage};
 use crate::expr::Expr;
 use crate::index::{Index, Var, Vars};
@@ -24,7 +24,7 @@ pub fn narrow(dnf: &Dnf, wanted: &[(ArrayId, Region)]) -> Share {
         let stage = restrict(stage, region, &dnf.vars, &mut vars);
         defined[stage.out.0 as usize] = true;
         // The old value of an `inout` is read only where the new one is written.
-        for read in reads(&stage).into_iter().filter(|read| !defined[read.array.0 as usize]) {
+        for read in stage.reads().into_iter().filter(|read| !defined[read.array.0 as usize]) {
             cover(&mut regions[read.array.0 as usize], read, &dnf[read.array].shape, &vars);
         }
         stages.push(stage);
@@ -87,7 +87,7 @@ fn restrict(stage: &Stage, region: &Region, old: &Vars, vars: &mut Vars) -> Stag
     for run in stage.fold.iter_mut().flat_map(|fold| &mut fold.order.runs) {
         run.origin -= shifts[run.axis];
     }
-    for expr in expressions(&mut stage) {
+    for expr in stage.exprs_mut() {
         *expr = expr.substitute(&|var| moved.get(&var).cloned(), vars);
     }
     if !stage.value.any(&|node| *node == Expr::Acc) {
@@ -113,9 +113,8 @@ fn cover(region: &mut Option<Region>, read: &Read, shape: &[i64], vars: &Vars) {
 /// Gives each array its new number, and counts subscripts from the corner of its region.
 fn relocate(stage: &mut Stage, places: &HashMap<ArrayId, (ArrayId, &Region)>) {
     stage.out = places[&stage.out].0;
-    for expr in expressions(stage) {
-        expr.rewrite(&mut |node| {
-            let Expr::Read(read) = node else { return };
+    for expr in stage.exprs_mut() {
+        expr.edit_reads(&mut |read| {
             let (array, region) = places[&read.array];
             read.array = array;
             for (subscript, range) in read.subscripts.iter_mut().zip(region) {

@@ -123,15 +123,9 @@ impl Parser<'_> {
     }
 
     fn fold(&mut self, name: &Name) -> Result<Kind> {
-        let op = match name.text.as_str() {
-            "sum" => FoldOp::Sum,
-            "prod" => FoldOp::Product,
-            "max" => FoldOp::Max,
-            "min" => FoldOp::Min,
-            other => {
-                let error = Error::at(name.span, format!("`{other}` is not a fold"));
-                return Err(error.with_hint(FOLD_FORM));
-            }
+        let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == name.text) else {
+            let error = Error::at(name.span, format!("`{}` is not a fold", name.text));
+            return Err(error.with_hint(FOLD_FORM));
         };
         let serial = self.take("[");
         if serial {

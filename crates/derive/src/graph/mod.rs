@@ -118,13 +118,7 @@ impl<R: Located> Node<R> {
 impl Node {
     /// Lets `f` change the subscripts of every read.
     fn edit_reads(&mut self, mut f: impl FnMut(&mut Read)) {
-        for expr in self.exprs_mut() {
-            expr.rewrite(&mut |node| {
-                if let Expr::Read(read) = node {
-                    f(read);
-                }
-            });
-        }
+        self.exprs_mut().for_each(|expr| expr.edit_reads(&mut f));
     }
 }
 

@@ -5,8 +5,7 @@
 //! of the first product are laid out as the left fragments of the second, so they never leave it.
 
 use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read};
-use rhocast_algebra::expr::{Binary, Unary};
-use rhocast_algebra::math::Function;
+use rhocast_algebra::expr::Binary;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::matrix::{DEPTH, LANES, LEFT, ROWS};
@@ -378,7 +377,7 @@ impl Builder<'_> {
     /// exp(x − maximum). With the least finite number for −∞, a row with no terms sums to 0, not NaN.
     pub fn exp_less(&self, x: Expr<Access>, maximum: &Access) -> Expr<Access> {
         let floor = Expr::binary(Binary::Max, read(maximum), Expr::Const(-self.compute.greatest()));
-        Expr::Unary(Unary::Math(Function::Exp), Box::new(Expr::binary(Binary::Sub, x, floor)))
+        Expr::exp_less(x, floor)
     }
 
     /// Turns the products into scores, with −∞ for the terms that a row does not have.

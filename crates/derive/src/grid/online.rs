@@ -4,8 +4,7 @@
 use std::collections::BTreeSet;
 
 use rhocast_algebra::dnf::{ArrayId, Fold, FoldAxis, FoldOp, Order, Read};
-use rhocast_algebra::expr::{Binary, Unary};
-use rhocast_algebra::math::Function;
+use rhocast_algebra::expr::Binary;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_machine::GpuShape;
 
@@ -249,19 +248,13 @@ fn sum_of(graph: &Graph, node: &Node, greatest: &Node, later: &BTreeSet<ArrayId>
 
 /// Whether `factor` is exp(score − maximum), where the maximum may be raised to the least finite number.
 fn is_exponential(graph: &Graph, factor: &Expr<Read>, score: &Expr<Read>, greatest: &Node) -> bool {
-    let exp_less = |maximum: Expr<Read>| {
-        Expr::Unary(
-            Unary::Math(Function::Exp),
-            Box::new(Expr::binary(Binary::Sub, score.clone(), maximum)),
-        )
-    };
+    let exp_less = |maximum| Expr::exp_less(score.clone(), maximum);
     let maximum = Expr::Read(greatest.out.clone());
     let floor = Expr::binary(Binary::Max, maximum.clone(), Expr::Const(-graph.compute.greatest()));
     let mut bare = factor.clone();
     // Guards that keep reads in range outside the fold's bounds hold everywhere inside them.
     let inside = greatest.fold.iter().flat_map(|fold| &fold.axes);
-    let inside: Vec<Index> =
-        inside.flat_map(|a| [Index::from(a.var) - &a.start, a.stop.clone() - a.var - 1]).collect();
+    let inside: Vec<Index> = inside.flat_map(|axis| axis.within(&axis.var.into())).collect();
     let implied = |condition: &Index| {
         inside.iter().any(|known| (condition.clone() - known).range(&graph.vars).0 >= 0)
     };

@@ -218,8 +218,8 @@ impl Steps<'_> {
         let (var, longest) = (axis.var, span.longest());
         let common = FoldLoop { var, start: &start, stop: &stop, longest, times, operations: size };
         let common = paced(prefetches, common, body, builder);
-        let after_start = self.grid.place(&(Index::from(axis.var) - &axis.start));
-        let before_stop = self.grid.place(&(axis.stop.clone() - axis.var - 1));
+        let [after_start, before_stop] =
+            axis.within(&axis.var.into()).map(|end| self.grid.place(&end));
         let mut ragged = |from: &Index, to: &Index, own: &[Index]| {
             let body = self.over(builder, inner, &[mask, own].concat()).0;
             builder.serial(axis.var, from, to, body)

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
 
-use rhocast_algebra::dnf::FoldOp;
 use rhocast_algebra::{Index, Var};
 
 use super::form::{Access, Buffer, BufferId, Space, Stmt, Tiled, lanes};
@@ -93,18 +92,8 @@ impl Listing<'_, '_> {
                 format!("{} += dot({}, {})", at(sum), at(left), at(right))
             }
             Stmt::Join { to, from, op, ordered } => {
-                let name = match op {
-                    FoldOp::Sum => "sum",
-                    FoldOp::Product => "prod",
-                    FoldOp::Max => "max",
-                    FoldOp::Min => "min",
-                };
-                format!(
-                    "{} = {name}({}){}",
-                    at(to),
-                    at(from),
-                    if *ordered { " by halving" } else { "" }
-                )
+                let how = if *ordered { " by halving" } else { "" };
+                format!("{} = {}({}){how}", at(to), op.name(), at(from))
             }
             Stmt::Store { to, value, all, .. } => {
                 format!("{} = {}{}", at(to), self.page.expr(value, 0), only(all))

@@ -1,13 +1,12 @@
 //! Flash attention over tiles: one pass computes a product, a maximum and its sums.
 
 use rhocast_algebra::dnf::{ArrayId, FoldOp, Read};
-use rhocast_algebra::expr::{Binary, Compare, Unary};
-use rhocast_algebra::math::Function;
+use rhocast_algebra::expr::{Binary, Compare};
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::tiled::{Access, Stmt, lanes};
 
 use super::product::{GROUP_ROWS, SIDE, Terms};
-use super::writer::{Scope, Span, WARPS, Writer, inside};
+use super::writer::{Scope, Span, WARPS, Writer};
 use crate::graph::{Node, with_acc};
 use crate::grid::attend::by_reciprocals;
 use crate::grid::build::{power_above, read};
@@ -147,7 +146,7 @@ impl Writer<'_> {
         let (axis, [x, y]) = (&outer.axes[0], factors(inner)?);
         let [query, key] = if y.uses(axis.var) { [x, y] } else { [y, x] }.map(|factor| {
             let value = self.b.put(&self.flat(factor), inner.axes[0].var, depth);
-            Expr::guard(inside(&inner.axes[0], &depth.into()), value, Expr::Const(0.0))
+            Expr::guard(inner.axes[0].within(&depth.into()).into(), value, Expr::Const(0.0))
         });
         let weight = self.b.put(&self.flat(&product.value), family.width, column);
         let weight = Expr::guard(
@@ -202,7 +201,8 @@ impl Writer<'_> {
                 let (mut body, term) = (Vec::new(), origin + step);
                 let [key, score, weight] =
                     [&key, &score, &weight].map(|x| w.b.put(x, axis.var, &term));
-                let own = |value, otherwise| Expr::guard(inside(axis, &term), value, otherwise);
+                let own =
+                    |value, otherwise| Expr::guard(axis.within(&term).into(), value, otherwise);
                 let terms = own(Expr::binary(Binary::Mul, read(&query), key), Expr::Const(0.0));
                 let compute = w.b.compute;
                 let terms =
@@ -260,12 +260,7 @@ impl Writer<'_> {
         // Rows of −∞ then sum to 0 and not to NaN.
         let floor = Expr::binary(Binary::Max, raised.clone(), Expr::Const(-compute.greatest()));
         let floor = self.tile(body, ("floor", compute), &floor, &rows);
-        let exp_less = |tile: &Access| {
-            Expr::Unary(
-                Unary::Math(Function::Exp),
-                Box::new(Expr::binary(Binary::Sub, read(tile), read(&floor))),
-            )
-        };
+        let exp_less = |tile| Expr::exp_less(read(tile), read(&floor));
         let rescale = self.tile(body, ("rescale", compute), &exp_less(&state.maximum), &rows);
         self.set(body, &state.maximum, &raised, &rows);
         let powers = self.tile(body, ("powers", compute), &exp_less(&scores), scope);

@@ -6,7 +6,7 @@ use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::tiled::{Access, Stmt};
 
 use super::runs::Runs;
-use super::writer::{Scope, Span, WARPS, Writer, inside};
+use super::writer::{Scope, Span, WARPS, Writer};
 use crate::graph::with_acc;
 use crate::grid::build::{power_above, power_below, read};
 use crate::grid::matrix::factors;
@@ -59,7 +59,7 @@ impl Writer<'_> {
         };
         let [left, right] = [[x, y], [y, x]].into_iter().find(is_sided)?;
         let moves = |axis: &FoldAxis, side: &[(Var, i64)]| {
-            side.iter().any(|(var, _)| axis.start.uses(*var) || axis.stop.uses(*var))
+            side.iter().any(|(var, _)| axis.depends_on(*var))
         };
         let ([rows, columns], terms) = (sides.extents(b), length(inner, &b.vars));
         let suits = if dtype == b.compute { b.is_product(work) } else { rows.min(columns) > 1 }
@@ -149,9 +149,7 @@ impl Writer<'_> {
             let mut body = Vec::new();
             let sides = [(0, "left", [row, term]), (1, "right", [term, column])];
             let [left, right] = sides.map(|(side, name, lanes)| {
-                let is_own = product.sides[side]
-                    .iter()
-                    .any(|var| axis.start.uses(*var) || axis.stop.uses(*var));
+                let is_own = product.sides[side].iter().any(|var| axis.depends_on(*var));
                 let value = w.b.put(&operands[side], axis.var, &terms.at);
                 w.factor(
                     &mut body,
@@ -183,7 +181,15 @@ impl Writer<'_> {
         all.extend(self.serial(name, (sure.div_floor(size), steps.div_ceil(size)), |w, block| {
             let step = block * size + lane;
             let at = origin.clone() + &step;
-            body(w, &Terms { own: inside(axis, &at), some: vec![steps - step - 1], at, is_ragged })
+            body(
+                w,
+                &Terms {
+                    own: axis.within(&at).into(),
+                    some: vec![steps - step - 1],
+                    at,
+                    is_ragged,
+                },
+            )
         }));
         all
     }

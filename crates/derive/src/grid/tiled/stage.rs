@@ -8,7 +8,7 @@ use rhocast_onf::grid::VECTOR_BYTES;
 use rhocast_onf::tiled::{Access, Stmt};
 
 use super::runs::Runs;
-use super::writer::{Scope, Span, WARPS, Writer, inside};
+use super::writer::{Scope, Span, WARPS, Writer};
 use crate::graph::with_acc;
 use crate::grid::build::{power_above, power_below, read};
 use crate::grid::elementwise::WRITTEN_OPERATIONS;
@@ -215,7 +215,7 @@ impl Writer<'_> {
         let Span { origin, steps, sure, is_ragged } = self.span(axis, is_shared, scope);
         let term = |w: &mut Self, round: Index, is_sure: bool| {
             let at = origin.clone() + round * strands + &strand;
-            let all = if is_sure { Vec::new() } else { inside(axis, &at) };
+            let all = if is_sure { Vec::new() } else { axis.within(&at).into() };
             let step = Expr::guard(all, w.b.put(step, axis.var, &at), Expr::Acc);
             w.terms(&FoldAxis::all_with(inner, axis.var, &at), &step, folding)
         };

@@ -70,11 +70,6 @@ impl Scope {
     }
 }
 
-/// That a fold's axis has the value `at`.
-pub fn inside(axis: &FoldAxis, at: &Index) -> Vec<Index> {
-    vec![at.clone() - &axis.start, axis.stop.clone() - at - 1]
-}
-
 impl<'a> Writer<'a> {
     pub fn new(b: Builder<'a>, graph: &'a Graph, storage: StorageMap, scale: TileScale) -> Self {
         Writer { b, graph, storage, scale, block: None, warps: None, approximate: false }

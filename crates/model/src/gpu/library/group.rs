@@ -6,7 +6,7 @@ use rhocast_algebra::dnf::{ArrayId, Read, Role, Stage};
 use rhocast_algebra::{DType, Dnf};
 
 use super::rows::WARP_ROW;
-use super::stages::{Contraction, Problem, reads};
+use super::stages::{Contraction, Problem};
 use super::{Attention, Product, Rows};
 use crate::gpu::Part;
 
@@ -36,7 +36,7 @@ pub(in crate::gpu) fn kernels(
     let writer = stages.iter().enumerate().map(|(at, stage)| (stage.out, at)).collect();
     let mut readers = BTreeMap::<_, BTreeSet<_>>::new();
     for (at, stage) in stages.iter().enumerate() {
-        for read in reads(stage) {
+        for read in stage.reads() {
             readers.entry(read.array).or_default().insert(at);
         }
     }
@@ -121,7 +121,7 @@ impl<'a> Grouper<'a> {
         let dnf = self.problem.dnf;
         let mut touched = BTreeMap::<ArrayId, f64>::new();
         for stage in members.iter().map(|at| &self.stages[*at]) {
-            for read in reads(stage) {
+            for read in stage.reads() {
                 let array = &dnf[read.array];
                 let is_inner = self.writer.get(&read.array).is_some_and(|at| members.contains(at));
                 if !is_inner || array.role == Role::InOut {
@@ -200,7 +200,7 @@ impl<'a> Grouper<'a> {
             return;
         };
         if self.bilinear(*at, |_| true).is_none() {
-            reads(&self.stages[*at]).iter().for_each(|read| self.sources(read.array, found));
+            self.stages[*at].reads().iter().for_each(|read| self.sources(read.array, found));
         }
     }
 

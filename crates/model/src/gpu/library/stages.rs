@@ -117,8 +117,3 @@ fn is_bilinear(fold: &Fold, left: &Read, right: &Read) -> bool {
     let has_both = |factor: &Expr<Read>| [left, right].iter().all(|r| factor.reads().contains(r));
     fold.op == FoldOp::Sum && !factors.iter().any(has_both)
 }
-
-/// Every read of a stage.
-pub fn reads(stage: &Stage) -> Vec<&Read> {
-    stage.fold.iter().flat_map(|fold| fold.step.reads()).chain(stage.value.reads()).collect()
-}
