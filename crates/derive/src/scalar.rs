@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{ArrayId, Fold, Read, Run};
-use rhocast_algebra::index::gamma;
+use rhocast_algebra::index::{gamma, indices, product};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Onf, Space, Stmt};
 
@@ -13,7 +13,7 @@ use crate::graph::{Graph, Node, with_acc};
 use crate::lower::build::{Builder, alloc, at, part};
 use crate::plan::Job;
 use crate::reason::Reasons;
-use crate::target::{Target, operations, product};
+use crate::target::{Target, operations};
 
 /// One phase for each stage, with its loops in the order of the names in `order`.
 pub(crate) fn lower(
@@ -51,10 +51,7 @@ pub(crate) fn lower(
     for (node, loops) in nests {
         if graph.is_temporary(node.out.array) {
             let buffer = builder.shared(graph.name_of(&node), node.elements(&graph.vars));
-            temporaries.insert(
-                node.out.array,
-                (buffer, node.axes.iter().map(|a| graph.vars.extent(*a)).collect()),
-            );
+            temporaries.insert(node.out.array, (buffer, graph.vars.extents(&node.axes)));
         }
         let job = node.map_reads(&|read: &Read| match temporaries.get(&read.array) {
             Some((buffer, shape)) => at(*buffer, gamma(&read.subscripts, shape)),
@@ -189,8 +186,8 @@ impl<'a, 'b> Nest<'a, 'b> {
         if free.is_empty() && strands == 1 {
             return at(self.builder.registers(name, 1, 1), 0);
         }
-        let shape: Vec<i64> = free.iter().map(|var| self.builder.vars.extent(*var)).collect();
-        let offset = gamma(&free.iter().map(|var| (*var).into()).collect::<Vec<_>>(), &shape);
+        let shape: Vec<i64> = self.builder.vars.extents(free);
+        let offset = gamma(&indices(free), &shape);
         at(
             self.builder.private(name.into(), product(shape).saturating_mul(strands)),
             offset * strands,

@@ -1,6 +1,7 @@
 //! The machine's shape in the units that the rules use, and what an expression costs on it.
 
 use rhocast_algebra::expr::{Binary, Unary};
+use rhocast_algebra::index::gcd;
 use rhocast_algebra::{DType, Expr};
 use rhocast_machine::{Cache, Shape};
 
@@ -103,10 +104,6 @@ pub(crate) fn has_function<R>(expr: &Expr<R>) -> bool {
     expr.any(&|node| matches!(node, Expr::Unary(Unary::Math(_), _)))
 }
 
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
-}
-
 /// ⌈a / b⌉ for positive numbers.
 pub(crate) fn ceil_div(a: i64, b: i64) -> i64 {
     (a - 1) / b + 1
@@ -115,9 +112,4 @@ pub(crate) fn ceil_div(a: i64, b: i64) -> i64 {
 /// The least multiple of `unit` that is not below `a`.
 pub(crate) fn round_up(a: i64, unit: i64) -> i64 {
     ceil_div(a, unit).saturating_mul(unit)
-}
-
-/// A product that saturates.
-pub(crate) fn product(factors: impl IntoIterator<Item = i64>) -> i64 {
-    factors.into_iter().fold(1, i64::saturating_mul)
 }

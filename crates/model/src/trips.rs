@@ -2,6 +2,7 @@
 
 use std::ops::{Add, Index as At, Mul};
 
+use rhocast_algebra::eval::holds;
 use rhocast_algebra::expr::Unary;
 use rhocast_algebra::math::Step;
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
@@ -217,8 +218,7 @@ fn run(nodes: &[Node], values: &mut [i64], effort: f64) -> Amounts {
             Node::Work(amounts) => sum = sum + *amounts,
             Node::Let(var, value) => values[var.0 as usize] = value.eval(values),
             Node::If { all, then, otherwise } => {
-                let holds = all.iter().all(|index| index.eval(values) >= 0);
-                sum = sum + run(if holds { then } else { otherwise }, values, effort);
+                sum = sum + run(if holds(all, values) { then } else { otherwise }, values, effort);
             }
             Node::Loop(inner) => sum = sum + inner.run(values, effort),
         }

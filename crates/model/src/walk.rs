@@ -1,5 +1,6 @@
 //! Walks one worker's loops, with a few sampled iterations standing for each.
 
+use rhocast_algebra::eval::holds;
 use rhocast_onf::{Onf, Space};
 use smallvec::SmallVec;
 
@@ -249,8 +250,7 @@ impl Walk<'_> {
             Node::Block(block) => self.block(*block, weight),
             Node::Loop(inner) => self.serial(inner, weight),
             Node::If { all, then, otherwise } => {
-                let holds = all.iter().all(|index| index.eval(&self.values) >= 0);
-                self.sequence(if holds { then } else { otherwise }, weight)
+                self.sequence(if holds(all, &self.values) { then } else { otherwise }, weight)
             }
         }
     }

@@ -5,7 +5,7 @@
 //! much: the gaps of a stride are filled, guards are ignored, and several reads give their hull.
 
 use crate::dnf::{Dnf, FoldAxis, Read, Role, Stage};
-use crate::index::{Atom, Index, Side, Var, Vars};
+use crate::index::{Index, Side, Var, Vars};
 
 /// Conditions and bounds with more atoms than this are dropped, as they may be after a long chain.
 const MOST_ATOMS: usize = 24;
@@ -132,14 +132,10 @@ impl Region<'_> {
         if low >= 0 || self.conditions.contains(&condition) {
             return;
         }
-        // x + min(a, b) ≥ 0 says two things, and so does x − max(a, b) ≥ 0.
-        for (atom, k) in condition.terms() {
-            if let (Atom::Min(a, b), 1..) | (Atom::Max(a, b), ..0) = (atom, *k) {
-                let rest = condition.clone() - Index::from(atom.clone()) * *k;
-                return [a, b].into_iter().for_each(|x| self.require(x.clone() * *k + &rest));
-            }
+        match condition.conjuncts() {
+            Some(both) => both.into_iter().for_each(|one| self.require(one)),
+            None => self.conditions.push(condition),
         }
-        self.conditions.push(condition);
     }
 
     /// Projects `var` away, and returns the lower and the upper bounds that it had.

@@ -30,6 +30,12 @@ impl Index {
         self.range_by_cases(vars, CASE_SPLITS)
     }
 
+    /// Whether the ranges keep it inside `0..extent`.
+    pub fn is_inside(&self, extent: i64, vars: &Vars) -> bool {
+        let (low, high) = self.range(vars);
+        low >= 0 && high < extent
+    }
+
     fn range_by_cases(&self, vars: &Vars, splits: u32) -> (i64, i64) {
         // x + k·min(a, b) is the min (or for k < 0 the max) of x + k·a and x + k·b, where terms cancel.
         let choice =

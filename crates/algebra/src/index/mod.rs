@@ -10,7 +10,6 @@ mod simplify;
 use std::ops::{Add, Mul, Neg, Sub};
 
 pub use bounds::Side;
-pub(crate) use simplify::gcd;
 
 /// An integer variable: an axis, a loop counter or a run-time integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -74,6 +73,11 @@ impl Vars {
     pub fn extent(&self, var: Var) -> i64 {
         self[var].max.saturating_sub(self[var].min).saturating_add(1)
     }
+
+    /// The extent of each of `vars`.
+    pub fn extents(&self, vars: &[Var]) -> Vec<i64> {
+        vars.iter().map(|var| self.extent(*var)).collect()
+    }
 }
 
 impl std::ops::Index<Var> for Vars {
@@ -84,6 +88,18 @@ impl std::ops::Index<Var> for Vars {
 }
 
 impl Atom {
+    /// The value when each variable has the value at its position in `values`.
+    #[inline]
+    pub fn eval(&self, values: &[i64]) -> i64 {
+        match self {
+            Atom::Var(var) => values[var.0 as usize],
+            Atom::Div(a, c) => a.eval(values).div_euclid(*c),
+            Atom::Mod(a, c) => a.eval(values).rem_euclid(*c),
+            Atom::Min(a, b) => a.eval(values).min(b.eval(values)),
+            Atom::Max(a, b) => a.eval(values).max(b.eval(values)),
+        }
+    }
+
     /// Whether `var` occurs.
     pub fn uses(&self, var: Var) -> bool {
         match self {
@@ -174,14 +190,7 @@ impl Index {
     /// The value when each variable has the value at its position in `values`.
     pub fn eval(&self, values: &[i64]) -> i64 {
         self.terms.iter().fold(self.constant, |sum, (atom, k)| {
-            let value = match atom {
-                Atom::Var(var) => values[var.0 as usize],
-                Atom::Div(a, c) => a.eval(values).div_euclid(*c),
-                Atom::Mod(a, c) => a.eval(values).rem_euclid(*c),
-                Atom::Min(a, b) => a.eval(values).min(b.eval(values)),
-                Atom::Max(a, b) => a.eval(values).max(b.eval(values)),
-            };
-            sum.wrapping_add(value.wrapping_mul(*k))
+            sum.wrapping_add(atom.eval(values).wrapping_mul(*k))
         })
     }
 
@@ -278,6 +287,15 @@ impl Index {
         let (low, high) = ordered(self, other.into());
         if low.terms == high.terms { high } else { Atom::Max(low, high).into() }
     }
+
+    /// Two simpler conditions that together say `self ≥ 0`, if it is x + min(a, b) or x − max(a, b).
+    pub fn conjuncts(&self) -> Option<[Index; 2]> {
+        self.terms.iter().find_map(|(atom, k)| {
+            let ((Atom::Min(a, b), 1..) | (Atom::Max(a, b), ..0)) = (atom, *k) else { return None };
+            let rest = self.clone() - Index::from(atom.clone()) * *k;
+            Some([a, b].map(|x| x.clone() * *k + &rest))
+        })
+    }
 }
 
 fn ordered(a: Index, b: Index) -> (Index, Index) {
@@ -287,6 +305,40 @@ fn ordered(a: Index, b: Index) -> (Index, Index) {
 /// γ: the offset of an element of a row-major array.
 pub fn gamma(subscripts: &[Index], shape: &[i64]) -> Index {
     subscripts.iter().zip(shape).fold(Index::default(), |offset, (i, n)| offset * *n + i)
+}
+
+/// γ⁻¹: the subscripts of the element at `offset` in a row-major array. The first is not wrapped.
+pub fn unravel(offset: &Index, shape: &[i64]) -> Vec<Index> {
+    let subscript = |d: usize| {
+        let rows = offset.div_floor(product(shape[d + 1..].iter().copied()).max(1));
+        if d == 0 { rows } else { rows.modulo(shape[d].max(1)) }
+    };
+    (0..shape.len()).map(subscript).collect()
+}
+
+/// Each variable as an index.
+pub fn indices(vars: &[Var]) -> Vec<Index> {
+    vars.iter().map(|var| (*var).into()).collect()
+}
+
+/// For [`Index::substitute`]: each of `vars` becomes the value at its position.
+pub fn by_position(vars: &[Var], values: &[Index]) -> impl Fn(Var) -> Option<Index> + Copy {
+    |var| vars.iter().position(|known| *known == var).map(|at| values[at].clone())
+}
+
+/// For [`Index::substitute`]: each variable of `pairs` becomes the value beside it.
+pub fn by_pairs(pairs: &[(Var, Index)]) -> impl Fn(Var) -> Option<Index> + Copy {
+    |var| pairs.iter().find(|(known, _)| *known == var).map(|(_, value)| value.clone())
+}
+
+/// The greatest common divisor, which is never negative.
+pub fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a.saturating_abs() } else { gcd(b, a.wrapping_rem(b)) }
+}
+
+/// A product that saturates.
+pub fn product(factors: impl IntoIterator<Item = i64>) -> i64 {
+    factors.into_iter().fold(1, i64::saturating_mul)
 }
 
 impl From<i64> for Index {

@@ -1,6 +1,6 @@
 //! Identities that hold because of the variables' ranges.
 
-use super::{Atom, Index, Vars};
+use super::{Atom, Index, Vars, gcd};
 
 impl Index {
     /// An equal index without the divisions, remainders, minima and maxima that the ranges decide.
@@ -16,24 +16,13 @@ impl Index {
             Atom::Min(a, b) | Atom::Max(a, b) => {
                 let (a, b) = (a.simplify(vars), b.simplify(vars));
                 let lesser = matches!(atom, Atom::Min(..));
-                match (a.clone() - &b).range(vars) {
-                    (_, most) if most <= 0 => {
-                        if lesser {
-                            a
-                        } else {
-                            b
-                        }
-                    }
-                    (least, _) if least >= 0 => {
-                        if lesser {
-                            b
-                        } else {
-                            a
-                        }
-                    }
-                    _ if lesser => a.lesser(b),
-                    _ => a.greater(b),
-                }
+                let (low, high) = match (a.clone() - &b).range(vars) {
+                    (_, ..=0) => (a, b),
+                    (0.., _) => (b, a),
+                    _ if lesser => return a.lesser(b),
+                    _ => return a.greater(b),
+                };
+                if lesser { low } else { high }
             }
         });
         simple.rejoin(vars)
@@ -71,8 +60,4 @@ fn divide(a: &Index, c: i64, vars: &Vars) -> (Index, Index) {
         }
     }
     (a.div_floor(c), a.modulo(c))
-}
-
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.saturating_abs() } else { gcd(b, a % b) }
 }

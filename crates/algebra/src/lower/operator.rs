@@ -1,11 +1,11 @@
 //! Calls: which operator a call names, and applying it, to whole arrays or through Ω.
 
-use super::view::{View, index_sizes, indices};
+use super::view::{View, index_sizes};
 use super::{Lowering, psi};
 use crate::dnf::FoldOp;
 use crate::error::{Error, Result, Span};
 use crate::expr::{Binary, Expr, Unary};
-use crate::index::Index;
+use crate::index::{Index, indices};
 use crate::integer::Integers;
 use crate::math::Function;
 use crate::sizes::{check_rank, length};

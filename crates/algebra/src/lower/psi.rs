@@ -4,7 +4,7 @@
 use super::view::{Axes, View};
 use crate::error::{Error, Result, counted};
 use crate::expr::{Binary, Expr};
-use crate::index::{Index, gamma};
+use crate::index::{Index, gamma, indices, unravel};
 use crate::integer::overflow;
 use crate::limits;
 
@@ -29,7 +29,7 @@ pub(super) fn reshape(axes: &mut Axes, s: &[i64], a: &View) -> Result<View> {
                 "the counts of elements must agree, and are {before} and {after}"
             )));
     }
-    axes.tabulate(s, |axes, i| axes.at(a, &gamma_inverse(&gamma(&i, s), &shape)))
+    axes.tabulate(s, |axes, i| axes.at(a, &unravel(&gamma(&i, s), &shape)))
 }
 
 /// `ravel A = ⟨τA⟩ reshape A`
@@ -133,7 +133,7 @@ pub(super) fn pointwise<const N: usize>(
             return Err(Error::new(format!("the shapes {expected:?} and {found:?} disagree"))
                 .with_hint("arithmetic takes equal shapes or a scalar; `omega` pairs sub-arrays"));
         }
-        other.element = axes.at(other, &super::view::indices(&common))?;
+        other.element = axes.at(other, &indices(&common))?;
     }
     Ok(View { axes: common, element: f(operands.map(|view| view.element)) })
 }
@@ -180,13 +180,4 @@ pub(super) fn leading(axes: &Axes, a: &View, needed: usize, name: &str) -> Resul
 fn count(shape: &[i64]) -> Result<i64> {
     let strides = shape.iter().fold(1i64, |count, extent| count.saturating_mul(*extent.max(&1)));
     if strides < limits::INDEX_MAGNITUDE { Ok(shape.iter().product()) } else { Err(overflow()) }
-}
-
-/// γ⁻¹: the index of the element at `offset` in a row-major array.
-fn gamma_inverse(offset: &Index, shape: &[i64]) -> Vec<Index> {
-    let part = |d: usize| {
-        let rows = offset.div_floor(shape[d + 1..].iter().product::<i64>().max(1));
-        if d == 0 { rows } else { rows.modulo(shape[d].max(1)) }
-    };
-    (0..shape.len()).map(part).collect()
 }

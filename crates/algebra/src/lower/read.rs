@@ -1,11 +1,11 @@
 //! Reads of named arrays, and the proof that they are in range.
 
-use super::view::{View, index_sizes, indices};
+use super::view::{View, index_sizes};
 use super::{Lowering, Named, Value};
 use crate::dnf::{FoldAxis, Read, Role};
 use crate::error::{Error, Result, Span, counted};
 use crate::expr::Expr;
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, indices};
 use crate::integer::Integers;
 use crate::prove::Verdict;
 use crate::syntax::{Name, Node};

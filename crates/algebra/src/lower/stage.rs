@@ -1,11 +1,11 @@
 //! Stages: making them safe on their whole box, and giving them their fold.
 
-use super::view::{View, indices};
+use super::view::View;
 use super::{Lowering, Value};
 use crate::dnf::{Array, ArrayId, Fold, FoldAxis, Read, Role, Stage};
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, indices};
 use crate::prove::{Fact, not_all};
 use crate::sizes::check_rank;
 

@@ -1,12 +1,12 @@
 //! Statements: a `let`, or the definition of a result.
 
 use super::read::{check_subscripts, is_formula, misread_inout};
-use super::view::{View, indices};
+use super::view::View;
 use super::{Lowering, Named, Value};
 use crate::dnf::{ArrayId, FoldAxis, Read, Role, Stage};
 use crate::error::{Error, Result, Span};
 use crate::expr::{Binary, Expr};
-use crate::index::Var;
+use crate::index::{Var, indices};
 use crate::syntax::{Binder, Form, Kind, Name, Node, Statement};
 
 impl<'a> Lowering<'a> {

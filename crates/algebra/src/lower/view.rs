@@ -3,7 +3,7 @@
 use super::Value;
 use crate::dnf::FoldAxis;
 use crate::error::Result;
-use crate::index::{Index, Var, Vars};
+use crate::index::{Index, Var, Vars, indices};
 use crate::integer::{fits, magnitude, overflow};
 use crate::limits;
 use crate::sizes::check_rank;
@@ -105,10 +105,6 @@ impl Axes {
         let result = fits(old, &reach).then(|| old.substitute(&|var| new(var).cloned()));
         result.filter(|index| fits(index, &|var| self.reach(var))).ok_or_else(overflow)
     }
-}
-
-pub(super) fn indices(axes: &[Var]) -> Vec<Index> {
-    axes.iter().map(|var| Index::from(*var)).collect()
 }
 
 /// The size of each index in `value`.

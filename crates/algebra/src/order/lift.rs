@@ -4,7 +4,7 @@ use super::bound::pieces;
 use super::{Order, Run, length};
 use crate::dnf::{Fold, FoldAxis};
 use crate::expr::{Expr, Located};
-use crate::index::{Index, Var, Vars};
+use crate::index::{Index, Var, Vars, by_pairs};
 
 /// A fold as the fold of one chunk, and the join of all of them.
 pub struct Lifted<R> {
@@ -25,7 +25,7 @@ impl<R: Located> Fold<R> {
         let mut order = Order { runs: Vec::new(), chunks: Vec::new(), ..self.order };
         for (at, axis) in self.axes.iter().enumerate() {
             let [start, stop] = [&axis.start, &axis.stop]
-                .map(|bound| bound.substitute(&|var| value_of(&moved, var)).simplify(vars));
+                .map(|bound| bound.substitute(&by_pairs(&moved)).simplify(vars));
             let runs = self.order.runs.iter().filter(|run| run.axis == at);
             let origin = |run: &Run| if at < own.steps.len() { 0 } else { run.origin };
             let moved_runs =
@@ -52,7 +52,7 @@ impl<R: Located> Fold<R> {
             moved.push((axis.var, first + var));
             within.push(FoldAxis { var, start: 0.into(), stop });
         }
-        let step = self.step.substitute(&|var| value_of(&moved, var), vars);
+        let step = self.step.substitute(&by_pairs(&moved), vars);
         let joined = Order { strands: own.strands, chunks: coarser.to_vec(), ..Order::SERIAL };
         Some(Lifted {
             counters: counters.iter().map(|axis| axis.var).collect(),
@@ -68,8 +68,4 @@ impl<R: Clone> Lifted<R> {
         let step = Expr::binary(self.join.op.binary(), Expr::Read(element), Expr::Acc);
         Fold { step, ..self.join.clone() }
     }
-}
-
-fn value_of(moved: &[(Var, Index)], var: Var) -> Option<Index> {
-    moved.iter().find(|(old, _)| *old == var).map(|(_, value)| value.clone())
 }

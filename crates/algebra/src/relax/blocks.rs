@@ -8,7 +8,7 @@ use super::siblings::{Factor, Family, Maximum, Sum};
 use super::{BLOCK_TERMS, definition};
 use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
 use crate::expr::{Binary, Expr};
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, indices};
 
 /// Temporaries further than this from the folds stay whole, which bounds the stack.
 const DEEPEST_CUT: usize = 8;
@@ -200,11 +200,8 @@ impl<'a> Blocks<'a> {
     /// `expr` with a guard on each read that is known to be in range only where `valid` holds.
     fn total(&self, expr: Expr<Read>, valid: &[Index]) -> Expr<Read> {
         expr.map_reads(&mut |read| {
-            let inside =
-                read.subscripts.iter().zip(&self.draft[read.array].shape).all(|(at, n)| {
-                    let (low, high) = at.range(&self.draft.vars);
-                    low >= 0 && high < *n
-                });
+            let mut dimensions = read.subscripts.iter().zip(&self.draft[read.array].shape);
+            let inside = dimensions.all(|(at, n)| at.is_inside(*n, &self.draft.vars));
             let conditions = if inside { Vec::new() } else { valid.to_vec() };
             Expr::guard(conditions, Expr::Read(read.clone()), Expr::Const(0.0))
         })
@@ -231,10 +228,6 @@ impl<'a> Blocks<'a> {
         self.draft.stages.push(Stage { out, axes: axes.to_vec(), fold, value });
         out
     }
-}
-
-fn indices(axes: &[Var]) -> Vec<Index> {
-    axes.iter().map(|axis| (*axis).into()).collect()
 }
 
 fn fold(op: FoldOp, axis: FoldAxis, step: Expr<Read>) -> Fold {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::definition;
 use crate::dnf::{ArrayId, Dnf, FoldAxis, FoldOp, Read, Stage};
 use crate::expr::{Binary, Expr, Unary};
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, by_position};
 use crate::math::Function;
 
 /// Products and `let`s that are opened in the search for one sum's exponential.
@@ -56,13 +56,9 @@ impl<'a> Maximum<'a> {
 
     /// What stands for each of its variables in the row `row`, at the term `at`.
     pub fn placed(&self, row: &[Index], at: Var) -> impl Fn(Var) -> Option<Index> {
-        let free = subscript_of(self.stage, row);
+        let free = by_position(&self.stage.axes, row);
         move |var| if var == self.axis.var { Some(at.into()) } else { free(var) }
     }
-}
-
-fn subscript_of(stage: &Stage, subscripts: &[Index]) -> impl Fn(Var) -> Option<Index> {
-    |var| stage.axes.iter().position(|axis| *axis == var).map(|at| subscripts[at].clone())
 }
 
 impl<'a> Family<'a> {
@@ -132,7 +128,7 @@ impl Search<'_> {
         let Expr::Read(read) = expr else { return Some(expr) };
         let stage = definition(self.dnf, read.array).filter(|stage| stage.fold.is_none())?;
         self.expanded.push(read.array);
-        Some(stage.value.substitute(&subscript_of(stage, &read.subscripts), &self.dnf.vars))
+        Some(stage.value.substitute(&by_position(&stage.axes, &read.subscripts), &self.dnf.vars))
     }
 
     /// The subscripts of the maximum, if `power` is a score less the greatest one over `axis`.

@@ -7,10 +7,10 @@
 use std::ops::Range;
 
 use super::axes::{Class, Classes};
-use super::{Cut, Region, indices, results, whole};
+use super::{Cut, Region, results, whole};
 use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Read, Role, Stage};
 use crate::expr::{Binary, Compare, Expr};
-use crate::index::{Index, Var};
+use crate::index::{Index, Var, indices};
 use crate::order::{of_shares, pieces};
 use crate::relax::blocks::product;
 use crate::relax::siblings::{Factor, Family, Maximum};

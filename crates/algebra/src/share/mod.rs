@@ -12,7 +12,6 @@ mod narrow;
 use std::ops::Range;
 
 use crate::dnf::{ArrayId, Dnf, Role, Stage};
-use crate::index::Index;
 use axes::Classes;
 use folds::Folds;
 
@@ -213,8 +212,4 @@ fn results(dnf: &Dnf) -> impl Iterator<Item = ArrayId> {
 /// The region that is all of an array.
 pub fn whole(shape: &[i64]) -> Region {
     shape.iter().map(|extent| 0..*extent).collect()
-}
-
-fn indices(axes: &[crate::Var]) -> Vec<Index> {
-    axes.iter().map(|axis| (*axis).into()).collect()
 }

@@ -3,11 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::Role;
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, product};
 use rhocast_algebra::{Index, Var, Vars};
 
 use super::{Fuser, Group};
-use crate::target::product;
 
 /// An axis is cut into windows only if it is this many times as long as their overlap.
 const SHORTEST_OVERLAPS: i64 = 12;

@@ -10,13 +10,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::Var;
 use rhocast_algebra::dnf::{ArrayId, Role};
+use rhocast_algebra::index::product;
 
 pub(crate) use carry::Window;
 pub(crate) use rows::{block_rows, fit_rows_to_tiles};
 pub(crate) use share::{Share, Splitting, cycles, share, workers_for};
 
 use crate::graph::Graph;
-use crate::target::{Target, product};
+use crate::target::Target;
 
 /// A group is one C function. This many stages keep it quick to compile.
 const MOST_STAGES: usize = 32;

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::Var;
 use rhocast_algebra::dnf::Read;
+use rhocast_algebra::index::{gcd, product};
 
 use super::share::is_uneven;
 use super::{Group, NEGLIGIBLE_RATIO};
 use crate::graph::{Graph, Node};
 use crate::plan::{Sizes, axes_by_stride, grow};
-use crate::target::{Target, ceil_div, gcd, product, round_up};
+use crate::target::{Target, ceil_div, round_up};
 
 /// A block has this many cache lines' worth of rows if each block reads a shared operand again.
 /// Loading that from beyond L2 then takes a small fraction of the time.

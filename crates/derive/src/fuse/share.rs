@@ -1,11 +1,12 @@
 //! The static schedule: which of a group's blocks each worker takes.
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Index, Var};
 
 use super::Group;
 use crate::graph::{Graph, Node};
-use crate::target::{Target, ceil_div, operations, product, round_up};
+use crate::target::{Target, ceil_div, operations, round_up};
 
 /// Blocks are cut smaller until the busiest worker has within this fraction of an even share.
 const BALANCE: f64 = 0.94;

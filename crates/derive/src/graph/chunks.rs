@@ -1,10 +1,10 @@
 //! Lifts a fold's chunks (splits of the reduction) into axes, and aligns its runs.
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Var};
 
 use super::{Graph, Node};
 use crate::reason::Reasons;
-use crate::target::product;
 
 impl Graph {
     /// Makes each level of chunks a stage whose first free axes count them, so no fold has chunks.

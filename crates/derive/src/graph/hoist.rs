@@ -1,12 +1,13 @@
 //! Loop-invariant hoisting: a costly value that a stage would recompute becomes a stage.
 
 use rhocast_algebra::dnf::{FoldAxis, Read};
+use rhocast_algebra::index::product;
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Expr, Var};
 
 use super::{Graph, Node, has_acc};
 use crate::reason::Reasons;
-use crate::target::{is_heavy, operations, product};
+use crate::target::{is_heavy, operations};
 
 /// A value is hoisted if that saves this many operations for each of its elements.
 const SAVED_OPERATIONS: i64 = 16;
@@ -71,15 +72,10 @@ impl Graph {
     fn is_defined_throughout(&self, expr: &Expr<Read>, axes: &[Var]) -> bool {
         let in_range = |read: &&Read| {
             let extents = match self.nodes.iter().find(|node| node.out.array == read.array) {
-                Some(node) if self.is_temporary(read.array) => {
-                    node.axes.iter().map(|axis| self.vars.extent(*axis)).collect()
-                }
+                Some(node) if self.is_temporary(read.array) => self.vars.extents(&node.axes),
                 _ => vec![self.array(read.array).elements()],
             };
-            read.subscripts.iter().zip(extents).all(|(subscript, extent)| {
-                let (low, high) = subscript.range(&self.vars);
-                low >= 0 && high < extent
-            })
+            read.subscripts.iter().zip(extents).all(|(at, extent)| at.is_inside(extent, &self.vars))
         };
         axes.iter().all(|axis| self.vars[*axis].min == 0) && expr.reads().iter().all(in_range)
     }

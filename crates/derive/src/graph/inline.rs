@@ -1,6 +1,7 @@
 //! Inlining: which temporaries stay stages, and which are substituted into their readers.
 
 use rhocast_algebra::dnf::{ArrayId, Read};
+use rhocast_algebra::index::by_position;
 use rhocast_algebra::{Expr, Index, Var};
 
 use super::{Graph, Node, has_acc};
@@ -125,7 +126,9 @@ impl Graph {
     fn substitute_into(&mut self, node: &Node, reader: usize) {
         for expr in self.nodes[reader].exprs_mut() {
             *expr = expr.map_reads(&mut |read| match read.array == node.out.array {
-                true => node.value.substitute(&subscript_of(node, read), &self.vars),
+                true => {
+                    node.value.substitute(&by_position(&node.axes, &read.subscripts), &self.vars)
+                }
                 false => Expr::Read(read.clone()),
             });
         }
@@ -153,17 +156,12 @@ impl Graph {
             return false;
         }
         let mut moved = node.clone();
-        moved.substitute(&subscript_of(node, read), &self.vars);
+        moved.substitute(&by_position(&node.axes, &read.subscripts), &self.vars);
         self.substitute_into(node, at);
         let reader = &mut self.nodes[at];
         reader.fold = moved.fold.filter(|_| has_acc(&reader.value));
         true
     }
-}
-
-/// What `read` puts in the place of each axis of `node`.
-fn subscript_of(node: &Node, read: &Read) -> impl Fn(Var) -> Option<Index> {
-    |var| node.axes.iter().position(|axis| *axis == var).map(|at| read.subscripts[at].clone())
 }
 
 fn distinct_reads(expr: &Expr<Read>, array: ArrayId) -> Vec<&Read> {

@@ -11,11 +11,9 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{Array, ArrayId, Fold, Read, Role};
 use rhocast_algebra::expr::Located;
-use rhocast_algebra::index::gamma;
+use rhocast_algebra::index::{by_position, gamma, indices, product};
 use rhocast_algebra::order::terms;
 use rhocast_algebra::{DType, Dnf, Expr, Index, Var, Vars};
-
-use crate::target::product;
 
 /// A kernel's stages, each after those that it reads.
 #[derive(Clone)]
@@ -139,7 +137,7 @@ pub(crate) fn has_acc<R>(expr: &Expr<R>) -> bool {
 
 /// The element of `array` at the variables `axes`.
 fn element(array: ArrayId, axes: &[Var]) -> Read {
-    Read { array, subscripts: axes.iter().map(|axis| (*axis).into()).collect() }
+    Read { array, subscripts: indices(axes) }
 }
 
 impl Graph {
@@ -251,10 +249,7 @@ impl Graph {
         let own: Vec<Var> =
             axes.iter().map(|axis| self.axis_like(*axis, "", self.vars.extent(*axis))).collect();
         let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
-        node.substitute(
-            &|var| axes.iter().position(|axis| *axis == var).map(|at| own[at].into()),
-            &self.vars,
-        );
+        node.substitute(&by_position(axes, &indices(&own)), &self.vars);
         (node, element(id, axes))
     }
 

@@ -1,13 +1,12 @@
 //! Subscripts that wrap around all the time, as in `b[(k - i) % N]`.
 
 use rhocast_algebra::dnf::Read;
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, product};
 use rhocast_algebra::order::STREAMING_READS;
 use rhocast_algebra::{Expr, Index, Var};
 
 use super::{Graph, Node};
 use crate::reason::Reasons;
-use crate::target::product;
 
 impl Graph {
     /// Rewrites A[f(e)] as T[e], with T[n] = A[f(n)], where a fold reads each element of T many times.
@@ -39,10 +38,7 @@ impl Graph {
         let ranges: Vec<(i64, i64)> = cores.iter().map(|core| core.range(&self.vars)).collect();
         let elements = product(ranges.iter().map(|(low, high)| high - low + 1));
         // The table has the whole box of the cores, so all of that must be in range.
-        let inside = |(subscript, extent): (&Index, i64)| {
-            let (low, high) = subscript.range(&self.vars);
-            low >= 0 && high < extent
-        };
+        let inside = |(subscript, extent): (&Index, i64)| subscript.is_inside(extent, &self.vars);
         if evaluations <= STREAMING_READS * elements as f64
             || !read.subscripts.iter().zip(self.shape_of(read)).all(inside)
         {

@@ -1,13 +1,12 @@
 //! Reads that run over the edge of an array: rotations, clamps, and windows with a value for the border.
 
 use rhocast_algebra::dnf::Read;
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, product};
 use rhocast_algebra::order::STREAMING_READS;
 use rhocast_algebra::{Expr, Index, Var, Vars};
 
 use super::{Graph, Node};
 use crate::reason::Reasons;
-use crate::target::product;
 
 /// The most guards, one inside another, that one read becomes.
 const MOST_CHOICES: usize = 3;
@@ -89,7 +88,7 @@ impl Graph {
 
     pub(super) fn shape_of(&self, read: &Read) -> Vec<i64> {
         match self.nodes.iter().find(|node| node.out.array == read.array) {
-            Some(node) => node.axes.iter().map(|axis| self.vars.extent(*axis)).collect(),
+            Some(node) => self.vars.extents(&node.axes),
             None => self.array(read.array).shape.clone(),
         }
     }

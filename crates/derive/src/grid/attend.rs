@@ -6,6 +6,7 @@
 
 use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read};
 use rhocast_algebra::expr::Binary;
+use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::matrix::{DEPTH, LANES, LEFT, ROWS};
@@ -115,15 +116,11 @@ impl State {
     }
 
     fn in_row(&self, b: &Builder, expr: &Expr<Access>) -> Expr<Access> {
-        expr.substitute(
-            &|var| self.row.iter().find(|(v, _)| *v == var).map(|(_, at)| at.clone()),
-            &b.vars,
-        )
+        expr.substitute(&by_pairs(&self.row), &b.vars)
     }
 
     fn holds_in_row(&self, all: &[Index]) -> Vec<Index> {
-        let value = |var| self.row.iter().find(|(v, _)| *v == var).map(|(_, at)| at.clone());
-        all.iter().map(|condition| condition.substitute(&value)).collect()
+        all.iter().map(|condition| condition.substitute(&by_pairs(&self.row))).collect()
     }
 }
 

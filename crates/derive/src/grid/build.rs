@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use rhocast_algebra::index::gamma;
+use rhocast_algebra::index::{gamma, indices, product};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::{Access, Buffer, BufferId, Launch, Space, Stmt, VECTOR_BYTES};
 
 use super::occupancy::Occupancy;
 use crate::reason::Reasons;
-use crate::target::{ceil_div, product, round_up};
+use crate::target::{ceil_div, round_up};
 
 /// The threads of a block: enough warps for each scheduler of a core, and few enough that several
 /// blocks share the core and hide each other's barriers.
@@ -127,11 +127,9 @@ impl<'a> Builder<'a> {
         dtype: DType,
         counters: &[Var],
     ) -> Access {
-        let extents: Vec<i64> = counters.iter().map(|var| self.extent(*var)).collect();
-        let subscripts: Vec<Index> = counters.iter().map(|var| (*var).into()).collect();
-        let buffer =
-            self.add_buffer(name, dtype, product(extents.iter().copied()), Space::Register);
-        Access { buffer, offset: gamma(&subscripts, &extents).simplify(&self.vars) }
+        let buffer = self.add_buffer(name, dtype, self.count(counters), Space::Register);
+        let offset = gamma(&indices(counters), &self.vars.extents(counters));
+        Access { buffer, offset: offset.simplify(&self.vars) }
     }
 
     pub fn is_register(&self, access: &Access) -> bool {
@@ -373,15 +371,6 @@ pub fn power_above(n: i64) -> i64 {
 /// The greatest power of two that is not above `n`, and at least 1.
 pub fn power_below(n: i64) -> i64 {
     1 << n.max(1).ilog2()
-}
-
-/// The subscripts of element `flat` of a row-major array. The first is not wrapped.
-pub fn unravel(flat: &Index, extents: &[i64]) -> Vec<Index> {
-    let subscript = |d: usize| {
-        let quotient = flat.div_floor(product(extents[d + 1..].iter().copied()));
-        if d == 0 { quotient } else { quotient.modulo(extents[d]) }
-    };
-    (0..extents.len()).map(subscript).collect()
 }
 
 pub fn store(to: &Access, value: Expr<Access>) -> Vec<Stmt> {

@@ -1,12 +1,13 @@
 //! The elementwise schedule: neighbouring threads take neighbouring vectors of the result.
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt, VECTOR_BYTES};
 
 use super::build::{BLOCK_THREADS, Builder, power_below, read};
 use super::work::{Piece, Work, certain_reads};
 use crate::graph::Node;
-use crate::target::{ceil_div, operations, product};
+use crate::target::{ceil_div, operations};
 
 /// The registers that a thread's loads may fill at once.
 pub const LOADED_REGISTERS: i64 = 32;

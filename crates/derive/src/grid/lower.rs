@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::ArrayId;
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Launch, Space, Stmt, VECTOR_BYTES};
 
@@ -14,7 +14,7 @@ use super::work::{Piece, Work, restrict};
 use crate::fuse::Group;
 use crate::graph::{Graph, Node};
 use crate::reason::bytes;
-use crate::target::{ceil_div, product, round_up};
+use crate::target::{ceil_div, round_up};
 
 /// Scratch in the device's memory starts at a multiple of this, which is a line of any cache.
 const SCRATCH_ALIGN: i64 = 256;

@@ -2,6 +2,7 @@
 
 use rhocast_algebra::dnf::{Fold, FoldOp};
 use rhocast_algebra::expr::Binary;
+use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::grid::matrix::{self, COLUMNS, DEPTH, LANES, LEFT, RIGHT, ROWS, SIDE};
 use rhocast_onf::grid::{Access, Stmt};
@@ -326,8 +327,7 @@ impl Builder<'_> {
         let place = tile.at(self, &(row + &first[0]), &(column + &first[1]));
         let Work { node, valid, .. } = tile.part.with(&place, &self.vars);
         if terms.is_ragged() {
-            let placed =
-                |var| place.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
+            let placed = by_pairs(&place);
             body.extend(self.again_if_nan(&sums, &sums.counters(), |b| {
                 b.serial("terms", terms.blocks(), |b, block| {
                     b.serial("term", (0.into(), terms.depth.into()), |b, at| {

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use rhocast_algebra::dnf::{ArrayId, Fold, FoldAxis, FoldOp, Order, Read};
 use rhocast_algebra::expr::Binary;
+use rhocast_algebra::index::{self, by_position};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_machine::GpuShape;
 
@@ -82,9 +83,7 @@ pub fn node_of(graph: &Graph, array: ArrayId) -> Option<&Node> {
 /// `node` at the element that `read` reads.
 pub fn placed(graph: &Graph, node: &Node, read: &Read) -> Node {
     let mut placed = node.clone();
-    let subscript =
-        |var| node.axes.iter().position(|axis| *axis == var).map(|at| read.subscripts[at].clone());
-    placed.substitute(&subscript, &graph.vars);
+    placed.substitute(&by_position(&node.axes, &read.subscripts), &graph.vars);
     placed
 }
 
@@ -152,8 +151,8 @@ fn family_of(graph: &mut Graph, maximum: ArrayId, shape: &GpuShape) -> Option<On
     };
     let mut rows = greatest.axes.clone();
     rows.retain(|axis| !key.uses(*axis) && !weight.uses(*axis));
-    let [count, others] = [&rows, &greatest.axes]
-        .map(|axes| crate::target::product(axes.iter().map(|v| graph.vars.extent(*v))));
+    let [count, others] =
+        [&rows, &greatest.axes].map(|axes| index::product(graph.vars.extents(axes)));
     let sizes = Sizes::of(shape, [others / count, count], [depth, graph.vars.extent(width)])?;
 
     let family = Online {

@@ -1,6 +1,7 @@
 //! A product without shared memory: each thread has a register pack, and loads its own operands.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis};
+use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt};
 
@@ -61,8 +62,7 @@ impl Builder<'_> {
             // Rows past the end repeat the last one, and are not stored.
             let in_row = |at: Index| work.with(&[(row, at)], &b.vars).with(&values, &b.vars).node;
             let (folded, stored) = (in_row(at.clone().lesser(last)), in_row(at.clone()));
-            let placed =
-                |var| values.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
+            let placed = by_pairs(&values);
             let is_row = (-at + last).substitute(&placed);
             let Some(fold) = &folded.fold else { return body };
 

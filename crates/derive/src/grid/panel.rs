@@ -2,12 +2,12 @@
 //! to shared memory, while they compute with the panels of an earlier block.
 
 use rhocast_algebra::dnf::FoldAxis;
-use rhocast_algebra::index::{Atom, Side, gamma};
+use rhocast_algebra::index::{Side, by_pairs, by_position, gamma, indices, product, unravel};
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Stmt, VECTOR_BYTES};
 
-use super::build::{Builder, SECTOR_BYTES, WORD_BYTES, power_below, read, unravel};
-use crate::target::{ceil_div, product};
+use super::build::{Builder, SECTOR_BYTES, WORD_BYTES, power_below, read};
+use crate::target::ceil_div;
 
 /// The elements of a panel that a thread holds in registers while it computes.
 pub const HELD_ELEMENTS: i64 = 16;
@@ -108,21 +108,17 @@ impl Terms {
             .zip(&self.axes)
             .skip(1)
             .for_each(|(at, axis)| *at = at.clone() + &axis.start);
-        let value =
-            |var| self.axes.iter().position(|axis| axis.var == var).map(|at| values[at].clone());
-        expr.substitute(&value, &b.vars)
+        let vars: Vec<Var> = self.axes.iter().map(|axis| axis.var).collect();
+        expr.substitute(&by_position(&vars, &values), &b.vars)
     }
 }
 
 /// Splits min(a, b) ≥ 0 into a ≥ 0 and b ≥ 0, wherever `condition` has that form.
 fn conjuncts(condition: &Index) -> Vec<Index> {
-    let least = condition.terms().iter().find_map(|(atom, k)| match (atom, *k > 0) {
-        (Atom::Min(a, b), true) | (Atom::Max(a, b), false) => Some((atom, [a, b], *k)),
-        _ => None,
-    });
-    let Some((atom, both, k)) = least else { return vec![condition.clone()] };
-    let rest = condition.clone() - Index::from(atom.clone()) * k;
-    both.into_iter().flat_map(|one| conjuncts(&(one.clone() * k + &rest))).collect()
+    match condition.conjuncts() {
+        Some(both) => both.iter().flat_map(conjuncts).collect(),
+        None => vec![condition.clone()],
+    }
 }
 
 /// One operand.
@@ -198,8 +194,7 @@ impl Panel {
     /// The element for the result and the term at hand.
     pub fn element(&self, b: &Builder, slot: &Index, terms: &Terms) -> Access {
         let axes = &self.operand.axes;
-        let extents: Vec<i64> = axes.iter().map(|axis| b.extent(*axis)).collect();
-        let side = gamma(&axes.iter().map(|axis| (*axis).into()).collect::<Vec<_>>(), &extents);
+        let side = gamma(&indices(axes), &b.vars.extents(axes));
         self.at(slot, side, terms.within.into())
     }
 
@@ -259,8 +254,7 @@ impl Builder<'_> {
             (self.counter("lane", width), ceil_div(self.count(order) / width, threads));
         let at = |b: &Self, trip: Index| {
             let (values, exists) = b.item_values(order, &(trip * threads + &thread), lane);
-            let placed =
-                |var| values.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
+            let placed = by_pairs(&values);
             let offset = to.offset.substitute(&placed).simplify(&b.vars);
             (Access { offset, ..*to }, value.substitute(&placed, &b.vars), [exists])
         };

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{ArrayId, Role};
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Index, Var, Vars};
 use rhocast_onf::grid::{Access, VECTOR_BYTES};
 
@@ -14,7 +14,6 @@ use super::tile::TILE_THREADS;
 use super::work::Work;
 use crate::fuse::Group;
 use crate::graph::{Graph, Node};
-use crate::target::product;
 
 /// The rows of a block whose stages reuse an operand across them, and the fewest that still repay it.
 const REUSING_ROWS: [i64; 2] = [64, 32];

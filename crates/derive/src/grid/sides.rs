@@ -1,12 +1,13 @@
 //! The two sides of a tile: which free axes are its rows and its columns, and how much of each it has.
 
 use rhocast_algebra::dnf::Fold;
+use rhocast_algebra::index::{gcd, product, unravel};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt};
 
-use super::build::{Builder, unravel};
+use super::build::Builder;
 use super::work::{Piece, Work};
-use crate::target::{ceil_div, gcd, product};
+use crate::target::ceil_div;
 
 /// Concurrent tiles lie in a band of this many rows of tiles, to share operands in the last cache.
 const BAND: i64 = 8;
@@ -196,11 +197,8 @@ pub fn locals(b: &Builder, pieces: &[Piece]) -> Vec<Var> {
 
 /// The value of each counter of a side at this position along it.
 pub fn at_position(b: &Builder, side: &[Var], position: &Index) -> Vec<(Var, Index)> {
-    let extents: Vec<i64> = side.iter().map(|axis| b.extent(*axis)).collect();
-    side.iter()
-        .copied()
-        .zip(unravel(position, &extents).iter().map(|at| at.simplify(&b.vars)))
-        .collect()
+    let values = unravel(position, &b.vars.extents(side));
+    side.iter().copied().zip(values.iter().map(|at| at.simplify(&b.vars))).collect()
 }
 
 impl Tile {

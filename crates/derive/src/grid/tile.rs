@@ -2,6 +2,7 @@
 //! the results of its block's tile, in any semiring and with any term.
 
 use rhocast_algebra::dnf::Fold;
+use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Stmt, VECTOR_BYTES};
 
@@ -239,7 +240,7 @@ impl Builder<'_> {
             [row.group, row.lane, column.group, column.lane],
             tile.at(self, &row.position, &column.position),
         );
-        let placed = |var| place.iter().find(|(axis, _)| *axis == var).map(|(_, at)| at.clone());
+        let placed = by_pairs(&place);
         let mine = tile.part.with(&place, &self.vars);
         let sums = self.registers(format!("{}_acc", mine.name), &counters);
         body.push(Stmt::Alloc(sums.buffer));

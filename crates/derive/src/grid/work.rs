@@ -1,12 +1,13 @@
 //! A stage over flat buffers, or the part of one that a block has.
 
 use rhocast_algebra::dnf::FoldAxis;
+use rhocast_algebra::index::{by_pairs, product, unravel};
 use rhocast_algebra::{Expr, Index, Var, Vars};
 use rhocast_onf::grid::{Access, Stmt};
 
-use super::build::{Builder, unravel};
+use super::build::Builder;
 use crate::graph::Node;
-use crate::target::{ceil_div, product};
+use crate::target::ceil_div;
 
 #[derive(Clone)]
 pub struct Work {
@@ -57,7 +58,7 @@ where
 impl Work {
     /// The same with each of these variables replaced.
     pub fn with(&self, values: &[(Var, Index)], vars: &Vars) -> Work {
-        let value = |var| values.iter().find(|(known, _)| *known == var).map(|(_, at)| at.clone());
+        let value = by_pairs(values);
         let mut work = self.clone();
         work.node.substitute(&value, vars);
         work.valid =

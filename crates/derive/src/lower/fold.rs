@@ -1,7 +1,7 @@
 //! A tile of a serial fold: every lane of every register is one result, and takes its terms in order.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis, FoldOp};
-use rhocast_algebra::index::{Atom, Side};
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
@@ -12,7 +12,7 @@ use super::span::REGION_ATOMS;
 use super::tile::{Cells, Grid, over_cells};
 use crate::graph::with_acc;
 use crate::plan::{MOST_OPERATIONS, Plan, SHORT_STEPS, distinct_reads, slides};
-use crate::target::{operations, product};
+use crate::target::operations;
 
 /// An axis with up to this many steps is too short to be cut into strips.
 const UNSTRIPPED_STEPS: i64 = 5;
@@ -277,17 +277,8 @@ impl Steps<'_> {
 /// Conditions that say together what `condition` does, without its outermost min or max where that
 /// is possible: x − max(a, b) ≥ 0 is x − a ≥ 0 and x − b ≥ 0. Lanes can then test each at once.
 fn affine_parts(condition: &Index) -> Vec<Index> {
-    let split = condition.terms().iter().find_map(|(atom, factor)| match atom {
-        Atom::Max(a, b) if *factor < 0 => Some((atom, *factor, [a, b])),
-        Atom::Min(a, b) if *factor > 0 => Some((atom, *factor, [a, b])),
-        _ => None,
-    });
-    let Some((atom, factor, sides)) = split.filter(|_| condition.size() <= REGION_ATOMS) else {
-        return vec![condition.clone()];
-    };
-    let rest = condition.clone() - Index::from(atom.clone()) * factor;
-    sides
-        .into_iter()
-        .flat_map(|side| affine_parts(&(Index::clone(side) * factor + &rest)))
-        .collect()
+    match condition.conjuncts().filter(|_| condition.size() <= REGION_ATOMS) {
+        Some(both) => both.iter().flat_map(affine_parts).collect(),
+        None => vec![condition.clone()],
+    }
 }

@@ -16,7 +16,7 @@ mod transpose;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{ArrayId, Read};
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, by_position};
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{Access, BufferId, Onf};
 
@@ -290,9 +290,7 @@ impl Lowering<'_> {
         let Some(storage) = self.storage.get(&read.array) else {
             return at(BufferId(read.array.0), &read.subscripts[0]);
         };
-        let subscript = |var| {
-            storage.axes.iter().position(|axis| *axis == var).map(|d| read.subscripts[d].clone())
-        };
+        let subscript = by_position(&storage.axes, &read.subscripts);
         at(storage.buffer, storage.offset.substitute(&subscript).simplify(&self.builder.vars))
     }
 
@@ -338,12 +336,10 @@ impl Lowering<'_> {
         (node.fold.is_none() && group.private.contains(&at)).then_some(())?;
         let from = group.private.iter().find(|from| {
             let source = &graph.nodes[**from];
-            let extents = |node: &Node| {
-                node.axes.iter().map(|axis| graph.vars.extent(*axis)).collect::<Vec<_>>()
-            };
+
             let mut reads = node.reads().into_iter().filter(|read| read.array == source.out.array);
             self.consumers[**from].last() == Some(&at)
-                && extents(source) == extents(node)
+                && graph.vars.extents(&source.axes) == graph.vars.extents(&node.axes)
                 && reads.all(|read| read.subscripts == node.out.subscripts)
         })?;
         let storage = &self.storage[&graph.nodes[*from].out.array];

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use rhocast_algebra::index::{by_pairs, product};
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{Access, Stmt};
 
@@ -11,7 +12,7 @@ use super::span::Spans;
 use super::tile::Cells;
 use crate::plan::{Plan, axes_by_stride, usual_stride};
 use crate::reason::Reasons;
-use crate::target::{ceil_div, product};
+use crate::target::ceil_div;
 
 /// Lines that are prefetched at once. More would wait for the core's few miss buffers.
 pub(super) const BURST_LINES: i64 = 6;
@@ -69,9 +70,7 @@ impl Prefetch {
                 if Some(var) == moving.first() { sum } else { sum.modulo(vars.extent(*var)) },
             ));
         }
-        let first = first.substitute(&|var| {
-            next.iter().find(|(v, _)| *v == var).map(|(_, value)| value.clone())
-        });
+        let first = first.substitute(&by_pairs(&next));
         // A run need not start where a line does.
         let run = ceil_div(run, line) + i64::from(!dimensions.is_empty());
         let first = at(access.buffer, first);

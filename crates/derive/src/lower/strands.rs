@@ -1,6 +1,7 @@
 //! A tile of a fold with strands: each lane is an accumulator, and a tree joins them at the end.
 
 use rhocast_algebra::dnf::Fold;
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
@@ -10,7 +11,7 @@ use super::prefetch::{FoldLoop, paced};
 use super::tile::{Cell, Cells, Grid};
 use crate::graph::with_acc;
 use crate::plan::{Plan, usual_stride};
-use crate::target::{ceil_div, operations, product};
+use crate::target::{ceil_div, operations};
 
 /// From this many results in a tile, joining their strands together takes fewer instructions.
 const JOINED_TOGETHER: i64 = 4;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use rhocast_algebra::expr::Unary;
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Space, Stmt};
 
@@ -14,7 +14,7 @@ use super::interleave::interleaved;
 use super::nest::Nest;
 use super::prefetch::{issue_now, prefetch_streams};
 use crate::plan::Plan;
-use crate::target::{ceil_div, product};
+use crate::target::ceil_div;
 
 /// The values that an axis has in a tile.
 #[derive(Clone, Debug)]

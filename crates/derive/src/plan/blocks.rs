@@ -1,12 +1,13 @@
 //! Cache blocks, and the order of the loops.
 
 use rhocast_algebra::Var;
+use rhocast_algebra::index::product;
 use rhocast_onf::{Access, Space};
 
 use super::MOST_OPERATIONS;
 use super::usual_stride;
 use super::{Note, Plan, Planner, Sizes, Step, Tile, distinct_reads, grow, is_vector_access};
-use crate::target::{has_function, operations, product};
+use crate::target::{has_function, operations};
 
 /// Non-temporal stores need runs of this many lines, since a run's ends go word by word.
 const NONTEMPORAL_LINES: i64 = 32;

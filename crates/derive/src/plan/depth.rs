@@ -1,11 +1,12 @@
 //! The block of a fold (BLIS's KC): the steps that a tile takes before it stores its accumulators.
 
 use rhocast_algebra::dnf::{FoldAxis, Run};
+use rhocast_algebra::index::product;
 
 use super::packing::Operand;
 use super::{Note, Planner, Sizes, Tile, is_vector_access, slides};
 use crate::pins;
-use crate::target::{ceil_div, product, round_up};
+use crate::target::{ceil_div, round_up};
 
 /// With fewer steps than this, loading and storing the accumulators takes noticeable time.
 const FEWEST_STEPS: i64 = 32;

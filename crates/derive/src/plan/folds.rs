@@ -1,13 +1,14 @@
 //! The levels around a fold's tile. From the outside in: blocks of the vector operands that stay in
 //! L2, blocks of the fold that keep one tile's operands in L1, and blocks of the broadcast operands.
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::{Access, Space};
 
 use super::lanes::FUNCTIONS_IN_STEP;
 use super::packing::Operand;
 use super::{Note, Packing, Plan, Planner, Sizes, Step, grow, is_vector_access, usual_stride};
-use crate::target::{ceil_div, has_function, operations, product, round_up};
+use crate::target::{ceil_div, has_function, operations, round_up};
 
 /// With fewer passes than this over the vector operands, loading them takes much of the time. The
 /// block, its packed form and the next block must then all stay in L2.

@@ -10,6 +10,7 @@ mod packing;
 
 use std::collections::BTreeMap;
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Index, Var, Vars};
 use rhocast_onf::{Access, Buffer, Space};
 
@@ -18,7 +19,7 @@ pub(crate) use lanes::vector_width;
 pub(crate) use pack::{MOST_OPERATIONS, SHORT_STEPS};
 
 use crate::graph::Node;
-use crate::target::{Target, operations, product};
+use crate::target::{Target, operations};
 
 /// A length for each of some axes.
 pub(crate) type Sizes = BTreeMap<Var, i64>;

@@ -1,11 +1,12 @@
 //! Packing, as in BLIS: which operands of a fold are copied into a layout that suits its tile.
 
+use rhocast_algebra::index::product;
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::Access;
 
 use super::{Packing, Planner, Sizes, Tile, is_vector_access};
 use crate::graph::has_acc;
-use crate::target::{ceil_div, product};
+use crate::target::ceil_div;
 
 /// Packing pays after this many passes over a bad layout.
 const PASSES_IF_BAD: i64 = 2;

@@ -15,7 +15,3 @@ mod region;
 pub(crate) use footprint::{Item, Kind, Ledger, Misses, Place, Reused, Sweep};
 pub(crate) use level::Level;
 pub(crate) use reference::{Counter, Reference, Touch};
-
-pub(crate) fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.saturating_abs() } else { gcd(b, a.wrapping_rem(b)) }
-}

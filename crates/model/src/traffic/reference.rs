@@ -1,10 +1,9 @@
 //! The accesses of a block that move together, and how each enclosing loop moves them.
 
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, gcd};
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{BufferId, Onf};
 
-use super::gcd;
 use super::region::Region;
 
 /// An enclosing serial loop.
@@ -159,22 +158,12 @@ impl Reference {
             let Progression { least, step, count, period: own } =
                 progression(atom, var, first, last, values);
             let lowest = least as f64 + if *k < 0 { step as f64 * (count - 1.0) } else { 0.0 };
-            region.base += (lowest - value(atom, values) as f64) * *k as f64 * self.element as f64;
+            region.base += (lowest - atom.eval(values) as f64) * *k as f64 * self.element as f64;
             let stride = k.saturating_mul(step).saturating_mul(self.element).saturating_abs();
             region.repeat(stride, if matches!(atom, Atom::Var(_)) { count * fill } else { count });
             period = own.map_or(period, |own| own.max(period));
         }
         (motion.align, period)
-    }
-}
-
-fn value(atom: &Atom, values: &[i64]) -> i64 {
-    match atom {
-        Atom::Var(var) => values[var.0 as usize],
-        Atom::Div(a, c) => a.eval(values).div_euclid(*c),
-        Atom::Mod(a, c) => a.eval(values).rem_euclid(*c),
-        Atom::Min(a, b) => a.eval(values).min(b.eval(values)),
-        Atom::Max(a, b) => a.eval(values).max(b.eval(values)),
     }
 }
 
@@ -200,7 +189,7 @@ fn progression(atom: &Atom, var: Var, first: i64, last: i64, values: &mut [i64])
             return Progression { least: low.rem_euclid(step), step, count, period: Some(period) };
         }
     }
-    let (least, most) = ends(&|values| value(atom, values));
+    let (least, most) = ends(&|values| atom.eval(values));
     let reach = most as f64 - least as f64;
     let step = (reach / (iterations - 1.0).max(1.0)).ceil().max(1.0);
     Progression { least, step: step as i64, count: reach / step + 1.0, period: None }

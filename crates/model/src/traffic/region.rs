@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::gcd;
+use rhocast_algebra::index::gcd;
 
 /// Runs of contiguous bytes at `base + Σ stride · i`, for each `i` below its count.
 ///

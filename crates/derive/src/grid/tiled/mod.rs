@@ -11,6 +11,7 @@ mod stage;
 mod writer;
 
 use rhocast_algebra::dnf::Role;
+use rhocast_algebra::index::product;
 use rhocast_algebra::relax::operand_type;
 use rhocast_algebra::{DType, Dnf, Index, Var};
 use rhocast_machine::{Features, GpuShape};
@@ -25,7 +26,7 @@ use super::work::Piece;
 use super::{GridOptions, grouped, rewritten};
 use crate::graph::Node;
 use crate::reason::Reasons;
-use crate::target::{product, round_up};
+use crate::target::round_up;
 use crate::{Error, Realization, Reason};
 use writer::{WARPS, Writer};
 

@@ -1,7 +1,7 @@
 //! Any stage, in the DNF's order. A tile has a lane for each tiled free axis, and one for strands.
 
 use rhocast_algebra::dnf::{Fold, FoldAxis};
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::VECTOR_BYTES;
@@ -14,7 +14,7 @@ use crate::grid::build::{power_above, power_below, read};
 use crate::grid::elementwise::WRITTEN_OPERATIONS;
 use crate::grid::sides::{Sides, locals, size};
 use crate::grid::work::Work;
-use crate::target::{operations, product};
+use crate::target::operations;
 
 /// The most results of a thread in a fold whose operands are reused.
 const LARGEST_PACK: i64 = 32;

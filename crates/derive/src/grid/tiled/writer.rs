@@ -1,7 +1,7 @@
 //! The launch that is being written, and the statements that every schedule is made of.
 
 use rhocast_algebra::dnf::{FoldAxis, FoldOp};
-use rhocast_algebra::index::Side;
+use rhocast_algebra::index::{Side, by_pairs};
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::grid;
 use rhocast_onf::tiled::{Access, Launch, Stmt, lanes};
@@ -63,10 +63,6 @@ impl Scope {
         let absent =
             self.lanes.iter().chain(&self.absent).copied().filter(|lane| !lanes.contains(lane));
         Scope { lanes: lanes.to_vec(), absent: absent.collect(), ..self.clone() }
-    }
-
-    fn value_of(&self, var: Var) -> Option<Index> {
-        self.place.iter().find(|(local, _)| *local == var).map(|(_, at)| at.clone())
     }
 }
 
@@ -299,7 +295,7 @@ impl<'a> Writer<'a> {
         scope: &Scope,
     ) {
         let placed =
-            |index: &Index| index.substitute(&|var| scope.value_of(var)).simplify(&self.b.vars);
+            |index: &Index| index.substitute(&by_pairs(&scope.place)).simplify(&self.b.vars);
         let to = Access { offset: placed(&to.offset), ..*to };
         if let Some(all) = self.b.undecided(&scope.exists.iter().map(placed).collect::<Vec<_>>()) {
             let value = self.loaded(body, value, scope);
@@ -314,7 +310,7 @@ impl<'a> Writer<'a> {
         value: &Expr<Access>,
         scope: &Scope,
     ) -> Expr<Access> {
-        let mut value = value.substitute(&|var| scope.value_of(var), &self.b.vars);
+        let mut value = value.substitute(&by_pairs(&scope.place), &self.b.vars);
         let first = body.len();
         let mut pending = vec![(&mut value, Vec::new(), scope.is_loose)];
         while let Some((expr, holds, is_loose)) = pending.pop() {
@@ -361,7 +357,7 @@ impl<'a> Writer<'a> {
             .filter(|lane| !from.offset.uses(*lane))
             .collect();
         let anywhere = |limit: &Index| {
-            let limit = limit.substitute(&|var| scope.value_of(var));
+            let limit = limit.substitute(&by_pairs(&scope.place));
             others.iter().fold(limit, |limit, lane| limit.with(*lane, &0.into()))
         };
         let (foreign, mut all): (Vec<Index>, Vec<Index>) = holds

@@ -6,6 +6,7 @@ mod reads;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rhocast_algebra::index::gcd;
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Onf, Space};
 use smallvec::SmallVec;
@@ -15,7 +16,7 @@ use super::hash::{Map, name};
 use super::lanes::Lanes;
 use super::ports::Ports;
 use crate::rates::Core;
-use crate::traffic::{Touch, gcd};
+use crate::traffic::Touch;
 
 /// Instructions that put one lane's test into a mask, or a mask's lane into an address.
 const LANE_TEST_INSTRUCTIONS: usize = 4;

@@ -1,6 +1,6 @@
 //! The instructions of a read: loads from memory, and shuffles of registers.
 
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, gcd};
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{Access, BufferId, Space};
 
@@ -8,7 +8,6 @@ use super::{LANE_TEST_INSTRUCTIONS, Scope, Selector};
 use crate::code::graph::{Unit, Value};
 use crate::code::hash::name;
 use crate::code::lanes::{Lanes, MOST_WAYS};
-use crate::traffic::gcd;
 
 /// Bytes within which a shuffle is cheap, on every instruction set.
 const SHUFFLE_BYTES: i64 = 16;

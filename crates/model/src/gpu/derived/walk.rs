@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use rhocast_algebra::eval::holds;
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::{Access, Grid, Launch, Space, Stmt, matrix};
@@ -202,7 +203,7 @@ impl<'a> Walker<'a> {
             }
             Stmt::If { all, then, otherwise } => {
                 self.counts.instructions += times * all.len() as f64;
-                self.body(if self.holds(all) { then } else { otherwise }, times);
+                self.body(if holds(all, &self.values) { then } else { otherwise }, times);
             }
             Stmt::IfNan { .. } => self.counts.instructions += times,
             Stmt::Part { body, .. } => self.body(body, times),
@@ -219,7 +220,7 @@ impl<'a> Walker<'a> {
                 self.loaded(from, to);
             }
             // It is waited for where the code says so, and other loads arrive with it.
-            Stmt::AsyncCopy { from, count, all, .. } if self.holds(all) => {
+            Stmt::AsyncCopy { from, count, all, .. } if holds(all, &self.values) => {
                 self.touch(from, *count, false, times);
                 self.is_loading = false;
                 self.flight.async_copy(self.counts.instructions, self.trips);
@@ -269,10 +270,6 @@ impl<'a> Walker<'a> {
         self.depth -= u32::from(is_ragged);
         self.is_loading |= was_loading;
         self.trips = trips;
-    }
-
-    fn holds(&self, all: &[Index]) -> bool {
-        all.iter().all(|index| index.eval(&self.values) >= 0)
     }
 
     /// All the loads that are on their way arrive together.
