@@ -284,22 +284,17 @@ fn is_peeled(trips: i64, body: &[Stmt]) -> bool {
 
 /// Whether there is a serial loop among the statements. Also lists the buffers that they store to.
 fn survey(statements: &[Stmt], stored: &mut Vec<BufferId>) -> bool {
-    let has_loop = |statement: &Stmt| match statement {
-        Stmt::Store { to, .. } => {
-            stored.push(to.buffer);
-            false
-        }
-        Stmt::Prefetch(_) => false,
-        Stmt::For { level, start, stop, body, .. } => {
+    let mut has_loop = false;
+    Stmt::visit(statements, &mut |statement| match statement {
+        Stmt::Store { to, .. } => stored.push(to.buffer),
+        Stmt::For { level: Level::Serial, start, stop, body, .. } => {
             let trips =
                 (stop.clone() - start).as_constant().filter(|_| start.as_constant().is_some());
-            let peeled = trips.is_some_and(|trips| is_peeled(trips, body));
-            survey(body, stored) || (*level == Level::Serial && !peeled)
+            has_loop |= !trips.is_some_and(|trips| is_peeled(trips, body));
         }
-        Stmt::If { then, otherwise, .. } => survey(then, stored) | survey(otherwise, stored),
-        Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => survey(body, stored),
-    };
-    statements.iter().map(has_loop).fold(false, |any, this| any | this)
+        _ => {}
+    });
+    has_loop
 }
 
 /// Whether `var` decides which blocks run, or how often.

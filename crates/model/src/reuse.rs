@@ -62,7 +62,7 @@ pub(crate) fn of(onf: &Onf, machine: &Machine, values: &[i64]) -> Vec<Reuse> {
 
 /// A lone accumulator stands for the element that it is stored to, and so counts as its line.
 fn put_sums_in_place(statements: &mut [Stmt], scalars: &[bool]) {
-    for statement in statements {
+    Stmt::visit_mut(statements, &mut |statement| {
         if let Stmt::Alloc { buffer, body } = statement
             && scalars[buffer.0 as usize]
             && let Some(Stmt::Store { to, .. }) = body.last()
@@ -70,24 +70,14 @@ fn put_sums_in_place(statements: &mut [Stmt], scalars: &[bool]) {
             let (register, place) = (*buffer, to.clone());
             replace(body, register, &place);
         }
-        bodies(statement).into_iter().for_each(|body| put_sums_in_place(body, scalars));
-    }
+    });
 }
 
 fn replace(statements: &mut [Stmt], register: BufferId, place: &Access) {
     let moved = |access: &Access| if access.buffer == register { place } else { access }.clone();
-    for statement in statements {
+    Stmt::visit_mut(statements, &mut |statement| {
         if let Stmt::Store { to, value, .. } = statement {
             (*to, *value) = (moved(to), value.map_reads(&mut |read| Expr::Read(moved(read))));
         }
-        bodies(statement).into_iter().for_each(|body| replace(body, register, place));
-    }
-}
-
-fn bodies(statement: &mut Stmt) -> Vec<&mut Vec<Stmt>> {
-    match statement {
-        Stmt::For { body, .. } | Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => vec![body],
-        Stmt::If { then, otherwise, .. } => vec![then, otherwise],
-        Stmt::Store { .. } | Stmt::Prefetch(_) => Vec::new(),
-    }
+    });
 }

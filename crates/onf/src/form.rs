@@ -27,17 +27,17 @@ pub struct Onf {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct BufferId(pub u32);
 
-/// A flat array. No two buffers that are in use at the same time overlap.
+/// A flat array, in a space of type `S`. No two buffers that are in use at the same time overlap.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Buffer {
+pub struct Buffer<S = Space> {
     /// For people only. It need not be unique.
     pub name: String,
-    /// The type of the elements. Only the caller's arrays differ from the compute type.
+    /// The type of the elements. On a CPU, only the caller's arrays differ from the compute type.
     pub dtype: DType,
     /// The number of elements.
     pub len: i64,
     /// Where it lives.
-    pub space: Space,
+    pub space: S,
 }
 
 /// Where a buffer lives.
@@ -212,27 +212,35 @@ impl Stmt {
         }
     }
 
-    /// Replaces every index in `body`.
-    pub fn map_indices(body: &mut [Stmt], f: &impl Fn(&Index) -> Index) {
+    /// Lets `f` change every statement of `body`, at any depth, outer ones first.
+    pub fn visit_mut(body: &mut [Stmt], f: &mut impl FnMut(&mut Stmt)) {
         for stmt in body {
+            f(stmt);
             match stmt {
-                Stmt::For { start, stop, body, .. } => {
-                    (*start, *stop) = (f(start), f(stop));
-                    Stmt::map_indices(body, f);
+                Stmt::For { body, .. } | Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => {
+                    Stmt::visit_mut(body, f)
                 }
-                Stmt::If { all, then, otherwise } => {
-                    *all = all.iter().map(f).collect();
-                    Stmt::map_indices(then, f);
-                    Stmt::map_indices(otherwise, f);
+                Stmt::If { then, otherwise, .. } => {
+                    Stmt::visit_mut(then, f);
+                    Stmt::visit_mut(otherwise, f);
                 }
-                Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => Stmt::map_indices(body, f),
-                Stmt::Store { to, value, .. } => {
-                    to.offset = f(&to.offset);
-                    value.map_indices(&mut |index| f(index));
-                }
-                Stmt::Prefetch(access) => access.offset = f(&access.offset),
+                Stmt::Store { .. } | Stmt::Prefetch(_) => {}
             }
         }
+    }
+
+    /// Replaces every index in `body`.
+    pub fn map_indices(body: &mut [Stmt], f: &impl Fn(&Index) -> Index) {
+        Stmt::visit_mut(body, &mut |stmt| match stmt {
+            Stmt::For { start, stop, .. } => (*start, *stop) = (f(start), f(stop)),
+            Stmt::If { all, .. } => *all = all.iter().map(f).collect(),
+            Stmt::Alloc { .. } | Stmt::Part { .. } => {}
+            Stmt::Store { to, value, .. } => {
+                to.offset = f(&to.offset);
+                value.map_indices(&mut |index| f(index));
+            }
+            Stmt::Prefetch(access) => access.offset = f(&access.offset),
+        });
     }
 
     /// Calls `f` on every element that `body` reads, stores or prefetches.
@@ -247,7 +255,7 @@ impl Stmt {
     }
 }
 
-impl Buffer {
+impl<S> Buffer<S> {
     /// Its size, which saturates.
     pub fn bytes(&self) -> i64 {
         self.len.saturating_mul(self.dtype.bytes())

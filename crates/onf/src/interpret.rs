@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use rhocast_algebra::Var;
 use rhocast_algebra::eval::{Scope, holds};
+use rhocast_algebra::{Var, Vars};
 
 use crate::fault::{Fault, FaultKind};
 use crate::form::{Access, BufferId, Level, Onf, Space, Stmt};
@@ -111,12 +111,17 @@ impl Interpreter<'_> {
     }
 
     fn set(&mut self, var: Var, value: i64) -> Result<(), Fault> {
-        let info = &self.onf.vars[var];
-        if !(info.min..=info.max).contains(&value) {
-            let what = format!("{} is {value}, outside {}..={}", info.name, info.min, info.max);
-            return Err(Fault::new(FaultKind::Counter, what));
-        }
-        self.place[var.0 as usize] = value;
-        Ok(())
+        set(&self.onf.vars, &mut self.place, var, value)
     }
+}
+
+/// Gives a variable a value, which must be in its range.
+pub(crate) fn set(vars: &Vars, place: &mut [i64], var: Var, value: i64) -> Result<(), Fault> {
+    let info = &vars[var];
+    if !(info.min..=info.max).contains(&value) {
+        let what = format!("{} is {value}, outside {}..={}", info.name, info.min, info.max);
+        return Err(Fault::new(FaultKind::Counter, what));
+    }
+    place[var.0 as usize] = value;
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::fault::{Fault, FaultKind};
-use crate::form::{BufferId, Onf, Space};
+use crate::form::{Buffer, BufferId, Onf, Space};
 
 /// One of several that run at the same time: a worker of a phase, or a lane of a vector.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -34,15 +34,47 @@ impl Touches {
     }
 }
 
+/// An element, or a part of one.
 #[derive(Clone, Copy, Default)]
-struct Cell {
-    value: f64,
+pub struct Cell {
+    pub value: f64,
     /// The buffer through which the value was stored.
-    owner: Option<BufferId>,
+    pub owner: Option<BufferId>,
     /// Whether the kernel stored the value, and not the caller.
-    stored: bool,
-    workers: Touches,
-    lanes: Touches,
+    pub stored: bool,
+    /// By workers, or by the blocks of a grid.
+    pub workers: Touches,
+    /// By the lanes of a vector, or by the threads of a block.
+    pub lanes: Touches,
+}
+
+/// So many cells, with each of `inputs` at the start of the buffer at its position.
+pub fn first_cells(count: usize, inputs: &[Vec<f64>], start: impl Fn(usize) -> usize) -> Vec<Cell> {
+    let mut cells = vec![Cell::default(); count];
+    for (id, input) in inputs.iter().enumerate() {
+        for (cell, value) in cells[start(id)..].iter_mut().zip(input) {
+            (cell.value, cell.owner) = (*value, Some(BufferId(id as u32)));
+        }
+    }
+    cells
+}
+
+/// The elements of one of the caller's arrays, which starts with `cells`, at the end of a call.
+pub fn contents<S>(array: &Buffer<S>, cells: &[Cell], is_result: bool) -> Result<Vec<f64>, Fault> {
+    let cells = &cells[..array.len as usize];
+    match (0..).zip(cells).find(|(_, cell)| is_result && !cell.stored) {
+        Some((at, _)) => Err(fault(array, FaultKind::Unwritten, at, "is never stored")),
+        None => Ok(cells.iter().map(|cell| cell.value).collect()),
+    }
+}
+
+/// Checks that a buffer has this element.
+pub fn check_range<S>(buffer: &Buffer<S>, offset: i64) -> Result<(), Fault> {
+    if !(0..buffer.len).contains(&offset) {
+        let what = format!("is outside its {} elements", buffer.len);
+        return Err(fault(buffer, FaultKind::OutOfRange, offset, &what));
+    }
+    Ok(())
 }
 
 /// Every buffer of one call. Scratch buffers lie at their offsets, so they may overlap.
@@ -77,12 +109,7 @@ impl<'a> Memory<'a> {
             }
         });
         let starts: Vec<usize> = starts.collect();
-        let mut cells = vec![Cell::default(); end];
-        for (id, input) in inputs.iter().enumerate() {
-            for (cell, value) in cells[starts[id]..].iter_mut().zip(input) {
-                (cell.value, cell.owner) = (*value, Some(BufferId(id as u32)));
-            }
-        }
+        let cells = first_cells(end, inputs, |id| starts[id]);
         Memory { worker: Actor::default(), lane: None, missing: None, onf, cells, starts, private }
     }
 
@@ -104,7 +131,7 @@ impl<'a> Memory<'a> {
         match owner {
             Some(owner) if owner != id => {
                 let what = format!("is read, but holds a value of {}", self.onf[owner].name);
-                return Err(fault(self.onf, FaultKind::Overlap, id, offset, &what));
+                return Err(fault(&self.onf[id], FaultKind::Overlap, offset, &what));
             }
             Some(_) => {}
             None => self.missing = self.missing.or(Some((id, offset))),
@@ -122,7 +149,7 @@ impl<'a> Memory<'a> {
             && matches!(buffer.space, Space::Argument { .. } | Space::Shared { .. })
         {
             let what = format!("has no value, but {}[{offset}] is made from it", buffer.name);
-            return Err(fault(self.onf, FaultKind::Uninitialised, from, at, &what));
+            return Err(fault(&self.onf[from], FaultKind::Uninitialised, at, &what));
         }
         let cell = self.touch(id, offset, true)?;
         cell.value = buffer.dtype.round(value);
@@ -132,24 +159,15 @@ impl<'a> Memory<'a> {
 
     /// The elements of one of the caller's arrays at the end of the call.
     pub fn contents(&self, id: BufferId) -> Result<Vec<f64>, Fault> {
-        let cells = &self.cells[self.starts[id.0 as usize]..][..self.onf[id].len as usize];
-        let result = self.onf[id].space == Space::Argument { written: true };
-        match cells.iter().position(|cell| result && !cell.stored) {
-            Some(at) => {
-                Err(fault(self.onf, FaultKind::Unwritten, id, at as i64, "is never stored"))
-            }
-            None => Ok(cells.iter().map(|cell| cell.value).collect()),
-        }
+        let is_result = self.onf[id].space == Space::Argument { written: true };
+        contents(&self.onf[id], &self.cells[self.starts[id.0 as usize]..], is_result)
     }
 
     fn touch(&mut self, id: BufferId, offset: i64, writes: bool) -> Result<&mut Cell, Fault> {
         let onf = self.onf;
-        if !(0..onf[id].len).contains(&offset) {
-            let what = format!("is outside its {} elements", onf[id].len);
-            return Err(fault(onf, FaultKind::OutOfRange, id, offset, &what));
-        }
+        check_range(&onf[id], offset)?;
         let cell = &mut self.cells[self.starts[id.0 as usize] + offset as usize];
-        let race = |what| Err(fault(onf, FaultKind::Race, id, offset, what));
+        let race = |what| Err(fault(&onf[id], FaultKind::Race, offset, what));
         if cell.workers.race(self.worker, writes) {
             return race("is written by one worker and touched by another");
         }
@@ -161,6 +179,6 @@ impl<'a> Memory<'a> {
 }
 
 #[cold]
-fn fault(onf: &Onf, kind: FaultKind, id: BufferId, offset: i64, what: &str) -> Fault {
-    Fault::new(kind, format!("{}[{offset}] {what}", onf[id].name))
+pub fn fault<S>(buffer: &Buffer<S>, kind: FaultKind, offset: i64, what: &str) -> Fault {
+    Fault::new(kind, format!("{}[{offset}] {what}", buffer.name))
 }

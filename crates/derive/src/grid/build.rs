@@ -350,11 +350,7 @@ impl<'a> Builder<'a> {
             approximate,
             body,
         };
-        let end = |id: BufferId| match self.buffer(id).space {
-            Space::Shared { offset } => offset + self.buffer(id).bytes(),
-            _ => 0,
-        };
-        let shared = launch.buffers().into_iter().map(end).max().unwrap_or(0);
+        let shared = launch.shared_bytes(&self.buffers);
         let occupancy = Occupancy::of(self.shape, threads, registers, shared);
         occupancy.explain(&launch, shared, &mut self.reasons);
         (launch.resident, launch.registers) = (occupancy.resident, occupancy.registers);

@@ -28,17 +28,7 @@ pub struct Grid {
 }
 
 /// A flat array.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Buffer {
-    /// For people only. It need not be unique.
-    pub name: String,
-    /// The type of the elements.
-    pub dtype: DType,
-    /// The number of elements.
-    pub len: i64,
-    /// Where it lives.
-    pub space: Space,
-}
+pub type Buffer = crate::form::Buffer<Space>;
 
 /// Where a buffer lives. Buffers that are not in use at the same time may overlap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -228,11 +218,7 @@ impl Grid {
 
     /// The bytes of shared memory that each block of a launch needs.
     pub fn shared_bytes(&self, launch: &Launch) -> i64 {
-        let end = |id: BufferId| match self[id].space {
-            Space::Shared { offset } => offset + self[id].bytes(),
-            _ => 0,
-        };
-        launch.buffers().into_iter().map(end).max().unwrap_or(0)
+        launch.shared_bytes(&self.buffers)
     }
 }
 
@@ -253,6 +239,15 @@ impl Launch {
         ids.sort();
         ids.dedup();
         ids
+    }
+
+    /// The bytes of shared memory that each of its blocks needs, where these are the buffers.
+    pub fn shared_bytes(&self, buffers: &[Buffer]) -> i64 {
+        let end = |buffer: &Buffer| match buffer.space {
+            Space::Shared { offset } => offset + buffer.bytes(),
+            _ => 0,
+        };
+        self.buffers().iter().map(|id| end(&buffers[id.0 as usize])).max().unwrap_or(0)
     }
 }
 
@@ -291,13 +286,6 @@ impl Stmt {
     pub fn is_collective(&self) -> bool {
         use Stmt::{Barrier, MatrixLoad, Mma, Shuffle};
         matches!(self, Barrier | Shuffle { .. } | MatrixLoad { .. } | Mma { .. })
-    }
-}
-
-impl Buffer {
-    /// Its size, which saturates.
-    pub fn bytes(&self) -> i64 {
-        self.len.saturating_mul(self.dtype.bytes())
     }
 }
 

@@ -10,10 +10,10 @@ use rhocast_algebra::{Index, Var};
 use super::census::{Census, Tally};
 use super::form::{Access, BufferId, Grid, Launch, Space, Stmt};
 use super::matrix::{self, DEPTH, LANES, ROWS, SIDE};
-use super::memory::{Memory, Value, fault};
+use super::memory::{Memory, Value};
 use super::verify::verify;
 use crate::fault::{Fault, FaultKind};
-use crate::memory::Actor;
+use crate::memory::{Actor, fault};
 
 /// The caller's arrays after a call. The arguments and the result are those of
 /// [`rhocast_algebra::eval::evaluate`]. The grid is verified first.
@@ -265,7 +265,7 @@ impl Interpreter<'_> {
         };
         if offset % unit != 0 {
             let what = format!("is not at a multiple of {unit}");
-            return Err(fault(self.grid, FaultKind::Misaligned, access.buffer, offset, &what));
+            return Err(fault(&self.grid[access.buffer], FaultKind::Misaligned, offset, &what));
         }
         self.tally.iter_mut().for_each(|tally| tally.touch(access, buffer, t, offset, count));
         Ok(offset)
@@ -276,13 +276,7 @@ impl Interpreter<'_> {
     }
 
     fn set(&mut self, t: usize, var: Var, value: i64) -> Result<(), Fault> {
-        let info = &self.grid.vars[var];
-        if !(info.min..=info.max).contains(&value) {
-            let what = format!("{} is {value}, outside {}..={}", info.name, info.min, info.max);
-            return Err(Fault::new(FaultKind::Counter, what));
-        }
-        self.threads[t].place[var.0 as usize] = value;
-        Ok(())
+        crate::interpret::set(&self.grid.vars, &mut self.threads[t].place, var, value)
     }
 }
 

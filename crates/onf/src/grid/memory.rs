@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::form::{BufferId, Grid, Space};
 use crate::fault::{Fault, FaultKind};
-use crate::memory::{Actor, Touches};
+use crate::memory::{Actor, Cell, check_range, contents, fault, first_cells};
 
 /// Scratch is kept in cells of the narrowest type, since buffers of any two types may overlap.
 const CELL_BYTES: i64 = 2;
@@ -12,17 +12,6 @@ const CELL_BYTES: i64 = 2;
 /// A number, or `None` for what was never stored and for all that is made from that. Threads past
 /// the edge of a tile compute with whatever they find, which is a fault only in a result.
 pub type Value = Option<f64>;
-
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    value: f64,
-    /// The buffer through which a number was stored.
-    owner: Option<BufferId>,
-    /// Whether the kernel stored it, and not the caller.
-    stored: bool,
-    blocks: Touches,
-    threads: Touches,
-}
 
 /// Every buffer of one call.
 pub struct Memory<'a> {
@@ -57,12 +46,7 @@ impl<'a> Memory<'a> {
             }
         });
         let places: Vec<_> = places.collect();
-        let mut cells = vec![Cell::default(); end];
-        for (id, input) in inputs.iter().enumerate() {
-            for (cell, value) in cells[places[id].0..].iter_mut().zip(input) {
-                (cell.value, cell.owner) = (*value, Some(BufferId(id as u32)));
-            }
-        }
+        let cells = first_cells(end, inputs, |id| places[id].0);
         let registers = vec![Vec::new(); grid.buffers.len()];
         Memory { grid, block: Actor::default(), stretch: 0, cells, places, shared, registers }
     }
@@ -109,7 +93,7 @@ impl<'a> Memory<'a> {
         }
         if value.is_none() && matches!(buffer.space, Space::Argument { .. }) {
             let what = "is made from an element that has no value";
-            return Err(fault(self.grid, FaultKind::Uninitialised, id, offset, what));
+            return Err(fault(&self.grid[id], FaultKind::Uninitialised, offset, what));
         }
         for cell in self.touch(id, offset, thread, true)? {
             (cell.value, cell.owner, cell.stored) = (value.unwrap_or(0.0), value.map(|_| id), true);
@@ -119,12 +103,8 @@ impl<'a> Memory<'a> {
 
     /// The elements of one of the caller's arrays at the end of the call.
     pub fn contents(&self, id: BufferId) -> Result<Vec<f64>, Fault> {
-        let cells = &self.cells[self.places[id.0 as usize].0..][..self.grid[id].len as usize];
-        let result = self.grid[id].space == Space::Argument { written: true };
-        match (0..).zip(cells).find(|(_, cell)| result && !cell.stored) {
-            Some((at, _)) => Err(fault(self.grid, FaultKind::Unwritten, id, at, "is never stored")),
-            None => Ok(cells.iter().map(|cell| cell.value).collect()),
-        }
+        let is_result = self.grid[id].space == Space::Argument { written: true };
+        contents(&self.grid[id], &self.cells[self.places[id.0 as usize].0..], is_result)
     }
 
     /// Checks that an element exists, and gives it if it is a register.
@@ -135,10 +115,7 @@ impl<'a> Memory<'a> {
         thread: usize,
     ) -> Result<Option<&mut Value>, Fault> {
         let len = self.grid[id].len;
-        if !(0..len).contains(&offset) {
-            let what = format!("is outside its {len} elements");
-            return Err(fault(self.grid, FaultKind::OutOfRange, id, offset, &what));
-        }
+        check_range(&self.grid[id], offset)?;
         Ok(self.registers[id.0 as usize].get_mut(thread * len as usize + offset as usize))
     }
 
@@ -152,20 +129,15 @@ impl<'a> Memory<'a> {
         let (start, width) = self.places[id.0 as usize];
         let cells = &mut self.cells[start + offset as usize * width..][..width];
         let thread = Actor { round: self.stretch, number: thread as u32 };
-        let race = |what| Err(fault(self.grid, FaultKind::Race, id, offset, what));
+        let race = |what| Err(fault(&self.grid[id], FaultKind::Race, offset, what));
         for cell in cells.iter_mut() {
-            if cell.blocks.race(self.block, writes) {
+            if cell.workers.race(self.block, writes) {
                 return race("is written by one block and touched by another");
             }
-            if cell.threads.race(thread, writes) {
+            if cell.lanes.race(thread, writes) {
                 return race("is written by one thread and touched by another, with no barrier");
             }
         }
         Ok(cells)
     }
-}
-
-#[cold]
-pub fn fault(grid: &Grid, kind: FaultKind, id: BufferId, offset: i64, what: &str) -> Fault {
-    Fault::new(kind, format!("{}[{offset}] {what}", grid[id].name))
 }
