@@ -3,6 +3,7 @@
 use rhocast_machine::{Key, Machine, PowerKey, Realized, RealizedKey};
 use rhocast_onf::Onf;
 
+use crate::code::Ports;
 use crate::forecast::executions;
 use crate::nest::Nest;
 use crate::sample::Stratum;
@@ -51,37 +52,6 @@ pub fn best_power(
     .find_map(|(watts, source)| Some((watts?.min(limit), source)))
 }
 
-/// Instructions that spend energy on data, each weighted by its fraction of a vector.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Activity {
-    vector_ops: f64,
-    scalar_ops: f64,
-    vector_moves: f64,
-    scalar_moves: f64,
-}
-
-impl Activity {
-    /// Counts an operation, load or store of this fraction of a vector: 0 for one element.
-    pub fn add(&mut self, computes: bool, width: f64) {
-        match (computes, width > 0.0) {
-            (true, true) => self.vector_ops += width,
-            (true, false) => self.scalar_ops += 1.0,
-            (false, true) => self.vector_moves += width,
-            (false, false) => self.scalar_moves += 1.0,
-        }
-    }
-
-    /// These, and the others so many times.
-    pub fn plus(self, others: Activity, times: f64) -> Activity {
-        Activity {
-            vector_ops: self.vector_ops + times * others.vector_ops,
-            scalar_ops: self.scalar_ops + times * others.scalar_ops,
-            vector_moves: self.vector_moves + times * others.vector_moves,
-            scalar_moves: self.scalar_moves + times * others.scalar_moves,
-        }
-    }
-}
-
 /// The mean power of a call of `time_s` that reads `traffic` bytes into each cache. It is unknown if
 /// the machine lacks a term that the call needs.
 pub(crate) fn modelled(
@@ -91,20 +61,20 @@ pub(crate) fn modelled(
     time_s: f64,
 ) -> Option<f64> {
     let idle = machine.number(Key::IdlePower)?;
-    let (mut all, mut nontemporal_bytes) = (Activity::default(), 0.0);
+    let (mut all, mut nontemporal_bytes) = (Ports::default(), 0.0);
     for (block, times) in executions(onf, nest, tallies) {
-        all = all.plus(block.cost.ports.activity, times);
+        all = all.plus(block.cost.ports, times);
         nontemporal_bytes += times * block.nontemporal_bytes as f64;
     }
     let shape = machine.shape();
-    let moved = all.vector_moves * shape.vector_bytes as f64
-        + all.scalar_moves * onf.compute.bytes() as f64;
+    let moved = all.moved.vectors * shape.vector_bytes as f64
+        + all.moved.scalars * onf.compute.bytes() as f64;
     // What is read into one cache comes from the next.
     let sources = Key::CACHE_ENERGIES[..traffic.len()].iter().chain([&Key::MemoryEnergy]);
     let bytes = sources.copied().zip(std::iter::once(moved).chain(traffic.iter().copied()));
     let others = [
-        (Key::VectorEnergy, all.vector_ops),
-        (Key::ScalarEnergy, all.scalar_ops),
+        (Key::VectorEnergy, all.computed.vectors),
+        (Key::ScalarEnergy, all.computed.scalars),
         (Key::MemoryEnergy, nontemporal_bytes),
     ];
     let used = bytes.chain(others).filter(|(_, count)| *count > 0.0);

@@ -108,6 +108,11 @@ pub enum Bound {
     Launch,
 }
 
+/// The resource that takes the most time, and of equal ones the last.
+pub(crate) fn greatest(times: impl IntoIterator<Item = (f64, Bound)>) -> Bound {
+    times.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or(Bound::Launch, |(_, bound)| bound)
+}
+
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {

@@ -2,7 +2,7 @@
 
 use super::graph::{Access, Unit};
 use crate::Bound;
-use crate::power::Activity;
+use crate::prediction::greatest;
 use crate::rates::{Core, Memop, together};
 
 /// Instructions that start a loop, and those of them that compute its bounds and pointers.
@@ -36,14 +36,16 @@ pub(crate) struct Ports {
     pub under_peak: Count,
     pub loaded: Count,
     pub stored: Count,
-    pub activity: Activity,
+    /// The instructions that spend energy on data: operations, and loads and stores.
+    pub computed: Count,
+    pub moved: Count,
 }
 
 /// So many of something on whole vectors, and on single elements.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Count {
-    vectors: f64,
-    scalars: f64,
+    pub vectors: f64,
+    pub scalars: f64,
 }
 
 impl Count {
@@ -126,7 +128,8 @@ impl Ports {
             under_peak: self.under_peak.plus(others.under_peak, times),
             loaded: self.loaded.plus(others.loaded, times),
             stored: self.stored.plus(others.stored, times),
-            activity: self.activity.plus(others.activity, times),
+            computed: self.computed.plus(others.computed, times),
+            moved: self.moved.plus(others.moved, times),
         }
     }
 
@@ -164,8 +167,9 @@ impl Ports {
         );
         match unit {
             Unit::Integer | Unit::Branch => {}
-            Unit::Broadcast => self.activity.add(false, 0.0),
-            _ => self.activity.add(unit.is_vector(), width),
+            Unit::Broadcast => self.moved.add(1.0, 0.0),
+            _ if unit.is_vector() => self.computed.add(1.0, width),
+            _ => self.moved.add(1.0, width),
         }
         let (flops, has_own_rate) = match unit {
             Unit::Fma => (2.0, width == 0.0 && core.declared.scalar_fmas),
@@ -216,7 +220,7 @@ impl Ports {
             (self.loads, Bound::Loads),
             (self.fma, Bound::Fma),
         ];
-        let (_, bound) = all.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or(all[0]);
+        let bound = greatest(all);
         let [issue, arithmetic, shuffle, divider, stores, loads, fma] =
             all.map(|(cycles, _)| cycles);
         // No scheduler keeps two resources quite full at once.

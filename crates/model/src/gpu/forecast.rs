@@ -6,11 +6,12 @@ use rhocast_algebra::DType;
 use rhocast_machine::{Field, Key, Machine};
 use rhocast_onf::BufferId;
 
-use super::price::{Cost, Work, greatest};
+use super::price::{Cost, Work};
 use super::rates::Rates;
 use super::relative::Relatives;
 use super::{Borrowed, Call, Launch, Part, Total};
 use crate::limits::{Amount, low_end, within};
+use crate::prediction::greatest;
 use crate::{ArrayTraffic, Bound, Ceilings, PartCost, Prediction};
 
 /// Half of a 90% interval, in the logarithm of time: what a machine that was never fitted adds to

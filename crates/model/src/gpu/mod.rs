@@ -72,17 +72,16 @@ enum Part {
 }
 
 impl Call {
+    fn of(parts: Vec<(String, Part)>, memory_bytes: i64) -> Call {
+        Call { parts, memory_bytes, is_library: false, flops: 0.0 }
+    }
+
     /// Our own launches, with these values of the run-time integers.
     pub fn derived(grid: &Grid, shape: &GpuShape, integers: &[i64]) -> Call {
         let parts = grid.launches.iter().map(|launch| {
             (launch.title.clone(), Part::Walked(Walked::new(grid, launch, shape, integers)))
         });
-        Call {
-            parts: parts.collect(),
-            memory_bytes: memory_bytes(grid),
-            is_library: false,
-            flops: 0.0,
-        }
+        Call::of(parts.collect(), memory_bytes(grid))
     }
 
     /// The same, where they are over tiles.
@@ -90,12 +89,7 @@ impl Call {
         let parts = tiled.launches.iter().map(|launch| {
             (launch.title.clone(), Part::Walked(Walked::of_tiles(tiled, launch, shape, integers)))
         });
-        Call {
-            parts: parts.collect(),
-            memory_bytes: tiled.memory_bytes(),
-            is_library: false,
-            flops: 0.0,
-        }
+        Call::of(parts.collect(), tiled.memory_bytes())
     }
 
     /// What a vendor's library would launch. With `relaxed`, matrix units may take 16-bit operands.
@@ -103,12 +97,7 @@ impl Call {
         let (parts, scratch) = library::kernels(dnf, integers, relaxed);
         let arguments = dnf.arrays.iter().filter(|array| array.role != Role::Temporary);
         let bytes = arguments.map(|array| array.elements().saturating_mul(array.dtype.bytes()));
-        Call {
-            parts,
-            memory_bytes: bytes.fold(scratch, i64::saturating_add),
-            is_library: true,
-            flops: 0.0,
-        }
+        Call { is_library: true, ..Call::of(parts, bytes.fold(scratch, i64::saturating_add)) }
     }
 
     /// The same with a stated FLOP count, which a stated peak limits even if the code needs fewer.

@@ -6,6 +6,7 @@ use super::Launch;
 use super::rates::Rates;
 use crate::Bound;
 use crate::limits::{Demand, Limit, Moved};
+use crate::prediction::greatest;
 
 /// The fraction of a whole wave's time that the idle cores of a partial wave still cost. Those that
 /// work have L2 and memory to themselves.
@@ -249,9 +250,4 @@ pub(super) fn norm<const HALVINGS: u32>(a: f64, b: f64) -> f64 {
         return more;
     }
     more * (0..HALVINGS).fold(1.0 + (less / more).powi(1 << HALVINGS), |x, _| x.sqrt())
-}
-
-/// The resource with the most seconds.
-pub(super) fn greatest(times: impl IntoIterator<Item = (f64, Bound)>) -> Bound {
-    times.into_iter().max_by(|a, b| a.0.total_cmp(&b.0)).map_or(Bound::Launch, |(_, bound)| bound)
 }
