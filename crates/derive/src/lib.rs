@@ -7,6 +7,7 @@
 //! A *fold* is a reduction. Its *strands* are interleaved accumulators, its *chunks* are splits
 //! that can run in parallel, and its *runs* are stretches of terms that are folded separately.
 
+mod arena;
 mod error;
 mod fuse;
 mod graph;

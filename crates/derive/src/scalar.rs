@@ -41,7 +41,7 @@ pub(crate) fn lower(
             }
             lifted.reverse();
             nests.push((chunks, lifted));
-            loops = [node.axes.clone(), node.fold_axes()].concat();
+            loops = node.all_axes();
         }
         nests.push((node, loops));
     }
@@ -63,7 +63,7 @@ pub(crate) fn lower(
 }
 
 fn check_names(graph: &Graph, order: &[String]) -> Result<(), Error> {
-    let axes = graph.nodes.iter().flat_map(|node| [node.axes.clone(), node.fold_axes()].concat());
+    let axes = graph.nodes.iter().flat_map(|node| node.all_axes());
     let mut known: Vec<&str> = axes.map(|var| graph.vars[var].name.as_str()).collect();
     known.sort_unstable();
     known.dedup();
@@ -197,7 +197,7 @@ impl<'a, 'b> Nest<'a, 'b> {
     /// `body`, in which `accumulators` live.
     fn holding(&self, accumulators: &Access, body: Vec<Stmt>) -> Vec<Stmt> {
         match self.builder.buffer(accumulators.buffer).space {
-            Space::Register { .. } => alloc(accumulators.buffer, body),
+            Space::Register { .. } => alloc(&[accumulators.buffer], body),
             _ => body,
         }
     }

@@ -15,7 +15,7 @@ pub use lift::Lifted;
 pub use stored::of_first_plans;
 
 use crate::dnf::{Dnf, Fold, FoldAxis, Read, Role, Stage};
-use crate::index::{Index, Var, Vars, gamma};
+use crate::index::{Index, Var, Vars, by_pairs, gamma};
 
 /// A fold streams if it reads each element of its largest operand at most this often. Up to here
 /// the time goes into fetching that operand, and packing it would cost as much as the fold.
@@ -196,10 +196,8 @@ fn merge_innermost(dnf: &mut Dnf, fold: &mut Fold) -> bool {
     let name = format!("{}{}", dnf.vars[outer].name, dnf.vars[inner].name);
     let var = dnf.vars.add(name, 0, length - 1);
     let flat = Index::from(var);
-    let parts = |v| {
-        (v == outer).then(|| flat.div_floor(columns)).or((v == inner).then(|| flat.modulo(columns)))
-    };
-    fold.step = fold.step.substitute(&parts, &dnf.vars);
+    let parts = [(outer, flat.div_floor(columns)), (inner, flat.modulo(columns))];
+    fold.step = fold.step.substitute(&by_pairs(&parts), &dnf.vars);
     fold.axes.truncate(fold.axes.len() - 2);
     fold.axes.push(FoldAxis { var, start: 0.into(), stop: length.into() });
     true

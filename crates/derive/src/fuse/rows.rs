@@ -126,7 +126,7 @@ pub(crate) fn block_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i
     let largest = given.map(|read| graph.array(read.array).elements()).max().unwrap_or(0);
     for &at in &group.nodes {
         let node = &graph.nodes[at];
-        let axes: Vec<Var> = node.axes.iter().copied().chain(node.fold_axes()).collect();
+        let axes = node.all_axes();
         limits.extend(axes.iter().map(|axis| (key(*axis), graph.vars.extent(key(*axis)))));
         for read in widest_accesses(graph, node) {
             let stream = axes_by_stride(&read.subscripts[0], &axes);

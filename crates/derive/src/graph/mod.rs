@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{Array, ArrayId, Fold, Read, Role};
 use rhocast_algebra::expr::Located;
-use rhocast_algebra::index::{by_position, gamma, indices, product};
+use rhocast_algebra::index::{Side, by_position, gamma, indices, product};
 use rhocast_algebra::order::terms;
 use rhocast_algebra::{DType, Dnf, Expr, Index, Var, Vars};
 
@@ -61,9 +61,22 @@ impl<R: Located> Node<R> {
         self.fold.iter().flat_map(|fold| &fold.axes).map(|axis| axis.var).collect()
     }
 
+    /// The free axes, and then those of the fold.
+    pub fn all_axes(&self) -> Vec<Var> {
+        self.axes.iter().copied().chain(self.fold_axes()).collect()
+    }
+
     /// The starts and stops of the fold's axes.
     pub fn bounds(&self) -> impl Iterator<Item = &Index> {
         self.fold.iter().flat_map(|fold| &fold.axes).flat_map(|axis| [&axis.start, &axis.stop])
+    }
+
+    /// A bound on `index` over the terms of the fold.
+    pub fn over_terms(&self, index: &Index, side: Side) -> Index {
+        let axes = self.fold.iter().flat_map(|fold| &fold.axes);
+        axes.rfold(index.clone(), |at, axis| {
+            at.bound(side, axis.var, &axis.start, &(axis.stop.clone() - 1))
+        })
     }
 
     /// The axis that the fold's strands lie along, if it has several.
@@ -181,6 +194,11 @@ impl Graph {
 
     pub fn name_of(&self, node: &Node) -> String {
         self.array(node.out.array).name.clone()
+    }
+
+    /// The names of the nodes at these positions, with commas between them.
+    pub fn names_of<'a>(&self, nodes: impl IntoIterator<Item = &'a usize>) -> String {
+        nodes.into_iter().map(|at| self.name_of(&self.nodes[*at])).collect::<Vec<_>>().join(", ")
     }
 
     /// For each array that a node defines, the position of that node.

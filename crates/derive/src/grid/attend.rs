@@ -4,7 +4,7 @@
 //! rescales the sums by as much, and multiplies the exponentials by the weights. The accumulators
 //! of the first product are laid out as the left fragments of the second, so they never leave it.
 
-use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read};
+use rhocast_algebra::dnf::{ArrayId, FoldAxis};
 use rhocast_algebra::expr::Binary;
 use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{Expr, Index, Var};
@@ -16,7 +16,7 @@ use super::build::{Builder, power_above, power_below, read, store};
 use super::lower::Lowering;
 use super::matrix::{Source, Sums, factors};
 use super::occupancy::{shared_for, values_for};
-use super::online::{Online, node_of, placed};
+use super::online::{Online, node_of};
 use super::panel::{Operand, Panel, Terms, panel_size};
 use super::sides::{Sides, at_position, locals};
 use super::tile::TILE_THREADS;
@@ -127,9 +127,7 @@ impl State {
 impl Lowering<'_, '_> {
     pub fn online(&mut self, family: &Online) -> Launch {
         let (graph, sizes) = (self.graph, family.sizes);
-        let names: Vec<String> =
-            family.nodes(graph).iter().map(|at| graph.name_of(&graph.nodes[*at])).collect();
-        let title = names.join(", ");
+        let title = graph.names_of(&family.nodes(graph));
         let axes = node_of(graph, family.maximum).map_or(Vec::new(), |node| node.axes.clone());
         let batch: Vec<Var> = axes.into_iter().filter(|axis| !family.rows.contains(axis)).collect();
         let sides =
@@ -163,25 +161,14 @@ impl Lowering<'_, '_> {
     }
 
     fn part(&mut self, family: &Online, pieces: &[Piece], rows: &[Piece]) -> Option<Part> {
-        let mut maximum = node_of(self.graph, family.maximum)?.clone();
-        let mut product = placed(self.graph, node_of(self.graph, family.product)?, &family.element);
-        let fold = maximum.fold.as_mut()?;
-        let score = &fold.step.operands()[0];
-        fold.step = score.map_reads(&mut |read| {
-            if *read == family.element { product.value.clone() } else { Expr::Read(read.clone()) }
-        });
-        (product.value, maximum.value) = (family.weight.clone(), Expr::Acc);
-        restrict(&mut product, pieces, &self.b.vars);
-        let mut valid = restrict(&mut maximum, pieces, &self.b.vars);
+        let ([product, maximum], mut valid) = family.folds(self.graph, pieces, &self.b.vars)?;
         let mut rows = locals(&self.b, rows);
         if rows.is_empty() {
             rows.push(self.b.counter("row", ROWS));
             valid.push(-Index::from(rows[0]));
         }
 
-        let flat = |expr: &Expr<Read>| {
-            expr.map_reads(&mut |from| read(&self.storage.access(&self.b, from)))
-        };
+        let flat = |expr| self.storage.flat(&self.b, expr);
         let (inner, outer) = (product.fold.as_ref()?, maximum.fold.as_ref()?);
         let [a, b] = factors(inner)?;
         let [query, key] = if b.uses(outer.axes[0].var) { [a, b] } else { [b, a] }.map(flat);
@@ -216,14 +203,7 @@ impl Lowering<'_, '_> {
             Some(node)
         };
         let value_of = |b: &Builder, node: &Node, sum: &Access| {
-            let value = node.value.map_reads(&mut |from| match own
-                .iter()
-                .find(|(array, _)| *array == Some(from.array))
-            {
-                Some((_, register)) => read(register),
-                None => read(&self.storage.access(b, from)),
-            });
-            state.in_row(b, &with_acc(&value, &read(sum)))
+            state.in_row(b, &self.storage.finished(b, node, sum, &own))
         };
         let out_of = |b: &Builder, node: &Node| {
             let Expr::Read(out) = state.in_row(b, &read(&self.storage.find(b, &node.out)?)) else {

@@ -5,8 +5,9 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt, VECTOR_BYTES};
 
 use super::build::{BLOCK_THREADS, Builder, power_below, read};
-use super::work::{Piece, Work, certain_reads};
+use super::work::{Piece, Work};
 use crate::graph::Node;
+use crate::plan::certain_reads;
 use crate::target::{ceil_div, operations};
 
 /// The registers that a thread's loads may fill at once.

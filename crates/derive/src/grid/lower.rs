@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use rhocast_algebra::dnf::ArrayId;
 use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Index, Var};
+use rhocast_machine::GpuShape;
 use rhocast_onf::grid::{Access, BufferId, Launch, Space, Stmt, VECTOR_BYTES};
 
-use super::build::{Builder, read};
-use super::place::{Arena, Storage, StorageMap, layout};
-use super::rows::{Fused, Rows, Staged, over_terms};
+use super::build::{Builder, Freedom, read};
+use super::place::{Storage, StorageMap, layout};
+use super::rows::{Fused, Rows, Staged};
 use super::work::{Piece, Work, restrict};
+use crate::arena::Arena;
 use crate::fuse::Group;
 use crate::graph::{Graph, Node};
-use crate::reason::bytes;
+use crate::reason::{Reasons, bytes};
 use crate::target::{ceil_div, round_up};
 
 /// Scratch in the device's memory starts at a multiple of this, which is a line of any cache.
@@ -34,7 +36,8 @@ pub struct Lowering<'a, 'g> {
 }
 
 impl<'a, 'g> Lowering<'a, 'g> {
-    pub fn new(mut b: Builder<'a>, graph: &'g Graph) -> Self {
+    pub fn new(graph: &'g Graph, shape: &'a GpuShape, freedom: Freedom, reasons: Reasons) -> Self {
+        let mut b = Builder::new(shape, freedom, graph.compute, graph.vars.clone(), reasons);
         let storage = StorageMap::of_arguments(&mut b, graph);
         Lowering { b, graph, storage, scratch: Arena::default() }
     }
@@ -128,7 +131,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
     pub fn fused(&mut self, fused: &Fused, rows: &Rows, time: usize) -> Launch {
         let (graph, group) = (self.graph, fused.group);
         let nodes: Vec<&Node> = group.nodes.iter().map(|at| &graph.nodes[*at]).collect();
-        let title = nodes.iter().map(|node| graph.name_of(node)).collect::<Vec<_>>().join(", ");
+        let title = graph.names_of(&group.nodes);
         let sizes: Vec<(Var, i64)> =
             group.anchors().into_iter().zip(rows.sizes.iter().copied()).collect();
         self.explain(&title, fused, rows, &sizes);
@@ -278,7 +281,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
                 let ends =
                     reads.filter(|(_, read)| read.array == node.out.array).map(|(reader, read)| {
                         reader.axes.iter().fold(
-                            over_terms(&read.subscripts[d], side, reader, vars),
+                            reader.over_terms(&read.subscripts[d], side).simplify(vars),
                             |at, axis| match regions
                                 .get(&reader.out.array)
                                 .filter(|region| region.0 == *axis)

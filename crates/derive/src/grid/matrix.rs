@@ -363,7 +363,7 @@ pub fn factors<R>(fold: &Fold<R>) -> Option<[&Expr<R>; 2]> {
 }
 
 /// The factor that varies only along the rows, and the one that varies only along the columns.
-fn sided_factors<'f>(fold: &'f Fold<Access>, tile: &Tile) -> Option<[&'f Expr<Access>; 2]> {
+pub fn sided_factors<'f>(fold: &'f Fold<Access>, tile: &Tile) -> Option<[&'f Expr<Access>; 2]> {
     let [a, b] = factors(fold)?;
     let avoids = |expr: &Expr<Access>, side: &[Var]| side.iter().all(|axis| !expr.uses(*axis));
     [[a, b], [b, a]]

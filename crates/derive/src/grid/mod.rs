@@ -69,12 +69,7 @@ pub fn derive_grid(
     let mut reasons = Reasons::default();
     let longest = shape.block_shared / (2 * dnf.compute.bytes());
     let (graph, online) = rewritten(dnf, shape, freedom, longest, &mut reasons);
-    let lowering = |reasons| {
-        Lowering::new(
-            Builder::new(shape, freedom, graph.compute, graph.vars.clone(), reasons),
-            &graph,
-        )
-    };
+    let lowering = |reasons| Lowering::new(&graph, shape, freedom, reasons);
     let (grid, reasons) = launches(lowering(Reasons::default()), lowering(reasons), &online);
     Ok(GridDerivation { grid, reasons: reasons.into_vec() })
 }

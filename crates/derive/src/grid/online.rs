@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 use rhocast_algebra::dnf::{ArrayId, Fold, FoldAxis, FoldOp, Order, Read};
 use rhocast_algebra::expr::Binary;
 use rhocast_algebra::index::{self, by_position};
-use rhocast_algebra::{Expr, Index, Var};
+use rhocast_algebra::{Expr, Index, Var, Vars};
 use rhocast_machine::GpuShape;
 
 use super::attend::Sizes;
 use super::build::Freedom;
 use super::matrix::factors;
+use super::work::{Piece, restrict};
 use crate::graph::{Graph, Node, with_acc};
 
 /// An expression grows to no more nodes than this as `let`s are written into it.
@@ -46,6 +47,27 @@ impl Online {
         (0..graph.nodes.len())
             .filter(|at| arrays.contains(&Some(graph.nodes[*at].out.array)))
             .collect()
+    }
+
+    /// The product and the maximum within these pieces of their axes, and the conditions for a row
+    /// to exist. The product's value is the weight. The maximum's step is the score, with `Acc` for
+    /// the product's accumulator.
+    pub fn folds(
+        &self,
+        graph: &Graph,
+        pieces: &[Piece],
+        vars: &Vars,
+    ) -> Option<([Node; 2], Vec<Index>)> {
+        let mut maximum = node_of(graph, self.maximum)?.clone();
+        let mut product = placed(graph, node_of(graph, self.product)?, &self.element);
+        let fold = maximum.fold.as_mut()?;
+        fold.step = fold.step.operands()[0].map_reads(&mut |read| {
+            if *read == self.element { product.value.clone() } else { Expr::Read(read.clone()) }
+        });
+        product.value = self.weight.clone();
+        restrict(&mut product, pieces, vars);
+        let valid = restrict(&mut maximum, pieces, vars);
+        Some(([product, maximum], valid))
     }
 }
 

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{ArrayId, Read, Role};
-use rhocast_algebra::{Index, Var};
+use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, BufferId, Space};
 
 use super::build::Builder;
 use super::work::{Piece, Work, restrict};
-use crate::graph::{Graph, Node};
-use crate::target::round_up;
+use crate::graph::{Graph, Node, with_acc};
 
 /// The elements of an array that a buffer holds.
 #[derive(Clone)]
@@ -59,6 +58,11 @@ impl StorageMap {
         self.0.contains_key(&read.array).then(|| self.access(b, read))
     }
 
+    /// `expr` over flat buffers.
+    pub fn flat(&self, b: &Builder, expr: &Expr<Read>) -> Expr<Access> {
+        expr.map_reads(&mut |read| Expr::Read(self.access(b, read)))
+    }
+
     /// The part of a stage that lies in these pieces of its axes, over flat buffers.
     pub fn work(&self, b: &Builder, graph: &Graph, node: &Node, pieces: &[Piece]) -> Work {
         let mut node = node.clone();
@@ -68,6 +72,21 @@ impl StorageMap {
             node: node.map_reads(&|read| self.access(b, read)),
             valid,
         }
+    }
+
+    /// The value of a stage whose fold gave `sum`, where some arrays are `held` in registers.
+    pub fn finished(
+        &self,
+        b: &Builder,
+        node: &Node,
+        sum: &Access,
+        held: &[(Option<ArrayId>, &Access)],
+    ) -> Expr<Access> {
+        let value = node.value.map_reads(&mut |from| {
+            let own = held.iter().find(|(array, _)| *array == Some(from.array));
+            Expr::Read(own.map_or_else(|| self.access(b, from), |(_, at)| (*at).clone()))
+        });
+        with_acc(&value, &Expr::Read(sum.clone()))
     }
 }
 
@@ -85,40 +104,4 @@ pub fn layout(graph: &Graph, node: &Node, extents: &[i64]) -> (Vec<i64>, i64) {
         len = len.saturating_mul(extents[d]);
     }
     (strides, len)
-}
-
-/// An allocator in which buffers whose lifetimes do not overlap may share bytes.
-#[derive(Clone, Default)]
-pub struct Arena(Vec<Taken>);
-
-#[derive(Clone)]
-struct Taken {
-    bytes: (i64, i64),
-    /// The first and the last moment of use.
-    time: (usize, usize),
-}
-
-impl Arena {
-    /// The lowest offset, a multiple of `align`, at which so many bytes are free for that time.
-    pub fn take(&mut self, bytes: i64, align: i64, time: (usize, usize)) -> i64 {
-        let mut others: Vec<_> = self.during(time).collect();
-        others.sort_unstable();
-        let mut offset = 0i64;
-        for (start, end) in others {
-            if offset.saturating_add(bytes) > start {
-                offset = offset.max(round_up(end, align));
-            }
-        }
-        self.0.push(Taken { bytes: (offset, offset.saturating_add(bytes)), time });
-        offset
-    }
-
-    /// The end of all that is taken at some moment of this time.
-    pub fn end(&self, time: (usize, usize)) -> i64 {
-        self.during(time).map(|(_, end)| end).max().unwrap_or(0)
-    }
-
-    fn during(&self, (first, last): (usize, usize)) -> impl Iterator<Item = (i64, i64)> {
-        self.0.iter().filter(move |t| t.time.0 <= last && first <= t.time.1).map(|t| t.bytes)
-    }
 }

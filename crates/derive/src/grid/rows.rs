@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{ArrayId, Role};
 use rhocast_algebra::index::{Side, product};
-use rhocast_algebra::{Index, Var, Vars};
+use rhocast_algebra::{Index, Var};
 use rhocast_onf::grid::{Access, VECTOR_BYTES};
 
 use super::build::{BLOCK_THREADS, Builder, power_above, power_below};
 use super::occupancy::shared_for;
-use super::place::Arena;
 use super::tile::TILE_THREADS;
 use super::work::Work;
+use crate::arena::Arena;
 use crate::fuse::Group;
 use crate::graph::{Graph, Node};
 
@@ -219,8 +219,8 @@ impl Fused<'_> {
                 let rest = axes
                     .zip(&own)
                     .fold(read.subscripts[0].clone(), |rest, (v, k)| rest - Index::from(v) * *k);
-                let [low, high] =
-                    [Side::Low, Side::High].map(|side| over_terms(&rest, side, node, &b.vars));
+                let [low, high] = [Side::Low, Side::High]
+                    .map(|side| node.over_terms(&rest, side).simplify(&b.vars));
                 let same = *strides.get_or_insert_with(|| own.clone()) == own;
                 (same && low.range(&b.vars).0 >= 0 && !b.is_product(work)).then_some(())?;
                 span = span.max(high.range(&b.vars).1 + 1);
@@ -236,13 +236,4 @@ impl Fused<'_> {
         (readers > 1 && span > 1 && inside && apart && strides.iter().any(|k| *k != 0))
             .then_some((strides, span))
     }
-}
-
-/// A bound on `index` over the terms of a stage's fold.
-pub fn over_terms<R>(index: &Index, side: Side, node: &Node<R>, vars: &Vars) -> Index {
-    let axes = node.fold.iter().flat_map(|fold| &fold.axes).rev();
-    let bound = axes.fold(index.clone(), |at, axis| {
-        at.bound(side, axis.var, &axis.start, &(axis.stop.clone() - 1))
-    });
-    bound.simplify(vars)
 }

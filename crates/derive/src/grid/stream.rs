@@ -92,7 +92,7 @@ impl Builder<'_> {
 
     fn plan_stream(&mut self, work: &Work, fold: &Fold<Access>) -> Plan {
         let (node, strands) = (&work.node, fold.order.strands);
-        let all = [node.axes.clone(), node.fold_axes()].concat();
+        let all = node.all_axes();
         let largest = self.largest_read(&fold.step, &all).unwrap_or(&node.out);
         let mut pack = Vec::new();
         for axis in

@@ -143,8 +143,7 @@ impl Builder<'_> {
     /// not coalesce. All threads load, and a few of them fold.
     fn plan_relay(&mut self, work: &Work, fold: &Fold<Access>) -> Option<Plan> {
         let (node, inner) = (&work.node, work.inner_axis()?.var);
-        let largest =
-            self.largest_read(&fold.step, &[node.axes.clone(), node.fold_axes()].concat())?;
+        let largest = self.largest_read(&fold.step, &node.all_axes())?;
         let scattered = self.stride_of(&largest.offset, inner) == 1
             && self.extent(inner) * self.compute.bytes() > SECTOR_BYTES
             && node.axes.iter().any(|axis| largest.offset.uses(*axis))

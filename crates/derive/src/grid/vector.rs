@@ -5,7 +5,7 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt};
 
 use super::build::{Builder, power_below, read, store};
-use super::work::certain_reads;
+use crate::plan::certain_reads;
 
 impl Builder<'_> {
     /// The widest vector along `axis`, from `start` on, that every access to the device's memory can

@@ -80,20 +80,6 @@ impl Work {
     }
 }
 
-/// The reads of `expr` that no guard protects, each once.
-pub fn certain_reads(expr: &Expr<Access>) -> Vec<&Access> {
-    let mut reads: Vec<&Access> = Vec::new();
-    let mut pending = vec![expr];
-    while let Some(expr) = pending.pop() {
-        match expr {
-            Expr::Read(access) if !reads.contains(&access) => reads.push(access),
-            Expr::Guard(..) => {}
-            _ => pending.extend(expr.operands().iter().rev()),
-        }
-    }
-    reads
-}
-
 impl Builder<'_> {
     /// How far one step of `var` moves an offset. If that varies, it is the first step.
     pub fn stride_of(&self, offset: &Index, var: Var) -> i64 {

@@ -4,6 +4,7 @@ use rhocast_algebra::dnf::Role;
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_onf::{Access, Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
 
+use crate::arena::Arena;
 use crate::graph::Graph;
 use crate::target::{Target, round_up};
 
@@ -140,29 +141,21 @@ impl<'a> Builder<'a> {
             });
         }
         let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
-        // What is placed so far, by offset: (shared, start, end, last phase).
-        let mut placed: Vec<(bool, i64, i64, usize)> = Vec::new();
+        let (mut shared, mut private) = (Arena::default(), Arena::default());
         let mut order: Vec<usize> = (0..self.buffers.len()).collect();
         order.sort_by_key(|id| lives[*id]);
         for id in order {
             let buffer = &mut self.buffers[id];
             let bytes = round_up(buffer.bytes().max(1), align);
-            let shared = matches!(buffer.space, Space::Shared { .. });
-            let (Space::Shared { offset } | Space::Private { offset }) = &mut buffer.space else {
-                continue;
+            let (arena, offset) = match &mut buffer.space {
+                Space::Shared { offset } => (&mut shared, offset),
+                Space::Private { offset } => (&mut private, offset),
+                _ => continue,
             };
-            let Some((first, last)) = lives[id] else {
-                buffer.len = 0;
-                continue;
-            };
-            placed.retain(|(.., until)| *until >= first);
-            for (_, start, end, _) in placed.iter().filter(|(space, ..)| *space == shared) {
-                if offset.saturating_add(bytes) > *start {
-                    *offset = (*offset).max(*end);
-                }
+            match lives[id] {
+                Some(life) => *offset = arena.take(bytes, align, life),
+                None => buffer.len = 0,
             }
-            placed.push((shared, *offset, offset.saturating_add(bytes), last));
-            placed.sort_unstable();
         }
         let Builder { vars, buffers, compute, phases, .. } = self;
         Onf {
@@ -209,8 +202,9 @@ pub(crate) fn lanes(var: Var, width: i64, active: i64, store: Stmt) -> Vec<Stmt>
     }
 }
 
-pub(crate) fn alloc(buffer: BufferId, body: Vec<Stmt>) -> Vec<Stmt> {
-    vec![Stmt::Alloc { buffer, body }]
+/// `body`, in the scope of these registers. The first are outermost.
+pub(crate) fn alloc(buffers: &[BufferId], body: Vec<Stmt>) -> Vec<Stmt> {
+    buffers.iter().rfold(body, |body, &buffer| vec![Stmt::Alloc { buffer, body }])
 }
 
 pub(crate) fn part(title: String, body: Vec<Stmt>) -> Vec<Stmt> {

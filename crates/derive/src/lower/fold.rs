@@ -92,7 +92,7 @@ impl Nest {
                 }
             }
         };
-        alloc(acc.buffer, body)
+        alloc(&[acc.buffer], body)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Interleaved stores, for a short innermost axis such as a pixel's colours.
 
+use rhocast_algebra::index::by_pairs;
 use rhocast_algebra::{Expr, Index};
 use rhocast_onf::{Access, Stmt};
 
@@ -24,18 +25,11 @@ pub(super) fn interleaved(
     let mut body = grid.each(builder, &held, value);
     // The counter of the rows now counts the vectors that they make together.
     let element = Index::from(row) * width + lane;
-    let source = |var| {
-        (var == row)
-            .then(|| element.modulo(ways))
-            .or((var == lane).then(|| element.div_floor(ways)))
-    };
+    let source = [(row, element.modulo(ways)), (lane, element.div_floor(ways))];
     let first = to.offset.with(row, &0.into()).with(lane, &0.into());
-    let from = Expr::Read(at(held.buffer, held.offset.substitute(&source)));
+    let from = Expr::Read(at(held.buffer, held.offset.substitute(&by_pairs(&source))));
     let store = builder.store(&at(to.buffer, first + &element), &from, nontemporal);
     let vectors = unrolled(row, ways, &builder.vars, lanes(lane, width, width, store));
-    let others = grid.loops.iter().rev().filter(|(var, _)| *var != row);
-    body.extend(
-        others.fold(vectors, |body, (var, count)| unrolled(*var, *count, &builder.vars, body)),
-    );
-    Some(alloc(held.buffer, body))
+    body.extend(grid.around(Some(row), builder, vectors));
+    Some(alloc(&[held.buffer], body))
 }

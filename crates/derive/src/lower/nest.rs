@@ -60,7 +60,7 @@ impl Nest {
     }
 
     pub fn planner<'a>(&'a self, builder: &'a Builder) -> Planner<'a> {
-        let axes = self.job.axes.iter().copied().chain(self.job.fold_axes());
+        let axes = self.job.all_axes().into_iter();
         let extents = axes.map(|axis| (axis, self.spans[&axis].longest())).collect();
         Planner {
             target: builder.target,

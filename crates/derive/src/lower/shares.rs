@@ -94,17 +94,14 @@ pub(super) fn explain(
     target: &Target,
     reasons: &mut Reasons,
 ) {
-    let names = |nodes: &mut dyn Iterator<Item = &usize>| {
-        nodes.map(|at| graph.name_of(&graph.nodes[*at])).collect::<Vec<_>>().join(", ")
-    };
-    let subject = names(&mut group.nodes.iter());
+    let subject = graph.names_of(&group.nodes);
     let axis = |class: usize| &graph.vars[group.carried[class][group.nodes.len() - 1]].name;
     let rows: Vec<String> =
         share.rows.iter().enumerate().map(|(c, rows)| format!("{rows} of {}", axis(c))).collect();
     if group.nodes.len() > 1 {
         let gain = match group.private.is_empty() {
             true => "so that an input is fetched once".into(),
-            false => format!("keeping only that much of {}", names(&mut group.private.iter())),
+            false => format!("keeping only that much of {}", graph.names_of(&group.private)),
         };
         let decision = format!("{} at a time, {gain}", rows.join(" × "));
         let because = format!(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use rhocast_algebra::expr::Located;
 use rhocast_algebra::index::Side;
 use rhocast_algebra::{Index, Var, Vars};
 
@@ -119,11 +120,13 @@ impl Span {
 }
 
 /// A bound on `index` over the terms of `node` whose axes are within `spans`.
-pub(crate) fn extreme<R>(index: &Index, side: Side, node: &Node<R>, spans: &Spans) -> Index {
-    let mut bound = index.clone();
-    for axis in node.fold.iter().flat_map(|fold| &fold.axes).rev() {
-        bound = bound.bound(side, axis.var, &axis.start, &(axis.stop.clone() - 1));
-    }
+pub(crate) fn extreme<R: Located>(
+    index: &Index,
+    side: Side,
+    node: &Node<R>,
+    spans: &Spans,
+) -> Index {
+    let mut bound = node.over_terms(index, side);
     for axis in &node.axes {
         let (first, last) = spans[axis].ends();
         bound = bound.bound(side, *axis, &first, &last);

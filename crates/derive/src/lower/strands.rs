@@ -1,7 +1,7 @@
 //! A tile of a fold with strands: each lane is an accumulator, and a tree joins them at the end.
 
 use rhocast_algebra::dnf::Fold;
-use rhocast_algebra::index::product;
+use rhocast_algebra::index::{by_pairs, product};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
@@ -69,10 +69,9 @@ impl Nest {
             self.join_together(builder, plan, cells, (&grid, &acc), fold)
         } else {
             let join = self.join(builder, &grid, &acc, fold);
-            let rows = grid.loops.iter().rev().filter(|(var, _)| *var != grid.vector);
-            rows.fold(join, |body, (var, count)| unrolled(*var, *count, &builder.vars, body))
+            grid.around(Some(grid.vector), builder, join)
         };
-        alloc(acc.buffer, [start, body, join].concat())
+        alloc(&[acc.buffer], [start, body, join].concat())
     }
 
     /// Halves the strands of all results at once. Each round packs what is left into whole vectors,
@@ -138,7 +137,7 @@ impl Nest {
         let folded = Expr::Read(at(buffers[buffers.len() - 1], number.lesser(results - 1)));
         let value = with_acc(&last.place_expr(&self.job.value, builder), &folded);
         body.extend(self.store(builder, plan, &last, &value));
-        buffers.into_iter().rev().fold(body, |body, buffer| alloc(buffer, body))
+        alloc(&buffers, body)
     }
 
     /// Halves the strands of one result until one is left, and stores the result.
@@ -153,12 +152,8 @@ impl Nest {
         // Strand `width·vector + lane` of the current level.
         let mut from = (acc.clone(), grid.vector, grid.lane, grid.width);
         let strand = |(access, vector, lane, width): &(Access, _, _, i64), number: Index| {
-            let part = |var| {
-                (var == *vector)
-                    .then(|| number.div_floor(*width))
-                    .or((var == *lane).then(|| number.modulo(*width)))
-            };
-            Expr::Read(at(access.buffer, access.offset.substitute(&part)))
+            let parts = [(*vector, number.div_floor(*width)), (*lane, number.modulo(*width))];
+            Expr::Read(at(access.buffer, access.offset.substitute(&by_pairs(&parts))))
         };
         let mut half = fold.order.strands / 2;
         while half > 0 {
@@ -180,6 +175,6 @@ impl Nest {
         }
         let value = with_acc(&grid.place_expr(&self.job.value, builder), &strand(&from, 0.into()));
         body.push(builder.store(&grid.place_access(&self.job.out), &value, false));
-        buffers.into_iter().rev().fold(body, |body, buffer| alloc(buffer, body))
+        alloc(&buffers, body)
     }
 }

@@ -134,20 +134,16 @@ impl Grid {
         expr
     }
 
-    /// `body` for each register.
-    pub fn each_register(&self, builder: &Builder, body: Vec<Stmt>) -> Vec<Stmt> {
-        self.loops
-            .iter()
-            .rev()
-            .fold(body, |body, (var, count)| unrolled(*var, *count, &builder.vars, body))
+    /// `body` for each register, but for the counter `except`, whose loop is inside it.
+    pub fn around(&self, except: Option<Var>, builder: &Builder, body: Vec<Stmt>) -> Vec<Stmt> {
+        let loops = self.loops.iter().filter(|(var, _)| Some(*var) != except);
+        loops.rfold(body, |body, (var, count)| unrolled(*var, *count, &builder.vars, body))
     }
 
     /// A store in every lane of every register.
     pub fn each(&self, builder: &Builder, to: &Access, value: &Expr<Access>) -> Vec<Stmt> {
-        self.each_register(
-            builder,
-            lanes(self.lane, self.width, self.width, builder.store(to, value, false)),
-        )
+        let store = builder.store(to, value, false);
+        self.around(None, builder, lanes(self.lane, self.width, self.width, store))
     }
 
     /// Computes each function of `expr` for all registers at once, so that their latencies overlap.
@@ -203,8 +199,7 @@ impl Grid {
             );
             [vectors(whole, value), lanes(self.lane, self.width, spare, store)].concat()
         };
-        let rows = self.loops.iter().rev().filter(|(var, _)| *var != self.vector);
-        rows.fold(row, |body, (var, count)| unrolled(*var, *count, &builder.vars, body))
+        self.around(Some(self.vector), builder, row)
     }
 }
 
@@ -247,7 +242,7 @@ impl Nest {
                     value = Expr::Read(held);
                 }
                 body.extend(self.store(builder, plan, &grid, &value));
-                buffers.into_iter().rev().fold(body, |body, buffer| alloc(buffer, body))
+                alloc(&buffers, body)
             }
         }
     }

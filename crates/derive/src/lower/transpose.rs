@@ -6,7 +6,7 @@ use rhocast_onf::{Access, BufferId, Stmt};
 use super::build::{Builder, alloc, at, lanes, unrolled};
 use super::nest::{Nest, replace};
 use super::tile::{Cell, Cells, Grid};
-use crate::plan::{Plan, is_vector_access};
+use crate::plan::{Plan, certain_reads, is_vector_access};
 
 /// Shuffles within this many bytes of a vector are the cheap ones, on every vector unit.
 const SEGMENT_BYTES: i64 = 16;
@@ -24,8 +24,7 @@ impl Nest {
         along: Var,
     ) -> Vec<Stmt> {
         let width = plan.tile.width;
-        let mut reads = Vec::new();
-        unguarded_reads(&self.job.value, &mut reads);
+        let mut reads = certain_reads(&self.job.value);
         reads.retain(|read| {
             read.offset.stride(along) == Some(1) && !is_vector_access(&read.offset, lane)
         });
@@ -53,7 +52,7 @@ impl Nest {
             }
             let value = grid.place_expr(&value, builder);
             statements.extend(self.store(builder, plan, &grid, &value));
-            buffers.into_iter().rev().fold(statements, |body, buffer| alloc(buffer, body))
+            alloc(&buffers, statements)
         };
         let (whole, mut body) = (count / width, Vec::new());
         if whole > 0 {
@@ -65,14 +64,6 @@ impl Nest {
             body.extend(square(builder, (whole * width).into(), count % width));
         }
         body
-    }
-}
-
-fn unguarded_reads<'a>(expr: &'a Expr<Access>, reads: &mut Vec<&'a Access>) {
-    match expr {
-        Expr::Read(read) if !reads.contains(&read) => reads.push(read),
-        Expr::Guard(..) => {}
-        _ => expr.operands().iter().for_each(|operand| unguarded_reads(operand, reads)),
     }
 }
 

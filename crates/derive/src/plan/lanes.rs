@@ -147,7 +147,8 @@ impl Planner<'_> {
         let fills = |axis: &Var| {
             access.offset.stride(*axis) == Some(1) && 2 * self.run(access, *axis) >= width.max(4)
         };
-        self.axes()
+        self.job
+            .all_axes()
             .into_iter()
             .filter(fills)
             .max_by_key(|axis| self.extents[axis])
@@ -191,8 +192,9 @@ impl Planner<'_> {
                     divides |= matches!(atom, Atom::Div(..) | Atom::Mod(..)) && atom.uses(lane)
                 });
             }
-            cycles += f64::from(divides) * DIVIDING_CYCLES * self.volume(&self.axes()) as f64
-                / width as f64;
+            cycles +=
+                f64::from(divides) * DIVIDING_CYCLES * self.volume(&self.job.all_axes()) as f64
+                    / width as f64;
         }
         if !any_layout && self.job.out.offset.stride(lane) != Some(1) {
             let is_buffered =

@@ -128,13 +128,8 @@ impl Planner<'_> {
         &self.vars[var].name
     }
 
-    /// The free axes, and then those of the fold.
-    fn axes(&self) -> Vec<Var> {
-        self.job.axes.iter().copied().chain(self.job.fold_axes()).collect()
-    }
-
     fn axes_of(&self, expr: &Expr<Access>) -> Vec<Var> {
-        self.axes().into_iter().filter(|axis| expr.uses(*axis)).collect()
+        self.job.all_axes().into_iter().filter(|axis| expr.uses(*axis)).collect()
     }
 
     fn volume(&self, axes: &[Var]) -> i64 {
@@ -143,7 +138,7 @@ impl Planner<'_> {
 
     /// The scalar operations of one block.
     pub fn operations(&self) -> i64 {
-        self.volume(&self.axes()).saturating_mul(operations(self.job.inner()))
+        self.volume(&self.job.all_axes()).saturating_mul(operations(self.job.inner()))
     }
 
     /// The distinct elements that an access touches, at most.
@@ -153,7 +148,7 @@ impl Planner<'_> {
 
     /// The axes that an access uses, the most contiguous first.
     fn stream(&self, access: &Access) -> Vec<Var> {
-        axes_by_stride(&access.offset, &self.axes())
+        axes_by_stride(&access.offset, &self.job.all_axes())
     }
 
     /// The first of the reads in `expr` that touch the most elements.
@@ -168,6 +163,20 @@ pub(crate) fn distinct_reads(expr: &Expr<Access>) -> Vec<&Access> {
     for read in expr.reads() {
         if !reads.contains(&read) {
             reads.push(read);
+        }
+    }
+    reads
+}
+
+/// The reads of `expr` that no guard protects, each once.
+pub(crate) fn certain_reads(expr: &Expr<Access>) -> Vec<&Access> {
+    let mut reads: Vec<&Access> = Vec::new();
+    let mut pending = vec![expr];
+    while let Some(expr) = pending.pop() {
+        match expr {
+            Expr::Read(access) if !reads.contains(&access) => reads.push(access),
+            Expr::Guard(..) => {}
+            _ => pending.extend(expr.operands().iter().rev()),
         }
     }
     reads

@@ -138,9 +138,10 @@ impl Planner<'_> {
         let square = square_pack(self.target.shape.registers);
 
         let lanes = if stranded { fold.order.strands } else { self.extents[&lane] };
-        let steps = self.axes().iter().map(|axis| self.extents[axis] as f64).product::<f64>()
-            * vectors as f64
-            / lanes as f64;
+        let steps =
+            self.job.all_axes().iter().map(|axis| self.extents[axis] as f64).product::<f64>()
+                * vectors as f64
+                / lanes as f64;
         // Results that are to be interleaved in registers must all be there.
         let interleaved = self.interleaved_axis(lane).filter(|_| !stranded);
         let mut best = (f64::INFINITY, 0.0, (NO_SIDE, 1), (NO_SIDE, 1));

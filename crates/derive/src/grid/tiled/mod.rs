@@ -80,10 +80,7 @@ pub fn derive_tiled(
 
     let mut reasons = Reasons::default();
     let (graph, online) = rewritten(dnf, shape, freedom, KEPT_ROW, &mut reasons);
-    let lowering = |reasons| {
-        let builder = Builder::new(shape, freedom, graph.compute, graph.vars.clone(), reasons);
-        Lowering::new(builder, &graph)
-    };
+    let lowering = |reasons| Lowering::new(&graph, shape, freedom, reasons);
     let mut planning = lowering(Reasons::default());
     let (works, groups) = grouped(&mut planning, &online);
     let Lowering { b, storage, .. } = {
@@ -96,14 +93,13 @@ pub fn derive_tiled(
     let free = round_up(scratch_bytes(&b.buffers), SCRATCH_ALIGN * b.compute.bytes());
     let (mut w, mut launches) = (Writer::new(b, &graph, storage, scale), Vec::new());
     for group in &groups {
-        let nodes: Vec<&Node> = group.nodes.iter().map(|at| &graph.nodes[*at]).collect();
-        let title = nodes.iter().map(|node| graph.name_of(node)).collect::<Vec<_>>().join(", ");
+        let title = graph.names_of(&group.nodes);
         let fused = Fused { graph: &graph, group, works: &works };
         let body = match online.iter().find(|family| family.nodes(&graph) == group.nodes) {
             Some(family) => w.pass(&title, family),
-            None => match (nodes.len() > 1).then(|| fused.plan(&planning.b)).flatten() {
+            None => match (group.nodes.len() > 1).then(|| fused.plan(&planning.b)).flatten() {
                 Some(rows) => w.fused(&title, &fused, &rows, free),
-                None => w.schedule(nodes[0], &[]),
+                None => w.schedule(&graph.nodes[group.nodes[0]], &[]),
             },
         };
         launches.push(w.launch(title, body));

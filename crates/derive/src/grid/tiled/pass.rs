@@ -1,6 +1,6 @@
 //! Flash attention over tiles: one pass computes a product, a maximum and its sums.
 
-use rhocast_algebra::dnf::{ArrayId, FoldOp, Read};
+use rhocast_algebra::dnf::{ArrayId, FoldOp};
 use rhocast_algebra::expr::{Binary, Compare};
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::tiled::{Access, Stmt, lanes};
@@ -118,10 +118,6 @@ impl Writer<'_> {
         Some(node)
     }
 
-    fn flat(&self, expr: &Expr<Read>) -> Expr<Access> {
-        expr.map_reads(&mut |from| read(&self.storage.access(&self.b, from)))
-    }
-
     fn attend(
         &mut self,
         body: &mut Vec<Stmt>,
@@ -130,31 +126,21 @@ impl Writer<'_> {
         (Lanes { row, term, depth, column }, dtype): (Lanes, DType),
         scope: &Scope,
     ) -> Option<State> {
-        let mut product = placed(self.graph, node_of(self.graph, family.product)?, &family.element);
-        let mut maximum = node_of(self.graph, family.maximum)?.clone();
-        let scores = maximum.fold.as_mut()?;
-        scores.step =
-            scores.step.operands()[0].map_reads(&mut |from| match *from == family.element {
-                true => product.value.clone(),
-                false => Expr::Read(from.clone()),
-            });
-        product.value = family.weight.clone();
-        for node in [&mut product, &mut maximum] {
-            restrict(node, pieces, &self.b.vars);
-        }
+        let ([product, maximum], _) = family.folds(self.graph, pieces, &self.b.vars)?;
+        let flat = |expr| self.storage.flat(&self.b, expr);
         let (inner, outer) = (product.fold.as_ref()?, maximum.fold.as_ref()?);
         let (axis, [x, y]) = (&outer.axes[0], factors(inner)?);
         let [query, key] = if y.uses(axis.var) { [x, y] } else { [y, x] }.map(|factor| {
-            let value = self.b.put(&self.flat(factor), inner.axes[0].var, depth);
+            let value = self.b.put(&flat(factor), inner.axes[0].var, depth);
             Expr::guard(inner.axes[0].within(&depth.into()).into(), value, Expr::Const(0.0))
         });
-        let weight = self.b.put(&self.flat(&product.value), family.width, column);
+        let weight = self.b.put(&flat(&product.value), family.width, column);
         let weight = Expr::guard(
             vec![-Index::from(column) + self.b.vars[family.width].max],
             weight,
             Expr::Const(0.0),
         );
-        let score = by_reciprocals(self.flat(&outer.step));
+        let score = by_reciprocals(flat(&outer.step));
 
         let is_stored = self.storage.find(&self.b, &maximum.out).is_some();
         let state = State {
@@ -298,16 +284,7 @@ impl Writer<'_> {
             );
         }
         let own = [(Some(family.maximum), &state.maximum), (family.plain, &state.plain)];
-        let value_of = |w: &Self, node: &Node, sum: &Access| {
-            let value = node.value.map_reads(&mut |from| match own
-                .iter()
-                .find(|(array, _)| *array == Some(from.array))
-            {
-                Some((_, tile)) => read(tile),
-                None => read(&w.storage.access(&w.b, from)),
-            });
-            with_acc(&value, &read(sum))
-        };
+        let value_of = |w: &Self, node: &Node, sum| w.storage.finished(&w.b, node, sum, &own);
         for (array, tile) in own {
             let Some(node) = array.and_then(|array| self.part(array, pieces)) else { continue };
             if node.value != Expr::Acc {

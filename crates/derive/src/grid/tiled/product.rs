@@ -9,9 +9,9 @@ use super::runs::Runs;
 use super::writer::{Scope, Span, WARPS, Writer};
 use crate::graph::with_acc;
 use crate::grid::build::{power_above, power_below, read};
-use crate::grid::matrix::factors;
+use crate::grid::matrix::sided_factors;
 use crate::grid::runs::registers_per_sum;
-use crate::grid::sides::{Sides, at_position, locals};
+use crate::grid::sides::{Sides, Tile, at_position, locals};
 use crate::grid::work::Work;
 
 /// The least side of a tile in a product.
@@ -50,14 +50,7 @@ impl Writer<'_> {
         let (work, b) = (&work, &self.b);
         let fold = work.node.fold.as_ref()?;
         let (sides, (inner, outer)) = (Sides::of(b, work, fold), fold.axes.split_last()?);
-        let avoids = |expr: &Expr<Access>, side: &[(Var, i64)]| {
-            side.iter().all(|(axis, _)| !expr.uses(*axis))
-        };
-        let [x, y] = factors(fold)?;
-        let is_sided = |[left, right]: &[&Expr<Access>; 2]| {
-            avoids(left, &sides.columns) && avoids(right, &sides.rows)
-        };
-        let [left, right] = [[x, y], [y, x]].into_iter().find(is_sided)?;
+        let [left, right] = sided_factors(fold, &Tile::whole(work, &sides))?;
         let moves = |axis: &FoldAxis, side: &[(Var, i64)]| {
             side.iter().any(|(var, _)| axis.depends_on(*var))
         };

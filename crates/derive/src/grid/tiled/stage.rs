@@ -122,7 +122,7 @@ impl Writer<'_> {
     /// fold, and then the others, from the fastest.
     fn streaming_sizes(&self, work: &Work, strands: i64) -> Vec<(Var, i64)> {
         let (b, node) = (&self.b, &work.node);
-        let all = [node.axes.clone(), node.fold_axes()].concat();
+        let all = node.all_axes();
         let largest = b.largest_read(node.inner(), &all).filter(|_| node.fold.is_some());
         let lead = largest.unwrap_or(&node.out);
         let axes = b.in_walking_order(lead, &node.axes);
