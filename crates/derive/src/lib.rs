@@ -88,7 +88,7 @@ pub fn derive_pinned(
         scalar::lower(graph, order, &target, &mut reasons)?
     } else {
         graph.name_reread_results();
-        graph.inline(&mut reasons);
+        graph.inline(i64::MAX, &mut reasons);
         graph.unwrap_subscripts();
         graph.tabulate_subscripts(&mut reasons);
         graph.pad_windows(&mut reasons);

@@ -10,7 +10,7 @@ use rhocast_onf::{Access, BufferId, Onf, Space, Stmt};
 
 use crate::Error;
 use crate::graph::{Graph, Node, with_acc};
-use crate::lower::build::{Builder, alloc, at, part};
+use crate::lower::build::{Builder, alloc, at, part, share_of};
 use crate::plan::Job;
 use crate::reason::Reasons;
 use crate::target::{Target, operations};
@@ -264,14 +264,9 @@ impl<'a, 'b> Nest<'a, 'b> {
     fn range(&self, var: Var) -> (Index, Index) {
         let vars = &self.builder.vars;
         let (extent, workers) = (vars.extent(var), vars.extent(self.worker));
-        let boundary = |worker: Index| {
-            worker.clone() * (extent / workers) + (worker * (extent % workers)).div_floor(workers)
-        };
         match self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var) {
             Some(axis) if !self.is_early(var) => (axis.start.clone(), axis.stop.clone()),
-            _ if self.shared == Some(var) => {
-                (boundary(self.worker.into()), boundary(Index::from(self.worker) + 1))
-            }
+            _ if self.shared == Some(var) => share_of(self.worker, workers, extent),
             _ => (vars[var].min.into(), (vars[var].max + 1).into()),
         }
     }

@@ -9,6 +9,7 @@ use crate::limits::{flop_worth, low_end};
 use crate::memory_level;
 use crate::nest::{Block, Nest, steers};
 use crate::overlap::{self, Call, Cycles, Priced};
+use crate::prediction::greatest;
 use crate::rates::Rates;
 use crate::sample::{Budget, Stratum, strata};
 use crate::walk::{Tally, walk};
@@ -174,10 +175,7 @@ fn deviation(rates: &Rates, waiting: f64, side: usize) -> f64 {
 fn bound<'a>(blocks: impl Iterator<Item = &'a Cycles>, overhead: f64) -> Bound {
     let mut bounds = BTreeMap::from([(Bound::Overhead, overhead)]);
     blocks.for_each(|cycles| *bounds.entry(cycles.bound).or_default() += cycles.total);
-    bounds
-        .into_iter()
-        .max_by(|a, b| a.1.total_cmp(&b.1))
-        .map_or(Bound::Overhead, |(bound, _)| bound)
+    greatest(bounds.into_iter().map(|(bound, cycles)| (cycles, bound)))
 }
 
 fn parts(nest: &Nest, rates: &Rates, blocks: &[(usize, Cycles)]) -> Vec<PartCost> {

@@ -47,13 +47,9 @@ impl Graph {
         }
     }
 
-    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues.
-    pub fn inline(&mut self, reasons: &mut Reasons) {
-        self.inline_beyond(i64::MAX, reasons);
-    }
-
-    /// The same, where a row of more than `longest` elements cannot be kept near its readers.
-    pub fn inline_beyond(&mut self, longest: i64, reasons: &mut Reasons) {
+    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. A row
+    /// of more than `longest` elements cannot be kept near its readers.
+    pub fn inline(&mut self, longest: i64, reasons: &mut Reasons) {
         let consumers = self.consumers();
         for (at, readers) in consumers.iter().enumerate() {
             let node = self.nodes[at].clone();

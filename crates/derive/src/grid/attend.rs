@@ -254,8 +254,7 @@ impl Builder<'_> {
         let [maximum, plain] =
             [("maximum", f64::NEG_INFINITY), ("sum", 0.0)].map(|(name, start)| {
                 let registers = self.registers(name, &rows);
-                body.push(Stmt::Alloc(registers.buffer));
-                body.extend(self.unrolled(&rows, store(&registers, Expr::Const(start))));
+                body.extend(self.start(&registers, &rows, start));
                 registers
             });
         let [row, _] = weighted.position(&lane);
@@ -342,8 +341,7 @@ impl Builder<'_> {
                 let step = Expr::Fma(Box::new([read(&score), at(b, &part.weight), read(&sums.at)]));
                 let step = store(&sums.at, b.put(&step, width, &column));
                 let step = b.when(&[-column.clone() + b.vars[width].max], step);
-                let start =
-                    [vec![Stmt::Alloc(score.buffer)], store(&score, Expr::Const(0.0))].concat();
+                let start = b.start(&score, &[], 0.0);
                 [start, product, store(&score, power), b.unrolled(&[sums.over, sums.lane], step)]
                     .concat()
             },

@@ -132,6 +132,12 @@ impl<'a> Builder<'a> {
         Access { buffer, offset: offset.simplify(&self.vars) }
     }
 
+    /// Allocates registers, with `value` for all values of these counters.
+    pub fn start(&self, registers: &Access, counters: &[Var], value: f64) -> Vec<Stmt> {
+        let fill = self.unrolled(counters, store(registers, Expr::Const(value)));
+        [vec![Stmt::Alloc(registers.buffer)], fill].concat()
+    }
+
     pub fn is_register(&self, access: &Access) -> bool {
         self.buffer(access.buffer).space == Space::Register
     }

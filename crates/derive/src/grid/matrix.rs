@@ -62,8 +62,7 @@ impl Sums {
 
     /// Allocates them, as zeros.
     pub fn zeros(&self, b: &Builder) -> Vec<Stmt> {
-        let zeros = b.unrolled(&self.counters(), store(&self.at, Expr::Const(0.0)));
-        [vec![Stmt::Alloc(self.at.buffer)], zeros].concat()
+        b.start(&self.at, &self.counters(), 0.0)
     }
 
     /// The row and the column, within the warp's, of the one that the counters select.
@@ -182,7 +181,7 @@ impl Builder<'_> {
         let (value, terms) = (self.registers("any_nan", &[]), terms(self));
         let zeros = self.unrolled(counters, store(&sums.at, Expr::Const(0.0)));
         let add = store(&value, Expr::binary(Binary::Add, read(&sums.at), read(&value)));
-        let start = [vec![Stmt::Alloc(value.buffer)], store(&value, Expr::Const(0.0))].concat();
+        let start = self.start(&value, &[], 0.0);
         let again = Stmt::IfNan { value, body: [zeros, terms].concat() };
         [start, self.unrolled(counters, add), vec![again]].concat()
     }

@@ -86,7 +86,7 @@ fn rewritten(
     let mut online = Vec::new();
     if freedom.derived {
         graph.name_reread_results();
-        graph.inline_beyond(longest, reasons);
+        graph.inline(longest, reasons);
     }
     graph.apply_gamma();
     graph.drop_unit_axes();

@@ -67,8 +67,7 @@ impl Builder<'_> {
             let Some(fold) = &folded.fold else { return body };
 
             let sums = b.registers(format!("{}_acc", work.name), &[own, lane]);
-            let mut all = vec![Stmt::Alloc(sums.buffer)];
-            all.extend(b.unrolled(&[own, lane], store(&sums, Expr::Const(fold.op.identity()))));
+            let mut all = b.start(&sums, &[own, lane], fold.op.identity());
             let step = with_acc(&fold.step, &read(&sums));
             let runs = Runs::new(b, fold, &sums, &[own, lane]);
             let terms = b.packed_terms(&fold.axes, &step, (&sums, &runs), [own, lane]);

@@ -36,8 +36,7 @@ impl Runs {
         for (var, run) in fold.runs() {
             let total = b.registers("total", counters);
             let joined = |part| Expr::binary(fold.op.binary(), read(part), read(&total));
-            runs.start.push(Stmt::Alloc(total.buffer));
-            runs.start.extend(b.unrolled(counters, store(&total, identity.clone())));
+            runs.start.extend(b.start(&total, counters, fold.op.identity()));
             runs.finish.extend(b.unrolled(counters, store(sums, joined(sums))));
             let join = [store(&total, joined(&part)), store(&part, identity.clone())];
             runs.levels.push(Level { var, run, join: b.unrolled(counters, join.concat()) });

@@ -65,8 +65,7 @@ impl Builder<'_> {
             let counters = [&pack[..], &[lane]].concat();
             let at = b.registers(format!("{name}_acc"), &counters);
             let sums = Sums { runs: Runs::new(b, fold, &at, &counters), at, pack, lane };
-            body.push(Stmt::Alloc(sums.at.buffer));
-            body.extend(b.unrolled(&counters, store(&sums.at, Expr::Const(fold.op.identity()))));
+            body.extend(b.start(&sums.at, &counters, fold.op.identity()));
             let strand = if stranded { member.clone() * *width + lane } else { 0.into() };
             let step = with_acc(&fold.step, &read(&sums.at));
             let terms =

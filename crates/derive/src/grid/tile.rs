@@ -242,8 +242,7 @@ impl Builder<'_> {
         let placed = by_pairs(&place);
         let mine = tile.part.with(&place, &self.vars);
         let sums = self.registers(format!("{}_acc", mine.name), &counters);
-        body.push(Stmt::Alloc(sums.buffer));
-        body.extend(self.unrolled(&counters, store(&sums, Expr::Const(fold.op.identity()))));
+        body.extend(self.start(&sums, &counters, fold.op.identity()));
         let runs = Runs::new(self, fold, &sums, &counters);
         let starts = fold.order.runs.first().map(|finest| Starts::of(fold, finest));
         let is_aligned = starts.is_none_or(|starts| starts.are_multiples_of(plan.depth));

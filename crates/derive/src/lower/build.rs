@@ -210,3 +210,11 @@ pub(crate) fn alloc(buffers: &[BufferId], body: Vec<Stmt>) -> Vec<Stmt> {
 pub(crate) fn part(title: String, body: Vec<Stmt>) -> Vec<Stmt> {
     vec![Stmt::Part { title, body }]
 }
+
+/// The start and the stop of a worker's even share of so many steps.
+pub(crate) fn share_of(worker: Var, workers: i64, steps: i64) -> (Index, Index) {
+    let boundary = |worker: Index| {
+        worker.clone() * (steps / workers) + (worker * (steps % workers)).div_floor(workers)
+    };
+    (boundary(worker.into()), boundary(Index::from(worker) + 1))
+}

@@ -3,7 +3,7 @@
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::Stmt;
 
-use super::build::Builder;
+use super::build::{Builder, share_of};
 use super::span::Span;
 use crate::fuse::{self, Group, Share};
 use crate::graph::Graph;
@@ -39,10 +39,7 @@ impl Loops {
                 total = total.saturating_mul(counts[class]);
             }
         }
-        let boundary = |worker: Index| {
-            worker.clone() * (total / workers) + (worker * (total % workers)).div_floor(workers)
-        };
-        let (low, high) = (boundary(worker.into()), boundary(Index::from(worker) + 1));
+        let (low, high) = share_of(worker, workers, total);
         let rest = (0..counts.len()).filter(|class| counts[*class] > 1 && !cut.contains(class));
 
         let mut loops = Vec::new();
