@@ -75,8 +75,7 @@ pub fn derive_tiled(
     let narrow = operand_type(dnf).filter(|_| shape.features.matrix);
     freedom.matrix = is_free.then(|| narrow.unwrap_or(dnf.compute));
     // The compiler joins the lanes of a tile, with whatever the machine has.
-    let shape =
-        &GpuShape { features: Features { shuffle: true, ..shape.features }, ..shape.clone() };
+    let shape = &GpuShape { features: Features { shuffle: true, ..shape.features }, ..*shape };
 
     let mut reasons = Reasons::default();
     let (graph, online) = rewritten(dnf, shape, freedom, KEPT_ROW, &mut reasons);
