@@ -132,3 +132,18 @@ fn energy_is_read_from_a_log_or_around_some_work() {
     assert!(Energy::of_log("nowhere.csv").unwrap_err().to_string().starts_with("nowhere.csv: "));
     assert_eq!(Energy::during(|| 7).0, 7);
 }
+
+#[test]
+fn a_ceiling_is_the_last_multiple_that_fits() {
+    let copy = |shape: &str| {
+        let source =
+            format!("kernel k(x: f32[N]) -> y: f32[{shape}] {{ y = reshape([{shape}], x) }}");
+        let options = Options::new().machine(Machine::open("a100").unwrap());
+        Kernel::from_source(&format!("size N = 128000\n{source}")).unwrap().ceiling("N", &options)
+    };
+    let all = copy("N").unwrap().unwrap();
+    for multiple in [3, 100, 128, 1000] {
+        let found = copy(&format!("N/{multiple}, {multiple}")).unwrap();
+        assert_eq!(found, Some(all - all % multiple), "{multiple}");
+    }
+}
