@@ -1,4 +1,12 @@
-"""`rhocast energy`, and the ways of reading NVML. On some cards, polling loses counted energy."""
+"""`rhocast energy`, and the ways of reading NVML.
+
+On some cards, polling the energy counter or the instant power loses about half of the counted
+energy (https://github.com/ml-energy/zeus/issues/181). So under one steady product, the counter is
+read at the ends of six windows, which hold: nothing, a poll of `nvmlDeviceGetPowerUsage`, `rhocast
+energy`, a poll of the counter, a poll of the instant power, and nothing again. rhocast's figure
+must be within 10% of the first and last windows', unless those two differ by more. `RHOCAST_NVML`
+names the library here too.
+"""
 
 import statistics
 import subprocess

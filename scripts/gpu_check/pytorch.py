@@ -1,4 +1,8 @@
-"""How PyTorch's tensors reach a kernel: by emitted Triton, and by the Python package."""
+"""How PyTorch's tensors reach a kernel: by emitted Triton, and by the Python package.
+
+With `--device opencl --small` on PoCL, both steps run on the CPU: Triton in its interpreter, and
+tensors of the host.
+"""
 
 import importlib.util
 import math

@@ -1,4 +1,8 @@
-"""Times of large cases, against the prediction, the copy bandwidth and PyTorch."""
+"""Times of large cases, against the prediction, the copy bandwidth and PyTorch.
+
+The copy bandwidth is the greater of the probe's and PyTorch's. A kernel's bytes are those of its
+arrays, each counted once. The goals in `cases.py` are for an H100, and missing one is no failure.
+"""
 
 import math
 from functools import partial

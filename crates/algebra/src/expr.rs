@@ -68,6 +68,13 @@ pub enum Compare {
     Equal,
 }
 
+impl Compare {
+    /// Its operator between spaces, which kernels, C and Python spell alike.
+    pub fn infix(self) -> &'static str {
+        [" < ", " <= ", " == "][self as usize]
+    }
+}
+
 /// A read whose position is made of indices.
 pub trait Located: Clone {
     /// The subscripts, or the one offset.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::dnf::{Array, Dnf, Fold, FoldAxis, Read, Role, Stage};
-use crate::expr::{Binary, Compare, Expr, Unary};
+use crate::expr::{Binary, Expr, Unary};
 use crate::index::Index;
 
 /// How tightly the outermost operation of a text binds.
@@ -114,15 +114,7 @@ impl Printer<'_> {
             Expr::Binary(Binary::Min, x) => self.call("min", &x[..]),
             Expr::Fma(x) => self.call("fma", &x[..]),
             Expr::Select(compare, x) => {
-                let symbol = match compare {
-                    Compare::Less => "<",
-                    Compare::LessEqual => "<=",
-                    Compare::Equal => "==",
-                };
-                self.choice(
-                    format!("{} {symbol} {}", self.expr(&x[0]).0, self.expr(&x[1]).0),
-                    &x[2..],
-                )
+                self.choice(self.expr(&x[0]).0 + compare.infix() + &self.expr(&x[1]).0, &x[2..])
             }
             Expr::Guard(all, x) => {
                 let all: Vec<String> = all.iter().map(|index| self.condition(index)).collect();

@@ -1,12 +1,11 @@
 //! A kernel before its sizes are known.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
 use rhocast_algebra::{self as algebra, BUILTINS, Instance};
 
+use crate::error::describe;
 use crate::files::{self, Content};
 use crate::{Error, Numerics, Options, Parameter, Realization, Result, text};
 
@@ -53,12 +52,11 @@ impl Kernel {
 
     /// The kernel in a `.moa` file.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Kernel> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
+        let path = path.as_ref();
         files::reads(path, Content::Kernel)?;
         let limit = algebra::limits::SOURCE_BYTES;
-        let read = |file: File| file.take(limit as u64 + 1).read_to_end(&mut bytes);
         let fault = |cause: String| Error::input(cause).at(path.display());
-        File::open(path).and_then(read).map_err(|error| Error::io(error).at(path.display()))?;
+        let bytes = text::read_start(path, limit as u64 + 1).map_err(|it| fault(describe(&it)))?;
         if bytes.len() > limit {
             return Err(fault(format!("it is longer than the limit for a kernel, {limit} bytes")));
         }

@@ -6,6 +6,8 @@
 macro_rules! spelled {
     ($type:ident is $noun:literal: $($variant:ident = $name:literal),*) => {
         impl $type {
+            pub(crate) const NAMES: &[&str] = &[$($name),*];
+
             /// Its spelling on the command line.
             pub fn name(self) -> &'static str {
                 match self { $($type::$variant => $name),* }
@@ -19,7 +21,7 @@ macro_rules! spelled {
                 match &*name.trim().to_ascii_lowercase().replace(['_', ' '], "-") {
                     $($name => Ok($type::$variant),)*
                     _ => Err($crate::Error::input(format!(
-                        "`{name}` is not {}; there are {}", $noun, $crate::text::list([$($name),*])
+                        "`{name}` is not {}; there are {}", $noun, $crate::text::list($type::NAMES)
                     ))),
                 }
             }

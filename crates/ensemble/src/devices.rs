@@ -1,7 +1,6 @@
 //! The devices of an ensemble, and the kinds that they fall into.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use rhocast_core::files::{self, Content};
@@ -242,12 +241,8 @@ impl Settings for Member {
 
 /// The members of the file at `path`, if that is an ensemble file.
 pub fn read_members(path: &Path) -> Result<Option<Vec<Member>>> {
-    let mut bytes = Vec::new();
-    let read = |file: std::fs::File| file.take(FILE_BYTES).read_to_end(&mut bytes);
-    if !path.is_file() || std::fs::File::open(path).and_then(read).is_err() {
-        return Ok(None);
-    }
-    let text = rhocast_text::decode(&bytes);
+    let bytes = path.is_file().then(|| rhocast_text::read_start(path, FILE_BYTES));
+    let text = rhocast_text::decode(bytes.and_then(|read| read.ok()).unwrap_or_default());
     if !members::is_ensemble(&text) {
         return Ok(None);
     }

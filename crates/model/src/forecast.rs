@@ -17,7 +17,8 @@ use crate::{ArrayTraffic, Bound, PartCost, Prediction};
 
 /// Workers that stand for all: the first, the last and two between.
 const SAMPLED_WORKERS: i64 = 4;
-/// Instructions of a launch: checking the arguments, and setting and restoring the rounding mode.
+/// Instructions of a launch: checking the arguments, and setting and restoring the rounding mode. This
+/// is the cost in an optimized build. An unoptimized one adds about 0.7 µs.
 const CALL_INSTRUCTIONS: f64 = 250.0;
 /// The standard deviation of the logarithm of the model's error, for calls that are quicker and for
 /// those that are slower than predicted: where a core and its own caches bind,

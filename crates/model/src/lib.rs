@@ -6,8 +6,7 @@
 //!    machine's `limits`.
 //! 4. `forecast` joins the workers and the phases.
 //!
-//! `docs/model.md` gives the equations, and the probe behind each constant. A GPU has a model of
-//! its own, in [`gpu`].
+//! `docs/model.md` outlines the model and gives its accuracy. A GPU has a model of its own, in [`gpu`].
 
 pub mod gpu;
 pub mod growth;

@@ -82,7 +82,12 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    /// Those that a machine states for arithmetic in this type.
+    /// Those that a machine states for arithmetic in this type. `peak.f32` and `peak.f64` limit the
+    /// FLOP outside the matrix units, and the other peaks limit a launch that uses them. A cache's
+    /// `bandwidth` limits the bytes read from it or through it. `memory.update`, `.bypass` and `.copy`
+    /// limit the bytes written back, stored non-temporally, and copied. The `core_*` fields do the same
+    /// for each core, where a higher `core_streams`, `core_many` or `core_prefetched` that the user
+    /// declares overrides `core_bandwidth`.
     pub fn all(machine: &Machine, dtype: DType) -> Vec<Limit> {
         use Key::*;
         // The first of some rates is the ceiling, unless a person says that another is higher.

@@ -377,7 +377,9 @@ pub(crate) fn hidden(a: f64, b: f64, both: f64) -> f64 {
     (1.0 - (both - long) * long / (short * short)).clamp(0.0, 1.0)
 }
 
-/// The same for computing and reading caches. Lines that have time to spare come ahead of their use.
+/// The time of computing while reading caches. Lines that have time to spare arrive before their use,
+/// so caches that are quicker than the core add only (1 − overlap) · caches⁴/core³. Otherwise it is
+/// [`together`].
 pub(crate) fn with_caches(core: f64, caches: f64, overlap: f64) -> f64 {
     let spare = if caches < core { (caches / core).powi(2) } else { 1.0 };
     together(core, caches, 1.0 - (1.0 - overlap) * spare)
@@ -389,8 +391,9 @@ pub(crate) fn with_memory(core: f64, memory: f64, overlap: f64) -> f64 {
     if core < memory { memory + (1.0 - overlap) * core } else { together(core, memory, overlap) }
 }
 
-/// The time of two activities side by side. Of equal ones, the fraction `overlap` of the second is
-/// hidden; a much shorter one finds room in the gaps of the other.
+/// The time of two concurrent activities: a ⊕ b = a + (1 − overlap) · b²/a, for a ≥ b. If they are
+/// equal, the fraction `overlap` of the second is hidden. A much shorter one fits into the gaps of the
+/// other.
 pub(crate) fn together(a: f64, b: f64, overlap: f64) -> f64 {
     let (long, short) = (a.max(b), a.min(b));
     if short > 0.0 { long + (1.0 - overlap) * short * (short / long) } else { long }

@@ -172,7 +172,7 @@ fn arithmetic(value: &Expr<Access>, compute: DType, vector: bool) -> Amounts {
         Step::Fma(..) => fused,
         Step::Add(..) | Step::Sub(..) | Step::Mul(..) | Step::Div(..) => plain,
         Step::Least(..) | Step::Greatest(..) => plain,
-        Step::IntAdd(..) | Step::IntSub(..) if vector => Amounts::one(Kind::VectorInteger),
+        Step::IntAdd(..) if vector => Amounts::one(Kind::VectorInteger),
         _ => Amounts::default(),
     };
     let mut sum = Amounts::default();

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::{self, Formatter};
 
-use rhocast_algebra::expr::{Binary, Compare, Unary};
+use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 
 use crate::form::{Access, BufferId};
@@ -83,13 +83,8 @@ impl<'a, 'f> Page<'a, 'f> {
             Expr::Binary(Binary::Min, _) => call("min"),
             Expr::Fma(_) => call("fma"),
             Expr::Select(op, operands) => {
-                let sign = match op {
-                    Compare::Less => "<",
-                    Compare::LessEqual => "<=",
-                    Compare::Equal => "==",
-                };
                 let [a, b, x, y] = operands.each_ref().map(whole);
-                format!("where({a} {sign} {b}, {x}, {y})")
+                format!("where({a}{}{b}, {x}, {y})", op.infix())
             }
             Expr::Guard(all, x) => {
                 format!("where({}, {}, {})", self.condition(all), whole(&x[0]), whole(&x[1]))

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::fit::Extension;
-use crate::{Evidence, Unit, Units};
+use crate::{Unit, Units};
 
 /// If a greater fraction of the instructions than this could not be decoded, a unit that was not
 /// seen is unknown. A few are the tables that assembly programmers keep among their code.
@@ -150,7 +150,7 @@ impl Counts {
     }
 
     pub(crate) fn units(&self) -> Units {
-        let units = Units::of(Evidence::Disassembly, |kind| self.of(kind) as f64);
+        let units = Units::of(Some(self), |kind| self.of(kind) as f64);
         if self.is_doubtful() { units.doubted() } else { units }
     }
 }

@@ -32,7 +32,7 @@ mod survey;
 
 pub use counts::{Counts, Kind};
 pub use error::Error;
-pub use report::{Evidence, Finding, Function, Report, Unit, Units};
+pub use report::{Finding, Function, Report, Unit, Units};
 
 /// Bytes at the start of a text that must be free of NULs.
 const SNIFFED_BYTES: usize = 8192;

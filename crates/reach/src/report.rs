@@ -2,6 +2,8 @@
 
 use std::ops::Index;
 
+use serde::{Serialize, Serializer};
+
 use crate::{Counts, Kind};
 
 /// An execution unit.
@@ -25,68 +27,88 @@ impl Unit {
     }
 }
 
-/// What a finding rests on, strongest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Evidence {
-    /// The counters of a run.
-    Profiler,
-    /// The instructions of the compiled code, which may never run.
-    Disassembly,
-    /// What the source can and cannot ask for.
-    Construction,
-}
-
-impl Evidence {
-    /// In lower case.
-    pub fn name(self) -> &'static str {
-        ["profiler", "disassembly", "construction"][self as usize]
-    }
-}
-
 /// What is known of one unit. The default is that nothing is.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// Whether the code reaches it.
     pub reached: Option<bool>,
-    /// From 0 to 1: its part of the arithmetic instructions, or of the cycles that a profiler saw.
+    /// From 0 to 1: its fraction of the arithmetic instructions, or of the cycles that a profiler saw.
     pub degree: Option<f64>,
-    /// What that rests on.
-    pub evidence: Option<Evidence>,
-    /// From a profile: the metric that was read, or that is missing.
-    pub note: Option<String>,
+    /// `profiler`, `disassembly` or `construction`. An instruction in a binary may never run.
+    pub evidence: Option<&'static str>,
+    /// For a CPU's vector unit: the widest register that its arithmetic uses. SVE and V fix none.
+    #[serde(skip)]
+    pub width_bits: Option<u16>,
+    /// The proof, or the cause.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why: Option<String>,
+    /// For a derived kernel: what would reach it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fix: Option<String>,
 }
 
-/// A finding for each unit.
-#[derive(Clone, Debug, Default, PartialEq)]
-#[allow(missing_docs, reason = "the fields are the variants of `Unit`")]
+/// What is known of each unit.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Units {
+    /// Arithmetic in the lanes of a vector, or of a warp.
+    #[serde(serialize_with = "with_width")]
     pub vector: Finding,
+    /// Fused multiply-adds, of any width.
     pub fma: Finding,
+    /// Tensor cores, AMX, SME, MFMA, XMX and their kin.
     pub matrix: Finding,
 }
 
+/// Only the vector unit has a width.
+fn with_width<S: Serializer>(unit: &Finding, to: S) -> Result<S::Ok, S::Error> {
+    #[derive(Serialize)]
+    struct Vector<'a> {
+        #[serde(flatten)]
+        unit: &'a Finding,
+        width_bits: Option<u16>,
+    }
+    Vector { unit, width_bits: unit.width_bits }.serialize(to)
+}
+
+#[doc(hidden)]
 impl Units {
-    /// For code with so much of each kind of arithmetic.
-    pub fn of(evidence: Evidence, amount: impl Fn(Kind) -> f64) -> Units {
+    /// For code with so much of each kind of arithmetic: that of the instructions in `counts`, or
+    /// without them, that which its source asks for.
+    pub fn of(counts: Option<&Counts>, amount: impl Fn(Kind) -> f64) -> Units {
         let all: f64 = Kind::ALL.map(&amount).iter().sum();
-        Units::each(|unit| {
+        Units::from_fn(|unit| {
             let kinds = Kind::ALL.into_iter().filter(|kind| kind.reaches(unit));
             let own: f64 = kinds.map(&amount).sum();
-            let degree = Some(if own > 0.0 { own / all } else { 0.0 });
-            Finding { reached: Some(own > 0.0), degree, evidence: Some(evidence), note: None }
+            Finding {
+                reached: Some(own > 0.0),
+                degree: Some(if own > 0.0 { own / all } else { 0.0 }),
+                evidence: Some(if counts.is_some() { "disassembly" } else { "construction" }),
+                width_bits: counts.filter(|_| unit == Unit::Vector).and_then(|own| own.vector_bits),
+                ..Finding::default()
+            }
         })
     }
 
-    pub(crate) fn each(finding: impl FnMut(Unit) -> Finding) -> Units {
+    pub fn each(&self) -> [(Unit, &Finding); 3] {
+        Unit::ALL.map(|unit| (unit, &self[unit]))
+    }
+
+    pub fn each_mut(&mut self) -> [&mut Finding; 3] {
+        [&mut self.vector, &mut self.fma, &mut self.matrix]
+    }
+
+    pub(crate) fn from_fn(finding: impl FnMut(Unit) -> Finding) -> Units {
         let [vector, fma, matrix] = Unit::ALL.map(finding);
         Units { vector, fma, matrix }
     }
 
     /// The same for code of which a part went unread: what was not seen is unknown.
     pub(crate) fn doubted(&self) -> Units {
-        Units::each(|unit| match self[unit].reached {
+        Units::from_fn(|unit| match self[unit].reached {
             Some(true) => self[unit].clone(),
-            _ => Finding::default(),
+            _ => Finding { width_bits: self[unit].width_bits, ..Finding::default() },
         })
     }
 }
@@ -99,7 +121,8 @@ impl Index<Unit> for Units {
 }
 
 /// A function, a kernel, or one launch in a profile.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Function {
     /// Its demangled name.
     pub name: String,
@@ -107,7 +130,8 @@ pub struct Function {
     pub architecture: Option<String>,
     /// What it reaches.
     pub units: Units,
-    /// Its instructions. A profile has none.
+    #[doc(hidden)]
+    #[serde(rename = "instructions")]
     pub counts: Option<Counts>,
 }
 

@@ -2,6 +2,7 @@
 
 pub mod fuzz;
 pub mod orders;
+pub mod ptxas;
 pub mod shapes;
 pub mod shim;
 

@@ -7,6 +7,8 @@ mod layout;
 mod number;
 mod words;
 
+use std::io::{self, Read};
+
 pub use layout::*;
 pub use number::{Notation, NumberError, split_unit};
 pub use words::*;
@@ -16,6 +18,12 @@ pub use words::*;
 pub fn decode(bytes: impl AsRef<[u8]>) -> String {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes.as_ref());
     if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
+}
+
+/// The first `most` bytes of a file, or all of a shorter one.
+pub fn read_start(path: &std::path::Path, most: u64) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(most).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// The two sides of `NAME=…`.

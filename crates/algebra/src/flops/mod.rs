@@ -25,8 +25,9 @@ impl Dnf {
     /// The operations of one call, with these values of the run-time integers.
     ///
     /// An FMA counts as 2, a change of sign as 0, and any other operation or function as 1. A guard
-    /// counts as its dearer branch. A fold counts its real steps, so a triangle is half a square,
-    /// and a temporary counts only the elements that the ranges of its readers reach.
+    /// counts as its dearer branch. A fold counts its real steps, so a triangle is half a square, and a
+    /// temporary counts only the elements that the ranges of its readers reach. Under bounds with very
+    /// many corners, such as a long staircase, the steps are estimated from samples.
     pub fn flops_at(&self, integers: &[i64]) -> u128 {
         let mut values = vec![0; self.vars.len()];
         for (var, value) in self.integers.iter().zip(integers) {

@@ -21,6 +21,9 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
+    /// Defines a `let`. One that only moves elements is substituted into its readers, unless its
+    /// subscripts have grown large. One with dependent bounds becomes the box around them, with guards
+    /// on the reads that need them.
     fn define_let(&mut self, statement: &Statement) -> Result<Named> {
         let name = self.target;
         if self.named.contains_key(name) || self.integer(name).is_some() {

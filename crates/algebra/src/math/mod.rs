@@ -58,8 +58,6 @@ pub enum Step {
     Or(usize, usize),
     /// The wrapping sum of the bits.
     IntAdd(usize, usize),
-    /// The wrapping difference of the bits.
-    IntSub(usize, usize),
     /// The bits of `a`, shifted left by a count.
     ShiftLeft(usize, u32),
     /// The bits of `a`, shifted right by a count, with zeros coming in.

@@ -29,7 +29,6 @@ macro_rules! runner {
                     Step::And(a, b) => words[a] & words[b],
                     Step::Or(a, b) => words[a] | words[b],
                     Step::IntAdd(a, b) => words[a].wrapping_add(words[b]),
-                    Step::IntSub(a, b) => words[a].wrapping_sub(words[b]),
                     Step::ShiftLeft(a, count) => words[a] << count,
                     Step::ShiftRight(a, count) => words[a] >> count,
                 };

@@ -1,4 +1,7 @@
 //! Which family a compiler is most likely of, when its name does not tell.
+//!
+//! If neither a flag nor a condition gives the family away, the flags are judged as GCC's, and a
+//! finding that differs for Clang is marked `if the compiler is Clang`.
 
 use super::compiler::Compiler::{self, Clang, Gcc, Intel, Nvhpc};
 use super::{Driver, Flag, Judgement, Unit};

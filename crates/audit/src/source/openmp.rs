@@ -156,7 +156,9 @@ impl Judge<'_> {
     }
 }
 
-/// `list` is `[MODIFIER,] OPERATOR : VARIABLES`.
+/// `list` is `[MODIFIER,] OPERATOR : VARIABLES`. A reduction is admissible if its operator is exact, as
+/// `min` and `max` are, or if each variable is an integer in every live arm. A type that is not known,
+/// such as a template's parameter, leaves it conditional.
 pub fn reduction(source: &Preprocessor, list: &[Token], written: &Text, ordered: bool) -> Hit {
     let parts = split(list, ":");
     let operator = spell(split(parts[0], ",").pop().unwrap_or_default()).replace(' ', "");

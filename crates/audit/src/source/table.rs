@@ -1,7 +1,11 @@
 //! What each macro may be at one point of a source, whatever the conditions that are not known.
 //!
-//! Headers have too many conditions to try as worlds. Text that may or may not be read is a
-//! *region*: what it defines is certain until it ends, and from then on only possible.
+//! Headers have too many conditions to try as worlds. Text that may or may not be read is a *region*:
+//! what it defines is certain until it ends, and from then on only possible. An arm of an `#if` is
+//! passed over only if it is known to be dead. A recorded command (in a database or a log) shows that
+//! no other macro is defined, but only up to the first header that cannot be read, such as `mpi.h`, and
+//! never for a name that the compiler or the standard headers may define. A default under `#ifndef`
+//! decides nothing, nor does a header that was found only by its name.
 
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::rc::Rc;

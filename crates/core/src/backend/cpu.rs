@@ -21,7 +21,7 @@ pub const SENSOR: &str = "processor";
 pub struct Host;
 
 #[derive(Debug)]
-struct Loaded {
+struct HostCode {
     kernel: Kernel,
     threads: usize,
 }
@@ -56,7 +56,7 @@ impl Backend for Host {
         let compiler = Lever::compiler(&derivation.options().levers)?;
         let library = Cache::in_home().load(&compiler, &cpu.source(derivation));
         let kernel = library.and_then(|library| Kernel::new(library, signature(derivation, cpu)));
-        Ok(Box::new(Loaded {
+        Ok(Box::new(HostCode {
             kernel: kernel.map_err(Error::from_device)?,
             threads: derivation.threads(),
         }))
@@ -88,7 +88,7 @@ impl Backend for Host {
     }
 }
 
-impl Code for Loaded {
+impl Code for HostCode {
     fn launch(&self, arrays: Lent, _: &[ArrayInfo], integers: &[i64]) -> Result<()> {
         self.kernel.launch(&mut on_host(arrays)?, integers).map_err(Error::from_device)
     }

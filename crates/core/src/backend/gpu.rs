@@ -29,7 +29,7 @@ pub struct Card {
 }
 
 #[derive(Debug)]
-struct Loaded {
+struct GpuCode {
     program: Program,
     launch: gpu::Launch,
     /// Why its bits may not be those of other devices.
@@ -95,7 +95,7 @@ impl Backend for Card {
             Launch::Graph => gpu::Launch::Graph,
             Launch::Eager => gpu::Launch::Eager,
         };
-        Ok(Box::new(Loaded { program: program(derivation, grid, gpu)?, launch, inexactness }))
+        Ok(Box::new(GpuCode { program: program(derivation, grid, gpu)?, launch, inexactness }))
     }
 
     fn meter(&self) -> std::result::Result<Meter, String> {
@@ -117,7 +117,7 @@ impl Backend for Card {
     }
 }
 
-impl Code for Loaded {
+impl Code for GpuCode {
     fn launch(&self, arrays: Lent, wanted: &[ArrayInfo], integers: &[i64]) -> Result<()> {
         let mut arrays: SmallVec<[_; 8]> = arrays.collect::<Result<_>>()?;
         let is_read = |at: usize| wanted[at].role != Role::Output;

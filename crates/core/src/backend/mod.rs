@@ -1,4 +1,4 @@
-//! What differs between the devices that run code. Everything above this sees only its two traits.
+//! What differs between the devices that run code. Their callers use the traits `Backend` and `Code`.
 
 mod compiled;
 mod cpu;

@@ -15,7 +15,7 @@ pub const UNPROVED: &str =
 /// The arrays on the device, after the first call.
 pub struct Resident {
     arrays: Vec<Memory>,
-    /// `None` if that call changed nothing.
+    /// An element that the first call changed, if any. It shows that a timed call really ran.
     witness: Option<Witness>,
     pub transfers: Transfers,
     /// The seconds of that call without its copies.

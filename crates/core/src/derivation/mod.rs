@@ -210,7 +210,7 @@ impl Derivation {
 
     /// What a machine keeps its power and its reservation under: the realization, and the type of
     /// the largest array.
-    pub(crate) fn realized(&self) -> (&'static str, rhocast_algebra::DType) {
+    pub(crate) fn realization_key(&self) -> (&'static str, rhocast_algebra::DType) {
         let largest = self.arrays().iter().max_by_key(|array| array.elements());
         let realization = match self.options().realization {
             Realization::Library => "library",

@@ -54,7 +54,7 @@ pub struct Options {
     frontend: Option<&'static dyn Frontend>,
 }
 
-/// A form of a kernel. All that have code compute the same bits.
+/// A form of a kernel. Under [`Numerics::Exact`], all that have code compute the same bits.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Realization {
@@ -76,7 +76,7 @@ pub enum Numerics {
     /// The operations as written. The default where every array is f32 or f64.
     Exact,
     /// Also the online-softmax law, which rounds differently and lets attention stream its keys and
-    /// values once. The default where an array is f16 or bf16.
+    /// values once, and a GPU's matrix units. The default where an array is f16 or bf16.
     Relaxed,
 }
 
@@ -161,7 +161,7 @@ impl Options {
     pub fn chosen_machine(&self) -> Result<Machine> {
         let name = self.machine_name.as_deref().unwrap_or(LOCAL);
         // This host is not probed for code that it will not run.
-        let is_host = name == LOCAL && self.device == Device::default();
+        let is_host = name.eq_ignore_ascii_case(LOCAL) && self.device == Device::default();
         match (&self.machine, self.target.and_then(Target::usual_gpu)) {
             (Some(machine), _) => Ok(machine.clone()),
             _ if is_host && self.realization == Realization::Library => Err(only_predicted()),

@@ -1,11 +1,10 @@
 //! The languages that a kernel can be emitted in.
 
 use std::fmt;
-use std::str::FromStr;
 
 use rhocast_emit::grid::Dialect;
 
-use crate::{Device, Error, Result, text};
+use crate::{Device, Error};
 
 /// A language that a kernel can be emitted in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,30 +26,8 @@ pub enum Target {
     Triton,
 }
 
-impl Target {
-    pub(crate) const ALL: [Target; 7] = [
-        Target::C,
-        Target::Cuda,
-        Target::Hip,
-        Target::OpenCl,
-        Target::OpenMp,
-        Target::OpenAcc,
-        Target::Triton,
-    ];
-
-    /// Its spelling on the command line.
-    pub fn name(self) -> &'static str {
-        match self {
-            Target::C => "c",
-            Target::Cuda => "cuda",
-            Target::Hip => "hip",
-            Target::OpenCl => "opencl",
-            Target::OpenMp => "openmp",
-            Target::OpenAcc => "openacc",
-            Target::Triton => "triton",
-        }
-    }
-}
+crate::spelled!(Target is "a target": C = "c", Cuda = "cuda", Hip = "hip", OpenCl = "opencl",
+    OpenMp = "openmp", OpenAcc = "openacc", Triton = "triton");
 
 #[doc(hidden)]
 impl Target {
@@ -103,16 +80,5 @@ impl fmt::Display for Target {
             None if *self == Target::Triton => f.write_str("Triton"),
             None => f.write_str("C"),
         }
-    }
-}
-
-/// Reads a [`Target::name`], in either case.
-impl FromStr for Target {
-    type Err = Error;
-    fn from_str(name: &str) -> Result<Target> {
-        Target::ALL.into_iter().find(|it| name.eq_ignore_ascii_case(it.name())).ok_or_else(|| {
-            let known = text::list(Target::ALL.map(|it| format!("`{}`", it.name())));
-            Error::input(format!("`{name}` is not a target; there are {known}"))
-        })
     }
 }

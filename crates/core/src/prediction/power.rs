@@ -8,7 +8,7 @@ use crate::{Derivation, Error, PowerSource, Realization, Result};
 impl Derivation {
     /// The best figure that the machine has.
     pub fn power(&self) -> Option<(f64, PowerSource)> {
-        let (realization, precision) = self.realized();
+        let (realization, precision) = self.realization_key();
         let own = Realized::new(realization, precision.name());
         rhocast_model::best_power(&self.machine().0, || key(self), own, self.cost().model.power_w)
     }

@@ -9,7 +9,8 @@ use std::path::Path;
 use rhocast_device::MappedFile;
 use rhocast_machine::Key;
 use rhocast_reach::{self as reach, Counts, Kind, Unit};
-use serde::{Serialize, Serializer};
+pub use rhocast_reach::{Finding as UnitReach, Function as FunctionReach, Units};
+use serde::Serialize;
 
 use crate::{Error, ErrorKind, Machine, Result, text};
 
@@ -36,55 +37,6 @@ pub struct Reach {
     #[doc(hidden)]
     #[serde(rename = "instructions")]
     pub counts: Option<Counts>,
-}
-
-/// What one function reaches.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct FunctionReach {
-    /// Its demangled name.
-    pub name: String,
-    /// What its code is for, if that is known.
-    pub architecture: Option<String>,
-    /// What it reaches.
-    pub units: Units,
-    #[doc(hidden)]
-    #[serde(rename = "instructions")]
-    pub counts: Option<Counts>,
-}
-
-/// What is known of each unit.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Units {
-    /// Arithmetic in the lanes of a vector, or of a warp.
-    #[serde(serialize_with = "with_width")]
-    pub vector: UnitReach,
-    /// Fused multiply-adds, of any width.
-    pub fma: UnitReach,
-    /// Tensor cores, AMX, SME, MFMA, XMX and their kin.
-    pub matrix: UnitReach,
-}
-
-/// What is known of one unit.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct UnitReach {
-    /// Whether the code reaches it.
-    pub reached: Option<bool>,
-    /// From 0 to 1: its fraction of the arithmetic instructions, or of the cycles that a profiler saw.
-    pub degree: Option<f64>,
-    /// `profiler`, `disassembly` or `construction`. An instruction in a binary may never run.
-    pub evidence: Option<&'static str>,
-    /// For a CPU's vector unit: the widest register that its arithmetic uses. SVE and V fix none.
-    #[serde(skip)]
-    pub width_bits: Option<u16>,
-    /// The proof, or the cause.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub why: Option<String>,
-    /// For a derived kernel: what would reach it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
 }
 
 impl Reach {
@@ -135,15 +87,9 @@ impl Reach {
     }
 
     fn of(report: reach::Report) -> Reach {
-        let function = |function: reach::Function| FunctionReach {
-            name: function.name,
-            architecture: function.architecture,
-            units: Units::of(function.units, function.counts.as_ref()),
-            counts: function.counts,
-        };
         Reach {
-            units: Units::of(report.units, report.counts.as_ref()),
-            functions: report.functions.into_iter().map(function).collect(),
+            units: report.units,
+            functions: report.functions,
             architectures: report.architectures,
             runs_on_machine: report.runs,
             warnings: report.warnings,
@@ -171,42 +117,6 @@ impl Reach {
             Some(true) => None,
         }
     }
-}
-
-impl Units {
-    fn of(units: reach::Units, counts: Option<&Counts>) -> Units {
-        let one = |finding: reach::Finding| UnitReach {
-            reached: finding.reached,
-            degree: finding.degree,
-            evidence: finding.evidence.map(reach::Evidence::name),
-            width_bits: None,
-            why: finding.note,
-            fix: None,
-        };
-        let width_bits = counts.and_then(|counts| counts.vector_bits);
-        let vector = UnitReach { width_bits, ..one(units.vector) };
-        Units { vector, fma: one(units.fma), matrix: one(units.matrix) }
-    }
-
-    #[doc(hidden)]
-    pub fn each(&self) -> [(Unit, &UnitReach); 3] {
-        [(Unit::Vector, &self.vector), (Unit::Fma, &self.fma), (Unit::Matrix, &self.matrix)]
-    }
-
-    fn each_mut(&mut self) -> [&mut UnitReach; 3] {
-        [&mut self.vector, &mut self.fma, &mut self.matrix]
-    }
-}
-
-/// Only the vector unit has a width.
-fn with_width<S: Serializer>(unit: &UnitReach, to: S) -> std::result::Result<S::Ok, S::Error> {
-    #[derive(Serialize)]
-    struct Vector<'a> {
-        #[serde(flatten)]
-        unit: &'a UnitReach,
-        width_bits: Option<u16>,
-    }
-    Vector { unit, width_bits: unit.width_bits }.serialize(to)
 }
 
 fn read(bytes: &[u8], options: &reach::Options) -> Result<reach::Report> {

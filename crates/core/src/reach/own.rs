@@ -6,7 +6,7 @@ use std::ops::Add;
 use rhocast_device::qemu;
 use rhocast_emit::grid::Dialect;
 use rhocast_model::trips::{self, Amounts, Work};
-use rhocast_reach::{self as reach, Counts, Evidence, Kind, Unit};
+use rhocast_reach::{self as reach, Counts, Kind, Unit};
 
 use super::{Reach, Units, proof, read, reasons};
 use crate::derivation::form::Cpu;
@@ -81,10 +81,10 @@ fn weighted(derivation: &Derivation, code: Option<Vec<u8>>, works: &[Work]) -> R
         let work = work.unwrap_or_else(|| total(works));
         let run = |kind| function.counts.as_ref().map_or(0.0, |own| as_run(own, work, kind));
         Kind::ALL.into_iter().for_each(|kind| all[kind as usize] += run(kind));
-        function.units = reach::Units::of(Evidence::Disassembly, run);
+        function.units = Units::of(function.counts.as_ref(), run);
     }
     if is_read {
-        report.units = reach::Units::of(Evidence::Disassembly, |kind| all[kind as usize]);
+        report.units = Units::of(report.counts.as_ref(), |kind| all[kind as usize]);
     }
     Ok(explained(derivation, Reach::of(report), works))
 }
@@ -127,12 +127,12 @@ pub(super) fn amount(amounts: Amounts, kind: Kind) -> f64 {
 fn by_construction(works: &[Work]) -> Reach {
     let run = total(works).run;
     let amount = |kind| if kind == Kind::Integer { 0.0 } else { amount(run, kind) };
-    unread(reach::Units::of(Evidence::Construction, amount))
+    unread(Units::of(None, amount))
 }
 
 /// There is no code to read, and what the model assumes of a library is no evidence.
 fn of_library(derivation: &Derivation) -> Reach {
-    let mut reach = unread(reach::Units::default());
+    let mut reach = unread(Units::default());
     let uses = derivation.predict().reached > Some(0.0);
     let assumed = if uses { "uses it" } else { "does not use it" };
     let why = "rhocast has no code of a vendor's library";
@@ -148,9 +148,9 @@ fn of_library(derivation: &Derivation) -> Reach {
     reach
 }
 
-fn unread(units: reach::Units) -> Reach {
+fn unread(units: Units) -> Reach {
     Reach {
-        units: Units::of(units, None),
+        units,
         functions: Vec::new(),
         architectures: Vec::new(),
         runs_on_machine: None,

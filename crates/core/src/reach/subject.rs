@@ -1,10 +1,8 @@
 //! Whether a word names a file of other people's code, or a kernel.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
-use crate::{Kernel, Reach};
+use crate::{Kernel, Reach, text};
 
 /// The start of a file in which a kernel's first statement is looked for.
 const SNIFFED_BYTES: u64 = 64 << 10;
@@ -28,12 +26,9 @@ impl Reach {
 }
 
 fn holds_kernel(path: &Path) -> bool {
-    let mut start = Vec::new();
     // A pipe can be read only once.
-    if path.is_file() {
-        let _ = File::open(path).and_then(|file| file.take(SNIFFED_BYTES).read_to_end(&mut start));
-    }
-    let text = rhocast_text::decode(&start);
+    let start = path.is_file().then(|| text::read_start(path, SNIFFED_BYTES).unwrap_or_default());
+    let text = text::decode(start.unwrap_or_default());
     let mut lines = text.lines().map(str::trim);
     let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or_default();
     // OpenCL C starts with `kernel` too.

@@ -10,7 +10,7 @@ use crate::{Error, ErrorKind, Result, text};
 pub struct Verification {
     /// Whether it is right. `None` if the check could not have failed.
     pub ok: Option<bool>,
-    /// `bits`, or on a matrix unit `bound`.
+    /// `bits` (equal to the reference), or on a matrix unit `bound` (within its rounding error).
     pub method: &'static str,
     /// The elements of all results.
     pub elements: u64,

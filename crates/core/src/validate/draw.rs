@@ -125,6 +125,7 @@ impl Draw<'_> {
 
     /// The spec with sizes at which it takes about `aim_s`, unless it refuses them or has none.
     fn aim(&mut self, mut spec: Spec, kernel: &Kernel, aim_s: f64) -> Option<(Spec, Derivation)> {
+        // A third of the cases have powers of two as sizes, where caches conflict most.
         let powers_of_two = self.random.usize(..3) == 0;
         let defaults = kernel.defaults().map(|(name, value)| (name, value.unwrap_or(USUAL_SIZE)));
         let mut lopsided = |value: i64| value as f64 * LOPSIDED.powf(2.0 * self.random.f64() - 1.0);

@@ -74,8 +74,7 @@ impl Suite {
         }
     }
 
-    /// Draws the cases, predicts all of them for `machine`, and only then runs them here, which
-    /// verifies each once.
+    /// Draws the cases, predicts all of them for `machine`, and only then verifies and times them here.
     /// `progress` is told the fraction that is done, and says whether to go on.
     pub fn run(
         &self,

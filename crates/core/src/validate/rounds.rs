@@ -22,6 +22,8 @@ const THREADS_WARM_UP_S: f64 = 0.008;
 const WARM_UP_CALLS: u64 = 24;
 /// Beside a call of this length, filling the caches is nothing, and it needs no warm-up.
 const COLD_S: f64 = 0.06;
+/// With so much scratch, even a long call is slowed by first touching its pages.
+const COLD_SCRATCH_BYTES: i64 = 16 << 20;
 /// The slices on free cores that a sample wants, and the time that it may take to find them.
 const SLICES: usize = 12;
 const SAMPLE_S: f64 = 0.03;
@@ -141,8 +143,7 @@ fn time(
     outcome.replace(Ok(())).and_then(|()| verify(&call))?;
     let mut window = |calls| or_failed(call.repeat(compiled, calls)) / calls as f64;
     let mut each = slices.time().0;
-    // The first call also pays for the pages of the scratch.
-    if each <= COLD_S || derivation.form().scratch_bytes() >= 16 << 20 {
+    if each <= COLD_S || derivation.form().scratch_bytes() >= COLD_SCRATCH_BYTES {
         let (start, mut calls) = (Instant::now(), 1);
         let spent = || start.elapsed().as_secs_f64();
         while each <= COLD_S && (spent() < warm_up_s || (calls < WARM_UP_CALLS && spent() < COLD_S))

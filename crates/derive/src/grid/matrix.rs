@@ -186,7 +186,8 @@ impl Builder<'_> {
         [start, self.unrolled(counters, add), vec![again]].concat()
     }
 
-    /// The schedule of a sum of products with two sides, if the matrix unit may take it.
+    /// The schedule of a sum of products with two sides, if the matrix unit may take it. Its results
+    /// are stored 4 bytes at a time.
     pub fn matrix(&mut self, work: &Work) -> Option<Vec<Stmt>> {
         let (dtype, mut work) = (self.freedom.matrix?, work.clone());
         work.node.fold.as_mut()?.loosen(&self.vars);

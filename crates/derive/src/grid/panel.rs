@@ -1,5 +1,9 @@
 //! A software-pipelined fold. For each block of terms, all threads copy a *panel* of every operand
 //! to shared memory, while they compute with the panels of an earlier block.
+//!
+//! Panels are padded so that the threads that read them use different banks, and one barrier for each
+//! block of terms is enough. Bank conflicts remain where 16-bit arrays are transposed or pass through
+//! f32 rows, where a panel's rows are under 128 bytes, and in some copies of f32 attention and decode.
 
 use rhocast_algebra::dnf::FoldAxis;
 use rhocast_algebra::index::{Side, by_pairs, by_position, gamma, indices, product, unravel};

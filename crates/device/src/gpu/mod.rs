@@ -40,7 +40,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use about::About;
 pub use memory::{ALIGN, Lent, Memory};
-pub use nvrtc::{Compilation, Nvrtc, Resources};
+pub use nvrtc::{Compilation, Nvrtc};
 pub use placed::Placed;
 pub use program::{Entry, Launch, Module, Program};
 

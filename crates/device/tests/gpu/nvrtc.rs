@@ -1,6 +1,6 @@
 use rhocast_device::Error;
 use rhocast_device::gpu::Nvrtc;
-use rhocast_testkit::skip;
+use rhocast_testkit::{ptxas, skip};
 
 const SOURCE: &str = r#"
 extern "C" __global__ void rhocast_0(float *x) {
@@ -21,7 +21,7 @@ fn a_compile_tells_what_each_entry_takes_and_fuses_nothing() {
     let made = nvrtc.compile(SOURCE, "sm_80").unwrap();
     assert!(made.cubin.starts_with(b"\x7fELF"));
     assert!(made.ptx.contains("mul.rn.f32") && !made.ptx.contains("fma."), "{}", made.ptx);
-    let [plain, starved] = &made.resources[..] else { panic!("{}", made.log) };
+    let [plain, starved] = &ptxas::resources(&made.log)[..] else { panic!("{}", made.log) };
     assert_eq!((&*plain.name, plain.shared_bytes, plain.spill_bytes), ("rhocast_0", 400, 0));
     assert_eq!((&*starved.name, starved.registers), ("rhocast_1", 32));
     assert!(starved.spill_bytes > 0 && starved.stack_bytes > 0, "{}", made.log);

@@ -1,4 +1,7 @@
 //! The inline functions that generated code is written in. Only those that it uses are printed.
+//!
+//! With RISC-V's V, a store of f16 rounds lane by lane, since Zvfh is not used. With V and with NEON, a
+//! masked load at a border goes lane by lane too.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -151,7 +154,6 @@ fn operation(
         Step::And(a, b) => bits(a, "&", b),
         Step::Or(a, b) => bits(a, "|", b),
         Step::IntAdd(a, b) => bits(a, "+", b),
-        Step::IntSub(a, b) => bits(a, "-", b),
         Step::ShiftLeft(a, count) => format!("@of_bits@(@to_bits@({}) << {count})", t(a)),
         Step::ShiftRight(a, count) => format!("@of_bits@(@to_bits@({}) >> {count})", t(a)),
     }

@@ -6,7 +6,7 @@ use rhocast_onf::Access;
 
 use super::helpers::literal;
 use super::phase::Printer;
-use crate::family::{sign, storage_type};
+use crate::family::storage_type;
 
 /// Lanes are compared as 32-bit integers where their values stay below this.
 const LANE_LIMIT: i64 = 1 << 30;
@@ -172,7 +172,7 @@ impl Printer<'_> {
 
     fn select(&mut self, compare: Compare, operands: &[Expr<Access>; 4], lanes: &Lanes) -> Value {
         let (compared, per_lane) = self.alike(&operands[..2], lanes);
-        let condition = compared.join(sign(compare));
+        let condition = compared.join(compare.infix());
         if !per_lane {
             let (branches, vector) = self.alike(&operands[2..], lanes);
             return Value { text: format!("({condition} ? {})", branches.join(" : ")), vector };

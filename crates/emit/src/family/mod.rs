@@ -4,7 +4,6 @@ mod interface;
 mod names;
 pub mod template;
 
-use rhocast_algebra::expr::Compare;
 use rhocast_algebra::{DType, Index, Vars};
 
 pub use interface::Interface;
@@ -35,15 +34,6 @@ pub fn literal(value: f64, compute: DType, special: impl FnOnce(f64) -> String) 
         _ => format!("{:?}f", (value as f32).abs()),
     };
     if value.is_sign_negative() { format!("(-{size})") } else { size }
-}
-
-/// The operator of a comparison, which C and Python spell alike.
-pub fn sign(compare: Compare) -> &'static str {
-    match compare {
-        Compare::Less => " < ",
-        Compare::LessEqual => " <= ",
-        Compare::Equal => " == ",
-    }
 }
 
 /// `index >= 0` as `left >= right`, with no minus sign on either side.

@@ -204,7 +204,6 @@ fn program(function: Function, compute: DType) -> String {
             Step::And(a, b) => bits(a, "&", b),
             Step::Or(a, b) => bits(a, "|", b),
             Step::IntAdd(a, b) => bits(a, "+", b),
-            Step::IntSub(a, b) => bits(a, "-", b),
             Step::ShiftLeft(a, count) => format!("@as_$T@(@$T_bits@(t{a}) << {count})"),
             Step::ShiftRight(a, count) => format!("@as_$T@(@$T_bits@(t{a}) >> {count})"),
         };

@@ -6,7 +6,7 @@ use rhocast_algebra::math::Function;
 use rhocast_onf::grid::Access;
 
 use super::launch::Printer;
-use crate::family::{sign, storage_type};
+use crate::family::storage_type;
 
 impl Printer<'_> {
     /// An expression that is not an operand of an operator.
@@ -64,7 +64,7 @@ impl Printer<'_> {
     }
 
     fn select(&mut self, compare: Compare, operands: &[Expr<Access>; 4]) -> String {
-        let test = self.infix(&operands[..2], sign(compare));
+        let test = self.infix(&operands[..2], compare.infix());
         format!("{test} ? {}", self.infix(&operands[2..], " : "))
     }
 }

@@ -84,7 +84,6 @@ impl Helpers {
                 Step::And(a, b) => of_bits(format!("{} & {}", bits(a), bits(b))),
                 Step::Or(a, b) => of_bits(format!("{} | {}", bits(a), bits(b))),
                 Step::IntAdd(a, b) => of_bits(format!("{} + {}", bits(a), bits(b))),
-                Step::IntSub(a, b) => of_bits(format!("{} - {}", bits(a), bits(b))),
                 Step::ShiftLeft(a, count) => of_bits(format!("{} << {count}", bits(a))),
                 Step::ShiftRight(a, count) => of_bits(format!("{} >> {count}", bits(a))),
             };

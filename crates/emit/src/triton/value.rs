@@ -7,7 +7,6 @@ use rhocast_onf::tiled::{Access, lanes};
 
 use super::kernel::Printer;
 use super::type_name;
-use crate::family::sign;
 
 impl Printer<'_> {
     /// An expression, rounded to `dtype`.
@@ -75,7 +74,7 @@ impl Printer<'_> {
             Expr::Unary(Unary::Sqrt, _) if compute == DType::F64 => "tl.sqrt".into(),
             Expr::Unary(Unary::Sqrt, _) => "tl.sqrt_rn".into(),
             Expr::Select(compare, x) => {
-                let test = self.infix(&x[..2], sign(*compare));
+                let test = self.infix(&x[..2], compare.infix());
                 return (format!("tl.where({test}, {})", self.list(&x[2..])), true);
             }
             Expr::Guard(all, x) => {

@@ -22,6 +22,7 @@ const LOCAL: [[&str; 2]; 8] = [
 ];
 /// The lists by which a launcher hides GPUs from a rank: NVIDIA's, AMD's and Intel's.
 const VISIBLE: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "ZE_AFFINITY_MASK"];
+/// In a job array whose tasks have several ranks each, a worker's rank is task × ranks + rank.
 const ARRAY: &str = "SLURM_ARRAY_TASK_ID";
 
 /// A process among those that a launcher started.

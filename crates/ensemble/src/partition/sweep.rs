@@ -27,7 +27,8 @@ impl<'a, W: Work> Sweep<'a, W> {
         Sweep { planner, order: (0..planner.kinds.len()).collect(), allowance }
     }
 
-    /// A layout that covers the axis, or else one that gets as far as can be.
+    /// A layout that covers the axis, or else one that gets as far as can be. For the least time, the
+    /// devices take the axis in the order in which the ensemble lists them.
     pub fn solve(mut self, goal: Goal) -> Result<Layout, Layout> {
         let Goal::Energy { deadline_s } = goal else { return self.fastest() };
         let limit_s = deadline_s * self.allowance;

@@ -85,7 +85,8 @@ fn read(path: &Path, id: &str, share: Option<&file::Share>) -> Result<Found> {
     })
 }
 
-/// Refuses to put `plan` where another one has finished shares, even if that one's file is gone.
+/// Refuses to put `plan` where another one has finished shares, even if that one's file is gone. It
+/// also refuses to undo a `replan` once a share is finished.
 pub(super) fn check_room(plan: &file::Plan, destination: &Destination) -> Result<()> {
     let Some(target) = destination.file() else { return Ok(()) };
     // Planning anew keeps the id, and its new shares may be under way elsewhere.

@@ -11,8 +11,7 @@ mod slices;
 mod work;
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use rhocast_algebra::share::Cut;
@@ -101,10 +100,9 @@ impl Plan {
     }
 
     fn read(path: &Path) -> Result<file::Plan> {
-        let mut bytes = Vec::new();
-        let read = File::open(path).and_then(|file| file.take(FILE_BYTES).read_to_end(&mut bytes));
-        read.map_err(|error| describe(&error))
-            .and_then(|_| file::Plan::read(&rhocast_text::decode(&bytes)))
+        rhocast_text::read_start(path, FILE_BYTES)
+            .map_err(|error| describe(&error))
+            .and_then(|bytes| file::Plan::read(&rhocast_text::decode(bytes)))
             .map_err(|why| Error::input(why).at(path.display()))
     }
 

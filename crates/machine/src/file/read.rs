@@ -1,7 +1,6 @@
 //! From a file to a machine, with the line of whatever is wrong.
 
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::path::Path;
 
 use strum::VariantNames;
@@ -83,9 +82,7 @@ impl Contents {
 
 pub(super) fn text_of(path: &Path) -> Result<String, Error> {
     let error = |message| Error::File { file: path.display().to_string(), line: None, message };
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|opened| opened.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+    let bytes = rhocast_text::read_start(path, MAX_FILE_BYTES + 1)
         .map_err(|cause| error(format!("cannot read this machine file: {cause}")))?;
     if bytes.len() as u64 > MAX_FILE_BYTES {
         return Err(error("this is not a machine file: it is larger than 1 MiB".into()));

@@ -127,7 +127,8 @@ mod tests {
             let mut about = About::default();
             (about.capability, about.block_threads, about.has_f64) = (Some(capability), 1024, true);
             let made = nvrtc.compile(&source(&about), &format!("sm_{capability}")).unwrap();
-            assert!(made.resources.iter().all(|entry| entry.stack_bytes == 0), "{}", made.log);
+            let used = rhocast_testkit::ptxas::resources(&made.log);
+            assert!(used.iter().all(|entry| entry.stack_bytes == 0), "{}", made.log);
             let cubin = tempfile::NamedTempFile::new().unwrap();
             std::fs::write(&cubin, &made.cubin).unwrap();
             let dump = Command::new(&cuobjdump).arg("-sass").arg(cubin.path()).output().unwrap();

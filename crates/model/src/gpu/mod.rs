@@ -6,7 +6,9 @@
 //!    summary into time and energy. The fastest tiling counts.
 //! 3. `forecast` adds the launches up. `fit` turns the same equations round, from timings to rates.
 //!
-//! `docs/gpu-model.md` gives the equations.
+//! `docs/model.md` gives the equations. The exponents of the norms, the cost of a partial wave, the
+//! exponent of the power limit and a library's lesser costs (its epilogue, appending to a paged cache,
+//! joining pieces) were chosen to suit the published timings of all the built-in machines.
 
 mod derived;
 mod fit;

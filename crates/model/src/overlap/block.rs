@@ -219,8 +219,10 @@ fn waiting(rates: &Rates, Run { block, own, readers }: Run, level: usize) -> f64
     rates.memory_levels[level].sparse * readers.iter().map(cycles).sum::<f64>()
 }
 
-/// What a block's cycles grow by because lines that enter and leave L1 keep its loads waiting:
-/// those of the memory levels from the `first` on.
+/// What a block's cycles grow by because lines that enter and leave L1 keep its loads waiting: those of
+/// the memory levels from the `first` on. The probe of `cache.*.fill` loads each arriving line once.
+/// Lines that are loaded several times as they arrive, as by stencils and unaligned rows, cost up to a
+/// third more than this.
 fn fills(rates: &Rates, Run { block, own, readers }: Run, first: usize) -> f64 {
     let cycles = |reader: &Reader| {
         let written = if reader.dirty && first == 0 { reader.tally.misses[0] } else { 0.0 };

@@ -2,9 +2,12 @@
 //!
 //! Every touch of a line is the first in a call, or else a reuse that one construct carries: a loop,
 //! from one iteration to a later one, or a sequence, from one statement to a later one. The first
-//! touches are reuses too, carried from one warm call to the next. What a construct carries is what
-//! its parts touch, less the footprint of the whole. It misses a cache if what is touched meanwhile
-//! overfills the line's set.
+//! touches are reuses too, carried from one warm call to the next. What a construct carries is what its
+//! parts touch, less the footprint of the whole. It misses a cache if what is touched meanwhile
+//! overfills the line's set. Known gaps: a prefetch is taken to bring only what is used, and to evict
+//! nothing. L3 keeps a line only when it is used again, which is not modelled. Nor is the slowdown of a
+//! stencil that writes one large array at the offsets at which it reads another; its likely cause is a
+//! load that the core mistakes for a recent store.
 
 mod footprint;
 mod level;

@@ -1,7 +1,7 @@
 //! From a launch's metrics in Nsight Compute to the units that it reaches. A missing metric decides nothing.
 
 use super::launch::{Launch, Metric, WARP};
-use crate::{Evidence, Finding, Units};
+use crate::{Finding, Units};
 
 /// A pipeline that also runs other instructions has not been reached if it is busy for no more than
 /// this fraction of the cycles. The FMA pipeline always does: it multiplies the integers of
@@ -31,6 +31,10 @@ struct Ordinary {
     half: Option<f64>,
 }
 
+/// The first kind of metric that a launch has decides. For the matrix unit, the order is the percentage
+/// of a tensor pipeline, `…inst_executed_pipe_tensor….sum`, and `…ops_path_tensor….sum`. For the other
+/// units, it is the counts `…thread_inst_executed_op_…_pred_on.sum`, and then the percentage of the FMA
+/// or FP64 pipeline. A profile that names no chip is given the tensor pipeline's noise floor.
 pub fn units(launch: &Launch) -> Units {
     let mut ordinary = Ordinary::of(launch);
     let has_strays = launch.architecture.as_deref().is_none_or(|chip| WITH_STRAYS.contains(&chip));
@@ -154,11 +158,11 @@ fn by_operations(launch: &Launch) -> Option<Finding> {
 }
 
 pub fn found(reached: bool, degree: Option<f64>, note: String) -> Finding {
-    Finding { reached: Some(reached), degree, evidence: Some(Evidence::Profiler), note: Some(note) }
+    Finding { reached: Some(reached), degree, evidence: Some("profiler"), ..unknown(note) }
 }
 
 pub fn unknown(note: String) -> Finding {
-    Finding { note: Some(note), ..Finding::default() }
+    Finding { why: Some(note), ..Finding::default() }
 }
 
 fn missing(metric: &str) -> Finding {

@@ -8,7 +8,7 @@ mod table;
 mod text;
 
 use crate::names::{Filter, demangle, printable};
-use crate::{Error, Evidence, Finding, Function, Report, Unit, Units};
+use crate::{Error, Finding, Function, Report, Unit, Units};
 use launch::Launch;
 
 /// Of each kind. A failure tends to repeat for each process or launch, with another number in it.
@@ -42,7 +42,7 @@ pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
     let doubts = launches.iter().filter_map(doubt).take(MOST_WARNINGS);
     let said = said.iter().map(|line| format!("Nsight Compute said: {line}"));
     Ok(Some(Report {
-        units: Units::each(|unit| overall(unit, &functions, &weights)),
+        units: Units::from_fn(|unit| overall(unit, &functions, &weights)),
         counts: None,
         functions,
         architectures,
@@ -61,7 +61,8 @@ fn function(launch: &Launch) -> Function {
     }
 }
 
-/// Reached if any launch reaches it, and not reached only if none may. The degree is the mean.
+/// Reached if any launch reaches it, and not reached only if none may. The degree is the launches'
+/// mean, weighted by their times or cycles where all have them.
 fn overall(unit: Unit, functions: &[Function], weights: &[f64]) -> Finding {
     let findings = functions.iter().map(|function| &function.units[unit]);
     let strength = |finding: &&Finding| match finding.reached {
@@ -79,7 +80,7 @@ fn overall(unit: Unit, functions: &[Function], weights: &[f64]) -> Finding {
             .degree
             .map(|_| (sum / weight).clamp(0.0, 1.0))
             .filter(|mean| !mean.is_nan()),
-        evidence: deciding.reached.map(|_| Evidence::Profiler),
+        evidence: deciding.reached.map(|_| "profiler"),
         ..deciding
     }
 }

@@ -23,6 +23,9 @@ pub fn is_counter(column: &str) -> bool {
     column.starts_with("sq_") || column.starts_with("mfma")
 }
 
+/// A unit is reached if its counter is not 0. The degree is `MfmaUtil` for the matrix unit where the
+/// profile has it, and otherwise the counter's fraction of `SQ_INSTS_VALU`. With no counters of
+/// arithmetic, the vector unit is judged by `SQ_INSTS_VALU` itself, which counts moves too.
 pub fn units(launch: &Launch) -> Units {
     // A counter may have a row for each of its instances.
     let sum = |takes: &dyn Fn(&str) -> bool| {
@@ -40,7 +43,7 @@ pub fn units(launch: &Launch) -> Units {
     let all = count(VALU);
     // Every kernel has such instructions, and on some chips the counters stay at 0.
     if all == Some(0.0) {
-        return Units::each(|_| unknown(format!("{VALU} is 0, so the counters did not count")));
+        return Units::from_fn(|_| unknown(format!("{VALU} is 0, so the counters did not count")));
     }
     let judge = |name: &str, amount: f64, instructions: Option<f64>| {
         let degree = instructions.zip(all).map(|(own, all)| (own / all).min(1.0));

@@ -113,12 +113,12 @@ fn launches_count_by_their_times_in_any_unit() {
     let copy = [[TIME, "usecond", "500.00"], [TENSOR, "%", "0"]];
     for layout in layouts(&[("gemm", &gemm), ("copy", &copy)]) {
         let matrix = read(&layout).units.matrix;
-        assert_eq!((matrix.reached, matrix.evidence.unwrap().name()), (Some(true), "profiler"));
+        assert_eq!((matrix.reached, matrix.evidence.unwrap()), (Some(true), "profiler"));
         assert!((matrix.degree.unwrap() - 0.3).abs() < 1e-12, "{layout}");
     }
     let unmeasured = read(text(&[("copy", &copy), ("gemm", &gemm[..1])])).units.matrix;
     assert_eq!((unmeasured.reached, unmeasured.degree), (None, None));
-    assert!(unmeasured.note.unwrap().contains(TENSOR));
+    assert!(unmeasured.why.unwrap().contains(TENSOR));
 }
 
 #[test]

@@ -58,7 +58,7 @@ fn launches_count_by_their_times_and_a_trace_names_the_counter_to_add() {
 
     let trace = read("Kind,Kernel_Name,Start_Timestamp,End_Timestamp\nKERNEL_DISPATCH,k,1,9\n");
     assert_eq!(reached(&trace.units), "vector? fma? matrix?");
-    assert!(trace.units.matrix.note.unwrap().contains("--pmc SQ_INSTS_MFMA"));
+    assert!(trace.units.matrix.why.unwrap().contains("--pmc SQ_INSTS_MFMA"));
 }
 
 #[test]

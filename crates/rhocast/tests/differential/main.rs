@@ -1,5 +1,11 @@
-//! Generated kernels on generated machines: the DNF's evaluator, the ONF's interpreter and the
-//! compiled code must agree in every bit. docs/numerics.md says how to run more cases, or others.
+//! Generated kernels on generated machines: the DNF's evaluator, the ONF's interpreter and the compiled
+//! code must agree in every bit. Most machines are tiny, so that every tail and block occurs at small
+//! sizes. Sizes and machines are also drawn for the examples and for `fields.moa`. Inputs have full
+//! significands, code is compiled by gcc and by clang, and it must run clean under ASan and UBSan.
+//! `RHOCAST_TEST_SEED` and `RHOCAST_TEST_CASES` replace each test's first seed and its number of cases,
+//! as in `RHOCAST_TEST_SEED=1000000 RHOCAST_TEST_CASES=50000 cargo test -p rhocast --test differential
+//! interpreter`. A failure prints the kernel with its sizes shrunk, the machine, and the seed that
+//! repeats it.
 
 mod builtins;
 mod call;

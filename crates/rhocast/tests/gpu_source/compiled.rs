@@ -66,10 +66,11 @@ fn nvrtc() -> Option<&'static Nvrtc> {
 }
 
 fn within_budgets(case: &Case, shape: &GpuShape, compiled: &Compilation) -> Result<(), String> {
-    assert_eq!(compiled.resources.len(), case.grid.launches.len());
+    let resources = rhocast_testkit::ptxas::resources(&compiled.log);
+    assert_eq!(resources.len(), case.grid.launches.len());
     for (number, launch) in case.grid.launches.iter().enumerate() {
         let suffix = format!("_launch{number}");
-        let used = compiled.resources.iter().find(|used| used.name.ends_with(&suffix)).unwrap();
+        let used = resources.iter().find(|used| used.name.ends_with(&suffix)).unwrap();
         let shared = case.grid.shared_bytes(launch) + used.shared_bytes as i64;
         let fits = used.spill_bytes + used.stack_bytes == 0
             && used.registers as i64 <= launch.registers

@@ -116,6 +116,7 @@ static void load_matrices(Call call) {
 }
 
 // D = A B + C, where A is 16 x 16 and B is 16 x 8. A register holds its elements from low to high.
+// Each sum is rounded once. The hardware has its own order and rounding.
 static void multiply(Call call) {
   static float a[16][16], b[16][8];
   const bool brain = call.has("bf16");

@@ -41,7 +41,8 @@ impl Cpu {
     }
 
     /// The CPU of the device if that is emulated, or else of the machine if it has NEON or V. Only a
-    /// machine of that family ties the code to a length of vectors.
+    /// machine of that family ties the code to a length of vectors. Under a shape of another family, a
+    /// vector takes a group of registers.
     pub(crate) fn target(of: &Derivation) -> Option<Target> {
         let machine = &of.machine().0;
         let own = machine.isa().and_then(Family::of_isa);

@@ -92,7 +92,7 @@ impl Gpu {
 
 /// M_cap · (1 − R), with the R of this realization and precision.
 fn room(of: &Derivation) -> Option<Room> {
-    let (realization, precision) = of.realized();
+    let (realization, precision) = of.realization_key();
     gpu::room(&of.machine().0, realization, precision)
 }
 

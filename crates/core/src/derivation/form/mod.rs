@@ -101,7 +101,7 @@ pub(super) fn suited(machine: Machine, target: Option<Target>) -> Result<Machine
     match (target.map(Target::usual_gpu), machine.0.is_gpu()) {
         (Some(Some(usual)), false) => Machine::open(usual),
         (Some(None), true) => {
-            let others = text::list(Target::ALL[1..].iter().map(|it| it.name()));
+            let others = text::list(&Target::NAMES[1..]);
             Err(Error::input(format!("target `c` is for CPUs, and {} is a GPU", machine.name()))
                 .hint(format!("the targets for a GPU are {others}")))
         }

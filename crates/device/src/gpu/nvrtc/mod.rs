@@ -1,13 +1,10 @@
 //! NVRTC, NVIDIA's compiler as a library. It needs no driver and no GPU.
 
 mod find;
-mod log;
 
 use std::ffi::{CString, c_char, c_int};
 use std::path::{Path, PathBuf};
 use std::ptr;
-
-pub use log::Resources;
 
 use super::foreign::{self, Failure, functions};
 use crate::compiler::first_lines;
@@ -62,8 +59,6 @@ pub struct Compilation {
     pub ptx: String,
     /// All that the compiler and the assembler printed.
     pub log: String,
-    /// What each entry takes, by the log, in the order of the names.
-    pub resources: Vec<Resources>,
 }
 
 impl Nvrtc {
@@ -151,7 +146,7 @@ impl Nvrtc {
             Some(status) => failed(format!("{function} returned {status}"), &log),
             None => failed(format!("it lacks {function}"), &log),
         })?;
-        Ok(Compilation { cubin, ptx, resources: log::resources(&log), log })
+        Ok(Compilation { cubin, ptx, log })
     }
 
     /// # Safety

@@ -98,7 +98,7 @@ impl Selector<'_> {
                 Step::Div(a, b) => (kind, Unit::Divide, vec![a, b]),
                 Step::Fma(a, b, c) => (kind, Unit::Fma, vec![a, b, c]),
                 Step::Least(a, b) | Step::Greatest(a, b) => (kind, Unit::Extreme, vec![a, b]),
-                Step::And(a, b) | Step::Or(a, b) | Step::IntAdd(a, b) | Step::IntSub(a, b) => {
+                Step::And(a, b) | Step::Or(a, b) | Step::IntAdd(a, b) => {
                     (kind, Unit::Logic, vec![a, b])
                 }
                 Step::ShiftLeft(a, by) | Step::ShiftRight(a, by) => {

@@ -30,6 +30,8 @@ const HERE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/gpu_source/triton
 const INSTALLED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../target");
 
 /// Where Python looks for modules, for the usual Triton and for the oldest that a module takes.
+/// `TRITON_FOLDER` names the usual one's folder under `target`: `triton` (3.9) or `triton-3.6`. Where
+/// `$PYTHON` has no PyTorch, a stand-in provides its tensors.
 static USUAL: LazyLock<Option<String>> =
     LazyLock::new(|| modules(&std::env::var("TRITON_FOLDER").unwrap_or("triton".into())));
 static OLDEST: LazyLock<Option<String>> = LazyLock::new(|| {

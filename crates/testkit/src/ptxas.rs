@@ -1,8 +1,7 @@
-//! What the assembler says of each entry.
+//! What NVIDIA's assembler says of each entry.
 
 /// What one entry takes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Resources {
     /// The function.
     pub name: String,
@@ -16,7 +15,8 @@ pub struct Resources {
     pub shared_bytes: u64,
 }
 
-pub(super) fn resources(log: &str) -> Vec<Resources> {
+/// What each entry takes, by the log of a compile, in the order of the names.
+pub fn resources(log: &str) -> Vec<Resources> {
     let entry = |part: &str| {
         let (name, rest) = part.split_once('\'')?;
         let before = |words: &str| {
