@@ -144,7 +144,7 @@ pub fn commands(lines: [&str; 2], mut protocol: Protocol, self_timed: bool) -> R
 fn race_self_timed([a, b]: &[Tried; 2], rounds: usize) -> Result<Comparison> {
     let round = |number: usize| {
         let [early, late] = [[a, b], [b, a]][number % 2];
-        Ok(Round::new(number % 2 == 0, vec![early.own_time()?], vec![late.own_time()?]))
+        Ok(Round::new(number.is_multiple_of(2), vec![early.own_time()?], vec![late.own_time()?]))
     };
     Ok(Comparison::new((0..rounds).map(round).collect::<Result<_>>()?, None))
 }

@@ -1,12 +1,12 @@
-//! What the listings of both kinds of ONF share: names, expressions and lines.
+//! What the listings of all forms of the ONF share: names, expressions and lines.
 
-use std::collections::HashSet;
 use std::fmt::{self, Formatter};
 
+use indexmap::IndexSet;
 use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 
-use crate::form::{Access, BufferId};
+use crate::form::{Access, Buffer, BufferId};
 
 /// A name stands for one thing wherever it is visible. One used outside its scope starts with `?`.
 pub struct Page<'a, 'f> {
@@ -15,37 +15,67 @@ pub struct Page<'a, 'f> {
     table: &'a Vars,
     vars: Vec<String>,
     buffers: Vec<String>,
-    taken: HashSet<String>,
+    /// The names that are visible, innermost last. A scope ends by cutting them back.
+    pub visible: IndexSet<String>,
+}
+
+/// Where the heading shows a buffer.
+pub enum Place {
+    /// Among the arguments, as one that is written or not.
+    Argument(bool),
+    /// Under them, in this scratch and at this byte.
+    Scratch(&'static str, i64),
+    /// Nowhere, though it has its name from the start.
+    Unlisted,
 }
 
 impl<'a, 'f> Page<'a, 'f> {
-    pub fn new<'n>(
+    pub fn new<S>(
         out: &'a mut Formatter<'f>,
         compute: DType,
         table: &'a Vars,
-        buffers: impl Iterator<Item = &'n String>,
+        buffers: &[Buffer<S>],
     ) -> Self {
         let vars = (0..table.len()).map(|var| format!("?{var}")).collect();
-        let buffers = buffers.map(|name| format!("?{name}")).collect();
-        Page { out, compute, table, vars, buffers, taken: HashSet::new() }
+        let buffers = buffers.iter().map(|buffer| format!("?{}", buffer.name)).collect();
+        Page { out, compute, table, vars, buffers, visible: IndexSet::new() }
+    }
+
+    /// Prints the kernel's signature and its scratch. A buffer with no `place` is declared later.
+    pub fn heading<S>(
+        &mut self,
+        name: &str,
+        integers: &[Var],
+        buffers: &[Buffer<S>],
+        place: fn(&S) -> Option<Place>,
+    ) -> fmt::Result {
+        let (mut arguments, mut scratch) = (Vec::new(), Vec::new());
+        for (id, buffer) in (0..).map(BufferId).zip(buffers) {
+            match place(&buffer.space) {
+                Some(Place::Argument(written)) => arguments.push(self.declare(id, buffer, written)),
+                Some(Place::Scratch(space, offset)) => scratch
+                    .push(format!("{space} {} at byte {offset}", self.declare(id, buffer, false))),
+                Some(Place::Unlisted) => drop(self.name(id, &buffer.name)),
+                None => {}
+            }
+        }
+        for (var, info) in integers.iter().map(|var| (*var, &self.table[*var])) {
+            arguments.push(format!("{}: {}..={}", self.bind(var), info.min, info.max));
+        }
+        self.line(0, &format!("{name}({})", arguments.join(", ")))?;
+        scratch.iter().try_for_each(|line| self.line(1, line))
     }
 
     /// Gives a buffer its name.
     pub fn name(&mut self, id: BufferId, wanted: &str) -> String {
-        let name = self.fresh(wanted);
-        self.buffers[id.0 as usize] = name.clone();
-        name
+        self.buffers[id.0 as usize] = self.fresh(wanted);
+        self.buffers[id.0 as usize].clone()
     }
 
-    /// Ends the scope of a name.
-    pub fn release(&mut self, name: &str) {
-        self.taken.remove(name);
-    }
-
-    /// Names a run-time integer, and shows its range.
-    pub fn integer(&mut self, var: Var) -> String {
-        let info = &self.table[var];
-        format!("{}: {}..={}", self.bind(var), info.min, info.max)
+    /// The same, and gives its declaration.
+    pub fn declare<S>(&mut self, id: BufferId, buffer: &Buffer<S>, written: bool) -> String {
+        let (name, out) = (self.name(id, &buffer.name), if written { "out " } else { "" });
+        format!("{name}: {out}{}[{}]", buffer.dtype, buffer.len)
     }
 
     /// What follows a counter's name.
@@ -121,7 +151,7 @@ impl<'a, 'f> Page<'a, 'f> {
     fn fresh(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_string();
         let mut number = 1;
-        while !self.taken.insert(name.clone()) {
+        while !self.visible.insert(name.clone()) {
             number += 1;
             name = format!("{wanted}_{number}");
         }

@@ -3,12 +3,18 @@
 use std::fmt::{self, Formatter};
 
 use crate::form::{Buffer, BufferId, Level, Onf, Space, Stmt};
-use crate::listing::Page;
+use crate::listing::{Page, Place};
 
 impl fmt::Display for Onf {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let names = self.buffers.iter().map(|buffer| &buffer.name);
-        Listing { onf: self, page: Page::new(f, self.compute, &self.vars, names) }.kernel()
+        let mut page = Page::new(f, self.compute, &self.vars, &self.buffers);
+        page.heading(&self.name, &self.integers, &self.buffers, |space| match *space {
+            Space::Argument { written } => Some(Place::Argument(written)),
+            Space::Shared { offset } => Some(Place::Scratch("shared", offset)),
+            Space::Private { offset } => Some(Place::Scratch("private", offset)),
+            Space::Register { .. } => None,
+        })?;
+        Listing { onf: self, page }.phases()
     }
 }
 
@@ -18,40 +24,23 @@ struct Listing<'a, 'f> {
 }
 
 impl Listing<'_, '_> {
-    fn kernel(&mut self) -> fmt::Result {
-        let onf = self.onf;
-        let (mut arguments, mut scratch) = (Vec::new(), Vec::new());
-        for (id, buffer) in (0..).map(BufferId).zip(&onf.buffers) {
-            match buffer.space {
-                Space::Argument { written } => {
-                    arguments.push(self.declare(id, if written { "out " } else { "" }).1);
-                }
-                Space::Shared { offset } => {
-                    scratch.push(format!("shared {} at byte {offset}", self.declare(id, "").1));
-                }
-                Space::Private { offset } => {
-                    scratch.push(format!("private {} at byte {offset}", self.declare(id, "").1));
-                }
-                Space::Register { .. } => {}
-            }
-        }
-        arguments.extend(onf.integers.iter().map(|var| self.page.integer(*var)));
-        self.page.line(0, &format!("{}({})", onf.name, arguments.join(", ")))?;
-        scratch.iter().try_for_each(|line| self.page.line(1, line))?;
-        for (number, phase) in onf.phases.iter().enumerate() {
+    fn phases(&mut self) -> fmt::Result {
+        for (number, phase) in self.onf.phases.iter().enumerate() {
             let worker = self.page.bind(phase.worker);
             match phase.workers {
                 1 => self.page.line(1, &format!("phase {number}, on one worker:"))?,
                 n => self.page.line(1, &format!("phase {number}, on each {worker} < {n}:"))?,
             }
             self.block(2, &phase.body)?;
-            self.page.release(&worker);
+            self.page.visible.pop();
         }
         Ok(())
     }
 
     fn block(&mut self, depth: usize, body: &[Stmt]) -> fmt::Result {
-        body.iter().try_for_each(|stmt| self.stmt(depth, stmt))
+        let outer = self.page.visible.len();
+        body.iter()
+            .try_for_each(|stmt| self.stmt(depth, stmt).map(|()| self.page.visible.truncate(outer)))
     }
 
     fn stmt(&mut self, depth: usize, stmt: &Stmt) -> fmt::Result {
@@ -66,11 +55,9 @@ impl Listing<'_, '_> {
                 self.block(depth + 1, otherwise)
             }
             Stmt::Alloc { buffer, body } => {
-                let (name, declaration) = self.declare(*buffer, "");
+                let declaration = self.registers(*buffer);
                 self.page.line(depth, &format!("registers {declaration}"))?;
-                self.block(depth, body)?;
-                self.page.release(&name);
-                Ok(())
+                self.block(depth, body)
             }
             Stmt::Store { to, value, nontemporal } => {
                 let note = if *nontemporal { "  # past the caches" } else { "" };
@@ -92,8 +79,7 @@ impl Listing<'_, '_> {
     /// Loops that hold nothing but each other share a line, if all or none of them are serial.
     fn nest(&mut self, depth: usize, outermost: &Stmt) -> fmt::Result {
         let serial = matches!(outermost, Stmt::For { level: Level::Serial, .. });
-        let (mut heads, mut names) = (Vec::new(), Vec::new());
-        let mut inside = std::slice::from_ref(outermost);
+        let (mut heads, mut inside) = (Vec::new(), std::slice::from_ref(outermost));
         while let [Stmt::For { var, start, stop, level, body }] = inside
             && (*level == Level::Serial) == serial
         {
@@ -104,29 +90,20 @@ impl Listing<'_, '_> {
                 Level::Lanes(width) if stop.as_constant() == Some(width) => " lanes".into(),
                 Level::Lanes(width) => format!(" of {width} lanes"),
             };
-            let name = self.page.bind(*var);
-            heads.push(format!("{name} {range}{level}"));
-            names.push(name);
+            heads.push(format!("{} {range}{level}", self.page.bind(*var)));
             inside = body;
         }
         self.page.line(depth, &format!("for {}:", heads.join(", ")))?;
-        self.block(depth + 1, inside)?;
-        for name in names {
-            self.page.release(&name);
-        }
-        Ok(())
+        self.block(depth + 1, inside)
     }
 
-    /// Names a buffer. Gives that name, and the declaration.
-    fn declare(&mut self, id: BufferId, qualifier: &str) -> (String, String) {
-        let Buffer { name, dtype, len, space } = &self.onf[id];
-        let name = self.page.name(id, name);
-        let declaration = match space {
-            Space::Register { lanes: lanes @ 2.. } => {
-                format!("{name}: {} × {dtype}[{lanes}]", len / lanes)
+    /// Names a buffer of registers, and gives its declaration.
+    fn registers(&mut self, id: BufferId) -> String {
+        match &self.onf[id] {
+            Buffer { name, dtype, len, space: Space::Register { lanes: lanes @ 2.. } } => {
+                format!("{}: {} × {dtype}[{lanes}]", self.page.name(id, name), len / lanes)
             }
-            _ => format!("{name}: {qualifier}{dtype}[{len}]"),
-        };
-        (name, declaration)
+            buffer => self.page.declare(id, buffer, false),
+        }
     }
 }

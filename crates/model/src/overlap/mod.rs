@@ -139,8 +139,11 @@ pub(crate) fn phase(
         alone(rates, Run { block, own: &tally.blocks[*at], readers: &readers }, workers)
     };
     let mut priced: Vec<Alone> = all.iter().map(price).collect();
-    drain_stores(&mut priced, nest.titles.len(), rates);
-    fill_gaps(&mut priced, nest.titles.len(), rates);
+    // A few stores wait in the core's queue, while the other blocks of their part compute.
+    let stores = |it: &Alone| (it.storing, (it.cycles.core - it.cached - it.far).max(0.0));
+    fill_gaps(&mut priced, nest.titles.len(), rates.memory_levels[0].overlap, stores);
+    // Short blocks of a part are in flight together, so one computes while another waits for a cache.
+    fill_gaps(&mut priced, nest.titles.len(), rates.core.load_store, |it| it.near);
     wait_for_prefetches(&mut priced, nest.titles.len(), rates);
     // The clock of the cores speeds up neither of the next two.
     priced.iter_mut().for_each(|block| block.cycles = block.cycles.boosted(boost));
@@ -152,30 +155,16 @@ pub(crate) fn phase(
     }
 }
 
-/// A few stores wait in the core's queue, while the other blocks of their part compute.
-fn drain_stores(blocks: &mut [Alone], parts: usize, rates: &Rates) {
+/// Lets the blocks of a part wait while others compute. `own` gives a block's waits and its idle time.
+fn fill_gaps(blocks: &mut [Alone], parts: usize, overlap: f64, own: fn(&Alone) -> (f64, f64)) {
     let mut sums = vec![(0.0, 0.0); parts];
-    for Alone { part, storing, cycles, cached, far, .. } in &*blocks {
-        sums[*part] =
-            (sums[*part].0 + storing, sums[*part].1 + (cycles.core - cached - far).max(0.0));
+    for (part, (waits, idle)) in blocks.iter().map(|block| (block.part, own(block))) {
+        sums[part] = (sums[part].0 + waits, sums[part].1 + idle);
     }
-    for block in blocks.iter_mut().filter(|block| block.storing > 0.0) {
+    for block in blocks.iter_mut().filter(|block| own(block).0 > 0.0) {
         let (waits, idle) = sums[block.part];
-        let saved = waits + idle - together(waits, idle, rates.memory_levels[0].overlap);
-        block.cycles.total -= saved * block.storing / waits;
-    }
-}
-
-/// Short blocks of a part are in flight together, so one computes while another waits for a cache.
-fn fill_gaps(blocks: &mut [Alone], parts: usize, rates: &Rates) {
-    let mut sums = vec![(0.0, 0.0); parts];
-    for Alone { part, near, .. } in &*blocks {
-        sums[*part] = (sums[*part].0 + near.0, sums[*part].1 + near.1);
-    }
-    for block in blocks.iter_mut().filter(|block| block.near.0 > 0.0) {
-        let (waits, idle) = sums[block.part];
-        let saved = waits + idle - together(waits, idle, rates.core.load_store);
-        block.cycles.total -= saved * block.near.0 / waits;
+        let saved = waits + idle - together(waits, idle, overlap);
+        block.cycles.total -= saved * own(block).0 / waits;
     }
 }
 

@@ -2,53 +2,43 @@
 
 use std::fmt::{self, Formatter};
 
-use super::form::{Buffer, BufferId, Grid, Launch, Space, Stmt};
-use crate::listing::Page;
+use super::form::{Grid, Launch, Space, Stmt};
+use crate::listing::{Page, Place};
 
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let names = self.buffers.iter().map(|buffer| &buffer.name);
-        let page = Page::new(f, self.compute, &self.vars, names);
-        Listing { grid: self, page, names: Vec::new() }.kernel()
+        let mut page = Page::new(f, self.compute, &self.vars, &self.buffers);
+        page.heading(&self.name, &self.integers, &self.buffers, Space::place)?;
+        let (mut all, mut launches) =
+            (Listing { grid: self, page }, self.launches.iter().enumerate());
+        launches.try_for_each(|(number, launch)| all.scoped(|this| this.launch(number, launch)))
+    }
+}
+
+impl Space {
+    pub(crate) fn place(&self) -> Option<Place> {
+        match *self {
+            Space::Argument { written } => Some(Place::Argument(written)),
+            Space::Global { offset } => Some(Place::Scratch("global", offset)),
+            Space::Shared { .. } | Space::Register => None,
+        }
     }
 }
 
 struct Listing<'a, 'f> {
     grid: &'a Grid,
     page: Page<'a, 'f>,
-    /// The names that are visible, innermost last.
-    names: Vec<String>,
 }
 
 impl Listing<'_, '_> {
-    fn kernel(&mut self) -> fmt::Result {
-        let grid = self.grid;
-        let (mut arguments, mut scratch) = (Vec::new(), Vec::new());
-        for (id, buffer) in (0..).map(BufferId).zip(&grid.buffers) {
-            match buffer.space {
-                Space::Argument { written: true } => arguments.push(self.declare(id, "out ")),
-                Space::Argument { .. } => arguments.push(self.declare(id, "")),
-                Space::Global { offset } => scratch.push((self.declare(id, ""), offset)),
-                Space::Shared { .. } | Space::Register => {}
-            }
-        }
-        arguments.extend(grid.integers.iter().map(|var| self.page.integer(*var)));
-        self.page.line(0, &format!("{}({})", grid.name, arguments.join(", ")))?;
-        for (declaration, offset) in scratch {
-            self.page.line(1, &format!("global {declaration} at byte {offset}"))?;
-        }
-        let mut launches = grid.launches.iter().enumerate();
-        launches.try_for_each(|(number, launch)| self.scoped(|this| this.launch(number, launch)))
-    }
-
     fn launch(&mut self, number: usize, launch: &Launch) -> fmt::Result {
         let Launch { blocks, threads, .. } = launch;
-        let [block, thread] = [launch.block, launch.thread].map(|var| self.bind(var));
+        let [block, thread] = [launch.block, launch.thread].map(|var| self.page.bind(var));
         let head = format!("launch {number}, on each {block} < {blocks}, {thread} < {threads}:");
         self.page.line(1, &head)?;
         for id in launch.buffers() {
             if let Space::Shared { offset } = self.grid[id].space {
-                let declaration = self.declare(id, "");
+                let declaration = self.page.declare(id, &self.grid[id], false);
                 self.page.line(2, &format!("shared {declaration} at byte {offset}"))?;
             }
         }
@@ -80,9 +70,11 @@ impl Listing<'_, '_> {
             }
             Stmt::Let { var, value } => {
                 let value = self.page.index(value);
-                format!("let {} = {value}", self.bind(*var))
+                format!("let {} = {value}", self.page.bind(*var))
             }
-            Stmt::Alloc(buffer) => format!("registers {}", self.declare(*buffer, "")),
+            Stmt::Alloc(id) => {
+                format!("registers {}", self.page.declare(*id, &self.grid[*id], false))
+            }
             _ => self.action(stmt),
         };
         self.page.line(depth, &text)
@@ -124,7 +116,7 @@ impl Listing<'_, '_> {
             && *unrolled == written_out
         {
             let range = self.page.range(start, stop);
-            heads.push(format!("{} {range}", self.bind(*var)));
+            heads.push(format!("{} {range}", self.page.bind(*var)));
             inside = body;
         }
         let how = if written_out { " unrolled" } else { "" };
@@ -133,22 +125,7 @@ impl Listing<'_, '_> {
     }
 
     fn scoped(&mut self, print: impl FnOnce(&mut Self) -> fmt::Result) -> fmt::Result {
-        let visible = self.names.len();
-        print(self)?;
-        self.names.drain(visible..).for_each(|name| self.page.release(&name));
-        Ok(())
-    }
-
-    fn bind(&mut self, var: rhocast_algebra::Var) -> String {
-        let name = self.page.bind(var);
-        self.names.push(name.clone());
-        name
-    }
-
-    fn declare(&mut self, id: BufferId, qualifier: &str) -> String {
-        let Buffer { name, dtype, len, .. } = &self.grid[id];
-        let name = self.page.name(id, name);
-        self.names.push(name.clone());
-        format!("{name}: {qualifier}{dtype}[{len}]")
+        let outer = self.page.visible.len();
+        print(self).map(|()| self.page.visible.truncate(outer))
     }
 }

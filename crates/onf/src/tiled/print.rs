@@ -5,14 +5,15 @@ use std::fmt::{self, Formatter};
 
 use rhocast_algebra::{Index, Var};
 
-use super::form::{Access, Buffer, BufferId, Space, Stmt, Tiled, lanes};
-use crate::listing::Page;
+use super::form::{Access, Space, Stmt, Tiled, lanes};
+use crate::listing::{Page, Place};
 
 impl fmt::Display for Tiled {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let names = self.buffers.iter().map(|buffer| &buffer.name);
-        let page = Page::new(f, self.compute, &self.vars, names);
-        Listing { tiled: self, page, lanes: BTreeSet::new() }.kernel()
+        let mut page = Page::new(f, self.compute, &self.vars, &self.buffers);
+        let place = |space: &Space| space.place().or(Some(Place::Unlisted));
+        page.heading(&self.name, &self.integers, &self.buffers, place)?;
+        Listing { tiled: self, page, lanes: BTreeSet::new() }.launches()
     }
 }
 
@@ -24,25 +25,8 @@ struct Listing<'a, 'f> {
 }
 
 impl Listing<'_, '_> {
-    fn kernel(&mut self) -> fmt::Result {
-        let (tiled, mut arguments, mut scratch) = (self.tiled, Vec::new(), Vec::new());
-        for (id, Buffer { name, dtype, len, space }) in (0..).map(BufferId).zip(&tiled.buffers) {
-            let name = self.page.name(id, name);
-            match space {
-                Space::Argument { written: true } => {
-                    arguments.push(format!("{name}: out {dtype}[{len}]"))
-                }
-                Space::Argument { .. } => arguments.push(format!("{name}: {dtype}[{len}]")),
-                Space::Global { offset } => {
-                    scratch.push(format!("global {name}: {dtype}[{len}] at byte {offset}"))
-                }
-                Space::Shared { .. } | Space::Register => {}
-            }
-        }
-        arguments.extend(tiled.integers.iter().map(|var| self.page.integer(*var)));
-        self.page.line(0, &format!("{}({})", tiled.name, arguments.join(", ")))?;
-        scratch.iter().try_for_each(|line| self.page.line(1, line))?;
-        for (number, launch) in tiled.launches.iter().enumerate() {
+    fn launches(&mut self) -> fmt::Result {
+        for (number, launch) in self.tiled.launches.iter().enumerate() {
             let (block, blocks, warps) =
                 (self.page.bind(launch.block), launch.blocks, launch.warps);
             let head = format!("launch {number}, on each {block} < {blocks}, with {warps} warps:");

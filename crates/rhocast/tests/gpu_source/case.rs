@@ -45,7 +45,7 @@ impl Case {
             _ => Features::default(),
         };
         let shuffle = shape.features.shuffle && shape.lanes <= dialect.shuffle_lanes();
-        let shape = GpuShape { features: Features { shuffle, ..features }, ..shape.clone() };
+        let shape = GpuShape { features: Features { shuffle, ..features }, ..*shape };
         let block_shared = if dialect.is_offload() { 0 } else { shape.block_shared };
         let shape = GpuShape { block_shared, ..shape };
         if relaxed {
