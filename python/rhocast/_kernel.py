@@ -101,19 +101,9 @@ def compile(
     A call runs where its arrays are. `device`, such as "cuda:1" or "opencl", fixes the place, and
     arrays of the host then go through copies. `launch` is the overhead that a prediction assumes.
     """
-    made = _open(
-        kernel,
-        dtype=dtype,
-        threads=threads,
-        machine=machine,
-        set=set,
-        realization=realization,
-        order=order,
-        numerics=numerics,
-        device=device,
-        launch=launch,
-        **sizes,
-    )
+    form = {"dtype": dtype, "realization": realization, "order": order, "numerics": numerics}
+    place = {"threads": threads, "machine": machine, "set": set, "device": device, "launch": launch}
+    made = _open(kernel, **form, **place, **sizes)
     made._prepare()
     return made
 

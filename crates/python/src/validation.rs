@@ -8,29 +8,17 @@ use rhocast_core::{Frontend, Suite, Validation};
 use crate::error::answer;
 use crate::options::{Interpreter, Keywords, options, settings};
 
-/// Which cases are drawn.
-#[derive(FromPyObject)]
-#[pyo3(from_item_all)]
-pub struct Draw {
-    kernels: Vec<String>,
-    seed: u64,
-    cases: usize,
-    rounds: usize,
-    longest_s: f64,
-}
-
-/// `place` has the machine and the device.
+/// `draw` has the fields of a suite, and `place` the machine and the device.
 #[pyfunction]
 pub fn validate<'py>(
     py: Python<'py>,
-    draw: Draw,
+    draw: Bound<'py, PyAny>,
     place: Keywords<'py>,
     measurements: Option<PathBuf>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let (options, machine, mut suite) =
-        (options(&place)?, settings(&place)?.machine, Suite::new(draw.seed));
-    (suite.cases, suite.rounds, suite.device) = (draw.cases, draw.rounds, options.device);
-    (suite.kernels, suite.longest_s) = (draw.kernels, draw.longest_s);
+    let (options, machine) = (options(&place)?, settings(&place)?.machine);
+    let mut suite: Suite = pythonize::depythonize(&draw)?;
+    suite.device = options.device;
     answer(py, || match measurements {
         Some(path) => {
             Validation::from_table_with(&path, &Default::default(), machine.as_deref(), &options)

@@ -136,7 +136,7 @@ pub struct Function {
 }
 
 /// What a file reaches.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Report {
     /// Over all of `functions`.
     pub units: Units,

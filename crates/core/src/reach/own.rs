@@ -149,15 +149,7 @@ fn of_library(derivation: &Derivation) -> Reach {
 }
 
 fn unread(units: Units) -> Reach {
-    Reach {
-        units,
-        functions: Vec::new(),
-        architectures: Vec::new(),
-        runs_on_machine: None,
-        warnings: Vec::new(),
-        lack: None,
-        counts: None,
-    }
+    Reach::of(reach::Report { units, ..Default::default() })
 }
 
 fn explained(derivation: &Derivation, mut reach: Reach, works: &[Work]) -> Reach {

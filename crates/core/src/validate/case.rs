@@ -54,17 +54,13 @@ pub(super) struct Spec {
 }
 
 impl Spec {
-    pub(super) fn derive(&self, kernel: &Kernel, machine: &Machine) -> Result<Derivation> {
-        self.derive_for(kernel, machine, Device::default())
-    }
-
-    pub(super) fn derive_for(
+    pub(super) fn derive(
         &self,
         kernel: &Kernel,
         machine: &Machine,
-        device: Device,
+        on: Device,
     ) -> Result<Derivation> {
-        let options = Options::new().machine(machine.clone()).device(device).threads(self.threads);
+        let options = Options::new().machine(machine.clone()).device(on).threads(self.threads);
         let options = self.dtype.into_iter().fold(options, Options::dtype);
         let options = self.sizes.iter().fold(options, |all, (name, n)| all.size(name, *n));
         kernel.derive(&options.realization(self.realization.clone()).launch(self.launch))

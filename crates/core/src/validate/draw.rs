@@ -139,7 +139,7 @@ impl Draw<'_> {
             };
             spec.sizes =
                 starts.iter().map(|(name, start)| ((*name).into(), size(*start))).collect();
-            let derivation = spec.derive_for(kernel, self.machine, self.device).ok()?;
+            let derivation = spec.derive(kernel, self.machine, self.device).ok()?;
             let predicted = derivation.predict();
             let ratio = aim_s / predicted.time_s;
             if (1.0 / NEAR..=NEAR).contains(&ratio) {

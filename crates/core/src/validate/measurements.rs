@@ -106,7 +106,7 @@ impl Table {
             let (name, time_s) = (row.get("machine"), time_s(row)?);
             let machine = cached(&mut machines, name.map(String::from), || open(name))?;
             let spec = spec(row, (text, kernel), machine, defaults)?;
-            let derivation = spec.derive(kernel, machine)?;
+            let derivation = spec.derive(kernel, machine, Default::default())?;
             let case = Case {
                 samples_s: vec![time_s],
                 measured_w: positive(row, "power_w", "w")?,

@@ -31,7 +31,7 @@ const STALE: f64 = 0.07;
 const MAX_COUNT: usize = 10_000;
 
 /// Which cases [`Suite::run`] draws, and how it measures them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Suite {
     /// It decides the kernels, their sizes, types, realizations and threads.
@@ -46,6 +46,7 @@ pub struct Suite {
     /// takes them.
     pub kernels: Vec<String>,
     /// Where the cases run.
+    #[serde(skip)]
     pub device: Device,
 }
 

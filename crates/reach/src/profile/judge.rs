@@ -31,10 +31,7 @@ struct Ordinary {
     half: Option<f64>,
 }
 
-/// The first kind of metric that a launch has decides. For the matrix unit, the order is the percentage
-/// of a tensor pipeline, `…inst_executed_pipe_tensor….sum`, and `…ops_path_tensor….sum`. For the other
-/// units, it is the counts `…thread_inst_executed_op_…_pred_on.sum`, and then the percentage of the FMA
-/// or FP64 pipeline. A profile that names no chip is given the tensor pipeline's noise floor.
+/// The first kind of metric that a launch has decides, in the order in which they are tried here.
 pub fn units(launch: &Launch) -> Units {
     let mut ordinary = Ordinary::of(launch);
     let has_strays = launch.architecture.as_deref().is_none_or(|chip| WITH_STRAYS.contains(&chip));

@@ -43,12 +43,10 @@ pub fn read(text: &str, filter: &Filter) -> Result<Option<Report>, Error> {
     let said = said.iter().map(|line| format!("Nsight Compute said: {line}"));
     Ok(Some(Report {
         units: Units::from_fn(|unit| overall(unit, &functions, &weights)),
-        counts: None,
         functions,
         architectures,
-        runs: None,
-        lack: None,
         warnings: said.chain(doubts).collect(),
+        ..Report::default()
     }))
 }
 
