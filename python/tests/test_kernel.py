@@ -123,7 +123,7 @@ def test_a_run_time_integer_is_a_keyword(rng):
 
 def test_an_element_type_is_never_converted_silently():
     x = np.ones(4)
-    with pytest.raises(TypeError, match="dtype f64"):
+    with pytest.raises(TypeError, match='dtype="f64"'):
         rhocast.compile("dot")(x, x)
     for dtype in ("f64", "float64", np.float64, x.dtype, float):
         assert rhocast.compile("dot", dtype=dtype)(x, x) == 4

@@ -210,8 +210,7 @@ impl Ports {
         ((self.instructions + self.empty) * core.issue).max(self.branches).max(self.integer)
     }
 
-    /// The cycles of a block, max(front end, (max(FMAs ⊕ additions, any other port) ⊕ divider) ⊕ (loads
-    /// ⊕ stores)), and its busiest resource. ⊕ is `together`.
+    /// The cycles of a block, and its busiest resource.
     pub fn busiest(&self, core: &Core) -> (f64, Bound) {
         let all = [
             (self.issue(core), Bound::Issue),

@@ -31,7 +31,7 @@ struct Ordinary {
     half: Option<f64>,
 }
 
-/// The first kind of metric that a launch has decides, in the order in which they are tried here.
+/// For each unit, the first kind of metric that the launch has decides.
 pub fn units(launch: &Launch) -> Units {
     let mut ordinary = Ordinary::of(launch);
     let has_strays = launch.architecture.as_deref().is_none_or(|chip| WITH_STRAYS.contains(&chip));

@@ -67,7 +67,15 @@ fn a_stored_kernel_machine_and_ensemble_open() {
 #[test]
 fn stored_answers_become_reports() {
     let sandbox = first_version();
-    for (file, word) in [("plan", "south"), ("validate", "median"), ("compare", "fast-math")] {
+    for (file, word) in [
+        ("plan", "south"),
+        ("validate", "median"),
+        ("compare", "fast-math"),
+        ("commands", "+109.0%"),
+        ("split", "1.55 ms and 1.81 J"),
+        ("replan", "1.55 ms and 1.71 J"),
+        ("merge", "809 ns"),
+    ] {
         sandbox.text(&format!("report {file}.json -o page.html"));
         assert!(String::from_utf8(sandbox.read("page.html")).unwrap().contains(word), "{file}");
     }
