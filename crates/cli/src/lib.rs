@@ -1,4 +1,4 @@
-//! The `rhocast` command. Each command returns an [`Answer`], and only this file and `terminal` print.
+//! The `rhocast` command. Each command returns an `Answer`, and only this file and `terminal` print.
 
 mod answer;
 mod args;

@@ -1,8 +1,8 @@
 //! From a DNF and a machine's shape to an ONF. Nothing here compiles, times or tries anything, and
 //! no rule reads a name: rules read strides, extents, reuse and the fields of the shape.
 //!
-//! The stages are first rewritten as a [`graph`], then gathered into groups that share rows
-//! ([`fuse`]). Each stage gets a [`plan`], from which [`lower`] builds its loops once.
+//! The stages are first rewritten as a `graph`, then gathered into groups that share rows
+//! (`fuse`). Each stage gets a `plan`, from which `lower` builds its loops once.
 //!
 //! A *fold* is a reduction. Its *strands* are interleaved accumulators, its *chunks* are splits
 //! that can run in parallel, and its *runs* are stretches of terms that are folded separately.

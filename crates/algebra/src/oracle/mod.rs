@@ -1,7 +1,7 @@
 //! Checks the results of a call against the DNF, which it evaluates where they are sampled.
 //!
-//! The oracle uses neither the ONF nor a compiler. Most code must give the DNF's [`bits`], and the
-//! rest must be as near to f64 as [`noise`] in every rounding would leave it.
+//! The oracle uses neither the ONF nor a compiler. Most code must give the DNF's `bits`, and the
+//! rest must be as near to f64 as `noise` in every rounding would leave it.
 
 mod arithmetic;
 mod bits;

@@ -1,8 +1,8 @@
 //! Shares of a kernel: DNFs that each compute one stretch of an axis, and need nothing of one another.
 //!
 //! A share of a free axis computes part of each result, from the part of each input that it reads
-//! ([`narrow`]). A share of a fold's axis computes partial results, and one more DNF joins them
-//! ([`folds`]). Every fold keeps its order, so the bits are those of the whole kernel, unless the
+//! (`narrow`). A share of a fold's axis computes partial results, and one more DNF joins them
+//! (`folds`). Every fold keeps its order, so the bits are those of the whole kernel, unless the
 //! cut says otherwise.
 
 mod axes;

@@ -1,9 +1,9 @@
 //! Who takes which stretch of an axis.
 //!
 //! The cost of a share comes from a model that is slow, and neither linear nor quite monotonic. So
-//! shares are solved for on curves through the costs known so far ([`curve`], [`sweep`]), the model
+//! shares are solved for on curves through the costs known so far (`curve`, `sweep`), the model
 //! prices the solution, and the curves gain those points. With few devices, every partition near the
-//! best one is then tried ([`polish`]), which on a short axis is every partition.
+//! best one is then tried (`polish`), which on a short axis is every partition.
 
 mod curve;
 mod polish;
