@@ -231,16 +231,13 @@ impl Derivation {
     }
 
     /// Such as `h100, with online softmax`.
-    fn machine_and_form(&self) -> String {
+    fn machine_and_form(&self, machine: &str) -> String {
         let form = match &self.options().realization {
             Realization::Derived => String::new(),
             other => format!(", {} realization", other.name()),
         };
         let law = if self.instance().rescalings.is_empty() { "" } else { ", with online softmax" };
-        match (self.machine().name(), self.options().device.family()) {
-            (rhocast_measure::LOCAL, Some(family)) => format!("{}{form}{law}", family.emulator()),
-            (name, _) => format!("{name}{form}{law}"),
-        }
+        format!("{machine}{form}{law}")
     }
 }
 

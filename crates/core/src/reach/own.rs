@@ -3,7 +3,6 @@
 use std::fs;
 use std::ops::Add;
 
-use rhocast_device::qemu;
 use rhocast_emit::grid::Dialect;
 use rhocast_model::trips::{self, Amounts, Work};
 use rhocast_reach::{self as reach, Counts, Kind, Unit};
@@ -28,9 +27,7 @@ impl Derivation {
         let is_cuda = options.target.is_none_or(|target| target == Target::Cuda);
         let code = match (self.form().cpu(), self.form().grid().filter(|_| is_cuda)) {
             (Some(cpu), _) => {
-                let is_foreign =
-                    |own: &_| options.device.family().is_some() || !qemu::Target::is_host(*own);
-                let Some(target) = Cpu::target(self).filter(is_foreign) else {
+                let Some(target) = Cpu::foreign_target(self) else {
                     return self.compile()?.reach();
                 };
                 Some(backend::image(self, cpu, target)?.bytes().into())

@@ -5,6 +5,7 @@ use std::fmt;
 use rhocast_derive::{self as derive, Reason};
 use rhocast_device::qemu::{Family, Target};
 use rhocast_emit::c::{self, Isa};
+use rhocast_measure::LOCAL;
 use rhocast_model::trips::{self, Work};
 use rhocast_onf::Onf;
 
@@ -38,6 +39,11 @@ impl Cpu {
     /// The C that is compiled for a call.
     pub fn source(&self, of: &Derivation) -> String {
         c::module(&self.onf, Lever::in_source(&of.options().levers, self.offered))
+    }
+
+    /// The [`Cpu::target`], unless the code is loaded into this process.
+    pub(crate) fn foreign_target(of: &Derivation) -> Option<Target> {
+        Cpu::target(of).filter(|cpu| of.options().device.family().is_some() || !cpu.is_host())
     }
 
     /// The CPU of the device if that is emulated, or else of the machine if it has NEON or V. Only a
@@ -87,7 +93,9 @@ impl Form for Cpu {
     }
 
     fn setting(&self, of: &Derivation) -> String {
-        format!("{} of {}", text::count(of.threads(), "thread"), of.machine_and_form())
+        let emulated = of.options().device.family().filter(|_| of.machine().name() == LOCAL);
+        let machine = emulated.map_or(of.machine().name().into(), |family| family.emulator());
+        format!("{} of {}", text::count(of.threads(), "thread"), of.machine_and_form(&machine))
     }
 
     fn cost(&self, of: &Derivation) -> Cost {

@@ -152,7 +152,8 @@ impl Form for Gpu {
     fn setting(&self, of: &Derivation) -> String {
         let language =
             of.options().target.map(|target| format!(", in {target}")).unwrap_or_default();
-        format!("{}{language}, {} launch", of.machine_and_form(), of.options().launch.name())
+        let machine = of.machine_and_form(of.machine().name());
+        format!("{machine}{language}, {} launch", of.options().launch.name())
     }
 
     fn cost(&self, of: &Derivation) -> Cost {
@@ -181,7 +182,7 @@ impl Form for Gpu {
         let heading = &format!(
             "{} in {target}, derived for {}\n\n{arrays}",
             of.title(),
-            of.machine_and_form()
+            of.machine_and_form(of.machine().name())
         );
         let reference = main.then(|| of.scalar(REFERENCE_THREADS));
         let (reference, machine) = (reference.as_ref(), of.machine());
