@@ -2,8 +2,6 @@
 
 use std::io::Read;
 
-use regex_lite::Regex;
-
 use super::{Stored, read_header_part, truncated, unsupported};
 use crate::{DType, Error, Result};
 
@@ -66,22 +64,24 @@ fn damaged(why: &str) -> Error {
 
 /// Reads the Python dictionary that the header holds.
 fn parse(text: &str, offset: u64) -> Result<Stored> {
-    let value = |key: &str, pattern: &str| {
-        let entry = Regex::new(&format!(r#"[{{,]\s*['"]{key}['"]\s*:\s*{pattern}"#));
-        let found = entry.expect("the pattern is valid").captures(text).and_then(|all| all.get(1));
-        found.map(|it| it.as_str()).ok_or_else(|| damaged(&format!("it has no valid '{key}'")))
-    };
-    if value("descr", r"(\[)").is_ok() {
-        return Err(unsupported("records with named fields"));
+    let (mut descr, mut column_major, mut shape) = (None, None, None);
+    let mut text = Cursor(text);
+    text.expect("{")?;
+    while !text.eat("}") {
+        let key = text.string()?;
+        text.expect(":")?;
+        match key {
+            "descr" if text.eat("[") => return Err(unsupported("records with named fields")),
+            "descr" => descr = Some(text.string()?),
+            "fortran_order" => column_major = Some(text.boolean()?),
+            "shape" => shape = Some(text.shape()?),
+            _ => return Err(damaged(&format!("it has the unknown key {key:?}"))),
+        }
+        text.eat(",");
     }
-    let descr = value("descr", r#"['"]([^'"]*)['"]\s*[,}]"#)?;
-    let column_major = value("fortran_order", r"(True|False)\s*[,}]")? == "True";
-    // Python 2 wrote long integers with an L.
-    let extents = value("shape", r"\(([\dL,\s]*)\)\s*[,}]")?.trim().split_terminator(',');
-    let shape = extents
-        .map(|n| n.trim().trim_end_matches('L').parse())
-        .collect::<std::result::Result<_, _>>();
-    let shape = shape.map_err(|_| damaged("it has no valid 'shape'"))?;
+    let (Some(descr), Some(column_major), Some(shape)) = (descr, column_major, shape) else {
+        return Err(damaged("it lacks 'descr', 'fortran_order' or 'shape'"));
+    };
     let foreign = if cfg!(target_endian = "big") { '<' } else { '>' };
     let swapped = descr.starts_with(foreign);
     Ok(Stored { dtype: element_type(descr)?, shape, offset, swapped, column_major })
@@ -107,6 +107,51 @@ fn element_type(descr: &str) -> Result<DType> {
     };
     let error = unsupported(&format!("{what} ({descr:?})"));
     Err(error.hint("save it as floats, for example with numpy.save(FILE, array.astype('float32'))"))
+}
+
+/// What is left of a header's text.
+struct Cursor<'a>(&'a str);
+
+impl<'a> Cursor<'a> {
+    fn eat(&mut self, token: &str) -> bool {
+        self.0 = self.0.trim_start();
+        self.0.strip_prefix(token).map(|rest| self.0 = rest).is_some()
+    }
+
+    fn expect(&mut self, token: &str) -> Result<()> {
+        if self.eat(token) { Ok(()) } else { Err(self.unexpected(&format!("`{token}`"))) }
+    }
+
+    fn unexpected(&self, wanted: &str) -> Error {
+        let found: String = self.0.trim_end().chars().take(20).collect();
+        damaged(&format!("expected {wanted} at {found:?}"))
+    }
+
+    fn string(&mut self) -> Result<&'a str> {
+        let quote = ["'", "\""].into_iter().find(|quote| self.eat(quote));
+        let parts = quote.and_then(|quote| self.0.split_once(quote));
+        let (string, rest) = parts.ok_or_else(|| self.unexpected("a string"))?;
+        self.0 = rest;
+        Ok(string)
+    }
+
+    fn boolean(&mut self) -> Result<bool> {
+        if self.eat("True") { Ok(true) } else { self.expect("False").map(|()| false) }
+    }
+
+    fn shape(&mut self) -> Result<Vec<usize>> {
+        let mut shape = Vec::new();
+        self.expect("(")?;
+        while !self.eat(")") {
+            let rest = self.0.trim_start_matches(|c: char| c.is_ascii_digit());
+            let digits = &self.0[..self.0.len() - rest.len()];
+            shape.push(digits.parse().map_err(|_| self.unexpected("an extent"))?);
+            self.0 = rest;
+            self.eat("L"); // Python 2 wrote long integers so.
+            self.eat(",");
+        }
+        Ok(shape)
+    }
 }
 
 #[cfg(test)]
@@ -150,6 +195,16 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn the_whole_dictionary_is_read() {
+        let start = "{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), ";
+        let with = |end: &str| parse(&format!("{start}{end}"), 0);
+        assert!(with("'strides': (4, 8)}").unwrap_err().to_string().contains("unknown key"));
+        assert!(with("").unwrap_err().to_string().contains("expected a string"));
+        // As in Python, the last of two entries counts.
+        assert_eq!(with("'shape': (3, 2)}").unwrap().shape, [3, 2]);
     }
 
     #[test]
