@@ -8,6 +8,28 @@ from typing_extensions import Self, disjoint_base
 
 from rhocast._settings import Keywords
 
+__all__ = [
+    "VERSION",
+    "CudaArray",
+    "Derivation",
+    "Kernel",
+    "Plan",
+    "Report",
+    "audit",
+    "command",
+    "compare",
+    "contract",
+    "energy_during",
+    "energy_of_log",
+    "fit",
+    "reach",
+    "relabel_as_bfloat16",
+    "split",
+    "split_ceiling",
+    "validate",
+    "view",
+]
+
 VERSION: str
 
 @final

@@ -46,8 +46,6 @@ mod _native {
     /// NVIDIA's wheels put NVRTC among this interpreter's packages.
     #[pymodule_init]
     fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
-        // The stub would have to repeat that list, and nothing imports `*`.
-        pyo3::types::PyAnyMethods::delattr(module.as_any(), "__all__")?;
         crate::package_folders(module.py()).map(rhocast_core::Device::look_for_nvrtc_in)
     }
 }
