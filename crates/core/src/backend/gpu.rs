@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use rhocast_device::Cache;
 use rhocast_device::gpu::{self, Api, Entry, Gpu, Program};
-use rhocast_emit::grid::Dialect;
 use rhocast_energy::Meter;
 use rhocast_measure::{Protocol, Timing};
 use rhocast_onf::grid::{Grid, Stmt};
@@ -186,7 +185,7 @@ fn program(derivation: &Derivation, grid: &Grid, gpu: &'static Gpu) -> Result<Pr
         .map_err(Error::from_device)
         .and_then(|()| check_instructions(grid, gpu))
         .map_err(too_much)?;
-    let dialect = if gpu.api() == Api::Cuda { Dialect::Cuda } else { Dialect::OpenCl };
+    let dialect = derivation.options().device.dialect().expect("a GPU has a language");
     let source = rhocast_emit::grid::module(grid, dialect).map_err(Error::input)?;
     let signature = super::signature(derivation, |_| gpu::ALIGN);
     let module = gpu.load(&Cache::in_home(), &source);

@@ -46,8 +46,7 @@ pub fn wants_positive(dnf: &Dnf) -> bool {
         Expr::Binary(Binary::Div, operands) => is_data(&operands[1]),
         _ => false,
     };
-    let steps = dnf.stages.iter().filter_map(|stage| stage.fold.as_ref()).map(|fold| &fold.step);
-    dnf.stages.iter().map(|stage| &stage.value).chain(steps).any(|expr| expr.any(&is_partial))
+    dnf.stages.iter().flat_map(|stage| stage.exprs()).any(|expr| expr.any(&is_partial))
 }
 
 fn fill_with<const N: usize>(array: &mut [u8], element: impl Fn(usize) -> [u8; N]) {
