@@ -62,7 +62,7 @@ class Kernel(_native.Kernel):
     ) -> str:
         """Source that stands alone. With `main` it is a program that checks and times itself.
 
-        `target` is "c", "cuda", "hip", "opencl", "openmp", "openacc" or "triton". Where the machine
+        `target` is "c", "asm", "cuda", "hip", "opencl", "openmp", "openacc" or "triton". Where the machine
         is no GPU, all but "c" are derived for a built-in one, which their first comment names.
         With `autotune`, Triton's autotuner chooses the tiles and warps.
         """

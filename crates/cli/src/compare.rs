@@ -65,8 +65,8 @@ pub fn compare(args: &args::Compare) -> Result<Answer> {
                     settings(text).and_then(|own| common.open_with(own)).map_err(place)
                 });
                 let ((a, _), (b, _)) = (a?, b?);
-                let a = Side::new(a, texts[0], None)?;
-                let sides = [&a, &Side::new(b, texts[1], Some(&a))?];
+                let sides = Side::pair([a, b], texts)?;
+                let sides = sides.each_ref();
                 let found = compare::kernels(sides, file, args.seed, protocol)?;
                 (page(&found, &sides), found)
             }

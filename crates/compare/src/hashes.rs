@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
 
+use rhocast_core::backend::Object;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -15,8 +16,9 @@ pub struct Hashed {
     /// `source`, `binary`, or an `argument` of a command.
     pub kind: &'static str,
     pub file: String,
+    /// `None` for machine code of our own, whose pages cannot be written.
     #[serde(skip)]
-    path: PathBuf,
+    path: Option<PathBuf>,
     /// `None` where it could not be read.
     pub before: Option<String>,
     pub after: Option<String>,
@@ -25,11 +27,31 @@ pub struct Hashed {
 impl Hashed {
     pub fn new(side: &'static str, kind: &'static str, path: PathBuf) -> Hashed {
         let before = File::open(&path).and_then(sha256).ok();
-        Hashed { side, kind, file: path.display().to_string(), path, before, after: None }
+        Hashed {
+            side,
+            kind,
+            file: path.display().to_string(),
+            path: Some(path),
+            before,
+            after: None,
+        }
+    }
+
+    /// The code that a side runs on the host.
+    pub fn binary(side: &'static str, object: Object) -> Hashed {
+        match object {
+            Object::Shared(path) => Hashed::new(side, "binary", path.into()),
+            Object::Own(program) => {
+                let (file, hash) = ("machine code in memory".into(), sha256(program.bytes()).ok());
+                Hashed { side, kind: "binary", file, path: None, before: hash.clone(), after: hash }
+            }
+        }
     }
 
     pub fn again(&mut self) {
-        self.after = File::open(&self.path).and_then(sha256).ok();
+        if let Some(path) = &self.path {
+            self.after = File::open(path).and_then(sha256).ok();
+        }
     }
 
     pub fn has_changed(&self) -> bool {

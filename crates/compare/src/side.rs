@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use rhocast_core::backend::Object;
 use rhocast_core::derivation::Problem;
 use rhocast_core::options::Lever;
 use rhocast_core::run::{Call, pair};
-use rhocast_core::{Compiled, Result, Verification};
+use rhocast_core::{Compiled, Device, Result, Target, Verification};
 use rhocast_device::Compiler;
 use rhocast_measure::paired::Protocol;
 
@@ -23,21 +24,41 @@ pub struct Side {
 }
 
 impl Side {
+    /// Both sides, with their own options as they were given. Where one has a lever, the other goes
+    /// through the C compiler too, unless it names a target, so that they differ in the lever alone.
+    pub fn pair(mut problems: [Problem; 2], texts: [&str; 2]) -> Result<[Side; 2]> {
+        if problems.iter().any(|problem| !problem.options.levers.is_empty()) {
+            let on_host = problems.iter_mut().filter(|it| it.options.device == Device::default());
+            on_host.for_each(|it| it.options.target = it.options.target.or(Some(Target::C)));
+        }
+        let [a, b] = problems;
+        let a = Side::new(a, texts[0], None)?;
+        let b = Side::new(b, texts[1], Some(&a))?;
+        Ok([a, b])
+    }
+
     /// Derives and compiles it, beside an `other` side.
-    pub fn new(problem: Problem, text: &str, other: Option<&Side>) -> Result<Side> {
+    pub(crate) fn new(problem: Problem, text: &str, other: Option<&Side>) -> Result<Side> {
         let derivation = problem.derive_to_run(other.map_or(0, |other| other.problem.bytes()))?;
         let (start, compiled) = (Instant::now(), derivation.compile()?);
         let setup_s = derivation.derive_s() + start.elapsed().as_secs_f64();
         Ok(Side { text: text.into(), problem, compiled, setup_s })
     }
 
-    /// The kernel's `file` if it has one, and for a CPU, the generated C and the compiled code.
+    /// The shared object that a C compiler made for it, if one did.
+    pub(crate) fn shared_object(&self) -> Option<&Path> {
+        match self.compiled.code.object()? {
+            Object::Shared(path) => Some(path),
+            Object::Own(_) => None,
+        }
+    }
+
+    /// The kernel's `file` if it has one, any generated C, and for a CPU, the compiled code.
     pub(crate) fn files(&self, name: &'static str, file: Option<&Path>) -> Vec<Hashed> {
-        let binary = self.compiled.code.object();
-        let sources =
-            file.map(PathBuf::from).into_iter().chain(binary.map(|at| at.with_extension("c")));
+        let generated = self.shared_object().map(|at| at.with_extension("c"));
+        let sources = file.map(PathBuf::from).into_iter().chain(generated);
         let sources = sources.map(|path| Hashed::new(name, "source", path));
-        sources.chain(binary.map(|path| Hashed::new(name, "binary", path.into()))).collect()
+        sources.chain(self.compiled.code.object().map(|it| Hashed::binary(name, it))).collect()
     }
 
     /// Levers that had nothing to act on, and what its device warns of.
@@ -60,7 +81,7 @@ impl Side {
 
     fn entry(&self, time_s: f64, verified: &Verification) -> Entry {
         let (derivation, options) = (self.compiled.derivation(), &self.problem.options);
-        let compiler = self.compiled.code.object().and(Lever::compiler(&options.levers).ok());
+        let compiler = self.shared_object().and(Lever::compiler(&options.levers).ok());
         Entry::Kernel {
             options: self.text.clone(),
             kernel: derivation.title(),
@@ -98,6 +119,6 @@ pub fn kernels(
             answer.failure = Some(wrong.at(name).hint("its time is that of a wrong answer"));
         }
     }
-    let has_c = sides.iter().any(|side| side.compiled.code.object().is_some());
+    let has_c = sides.iter().any(|side| side.shared_object().is_some());
     Ok(answer.finish(files, Compiler::find().ok().filter(|_| has_c)))
 }

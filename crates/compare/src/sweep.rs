@@ -78,7 +78,7 @@ pub fn sweep(
     // The best of many noisy races looks better than it is, so it races once more, at full length.
     let mut rematch = None;
     if let Some((pin, compiled)) = sweep.fastest() {
-        files.extend(compiled.code.object().map(|path| Hashed::new("b", "binary", path.into())));
+        files.extend(compiled.code.object().map(|object| Hashed::binary("b", object)));
         if let Outcome::Timed(raced) = sweep.race(compiled, protocol)? {
             rematch = Some((pin, raced));
         }
@@ -114,7 +114,7 @@ pub fn sweep(
     };
     answer.comparison = rematch.map(|(_, raced)| raced);
     answer.swept = Some(answer::Sweep { kernel: derivation.title(), sweep, verified });
-    Ok((answer.finish(files, Compiler::find().ok()), side))
+    Ok((answer.finish(files, side.shared_object().and(Compiler::find().ok())), side))
 }
 
 /// The field, and its values if they are given.

@@ -1,4 +1,4 @@
-//! What can go wrong between C text and a finished call.
+//! What can go wrong between generated code and a finished call.
 
 use std::io;
 use std::path::PathBuf;
@@ -26,6 +26,9 @@ pub enum Error {
         /// The loader's message.
         cause: String,
     },
+    /// The system does not let a process run code that it has written.
+    #[error("this system does not let rhocast run the machine code that it makes: {0}")]
+    NotExecutable(io::Error),
     /// A file or folder cannot be used.
     #[error("{}: {cause}", path.display())]
     Io {

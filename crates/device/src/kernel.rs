@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::float_mode::DefaultMode;
 use crate::library::Entry;
-use crate::{Arg, Buffer, Error, Library, Signature, parallel};
+use crate::{Arg, Buffer, Error, Executable, Library, Signature, parallel};
 
 /// Scratch past this many bytes is given back when a kernel that needs it is dropped.
 pub(crate) const KEPT_SCRATCH_BYTES: usize = 16 << 20;
@@ -21,25 +21,48 @@ thread_local! {
 
 /// A compiled function with its signature. Any number of threads may launch it at once.
 ///
-/// The C is trusted, as any program that one runs is. It must touch only what the signature
+/// The code is trusted, as any program that one runs is. It must touch only what the signature
 /// declares, and no worker may touch what another worker of the same phase writes.
 #[derive(Debug)]
 pub struct Kernel {
-    library: Arc<Library>,
+    holder: Holder,
     entry: Entry,
     signature: Signature,
+}
+
+/// What keeps a kernel's code in memory.
+#[derive(Debug)]
+enum Holder {
+    Library(Arc<Library>),
+    Pages { _unmapped_on_drop: Executable },
 }
 
 impl Kernel {
     /// The function `rhocast_phase` of a library.
     pub fn new(library: impl Into<Arc<Library>>, signature: Signature) -> Result<Kernel, Error> {
         let library = library.into();
-        Ok(Kernel { entry: library.entry("rhocast_phase")?, library, signature })
+        Ok(Kernel {
+            entry: library.entry("rhocast_phase")?,
+            holder: Holder::Library(library),
+            signature,
+        })
     }
 
-    /// The code.
-    pub fn library(&self) -> &Library {
-        &self.library
+    /// The function of some machine code.
+    pub fn of_pages(pages: Executable, signature: Signature) -> Kernel {
+        Kernel {
+            entry: pages.entry(),
+            holder: Holder::Pages { _unmapped_on_drop: pages },
+            signature,
+        }
+    }
+
+    /// The library, if the code is one's.
+    pub fn library(&self) -> Option<&Library> {
+        match &self.holder {
+            Holder::Library(library) => Some(library),
+            Holder::Pages { .. } => None,
+        }
     }
 
     /// Checks the arguments, and runs every worker of every phase, with a barrier after each phase.
@@ -97,8 +120,8 @@ unsafe impl Sync for Call {}
 
 impl Call {
     fn run(&self, phase: i32, worker: i32) {
-        // SAFETY: `launch` checked the arguments against the signature, to which the C keeps, and
-        // holds them and the library until every worker has returned.
+        // SAFETY: `launch` checked the arguments against the signature, to which the code keeps, and
+        // holds them and the code until every worker has returned.
         unsafe { (self.entry)(phase, worker, self.arrays, self.integers, self.scratch) }
     }
 }

@@ -1,7 +1,7 @@
 //! Compiling, loading and launching generated code.
 //!
-//! A [`Compiler`] and a [`Cache`] turn C text into a [`Library`]. A [`Kernel`] is one function of a
-//! library, with the [`Signature`] that each launch is checked against.
+//! An [`Executable`] holds machine code, and a [`Compiler`] and a [`Cache`] turn C text into a
+//! [`Library`]. A [`Kernel`] is the function of either, with the [`Signature`] that each launch is checked against.
 //!
 //! ```
 //! use rhocast_device::{Arg, ArrayParameter, Cache, Compiler, Kernel, Signature};
@@ -26,6 +26,7 @@
 mod cache;
 mod compiler;
 mod error;
+mod executable;
 mod flags;
 mod float_mode;
 pub mod gpu;
@@ -46,6 +47,7 @@ mod temporary;
 pub use cache::Cache;
 pub use compiler::{Compiler, locate};
 pub use error::Error;
+pub use executable::Executable;
 pub use hoard::Hoard;
 pub use home::{cache_home, home};
 pub use isolate::{Crash, isolated};

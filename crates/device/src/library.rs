@@ -10,7 +10,7 @@ use tempfile::TempDir;
 use crate::Error;
 
 /// `void f(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)`
-pub(crate) type Entry = unsafe extern "C" fn(i32, i32, *const *mut c_void, *const i64, *mut c_char);
+pub type Entry = unsafe extern "C" fn(i32, i32, *const *mut c_void, *const i64, *mut c_char);
 
 /// A loaded shared object. [`Cache::load`](crate::Cache::load) makes one.
 #[derive(Debug)]

@@ -28,9 +28,8 @@ pub fn compare<'py>(
             Problem::new(kernel.clone(), own.over(&common).options(&Interpreter)?, &[])
         };
         let (a, b) = (problem(a)?, problem(b)?);
-        let a = Side::new(a, "", None)?;
-        let found =
-            rhocast_compare::kernels([&a, &Side::new(b, "", Some(&a))?], None, 0, protocol)?;
+        let sides = Side::pair([a, b], [""; 2])?;
+        let found = rhocast_compare::kernels(sides.each_ref(), None, 0, protocol)?;
         found.failure.clone().map_or(Ok(found), Err)
     })
 }

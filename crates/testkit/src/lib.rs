@@ -1,10 +1,13 @@
-//! What the tests of several crates share: machine shapes, kernels, a shim for CUDA, and the way to skip.
+//! What the tests of several crates share: machine shapes, kernels, a shim for CUDA, an interpreter
+//! of machine code, and the way to skip.
 
 pub mod fuzz;
+pub mod guarded;
 pub mod orders;
 pub mod ptxas;
 pub mod shapes;
 pub mod shim;
+pub mod x86;
 
 use std::fs::{self, File};
 use std::io::Write;

@@ -194,7 +194,7 @@ pub struct Problem {
     pub inputs: Vec<PathBuf>,
     #[command(flatten)]
     pub form: Form,
-    /// c, cuda, hip, opencl, openmp, openacc or triton [default for emit: c]
+    /// c, asm, cuda, hip, opencl, openmp, openacc or triton [default for emit: c]
     #[arg(long, value_name = "TARGET")]
     pub target: Option<String>,
     /// The machine; predict and report take several [default: local]

@@ -23,7 +23,8 @@ impl Kernel {
 }
 
 impl Derivation {
-    /// Compiles the loops for the device of the options, or finds them in the cache.
+    /// Compiles the loops for the device of the options. On x86-64 that is rhocast's own machine code,
+    /// unless the target is [`crate::Target::C`]. What another compiler makes is kept in a cache.
     pub fn compile(&self) -> Result<Compiled> {
         let Options { device, target, .. } = *self.options();
         match target.filter(|target| !target.runs_on(device)) {
@@ -44,7 +45,7 @@ impl Compiled {
         &self.derivation
     }
 
-    /// How long the compiler took, or `None` if the code came from the cache.
+    /// How long it took to compile, or `None` if the code came from the cache.
     pub fn compile_time(&self) -> Option<Duration> {
         self.code.compile_time()
     }

@@ -1,18 +1,18 @@
-//! This host's processor, with code from its C compiler.
+//! This host's processor, with machine code of our own or from its C compiler.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rhocast_codegen::{self as codegen, Isa, Program};
 use rhocast_device::gpu::{Nvrtc, Placed};
-use rhocast_device::{Arg, Cache, Compiler, Kernel, Signature, host};
+use rhocast_device::{Arg, Cache, Compiler, Executable, Kernel, Library, Signature, host};
 use rhocast_energy::Meter;
 use rhocast_measure::{Gauge, Protocol, Store, Timing};
 use smallvec::SmallVec;
 
-use super::{About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory};
+use super::{About, Backend, Code, Draw, Lent, Memory, Notes, Object, check_host_memory};
 use crate::derivation::form::Cpu;
-use crate::options::Lever;
-use crate::{ArrayInfo, Derivation, Error, Result, text};
+use crate::options::{Lever, TARGET_VARIABLE};
+use crate::{ArrayInfo, Derivation, Error, ErrorKind, Options, Result, Target, text};
 
 /// The least and the most seconds for which a kernel is repeated, to measure its power.
 const WINDOW_S: (f64, f64) = (0.5, 10.0);
@@ -24,16 +24,67 @@ pub struct Host;
 struct HostCode {
     kernel: Kernel,
     threads: usize,
+    /// The code if it is our own, and how long it took to make.
+    own: Option<(Program, Duration)>,
+}
+
+/// The best instruction set for which this host gets our own code, unless it gets C.
+fn own_isa(options: &Options) -> Result<Option<Isa>> {
+    match Isa::of_host().filter(|_| !options.asks_for_c()) {
+        None if options.target == Some(Target::Asm) && options.levers.is_empty() => Err(
+            Error::new(ErrorKind::Environment, "target `asm` needs an x86-64 processor with AVX2"),
+        ),
+        isa => Ok(isa),
+    }
+}
+
+fn executable(program: &[u8], entry: usize, options: &Options) -> Result<Executable> {
+    Executable::new(program, entry).map_err(|error| match error {
+        rhocast_device::Error::NotExecutable(_) => Error::from_device(error).hint(format!(
+            "{} runs it through a C compiler, and so does {TARGET_VARIABLE}=c in the environment",
+            options.frontend().option("target", "c")
+        )),
+        _ => Error::from_device(error),
+    })
+}
+
+impl HostCode {
+    fn own(derivation: &Derivation, cpu: &Cpu, best: Isa) -> Result<HostCode> {
+        let (start, shape) = (Instant::now(), derivation.machine().0.shape());
+        let program =
+            codegen::compile(&cpu.onf, Isa::with(shape.vector_bytes, shape.registers).min(best));
+        let pages = executable(program.bytes(), program.entry(), derivation.options())?;
+        let names = program
+            .symbols()
+            .iter()
+            .map(|it| (it.bytes.clone(), format!("{} {}", derivation.title(), it.name)));
+        pages.name_for_profilers(names).map_err(Error::from_device)?;
+        let kernel = Kernel::of_pages(pages, signature(derivation, cpu));
+        Ok(HostCode {
+            kernel,
+            threads: derivation.threads(),
+            own: Some((program, start.elapsed())),
+        })
+    }
+
+    fn through_c(derivation: &Derivation, cpu: &Cpu) -> Result<HostCode> {
+        let compiler = Lever::compiler(&derivation.options().levers)?;
+        let library = Cache::in_home().load(&compiler, &cpu.source(derivation));
+        let kernel = library.and_then(|library| Kernel::new(library, signature(derivation, cpu)));
+        Ok(HostCode {
+            kernel: kernel.map_err(Error::from_device)?,
+            threads: derivation.threads(),
+            own: None,
+        })
+    }
 }
 
 impl Backend for Host {
     fn about(&self, threads: usize) -> Result<About> {
-        let (compiler, cores) =
-            (Compiler::find().map_err(Error::from_device)?, host::usable_cores());
+        let cores = host::usable_cores();
         let shared = text::count(cores, "core");
         let notes = Notes {
             ran_on: format!("{} of {}", text::count(threads, "thread"), host::processor().name),
-            suspect: format!("the C compiler `{}`", compiler.command()),
             caveat: (threads > cores)
                 .then(|| format!("{threads} threads shared {shared}; try --threads {cores}")),
             sensor: Some(SENSOR.into()),
@@ -43,6 +94,12 @@ impl Backend for Host {
     }
 
     fn try_compiling(&self) -> Result<String> {
+        let options = Options::default();
+        if own_isa(&options)?.is_some() {
+            /// The instruction `ret`.
+            const NOTHING: [u8; 1] = [0xc3];
+            return executable(&NOTHING, 0, &options).map(|_| "cpu".into());
+        }
         let load = |compiler| Cache::in_home().load(&compiler, "void rhocast_phase(void) {}\n");
         Compiler::find().and_then(load).map(|_| "cpu".into()).map_err(Error::from_device)
     }
@@ -53,12 +110,9 @@ impl Backend for Host {
 
     fn load(&self, derivation: &Derivation) -> Result<Box<dyn Code>> {
         let cpu = derivation.form().cpu().ok_or_else(|| derivation.form().refusal(derivation))?;
-        let compiler = Lever::compiler(&derivation.options().levers)?;
-        let library = Cache::in_home().load(&compiler, &cpu.source(derivation));
-        let kernel = library.and_then(|library| Kernel::new(library, signature(derivation, cpu)));
-        Ok(Box::new(HostCode {
-            kernel: kernel.map_err(Error::from_device)?,
-            threads: derivation.threads(),
+        Ok(Box::new(match own_isa(derivation.options())? {
+            Some(best) => HostCode::own(derivation, cpu, best)?,
+            None => HostCode::through_c(derivation, cpu)?,
         }))
     }
 
@@ -94,7 +148,7 @@ impl Code for HostCode {
     }
 
     fn compile_time(&self) -> Option<Duration> {
-        self.kernel.library().compile_time()
+        self.own.as_ref().map(|(_, time)| *time).or_else(|| self.kernel.library()?.compile_time())
     }
 
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
@@ -119,11 +173,12 @@ impl Code for HostCode {
     }
 
     fn warning(&self) -> Option<&str> {
-        self.kernel.library().warning()
+        self.kernel.library().and_then(Library::warning)
     }
 
-    fn object(&self) -> Option<&Path> {
-        Some(self.kernel.library().path())
+    fn object(&self) -> Option<Object<'_>> {
+        let own = self.own.as_ref().map(|(program, _)| Object::Own(program));
+        own.or_else(|| Some(Object::Shared(self.kernel.library()?.path())))
     }
 }
 

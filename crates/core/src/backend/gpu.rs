@@ -53,7 +53,7 @@ impl Backend for Card {
             notes: Notes {
                 ran_on: gpu.to_string(),
                 setup: Some(format!("{gpu}, with {driver}")),
-                suspect: format!("the driver of {gpu}"),
+                suspect: Some(format!("the driver of {gpu}")),
                 artifact: None,
                 caveat: is_cpu.then(|| format!("this ran on {gpu}: its time is no GPU's")),
                 sensor: if *is_cpu { Some(cpu::SENSOR.into()) } else { pci_address.clone() },

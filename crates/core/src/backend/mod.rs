@@ -11,6 +11,7 @@ use std::fmt::Debug;
 use std::path::Path;
 use std::time::Duration;
 
+use rhocast_codegen::Program;
 use rhocast_device::gpu::Placed;
 use rhocast_device::{ArrayParameter, IntegerParameter, Signature};
 use rhocast_energy::{Meter, Reading};
@@ -56,7 +57,7 @@ pub trait Backend {
 pub trait Code: Debug + Send + Sync {
     /// One call on the caller's arrays, which are those of `wanted`.
     fn launch(&self, arrays: Lent, wanted: &[ArrayInfo], integers: &[i64]) -> Result<()>;
-    /// How long the compiler took, unless the code came from the cache.
+    /// How long it took to compile, unless the code came from the cache.
     fn compile_time(&self) -> Option<Duration>;
     /// The seconds of so many more calls. Other code of this device may have made the first.
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64>;
@@ -77,10 +78,19 @@ pub trait Code: Debug + Send + Sync {
         false
     }
 
-    /// The shared object that this process has loaded.
-    fn object(&self) -> Option<&Path> {
+    /// What this process has loaded, if the code runs in it.
+    fn object(&self) -> Option<Object<'_>> {
         None
     }
+}
+
+/// Code for the host.
+#[derive(Clone, Copy)]
+pub enum Object<'a> {
+    /// Machine code of our own.
+    Own(&'a Program),
+    /// A C compiler's shared object. Its source lies beside it, with the extension `.c`.
+    Shared(&'a Path),
 }
 
 pub type Lent<'a, 'b> = &'a mut dyn Iterator<Item = Result<Placed<'b>>>;
@@ -114,8 +124,8 @@ pub struct Notes {
     pub ran_on: String,
     /// With its software, unless it is the host.
     pub setup: Option<String>,
-    /// Who else may be at fault for a wrong result.
-    pub suspect: String,
+    /// Who else may be at fault for a wrong result, if anyone.
+    pub suspect: Option<String>,
     /// The warning that goes with every time, if it is emulated.
     pub artifact: Option<String>,
     /// Why a time may not be what the user takes it for.

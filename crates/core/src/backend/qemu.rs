@@ -42,7 +42,7 @@ impl Backend for Qemu {
         let notes = Notes {
             ran_on: name.clone(),
             setup: Some(emulator.to_string()),
-            suspect: format!("`{emulator}` or its C compiler"),
+            suspect: Some(format!("`{emulator}` or its C compiler")),
             artifact: Some(format!("this ran under {name}: each time is {ARTIFACT}")),
             sensor: Some(cpu::SENSOR.into()),
             ..Notes::default()

@@ -1,5 +1,6 @@
 //! A derivation and its prediction, for people.
 
+mod code;
 pub mod gpu;
 mod reuse;
 
@@ -18,6 +19,7 @@ pub struct Explanation<'a> {
     dnf: String,
     onf: String,
     reasons: &'a [Reason],
+    code: Option<code::MachineCode>,
     reuse: reuse::Reuse,
     roofline: Roofline,
     #[serde(skip)]
@@ -39,6 +41,7 @@ impl<'a> Explanation<'a> {
             dnf: derivation.dnf().to_string(),
             onf: derivation.form().to_string(),
             reasons: derivation.reasons(),
+            code: code::MachineCode::of(derivation),
             reuse: reuse::Reuse::of(derivation),
             roofline: derivation.roofline(),
             derivation,
@@ -67,6 +70,10 @@ impl<'a> Explanation<'a> {
             ("DNF: what is computed, on any machine", text::code("  ", &self.dnf)),
             ("ONF: the loops for this machine", text::code("  ", &self.onf)),
             ("Why: the rule behind each number", reasons(derivation)),
+            (
+                "Machine code: the inner loops",
+                self.code.as_ref().map_or(String::new(), code::MachineCode::text),
+            ),
             ("Launches: how the blocks lie on the cores", gpu::launches(derivation)),
             (time, times(prediction)),
             traffic,

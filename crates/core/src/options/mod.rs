@@ -15,6 +15,7 @@ use crate::{DType, Device, Error, ErrorKind, Frontend, Launch, Machine, Result};
 pub use lever::Lever;
 pub use pin::{Field, Pin, Subject};
 pub use settings::Settings;
+pub(crate) use target::TARGET_VARIABLE;
 pub use target::Target;
 
 /// As many threads as a machine may have cores.

@@ -4,7 +4,10 @@ use std::fmt;
 
 use rhocast_emit::grid::Dialect;
 
-use crate::{Device, Error};
+use crate::{Device, Error, Options};
+
+/// Set to `c`, it stands for that target wherever a call on the CPU names none.
+pub(crate) const TARGET_VARIABLE: &str = "RHOCAST_TARGET";
 
 /// A language that a kernel can be emitted in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +15,8 @@ use crate::{Device, Error};
 pub enum Target {
     /// C with the vector extensions of gcc and clang.
     C,
+    /// rhocast's own machine code for x86-64, as text for the GNU assembler.
+    Asm,
     /// CUDA C++, for nvcc or NVRTC.
     Cuda,
     /// HIP, for hipcc or clang.
@@ -26,14 +31,14 @@ pub enum Target {
     Triton,
 }
 
-crate::spelled!(Target is "a target": C = "c", Cuda = "cuda", Hip = "hip", OpenCl = "opencl",
+crate::spelled!(Target is "a target": C = "c", Asm = "asm", Cuda = "cuda", Hip = "hip", OpenCl = "opencl",
     OpenMp = "openmp", OpenAcc = "openacc", Triton = "triton");
 
 #[doc(hidden)]
 impl Target {
     pub fn dialect(self) -> Option<Dialect> {
         match self {
-            Target::C | Target::Triton => None,
+            Target::C | Target::Asm | Target::Triton => None,
             Target::Cuda => Some(Dialect::Cuda),
             Target::Hip => Some(Dialect::Hip),
             Target::OpenCl => Some(Dialect::OpenCl),
@@ -46,7 +51,7 @@ impl Target {
     /// with all that a language offers also runs on the later ones.
     pub fn usual_gpu(self) -> Option<&'static str> {
         match self {
-            Target::C => None,
+            Target::C | Target::Asm => None,
             Target::Hip => Some("mi100"),
             _ => Some("a100"),
         }
@@ -55,20 +60,38 @@ impl Target {
     /// What a machine keeps its power and its reservation under.
     pub(crate) fn realization(self) -> &'static str {
         match self {
-            Target::C | Target::Cuda | Target::Hip | Target::OpenCl => "derived",
+            Target::C | Target::Asm | Target::Cuda | Target::Hip | Target::OpenCl => "derived",
             _ => self.name(),
         }
     }
 
     /// Whether rhocast itself runs this language on a device.
     pub fn runs_on(self, device: Device) -> bool {
-        self != Target::Triton && self.dialect() == device.dialect()
+        match self {
+            Target::Triton => false,
+            Target::Asm => device == Device::default(),
+            _ => self.dialect() == device.dialect(),
+        }
     }
 
     pub(crate) fn only_emitted(self) -> Error {
         let name = self.name();
-        Error::input(format!("target `{name}` does not run on this device"))
-            .hint(format!("`rhocast emit --target {name} --main` writes a program that runs it"))
+        let error = Error::input(format!("target `{name}` does not run on this device"));
+        match self {
+            Target::Asm => error.hint("it is for the cpu"),
+            _ => error.hint(format!(
+                "`rhocast emit --target {name} --main` writes a program that runs it"
+            )),
+        }
+    }
+}
+
+impl Options {
+    /// Whether code for a CPU goes through a C compiler even where rhocast could make it.
+    pub(crate) fn asks_for_c(&self) -> bool {
+        let by_default =
+            || std::env::var_os(TARGET_VARIABLE).is_some_and(|name| name.eq_ignore_ascii_case("c"));
+        !self.levers.is_empty() || self.target.map_or_else(by_default, |target| target == Target::C)
     }
 }
 
@@ -78,6 +101,7 @@ impl fmt::Display for Target {
         match self.dialect() {
             Some(dialect) => dialect.fmt(f),
             None if *self == Target::Triton => f.write_str("Triton"),
+            None if *self == Target::Asm => f.write_str("assembly"),
             None => f.write_str("C"),
         }
     }

@@ -3,27 +3,32 @@
 use std::fs;
 use std::ops::Add;
 
+use rhocast_codegen::{Isa, Program, Symbol};
 use rhocast_emit::grid::Dialect;
 use rhocast_model::trips::{self, Amounts, Work};
 use rhocast_reach::{self as reach, Counts, Kind, Unit};
 
 use super::{Reach, Units, proof, read, reasons};
+use crate::backend::{self, Object};
 use crate::derivation::form::Cpu;
 use crate::error::describe;
-use crate::{Compiled, Derivation, Error, ErrorKind, Realization, Result, Target, backend};
+use crate::{Compiled, Derivation, Error, ErrorKind, Realization, Result, Target};
 
 impl Derivation {
     /// The units that the compiled code reaches, and for each that it does not, why and what would.
     ///
-    /// Nothing is run. The code is compiled with a C compiler for the machine's kind of CPU, or for
-    /// one of NVIDIA's GPUs with NVRTC, and needs no device. For other GPUs the evidence is the
-    /// source's construction. Of a vendor's library, nothing is known.
+    /// Nothing is run, and no device is needed. For x86-64 the code is rhocast's own. For another CPU
+    /// it is compiled with a C compiler, and for one of NVIDIA's GPUs with NVRTC. For other GPUs the
+    /// evidence is the source's construction. Of a vendor's library, nothing is known.
     pub fn reach(&self) -> Result<Reach> {
         let options = self.options();
         if options.realization == Realization::Library {
             return Ok(of_library(self));
         }
         let works = self.form().trips(&self.integer_values())?;
+        if let Some(program) = self.form().cpu().and_then(|cpu| cpu.program(self)) {
+            return of_program(self, &program, &works);
+        }
         let is_cuda = options.target.is_none_or(|target| target == Target::Cuda);
         let code = match (self.form().cpu(), self.form().grid().filter(|_| is_cuda)) {
             (Some(cpu), _) => {
@@ -39,7 +44,7 @@ impl Derivation {
             }
             _ => None,
         };
-        weighted(self, code, &works)
+        weighted(self, code, &works, &[])
     }
 }
 
@@ -47,14 +52,21 @@ impl Compiled {
     /// As [`Derivation::reach`], for the code that is loaded.
     pub fn reach(&self) -> Result<Reach> {
         let derivation = self.derivation();
-        let Some(path) = self.code.object() else { return derivation.reach() };
-        let object = fs::read(path).map_err(|error| {
-            Error::new(ErrorKind::Environment, describe(&error)).at(path.display())
-        })?;
+        let Some(object) = self.code.object() else { return derivation.reach() };
         let works = derivation.form().trips(&derivation.integer_values())?;
-        let mut reach = weighted(derivation, Some(object), &works)?;
+        let mut reach = match object {
+            Object::Own(program) => of_program(derivation, program, &works)?,
+            Object::Shared(path) => {
+                let unread =
+                    |error| Error::new(ErrorKind::Environment, describe(&error)).at(path.display());
+                weighted(derivation, Some(fs::read(path).map_err(unread)?), &works, &[])?
+            }
+        };
         let (machine, host) = (derivation.machine(), rhocast_device::host::isa().name);
-        if let Some(isa) = machine.0.isa().filter(|isa| *isa != host) {
+        let shape = machine.0.shape();
+        let wanted = Isa::of_machine(machine.0.isa(), shape.vector_bytes, shape.registers);
+        let is_as_wanted = matches!(object, Object::Own(program) if Some(program.isa()) == wanted);
+        if let Some(isa) = machine.0.isa().filter(|isa| *isa != host && !is_as_wanted) {
             let name = machine.name();
             reach
                 .warnings
@@ -64,7 +76,17 @@ impl Compiled {
     }
 }
 
-fn weighted(derivation: &Derivation, code: Option<Vec<u8>>, works: &[Work]) -> Result<Reach> {
+fn of_program(derivation: &Derivation, program: &Program, works: &[Work]) -> Result<Reach> {
+    weighted(derivation, Some(program.assembly(&[]).into()), works, program.symbols())
+}
+
+/// Of the `symbols`, one that stages share runs once for each, with the mean trips of all phases.
+fn weighted(
+    derivation: &Derivation,
+    code: Option<Vec<u8>>,
+    works: &[Work],
+    symbols: &[Symbol],
+) -> Result<Reach> {
     let Some(code) = code.filter(|_| !works.is_empty()) else {
         return Ok(explained(derivation, by_construction(works), works));
     };
@@ -74,9 +96,13 @@ fn weighted(derivation: &Derivation, code: Option<Vec<u8>>, works: &[Work]) -> R
     report.functions.retain(|function| function.counts.iter().any(|own| own.arithmetic() > 0));
     let mut all = [0.0; Kind::ALL.len()];
     for function in &mut report.functions {
-        let work = number(&function.name).and_then(|at| works.get(at).copied());
-        let work = work.unwrap_or_else(|| total(works));
-        let run = |kind| function.counts.as_ref().map_or(0.0, |own| as_run(own, work, kind));
+        let callers = symbols.iter().find(|it| it.name == function.name).and_then(|it| it.callers);
+        let work = number(&function.name)
+            .filter(|_| callers.is_none())
+            .and_then(|at| works.get(at).copied());
+        let (work, times) = (work.unwrap_or_else(|| total(works)), callers.unwrap_or(1) as f64);
+        let run =
+            |kind| function.counts.as_ref().map_or(0.0, |own| times * as_run(own, work, kind));
         Kind::ALL.into_iter().for_each(|kind| all[kind as usize] += run(kind));
         function.units = Units::of(function.counts.as_ref(), run);
     }

@@ -13,10 +13,11 @@ use std::time::Instant;
 use rhocast_device::Buffer;
 use rhocast_measure::{Protocol, Timing};
 
-use crate::backend::{Draw, UNPROVED, check_host_memory, does_not_fit};
+use crate::backend::{Draw, Object, UNPROVED, check_host_memory, does_not_fit};
 use crate::derivation::Problem;
 use crate::files::arguments::Loaded;
 use crate::files::results::{self, OutputFile};
+use crate::options::Lever;
 use crate::{Array, ArrayInfo, Compiled, Derivation, Error, IntegerInfo, Result, Role, text};
 pub use answer::{Measured, Run, Setup};
 pub use call::Call;
@@ -83,7 +84,7 @@ impl Derivation {
         outputs: &[OutputFile],
     ) -> Result<Run> {
         let (summary, options) = (self.summary(), self.options());
-        let (predicted, device) =
+        let (predicted, mut device) =
             (&summary.predicted, options.device.backend().about(self.threads())?);
         if predicted.fits == Some(false) {
             let holder = format!("the machine {} has", self.machine().name());
@@ -94,6 +95,10 @@ impl Derivation {
         let compiled = self.compile()?;
         let (compile_s, cached) =
             (start.elapsed().as_secs_f64(), compiled.compile_time().is_none());
+        if let Some(Object::Shared(_)) = compiled.code.object() {
+            device.notes.suspect =
+                Some(format!("the C compiler `{}`", Lever::compiler(&[])?.command()));
+        }
         let emulated = device.notes.artifact.is_some();
         if predicted.time_s > SILENT_CALL_S {
             let time = text::seconds(predicted.time_s);
@@ -172,8 +177,13 @@ impl Run {
     #[doc(hidden)]
     pub fn check(&self, had_outputs: bool) -> Result<()> {
         let spared = if had_outputs { "; no file was written" } else { "" };
-        let hint =
-            format!("the fault is rhocast's or that of {}{spared}", self.device.notes.suspect);
+        let other = self
+            .device
+            .notes
+            .suspect
+            .as_ref()
+            .map_or(String::new(), |it| format!(" or that of {it}"));
+        let hint = format!("the fault is rhocast's{other}{spared}");
         self.verified.require("").map_err(|error| error.hint(hint))
     }
 }

@@ -16,6 +16,7 @@ mod emulated;
 mod fields;
 mod grids;
 mod kernels;
+mod machine_code;
 mod masked;
 mod regressions;
 mod shares;

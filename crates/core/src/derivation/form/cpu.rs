@@ -2,16 +2,18 @@
 
 use std::fmt;
 
+use rhocast_codegen::{self as codegen, ENTRY, Program};
 use rhocast_derive::{self as derive, Reason};
 use rhocast_device::qemu::{Family, Target};
 use rhocast_emit::c::{self, Isa};
+use rhocast_machine::Shape;
 use rhocast_measure::LOCAL;
 use rhocast_model::trips::{self, Work};
-use rhocast_onf::Onf;
+use rhocast_onf::{Onf, SCRATCH_ALIGN};
 
 use super::{Cost, Form, Wanted};
 use crate::options::Lever;
-use crate::{Derivation, Error, Machine, Realization, Result, text};
+use crate::{ArrayInfo, Derivation, Error, IntegerInfo, Machine, Realization, Result, text};
 
 #[derive(Debug, PartialEq)]
 pub struct Cpu {
@@ -36,9 +38,46 @@ impl Cpu {
         (if scheduled { workers.min(self.offered) } else { workers }) as usize
     }
 
-    /// The C that is compiled for a call.
+    /// The C that is compiled for a call through a C compiler.
     pub fn source(&self, of: &Derivation) -> String {
         c::module(&self.onf, Lever::in_source(&of.options().levers, self.offered))
+    }
+
+    /// Our own machine code for the machine, unless that is of another family or the options ask for C.
+    pub fn program(&self, of: &Derivation) -> Option<Program> {
+        let machine = &of.machine().0;
+        let Shape { vector_bytes, registers, .. } = machine.shape();
+        let isa = codegen::Isa::of_machine(machine.isa(), vector_bytes, registers);
+        let is_own = !of.options().asks_for_c() && of.options().device.family().is_none();
+        Some(codegen::compile(&self.onf, isa.filter(|_| is_own)?))
+    }
+
+    fn assembly(&self, of: &Derivation, heading: String, main: bool) -> Result<String> {
+        if main {
+            let c = of.options().frontend().option("target", "c");
+            return Err(Error::input("assembly comes with no program around it")
+                .hint(format!("{c} has one, and `rhocast run` checks and times this code")));
+        }
+        let program = self.program(of).ok_or_else(|| {
+            let (name, isa) = (of.machine().name(), of.machine().0.isa().unwrap_or("emulated"));
+            Error::input(format!(
+                "target `asm` is for x86-64 with AVX2 or AVX-512, and {name} is {isa}"
+            ))
+        })?;
+        let list =
+            |names: Vec<String>| if names.is_empty() { "none".into() } else { names.join(", ") };
+        let array = |it: &ArrayInfo| format!("{}: {}", it.name, it.dtype.with_shape(&it.shape));
+        let integer = |it: &IntegerInfo| format!("{} in {:?}", it.name, it.range);
+        let workers = self.onf.phases.iter().map(|phase| phase.workers.to_string());
+        Ok(program.assembly(&[
+            format!("{heading}. It needs {}.", program.isa().name()),
+            format!("void {ENTRY}(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)"),
+            "Call it for each worker of phase 0, in any order or at once, then for those of phase 1, and so on.".into(),
+            format!("Workers in each phase: {}", list(workers.collect())),
+            format!("Arrays: {}", list(of.arrays().iter().map(array).collect())),
+            format!("Integers: {}", list(of.integers().iter().map(integer).collect())),
+            format!("Scratch: {} bytes, aligned to {SCRATCH_ALIGN}", self.scratch_bytes()),
+        ]))
     }
 
     /// The [`Cpu::target`], unless the code is loaded into this process.
@@ -106,6 +145,9 @@ impl Form for Cpu {
 
     fn emit(&self, of: &Derivation, main: bool, _: bool) -> Result<String> {
         let heading = format!("{}, derived for {}", of.title(), of.setting());
+        if of.options().target == Some(crate::Target::Asm) {
+            return self.assembly(of, heading, main);
+        }
         let (reference, machine) = (main.then(|| of.scalar(1)), &of.machine().0);
         let isa = Isa::of(machine.isa(), machine.shape().vector_bytes);
         Ok(match Cpu::target(of).and_then(|cpu| cpu.command()) {

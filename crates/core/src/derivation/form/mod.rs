@@ -101,9 +101,15 @@ pub(super) fn suited(machine: Machine, target: Option<Target>) -> Result<Machine
     match (target.map(Target::usual_gpu), machine.0.is_gpu()) {
         (Some(Some(usual)), false) => Machine::open(usual),
         (Some(None), true) => {
-            let others = text::list(&Target::NAMES[1..]);
-            Err(Error::input(format!("target `c` is for CPUs, and {} is a GPU", machine.name()))
-                .hint(format!("the targets for a GPU are {others}")))
+            let for_gpus = Target::NAMES
+                .iter()
+                .filter(|name| name.parse().is_ok_and(|it: Target| it.usual_gpu().is_some()));
+            let (others, name) = (text::list(for_gpus), target.map_or("", Target::name));
+            Err(Error::input(format!(
+                "target `{name}` is for CPUs, and {} is a GPU",
+                machine.name()
+            ))
+            .hint(format!("the targets for a GPU are {others}")))
         }
         _ => Ok(machine),
     }

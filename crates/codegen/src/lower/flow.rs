@@ -1,0 +1,153 @@
+//! Serial loops and branches, and the values that they carry and join.
+
+use rhocast_algebra::{Index, Var};
+use rhocast_onf::{BufferId, Level, Stmt};
+
+use super::Lowering;
+use super::address::Pointer;
+use crate::instruction::{Cause, Condition, Counted, Operand};
+use crate::ssa::{Type, Value};
+use crate::x86::compare;
+
+/// The registers that a loop's hoisted loads leave to its temporaries.
+const TEMPORARIES: usize = 2;
+
+/// A loop whose body is at hand.
+pub struct OpenLoop {
+    pub counted: Counted,
+    /// The buffers that it stores to.
+    pub stored: Vec<BufferId>,
+    pub pointers: Vec<Pointer>,
+    /// How many more loads may be hoisted from it, before they would find no registers.
+    pub room: usize,
+}
+
+/// Whether a loop with so many iterations leaves no loop in the code.
+pub fn is_written_out(level: Level, trips: i64) -> bool {
+    level != Level::Serial || trips <= 1
+}
+
+impl Lowering<'_> {
+    /// Lowers the first arm (0) where none of `all` is negative, and the second (1) elsewhere.
+    pub(super) fn branch(
+        &mut self,
+        all: Vec<Index>,
+        cause: fn(Vec<Index>) -> Cause,
+        mut arm: impl FnMut(&mut Self, usize),
+    ) {
+        self.branch_to_value(all, cause, |it, side| {
+            arm(it, side);
+            None
+        });
+    }
+
+    /// The same, for arms that may give a value.
+    pub(super) fn branch_to_value(
+        &mut self,
+        mut all: Vec<Index>,
+        cause: fn(Vec<Index>) -> Cause,
+        mut arm: impl FnMut(&mut Self, usize) -> Option<Value>,
+    ) -> Option<Value> {
+        all.retain(|index| index.range(&self.onf.vars).0 < 0);
+        if all.is_empty() || all.iter().any(|index| index.range(&self.onf.vars).1 < 0) {
+            return arm(self, usize::from(!all.is_empty()));
+        }
+        let (left, right) = self.sides(&all);
+        let before = self.registers.clone();
+        let [(first, ends), (second, others)] = [0, 1].map(|side| {
+            self.select.build.open_arm();
+            let value = arm(self, side);
+            let registers = std::mem::replace(&mut self.registers, before.clone());
+            let held = registers.into_iter().flat_map(|it| it.values).map(|(value, _)| value);
+            (self.select.build.close(), held.chain(value).collect::<Vec<_>>())
+        });
+        let test = (cause(all), compare(left, right), Condition::NotLess);
+        let pairs = ends.into_iter().zip(others).map(Into::into);
+        let mut joined = self.select.build.branch(test, [first, second], pairs).into_iter();
+        for (held, registers) in before.iter().enumerate() {
+            for (number, value) in (0..registers.values.len()).zip(&mut joined) {
+                self.set((held, number), value);
+            }
+        }
+        joined.next()
+    }
+
+    /// Two integers of which the first is not less just if none of `all` is negative.
+    fn sides(&mut self, all: &[Index]) -> (Value, Operand<Value>) {
+        if let [only] = all {
+            let varying = self.integer(&(only.clone() - only.constant()));
+            return (varying, self.select.number(only.constant().saturating_neg()));
+        }
+        let mut values: Vec<Value> = all.iter().map(|index| self.integer(index)).collect();
+        values.sort_by_key(|value| self.select.build.level(*value));
+        let any =
+            values[1..].iter().fold(values[0], |any, next| self.select.either_negative(any, *next));
+        (any, Operand::Immediate(0))
+    }
+
+    pub(super) fn serial(&mut self, var: Var, start: Index, stop: Index, body: &[Stmt]) {
+        let (mut stored, mut innermost) = (Vec::new(), true);
+        Stmt::visit(body, &mut |statement| match statement {
+            Stmt::Store { to, .. } => stored.push(to.buffer),
+            Stmt::For { level, start, stop, .. } => {
+                let trips = start
+                    .as_constant()
+                    .zip(stop.as_constant())
+                    .map(|(start, stop)| stop.saturating_sub(start));
+                innermost &= is_written_out(*level, trips.unwrap_or(i64::MAX));
+            }
+            _ => {}
+        });
+        let runs = (stop.clone() - &start - 1).simplify(&self.onf.vars);
+        let counted = Counted { var, start, stop, innermost };
+        self.branch(
+            vec![runs],
+            |_| Cause::Entry,
+            |it, side| {
+                if side == 0 {
+                    it.iterate(counted.clone(), stored.clone(), body);
+                }
+            },
+        );
+    }
+
+    /// A loop that runs at least once.
+    fn iterate(&mut self, counted: Counted, stored: Vec<BufferId>, body: &[Stmt]) {
+        let (var, first) = (counted.var.0 as usize, self.integer(&counted.start));
+        let variable = self.select.build.variable();
+        self.select.build.open_loop();
+        let counter = self.select.build.carry(first, Type::INTEGER, variable);
+        self.counters[var] = Some((counter, false));
+        let mut carried = Vec::new();
+        for (held, registers) in
+            self.registers.iter_mut().enumerate().filter(|(_, it)| stored.contains(&it.buffer))
+        {
+            for (number, (value, variable)) in registers.values.iter_mut().enumerate() {
+                *value =
+                    self.select.build.carry(*value, self.select.floats(registers.lanes), *variable);
+                carried.push((held, number));
+            }
+        }
+        stored.iter().for_each(|buffer| self.change(*buffer));
+        let room = usize::from(self.select.target.vector_registers)
+            .saturating_sub(carried.len() + TEMPORARIES);
+        self.loops.push(OpenLoop { counted, stored, pointers: Vec::new(), room });
+        self.statements(body);
+        let Some(OpenLoop { counted, pointers, .. }) = self.loops.pop() else { return };
+
+        // A loop that needs its counter for nothing else runs until a pointer reaches its end.
+        let is_needed = self.counters[var].take().is_some_and(|(_, asked)| asked);
+        let test = match pointers.first().filter(|_| !is_needed) {
+            Some(pointer) => {
+                (1 + carried.len(), Operand::Value(self.pointer_at(pointer, &counted.stop), 8))
+            }
+            None => (0, self.operand(&counted.stop)),
+        };
+        let mut next = vec![self.select.plus(counter, 1)];
+        next.extend(carried.iter().map(|(held, number)| self.registers[*held].values[*number].0));
+        next.extend(pointers.iter().map(|pointer| self.select.plus(pointer.inside, pointer.step)));
+        let after = self.select.build.close_loop(Some(counted), &next, test);
+        carried.into_iter().zip(&after[1..]).for_each(|(place, value)| self.set(place, *value));
+        self.forget_loads();
+    }
+}

@@ -1,0 +1,79 @@
+//! Indices as integers. A sum adds its terms from the outermost loop's inwards, so that each partial
+//! sum is computed in the loop that changes it.
+
+use rhocast_algebra::Index;
+use rhocast_algebra::index::Atom;
+use smallvec::SmallVec;
+
+use super::Lowering;
+use crate::instruction::Operand;
+use crate::ssa::Value;
+
+/// Values, each with its factor.
+pub type Terms = SmallVec<[(Value, i64); 8]>;
+
+impl Lowering<'_> {
+    /// An index with the unrolled counters put in.
+    pub(super) fn resolve(&self, index: &Index) -> Index {
+        index.fix(&|var| self.unrolled[var.0 as usize]).simplify(&self.onf.vars)
+    }
+
+    pub(super) fn integer(&mut self, index: &Index) -> Value {
+        let terms = self.terms(index.terms(), 1);
+        match self.sum(None, &terms) {
+            Some(sum) => self.select.plus(sum, index.constant()),
+            None => self.select.integer(index.constant()),
+        }
+    }
+
+    pub(super) fn operand(&mut self, index: &Index) -> Operand<Value> {
+        match index.as_constant() {
+            Some(number) => self.select.number(number),
+            None => Operand::Value(self.integer(index), 8),
+        }
+    }
+
+    /// The terms times a scale, outermost first.
+    pub(super) fn terms<'t>(
+        &mut self,
+        terms: impl IntoIterator<Item = &'t (Atom, i64)>,
+        scale: i64,
+    ) -> Terms {
+        let mut terms: Terms =
+            terms.into_iter().map(|(atom, k)| (self.atom(atom), k.wrapping_mul(scale))).collect();
+        terms.sort_by_key(|(value, factor)| (self.select.build.level(*value), *factor < 0));
+        terms
+    }
+
+    pub(super) fn sum(&mut self, start: Option<Value>, terms: &[(Value, i64)]) -> Option<Value> {
+        terms
+            .iter()
+            .fold(start, |sum, (value, factor)| Some(self.select.plus_times(sum, *value, *factor)))
+    }
+
+    fn atom(&mut self, atom: &Atom) -> Value {
+        match atom {
+            Atom::Var(var) => {
+                let (value, asked) =
+                    self.counters[var.0 as usize].as_mut().expect("a counter is used in its loop");
+                *asked = true;
+                *value
+            }
+            Atom::Div(a, by) | Atom::Mod(a, by) => {
+                let (value, range) = (self.integer(a), a.range(&self.onf.vars));
+                match atom {
+                    Atom::Div(..) => self.select.quotient(value, *by, range),
+                    _ => self.select.remainder(value, *by, range),
+                }
+            }
+            Atom::Min(a, b) | Atom::Max(a, b) => {
+                let [a, b] = [a, b].map(|side| self.integer(side));
+                if matches!(atom, Atom::Min(..)) {
+                    self.select.lesser(a, b)
+                } else {
+                    self.select.greater(a, b)
+                }
+            }
+        }
+    }
+}

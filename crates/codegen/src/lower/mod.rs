@@ -1,0 +1,311 @@
+//! From the statements of a phase to the SSA form. Unrolled loops are written out, a vector that is
+//! wider than the machine's goes in pieces, and the ONF's registers become values.
+
+mod address;
+mod flow;
+mod guard;
+mod index;
+mod lanes;
+mod memory;
+mod value;
+
+use rhocast_algebra::expr::Unary;
+use rhocast_algebra::math::Function;
+use rhocast_algebra::{Expr, Index, Var};
+use rhocast_onf::{Access, BufferId, Level, Onf, Phase, Scratch, Space, Stmt};
+use rustc_hash::FxHashMap;
+
+use crate::instruction::{Address, Cause, Operand};
+use crate::share::{Call, Calls};
+use crate::ssa::{self, Value, Variable};
+use crate::x86::{PARAMETERS, Select, Stream, Target};
+use address::AddressKey;
+use flow::OpenLoop;
+use guard::Guarded;
+use lanes::Lanes;
+
+/// A function's steps need about this many registers for each argument that they take together.
+const REGISTERS_PER_ARGUMENT: usize = 4;
+
+/// A register buffer that is in scope.
+#[derive(Clone)]
+struct Registers {
+    buffer: BufferId,
+    /// Those of one value.
+    lanes: i64,
+    values: Vec<(Value, Variable)>,
+}
+
+/// Registers that hold the argument of a function, which is yet to be applied to them all at once.
+#[derive(Default)]
+struct Batch {
+    function: Option<(Function, i64)>,
+    places: Vec<(usize, usize)>,
+}
+
+/// The outermost part at hand. A stream holds back the end of its last vector, so it lives for one
+/// part, and only for an array that the part does not read.
+struct Part {
+    read: Vec<BufferId>,
+    streams: Vec<(BufferId, Stream)>,
+}
+
+struct Lowering<'a> {
+    onf: &'a Onf,
+    calls: &'a Calls,
+    select: Select,
+    /// The pointers to the function's arrays and to its scratch, and how that is divided.
+    arrays: Value,
+    scratch: Value,
+    layout: Scratch,
+    worker: Var,
+    /// For each variable, its number if it is unrolled, and else its value, and whether that was asked for.
+    unrolled: Vec<Option<i64>>,
+    counters: Vec<Option<(Value, bool)>>,
+    /// The unrolled numbers again, with room for a lane's.
+    place: Vec<i64>,
+    registers: Vec<Registers>,
+    loops: Vec<OpenLoop>,
+    addresses: FxHashMap<AddressKey, Address<Value>>,
+    /// Counts stores and ends of loops. Each buffer's version is the count at its last store, or
+    /// at the last end, since a load is cheaper than keeping its value through a loop.
+    clock: u64,
+    versions: Vec<u64>,
+    epoch: u64,
+    guarded: Vec<Guarded>,
+    batch: Option<Batch>,
+    part: Option<Part>,
+    title: Option<String>,
+    /// Whether it has non-temporal stores.
+    streamed: bool,
+}
+
+pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Function {
+    let mut select = Select::new(target, onf.compute);
+    let [worker, arrays, integers, scratch] =
+        PARAMETERS.map(|number| select.build.parameter(number));
+    let mut counters = vec![None; onf.vars.len()];
+    counters[phase.worker.0 as usize] = Some((worker, false));
+    for (at, var) in (0..).zip(&onf.integers) {
+        counters[var.0 as usize] =
+            Some((select.argument(Address::of(integers).plus(8 * at)), false));
+    }
+    let mut lowering = Lowering {
+        onf,
+        calls,
+        select,
+        arrays,
+        scratch,
+        layout: onf.scratch(),
+        worker: phase.worker,
+        unrolled: vec![None; onf.vars.len()],
+        counters,
+        place: vec![0; onf.vars.len()],
+        registers: Vec::new(),
+        loops: Vec::new(),
+        addresses: FxHashMap::default(),
+        clock: 0,
+        versions: vec![0; onf.buffers.len()],
+        epoch: 0,
+        guarded: Vec::new(),
+        batch: None,
+        part: None,
+        title: None,
+        streamed: false,
+    };
+    lowering.unrolled[phase.worker.0 as usize] = (phase.workers == 1).then_some(0);
+    lowering.statements(&phase.body);
+    if lowering.streamed {
+        lowering.select.fence();
+    }
+    lowering.select.build.finish()
+}
+
+impl Lowering<'_> {
+    fn statements(&mut self, body: &[Stmt]) {
+        for statement in body {
+            match statement {
+                Stmt::For { var, start, stop, level, body } => {
+                    self.repeat(*var, [start, stop].map(|end| self.resolve(end)), *level, body);
+                }
+                Stmt::If { all, then, otherwise } => {
+                    let all = all.iter().map(|index| self.resolve(index)).collect();
+                    self.branch(all, Cause::Statement, |it, arm| {
+                        it.statements([then, otherwise][arm])
+                    });
+                }
+                Stmt::Alloc { buffer, body } => self.allocate(*buffer, body),
+                Stmt::Store { to, value, nontemporal } => {
+                    self.assign(to, value, *nontemporal, Lanes::SCALAR)
+                }
+                Stmt::Prefetch(access) => self.prefetch(access),
+                Stmt::Part { title, body } => {
+                    match self.calls.get(&std::ptr::from_ref(statement)) {
+                        Some(call) => self.call(title, call),
+                        None => self.part(title, body),
+                    }
+                }
+            }
+        }
+    }
+
+    fn repeat(&mut self, var: Var, [start, stop]: [Index; 2], level: Level, body: &[Stmt]) {
+        match (level, start.as_constant().zip(stop.as_constant()), body) {
+            (Level::Lanes(width), Some((_, active)), [Stmt::Store { to, value, nontemporal }]) => {
+                for piece in Lanes::pieces(var, active, width, self.select.most_lanes()) {
+                    self.assign(to, value, *nontemporal, piece);
+                }
+            }
+            (_, Some((start, stop)), _)
+                if flow::is_written_out(level, stop.saturating_sub(start)) =>
+            {
+                let opens = self.batch.is_none() && self.is_batch(body);
+                if opens {
+                    self.batch = Some(Batch::default());
+                }
+                for number in start..stop {
+                    (self.unrolled[var.0 as usize], self.place[var.0 as usize]) =
+                        (Some(number), number);
+                    self.statements(body);
+                }
+                self.unrolled[var.0 as usize] = None;
+                if opens {
+                    self.apply_batch();
+                    self.batch = None;
+                }
+            }
+            _ => self.serial(var, start, stop, body),
+        }
+    }
+
+    fn allocate(&mut self, buffer: BufferId, body: &[Stmt]) {
+        let Space::Register { lanes } = self.onf[buffer].space else { return };
+        let lanes = lanes.min(self.select.most_lanes());
+        let nothing = self.select.float(0.0, lanes);
+        let values =
+            (0..self.onf[buffer].len / lanes).map(|_| (nothing, self.select.build.variable()));
+        self.registers.push(Registers { buffer, lanes, values: values.collect() });
+        self.statements(body);
+        self.registers.pop();
+    }
+
+    /// The position of a buffer in `registers`, if it is one of those.
+    fn held(&self, buffer: BufferId) -> Option<usize> {
+        self.registers.iter().rposition(|registers| registers.buffer == buffer)
+    }
+
+    fn set(&mut self, (held, number): (usize, usize), value: Value) {
+        let (own, variable) = &mut self.registers[held].values[number];
+        *own = value;
+        self.select.build.assign(value, *variable);
+    }
+
+    fn assign(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
+        let Some(held) = self.held(to.buffer) else {
+            return self.store(to, value, nontemporal, lanes);
+        };
+        let place =
+            (held, (self.number(&to.offset, lanes, 0) / self.registers[held].lanes) as usize);
+        let (Expr::Unary(Unary::Math(function), argument), Some(_)) = (value, &self.batch) else {
+            let value = self.value(value, lanes);
+            return self.set(place, value);
+        };
+        self.registers[held].values[place.1].0 = self.value(argument, lanes);
+        let batch = self.batch.get_or_insert_default();
+        batch.function = Some((*function, lanes.width));
+        batch.places.push(place);
+        if batch.places.len() * REGISTERS_PER_ARGUMENT >= self.select.target.vector_registers.into()
+        {
+            self.apply_batch();
+        }
+    }
+
+    /// Whether `body` is unrolled loops around one store of a function to registers that it does not
+    /// read. The calls are independent then.
+    fn is_batch(&self, body: &[Stmt]) -> bool {
+        match body {
+            [Stmt::For { level: Level::Unrolled | Level::Lanes(_), body, .. }] => {
+                self.is_batch(body)
+            }
+            [Stmt::Store { to, value: value @ Expr::Unary(Unary::Math(_), _), .. }] => {
+                self.held(to.buffer).is_some()
+                    && value.reads().iter().all(|read| read.buffer != to.buffer)
+            }
+            _ => false,
+        }
+    }
+
+    fn apply_batch(&mut self) {
+        let Some(Batch { function: Some((function, lanes)), places }) =
+            self.batch.replace(Batch::default())
+        else {
+            return;
+        };
+        let arguments: Vec<Value> =
+            places.iter().map(|(held, at)| self.registers[*held].values[*at].0).collect();
+        for (place, result) in
+            places.into_iter().zip(self.select.function(function, &arguments, lanes))
+        {
+            self.set(place, result);
+        }
+    }
+
+    fn titled(&mut self, title: &str, lower: impl FnOnce(&mut Self)) {
+        let outer = self.title.replace(title.into());
+        self.select.build.title(self.title.clone());
+        lower(self);
+        self.select.build.title(outer.clone());
+        self.title = outer;
+    }
+
+    fn part(&mut self, title: &str, body: &[Stmt]) {
+        if self.part.is_some() {
+            return self.titled(title, |it| it.statements(body));
+        }
+        let mut read = Vec::new();
+        Stmt::visit(body, &mut |statement| {
+            if let Stmt::Store { value, .. } = statement {
+                read.extend(value.reads().iter().map(|access| access.buffer));
+            }
+        });
+        self.part = Some(Part { read, streams: Vec::new() });
+        self.titled(title, |it| {
+            it.statements(body);
+            for (_, stream) in it.part.take().into_iter().flat_map(|part| part.streams) {
+                it.select.close_stream(stream);
+            }
+        });
+    }
+
+    fn call(&mut self, title: &str, call: &Call) {
+        self.titled(title, |it| {
+            let lists = [call.arrays.len(), call.integers.len()]
+                .map(|count| it.select.build.reserve(8 * count as i32, 8));
+            for (at, (buffer, first)) in (0..).zip(&call.arrays) {
+                let address = it.address(*buffer, &(*first).into());
+                let pointer = it.select.pointer(address);
+                it.select.store_integer(lists[0].plus(8 * at), Operand::Value(pointer, 8));
+            }
+            for (at, var) in (0..).zip(&call.integers) {
+                let integer = it.operand(&it.resolve(&(*var).into()));
+                it.select.store_integer(lists[1].plus(8 * at), integer);
+            }
+            it.select.call(call.function, lists);
+        });
+        self.forget_loads();
+    }
+
+    /// No later load of a buffer takes the value of an earlier one.
+    fn change(&mut self, buffer: BufferId) {
+        self.clock += 1;
+        self.versions[buffer.0 as usize] = self.clock;
+        self.guarded.clear();
+    }
+
+    /// The same for all buffers.
+    fn forget_loads(&mut self) {
+        self.clock += 1;
+        self.epoch = self.clock;
+        self.guarded.clear();
+    }
+}

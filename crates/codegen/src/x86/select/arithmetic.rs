@@ -1,0 +1,185 @@
+//! Operations on floats, each with the bits that the DNF defines.
+
+use iced_x86::Mnemonic::*;
+use rhocast_algebra::expr::{Binary, Compare};
+use rhocast_algebra::math::{Function, Step};
+
+use super::mask::{ORDERED, UNORDERED};
+use super::{Select, on};
+use crate::instruction::{Instruction, Operand};
+use crate::ssa::Value;
+use crate::x86::Opcode;
+
+/// An operation on vectors of f32 and of f64, and on one of each.
+pub(super) type Forms = [Opcode; 4];
+
+const ADD: Forms = [Vaddps, Vaddpd, Vaddss, Vaddsd];
+const SUBTRACT: Forms = [Vsubps, Vsubpd, Vsubss, Vsubsd];
+const MULTIPLY: Forms = [Vmulps, Vmulpd, Vmulss, Vmulsd];
+const DIVIDE: Forms = [Vdivps, Vdivpd, Vdivss, Vdivsd];
+const ROOT: Forms = [Vsqrtps, Vsqrtpd, Vsqrtss, Vsqrtsd];
+const FMA: Forms = [Vfmadd231ps, Vfmadd231pd, Vfmadd231ss, Vfmadd231sd];
+/// These two give their second operand if the two are equal, or if either is NaN.
+const GREATEST: Forms = [Vmaxps, Vmaxpd, Vmaxss, Vmaxsd];
+const LEAST: Forms = [Vminps, Vminpd, Vminss, Vminsd];
+
+impl Select {
+    fn bits(&self, number: f64) -> u64 {
+        self.either([(number as f32).to_bits().into(), number.to_bits()])
+    }
+
+    fn splat(&mut self, bits: u64, lanes: i64) -> Value {
+        self.repeated(self.bytes(1), bits, self.bytes(lanes))
+    }
+
+    /// A number in every lane.
+    pub fn float(&mut self, number: f64, lanes: i64) -> Value {
+        self.splat(self.bits(number), lanes)
+    }
+
+    /// A number for each lane.
+    pub fn floats_of(&mut self, numbers: &[f64]) -> Value {
+        let words: Vec<u64> = numbers.iter().map(|number| self.bits(*number)).collect();
+        self.words(self.bytes(1), words)
+    }
+
+    /// The number in every lane of a value, if it is such a constant.
+    fn known(&self, value: Value) -> Option<f64> {
+        let mut words = self.build.function.constant(value)?.chunks(self.bytes(1).into());
+        let first = words.next()?;
+        words.all(|word| word == first).then(|| match first.try_into() {
+            Ok(single) => Some(f32::from_le_bytes(single).into()),
+            Err(_) => first.try_into().ok().map(f64::from_le_bytes),
+        })?
+    }
+
+    /// The nearest scalar to an integer.
+    pub fn convert(&mut self, integer: Value) -> Value {
+        // The instruction keeps the other lanes of its first operand, and would wait for them.
+        let operands = [Operand::Value(self.float(0.0, 1), 16), Operand::Value(integer, 8)];
+        self.add(Instruction::new(self.either([Vcvtsi2ss, Vcvtsi2sd]), &operands), self.floats(1))
+    }
+
+    pub(super) fn form(&self, forms: Forms, values: &[Value], lanes: i64) -> Instruction<Value> {
+        match lanes {
+            1 => on(self.either([forms[2], forms[3]]), self.bytes(1), values, None),
+            _ => on(self.either([forms[0], forms[1]]), self.floats(lanes).bytes, values, None),
+        }
+    }
+
+    fn apply(&mut self, forms: Forms, values: &[Value], lanes: i64) -> Value {
+        self.add(self.form(forms, values, lanes), self.floats(lanes))
+    }
+
+    /// An operation on bits, which has no form for one lane.
+    pub(super) fn bitwise(&mut self, forms: [Opcode; 2], values: &[Value], lanes: i64) -> Value {
+        self.packed(self.either(forms), self.bytes(lanes), values, None)
+    }
+
+    pub fn negate(&mut self, a: Value, lanes: i64) -> Value {
+        let sign = self.float(-0.0, lanes);
+        self.bitwise([Vxorps, Vxorpd], &[a, sign], lanes)
+    }
+
+    pub fn magnitude(&mut self, a: Value, lanes: i64) -> Value {
+        let rest = self.splat(self.bits(-0.0) - 1, lanes);
+        self.bitwise([Vandps, Vandpd], &[a, rest], lanes)
+    }
+
+    pub fn root(&mut self, a: Value, lanes: i64) -> Value {
+        self.apply(ROOT, &[a, a][..if lanes == 1 { 2 } else { 1 }], lanes)
+    }
+
+    /// a·b + c.
+    pub fn fma(&mut self, [a, b, c]: [Value; 3], lanes: i64) -> Value {
+        self.add(self.form(FMA, &[c, a, b], lanes).tied(), self.floats(lanes))
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Value, b: Value, lanes: i64) -> Value {
+        let forms = match op {
+            Binary::Add => ADD,
+            Binary::Sub => SUBTRACT,
+            Binary::Mul => MULTIPLY,
+            Binary::Max => return self.extreme(GREATEST, a, b, lanes),
+            Binary::Min => return self.extreme(LEAST, a, b, lanes),
+            Binary::Div => match self.known(b).and_then(|by| self.exact_reciprocal(by)) {
+                Some(reciprocal) => {
+                    let factor = self.float(reciprocal, lanes);
+                    return self.apply(MULTIPLY, &[a, factor], lanes);
+                }
+                None => DIVIDE,
+            },
+        };
+        self.apply(forms, &[a, b], lanes)
+    }
+
+    /// That of a power of two, whose products round as the quotients do.
+    fn exact_reciprocal(&self, by: f64) -> Option<f64> {
+        let is_power = by.is_normal() && by.to_bits() << 12 == 0;
+        let (least, reciprocal) = (self.compute.least_normal(), by.recip());
+        (is_power && by.abs() >= least && reciprocal.abs() >= least).then_some(reciprocal)
+    }
+
+    /// The instruction drops a NaN in its first operand, so that has to be put back.
+    fn extreme(&mut self, forms: Forms, a: Value, b: Value, lanes: i64) -> Value {
+        if self.known(a).is_some_and(|a| !a.is_nan()) {
+            return self.apply(forms, &[a, b], lanes);
+        }
+        // Numbers that are equal have equal bits, unless they are zeros.
+        if self.known(b).is_some_and(|b| !b.is_nan() && b != 0.0) {
+            return self.apply(forms, &[b, a], lanes);
+        }
+        if self.target.masks {
+            let ordered = self.predicate(ORDERED, a, a, lanes);
+            let masked = self.form(forms, &[a, a, b], lanes).tied().under(ordered);
+            return self.add(masked, self.floats(lanes));
+        }
+        // A lane of a mask that holds is a NaN.
+        let (plain, nan) =
+            (self.apply(forms, &[a, b], lanes), self.predicate(UNORDERED, a, a, lanes));
+        self.bitwise([Vorps, Vorpd], &[plain, nan], lanes)
+    }
+
+    /// A function of each argument. Their steps alternate, so that their latencies overlap.
+    pub fn function(&mut self, function: Function, arguments: &[Value], lanes: i64) -> Vec<Value> {
+        let mut done: Vec<Vec<Value>> = vec![Vec::new(); arguments.len()];
+        for step in function.program(self.compute) {
+            for (steps, argument) in done.iter_mut().zip(arguments) {
+                let value = self.step(*step, *argument, steps, lanes);
+                steps.push(value);
+            }
+        }
+        done.iter().filter_map(|steps| steps.last().copied()).collect()
+    }
+
+    fn step(&mut self, step: Step, argument: Value, x: &[Value], lanes: i64) -> Value {
+        let bytes = self.bytes(lanes);
+        match step {
+            Step::Argument => argument,
+            Step::Const(number) => self.float(number, lanes),
+            Step::Bits(bits) => self.splat(bits, lanes),
+            Step::Add(a, b) => self.apply(ADD, &[x[a], x[b]], lanes),
+            Step::Sub(a, b) => self.apply(SUBTRACT, &[x[a], x[b]], lanes),
+            Step::Mul(a, b) => self.apply(MULTIPLY, &[x[a], x[b]], lanes),
+            Step::Div(a, b) => self.apply(DIVIDE, &[x[a], x[b]], lanes),
+            Step::Fma(a, b, c) => self.fma([x[a], x[b], x[c]], lanes),
+            Step::Least(a, b) => self.apply(LEAST, &[x[a], x[b]], lanes),
+            Step::Greatest(a, b) => self.apply(GREATEST, &[x[a], x[b]], lanes),
+            Step::IfLess(a, b, c, d) => {
+                self.choose(Compare::Less, [a, b, c, d].map(|at| x[at]), lanes)
+            }
+            Step::IfEqual(a, b, c, d) => {
+                self.choose(Compare::Equal, [a, b, c, d].map(|at| x[at]), lanes)
+            }
+            Step::And(a, b) => self.bitwise([Vandps, Vandpd], &[x[a], x[b]], lanes),
+            Step::Or(a, b) => self.bitwise([Vorps, Vorpd], &[x[a], x[b]], lanes),
+            Step::IntAdd(a, b) => self.bitwise([Vpaddd, Vpaddq], &[x[a], x[b]], lanes),
+            Step::ShiftLeft(a, by) => {
+                self.packed(self.either([Vpslld, Vpsllq]), bytes, &[x[a]], Some(by.into()))
+            }
+            Step::ShiftRight(a, by) => {
+                self.packed(self.either([Vpsrld, Vpsrlq]), bytes, &[x[a]], Some(by.into()))
+            }
+        }
+    }
+}
