@@ -24,6 +24,7 @@ from . import (
     protocol,
     roofline,
     streaming,
+    through_c,
 )
 from .case import Array, Case
 
@@ -105,14 +106,19 @@ def _race(case: Case, options: argparse.Namespace) -> Row:
     return Row(seconds, flops, statistics.median(shares), max(0, first - seconds), best, ratios)
 
 
+def _cases(family: str, options: argparse.Namespace) -> Iterator[Case]:
+    for case in FAMILIES[family]():
+        if not options.only or any(part in case.name for part in options.only):
+            yield case
+
+
 def _table(family: str, options: argparse.Namespace) -> None:
     print(f"\n| {family} | ms | GFLOP/s | of roofline | fastest peer | speed-up | compile s |")
     print("|---|--:|--:|--:|---|--:|--:|")
     rows = []
-    for case in FAMILIES[family]():
-        if not options.only or any(part in case.name for part in options.only):
-            rows.append(_race(case, options))
-            print(f"| {' | '.join([case.name, *rows[-1].cells()])} |", flush=True)
+    for case in _cases(family, options):
+        rows.append(_race(case, options))
+        print(f"| {' | '.join([case.name, *rows[-1].cells()])} |", flush=True)
     ratios = [statistics.median(row.ratios) for row in rows if row.ratios]
     if rows:
         share = statistics.geometric_mean(row.roofline for row in rows)
@@ -135,9 +141,17 @@ def main() -> None:
     parser.add_argument("--only", action="append", metavar="TEXT", help="cases named with this")
     parser.add_argument("--quick", action="store_true", help="shorter windows")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
+    parser.add_argument("--against-c", action="store_true", help="race --target c, and no peer")
+    parser.add_argument("--avx2", action="store_true", help="with --against-c, derive for AVX2")
     options = parser.parse_args()
     if unknown := set(options.families) - set(FAMILIES):
         parser.error(f"no family is called {', '.join(unknown)}")
+
+    if options.against_c:
+        # The eight products are among the others too.
+        names = options.families or [name for name in FAMILIES if name != "eight"]
+        through_c.tables({name: _cases(name, options) for name in names}, options)
+        return
 
     _keep_freed_memory()
     os.environ["HL_NUM_THREADS"] = str(options.threads)

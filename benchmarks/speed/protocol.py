@@ -40,6 +40,8 @@ class Protocol:
 
 FULL = Protocol(rounds=4, warm_up_s=0.2, samples=7, sample_s=0.03)
 QUICK = Protocol(rounds=4, warm_up_s=0.02, samples=3, sample_s=0.01)
+# For two contenders that differ by a few percent, which many short turns tell best.
+ALTERNATING = Protocol(rounds=12, warm_up_s=0.01, samples=3, sample_s=0.008)
 
 
 def _window(call: Call, seconds: float) -> float:

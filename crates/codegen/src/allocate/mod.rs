@@ -269,13 +269,12 @@ impl Allocator<'_> {
 
     /// Adds an instruction that defines or moves a value.
     fn emit(&mut self, instruction: Instruction<Register>, value: Value) {
-        let is_vector = self.bank(value) == Bank::Vector;
-        let variable = self.function[value].variable.filter(|_| is_vector);
+        let declared = self.function[value].variable.and_then(|variable| variable.declared);
         let moves_it = matches!(instruction.unit(), x86::Unit::Load | x86::Unit::Store);
         let in_slot = instruction.memory().is_some_and(|(at, _)| matches!(at.base, Base::Slot(_)));
         self.out.push(code::Node::Line(Line {
-            declared: variable.map(|variable| variable.depth),
-            spills_accumulator: is_vector && moves_it && in_slot && self.is_accumulator(value),
+            declared,
+            spills_accumulator: declared.is_some() && moves_it && in_slot && self.is_accumulator(value),
             instruction,
         }));
     }

@@ -102,7 +102,7 @@ impl Lowering<'_> {
         }
         let mut pointer = Pointer { inside: origin, step, origin, bias };
         let first = self.pointer_at(&pointer, &self.loops[at].counted.start.clone());
-        let variable = self.select.build.variable();
+        let variable = self.select.build.variable(false);
         pointer.inside = self.select.build.carry(first, Type::INTEGER, variable);
         let address = Address::of(pointer.inside).plus(-bias);
         self.loops[at].pointers.push(pointer);

@@ -3,7 +3,7 @@
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{BufferId, Level, Stmt};
 
-use super::Lowering;
+use super::{Held, Lowering};
 use super::address::Pointer;
 use crate::instruction::{Cause, Condition, Counted, Operand};
 use crate::ssa::{Type, Value};
@@ -11,6 +11,8 @@ use crate::x86::compare;
 
 /// The registers that a loop's hoisted loads leave to its temporaries.
 const TEMPORARIES: usize = 2;
+/// With so many accumulators, two ports stay busy through two instructions of four cycles each.
+const MANY_CHAINS: usize = 8;
 
 /// A loop whose body is at hand.
 pub struct OpenLoop {
@@ -58,7 +60,7 @@ impl Lowering<'_> {
             self.select.build.open_arm();
             let value = arm(self, side);
             let registers = std::mem::replace(&mut self.registers, before.clone());
-            let held = registers.into_iter().flat_map(|it| it.values).map(|(value, _)| value);
+            let held = registers.into_iter().flat_map(|it| it.values).map(|it| it.value);
             (self.select.build.close(), held.chain(value).collect::<Vec<_>>())
         });
         let test = (cause(all), compare(left, right), Condition::NotLess);
@@ -114,7 +116,7 @@ impl Lowering<'_> {
     /// A loop that runs at least once.
     fn iterate(&mut self, counted: Counted, stored: Vec<BufferId>, body: &[Stmt]) {
         let (var, first) = (counted.var.0 as usize, self.integer(&counted.start));
-        let variable = self.select.build.variable();
+        let variable = self.select.build.variable(false);
         self.select.build.open_loop();
         let counter = self.select.build.carry(first, Type::INTEGER, variable);
         self.counters[var] = Some((counter, false));
@@ -122,9 +124,8 @@ impl Lowering<'_> {
         for (held, registers) in
             self.registers.iter_mut().enumerate().filter(|(_, it)| stored.contains(&it.buffer))
         {
-            for (number, (value, variable)) in registers.values.iter_mut().enumerate() {
-                *value =
-                    self.select.build.carry(*value, self.select.floats(registers.lanes), *variable);
+            for (number, Held { value, ty, variable }) in registers.values.iter_mut().enumerate() {
+*value = self.select.build.carry(*value, *ty, *variable);
                 carried.push((held, number));
             }
         }
@@ -132,7 +133,9 @@ impl Lowering<'_> {
         let room = usize::from(self.select.target.vector_registers)
             .saturating_sub(carried.len() + TEMPORARIES);
         self.loops.push(OpenLoop { counted, stored, pointers: Vec::new(), room });
+        let outer = std::mem::replace(&mut self.select.has_chains, carried.len() >= MANY_CHAINS);
         self.statements(body);
+        self.select.has_chains = outer;
         let Some(OpenLoop { counted, pointers, .. }) = self.loops.pop() else { return };
 
         // A loop that needs its counter for nothing else runs until a pointer reaches its end.
@@ -144,7 +147,7 @@ impl Lowering<'_> {
             None => (0, self.operand(&counted.stop)),
         };
         let mut next = vec![self.select.plus(counter, 1)];
-        next.extend(carried.iter().map(|(held, number)| self.registers[*held].values[*number].0));
+        next.extend(carried.iter().map(|(held, number)| self.registers[*held].values[*number].value));
         next.extend(pointers.iter().map(|pointer| self.select.plus(pointer.inside, pointer.step)));
         let after = self.select.build.close_loop(Some(counted), &next, test);
         carried.into_iter().zip(&after[1..]).for_each(|(place, value)| self.set(place, *value));

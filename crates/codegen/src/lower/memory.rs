@@ -25,7 +25,7 @@ impl Lowering<'_> {
         first.is_inside(self.onf[buffer].len - count + 1, &self.onf.vars)
     }
 
-    fn site(&mut self, buffer: BufferId, offset: Index, count: i64) -> Site {
+    pub(super) fn site(&mut self, buffer: BufferId, offset: Index, count: i64) -> Site {
         // A load leaves only an innermost loop, and then the loops around that which leave it alone.
         let leaves = self.loops.last().is_some_and(|open| open.counted.innermost && open.room > 0);
         let within = match leaves {
@@ -213,35 +213,5 @@ impl Lowering<'_> {
             self.select.store(&site, raw, done, count);
             done += count;
         }
-    }
-
-    /// Stores the first lanes past the caches, and tells whether that can be done.
-    fn stream(
-        &mut self,
-        buffer: BufferId,
-        first: &Index,
-        raw: Value,
-        (active, width): (i64, i64),
-    ) -> bool {
-        let size = self.onf[buffer].dtype.bytes();
-        let is_unread = self.part.as_ref().is_some_and(|part| !part.read.contains(&buffer));
-        if !is_unread || !Select::streams(width * size) || active * size % 4 != 0 {
-            return false;
-        }
-        self.streamed = true;
-        let (site, bytes) = (self.site(buffer, first.clone(), active), (width * size) as u16);
-        let Some(part) = self.part.as_mut().filter(|_| active == width) else {
-            self.select.stream_words(&site, raw, bytes, (active * size / 4) as i32);
-            return true;
-        };
-        let known =
-            part.streams.iter().find(|(own, stream)| (*own, stream.bytes) == (buffer, bytes));
-        let stream = known.map(|(_, stream)| *stream).unwrap_or_else(|| {
-            let stream = self.select.open_stream(bytes);
-            part.streams.push((buffer, stream));
-            stream
-        });
-        self.select.stream(stream, &site, raw);
-        true
     }
 }

@@ -7,6 +7,7 @@ mod guard;
 mod index;
 mod lanes;
 mod memory;
+mod stream;
 mod value;
 
 use rhocast_algebra::expr::Unary;
@@ -17,7 +18,7 @@ use rustc_hash::FxHashMap;
 
 use crate::instruction::{Address, Cause, Operand};
 use crate::share::{Call, Calls};
-use crate::ssa::{self, Value, Variable};
+use crate::ssa::{self, Type, Value, Variable};
 use crate::x86::{PARAMETERS, Select, Stream, Target};
 use address::AddressKey;
 use flow::OpenLoop;
@@ -27,13 +28,22 @@ use lanes::Lanes;
 /// A function's steps need about this many registers for each argument that they take together.
 const REGISTERS_PER_ARGUMENT: usize = 4;
 
-/// A register buffer that is in scope.
+/// Values that statements change, and so loops carry and branches join.
 #[derive(Clone)]
 struct Registers {
+    /// A register buffer that is in scope, or an array that is streamed to.
     buffer: BufferId,
-    /// Those of one value.
+    stream: Option<Stream>,
+    /// Those of one value of a register buffer.
     lanes: i64,
-    values: Vec<(Value, Variable)>,
+    values: Vec<Held>,
+}
+
+#[derive(Clone, Copy)]
+struct Held {
+    value: Value,
+    ty: Type,
+    variable: Variable,
 }
 
 /// Registers that hold the argument of a function, which is yet to be applied to them all at once.
@@ -41,13 +51,6 @@ struct Registers {
 struct Batch {
     function: Option<(Function, i64)>,
     places: Vec<(usize, usize)>,
-}
-
-/// The outermost part at hand. A stream holds back the end of its last vector, so it lives for one
-/// part, and only for an array that the part does not read.
-struct Part {
-    read: Vec<BufferId>,
-    streams: Vec<(BufferId, Stream)>,
 }
 
 struct Lowering<'a> {
@@ -74,7 +77,6 @@ struct Lowering<'a> {
     epoch: u64,
     guarded: Vec<Guarded>,
     batch: Option<Batch>,
-    part: Option<Part>,
     title: Option<String>,
     /// Whether it has non-temporal stores.
     streamed: bool,
@@ -109,7 +111,6 @@ pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Fu
         epoch: 0,
         guarded: Vec::new(),
         batch: None,
-        part: None,
         title: None,
         streamed: false,
     };
@@ -142,7 +143,8 @@ impl Lowering<'_> {
                 Stmt::Part { title, body } => {
                     match self.calls.get(&std::ptr::from_ref(statement)) {
                         Some(call) => self.call(title, call),
-                        None => self.part(title, body),
+                        None if self.title.is_some() => self.titled(title, |it| it.statements(body)),
+                    None => self.titled(title, |it| it.with_streams(body)),
                     }
                 }
             }
@@ -182,20 +184,25 @@ impl Lowering<'_> {
         let Space::Register { lanes } = self.onf[buffer].space else { return };
         let lanes = lanes.min(self.select.most_lanes());
         let nothing = self.select.float(0.0, lanes);
-        let values =
-            (0..self.onf[buffer].len / lanes).map(|_| (nothing, self.select.build.variable()));
-        self.registers.push(Registers { buffer, lanes, values: values.collect() });
+        let values = (0..self.onf[buffer].len / lanes).map(|_| self.declare(nothing, true)).collect();
+        self.registers.push(Registers { buffer, stream: None, lanes, values });
         self.statements(body);
         self.registers.pop();
     }
 
-    /// The position of a buffer in `registers`, if it is one of those.
+    /// A new variable, which starts as a constant.
+    fn declare(&mut self, value: Value, is_of_onf: bool) -> Held {
+        let ty = self.select.build.function[value].ty;
+        Held { value, ty, variable: self.select.build.variable(is_of_onf) }
+    }
+
+    /// The position of a register buffer in `registers`.
     fn held(&self, buffer: BufferId) -> Option<usize> {
-        self.registers.iter().rposition(|registers| registers.buffer == buffer)
+        self.registers.iter().rposition(|registers| registers.buffer == buffer && registers.stream.is_none())
     }
 
     fn set(&mut self, (held, number): (usize, usize), value: Value) {
-        let (own, variable) = &mut self.registers[held].values[number];
+        let Held { value: own, variable, .. } = &mut self.registers[held].values[number];
         *own = value;
         self.select.build.assign(value, *variable);
     }
@@ -210,7 +217,7 @@ impl Lowering<'_> {
             let value = self.value(value, lanes);
             return self.set(place, value);
         };
-        self.registers[held].values[place.1].0 = self.value(argument, lanes);
+        self.registers[held].values[place.1].value = self.value(argument, lanes);
         let batch = self.batch.get_or_insert_default();
         batch.function = Some((*function, lanes.width));
         batch.places.push(place);
@@ -242,7 +249,7 @@ impl Lowering<'_> {
             return;
         };
         let arguments: Vec<Value> =
-            places.iter().map(|(held, at)| self.registers[*held].values[*at].0).collect();
+            places.iter().map(|(held, at)| self.registers[*held].values[*at].value).collect();
         for (place, result) in
             places.into_iter().zip(self.select.function(function, &arguments, lanes))
         {
@@ -256,25 +263,6 @@ impl Lowering<'_> {
         lower(self);
         self.select.build.title(outer.clone());
         self.title = outer;
-    }
-
-    fn part(&mut self, title: &str, body: &[Stmt]) {
-        if self.part.is_some() {
-            return self.titled(title, |it| it.statements(body));
-        }
-        let mut read = Vec::new();
-        Stmt::visit(body, &mut |statement| {
-            if let Stmt::Store { value, .. } = statement {
-                read.extend(value.reads().iter().map(|access| access.buffer));
-            }
-        });
-        self.part = Some(Part { read, streams: Vec::new() });
-        self.titled(title, |it| {
-            it.statements(body);
-            for (_, stream) in it.part.take().into_iter().flat_map(|part| part.streams) {
-                it.select.close_stream(stream);
-            }
-        });
     }
 
     fn call(&mut self, title: &str, call: &Call) {

@@ -106,9 +106,9 @@ impl Lowering<'_> {
         let first = self.number(offset, lanes, 0);
         let in_order = lanes.width == 1 || lanes.var.and_then(|var| offset.stride(var)) == Some(1);
         let source = |it: &Self, element: i64| -> Source {
-            let (value, _) =
+            let own =
                 it.registers[held].values.get(usize::try_from(element.div_euclid(size)).ok()?)?;
-            Some((*value, element.rem_euclid(size) as usize))
+            Some((own.value, element.rem_euclid(size) as usize))
         };
         if let Some((value, 0)) = source(self, first).filter(|_| in_order && lanes.width <= size) {
             return value;

@@ -111,9 +111,9 @@ impl Builder {
         value
     }
 
-    pub fn variable(&mut self) -> Variable {
+    pub fn variable(&mut self, is_of_onf: bool) -> Variable {
         self.function.variables += 1;
-        Variable { number: self.function.variables - 1, depth: self.depth() as u16 }
+        Variable { number: self.function.variables - 1, declared: is_of_onf.then_some(self.depth() as u16) }
     }
 
     /// Makes a value one of a variable's, unless it is a constant or another variable's.
@@ -172,16 +172,7 @@ impl Builder {
 
     /// An instruction with no result.
     pub fn effect(&mut self, instruction: Instruction<Value>) {
-        self.effect_at(instruction, self.top());
-    }
-
-    /// The same, outside all loops and branches.
-    pub fn effect_first(&mut self, instruction: Instruction<Value>) {
-        self.effect_at(instruction, 0);
-    }
-
-    fn effect_at(&mut self, instruction: Instruction<Value>, level: usize) {
-        self.regions[level].nodes.push(Node::Instruction(self.function.instructions.len()));
+        self.push(Node::Instruction(self.function.instructions.len()));
         self.function.instructions.push(instruction);
     }
 

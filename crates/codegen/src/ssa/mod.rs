@@ -27,8 +27,8 @@ impl Type {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub number: u32,
-    /// The number of loops around its declaration.
-    pub depth: u16,
+    /// If it is one of the ONF's registers, the number of loops around its `Alloc`.
+    pub declared: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -3,6 +3,8 @@
 //! The entry saves the registers that its caller keeps, and aligns the stack for the widest vector.
 //! Every function may then change any register, and keeps that alignment for those that it calls.
 
+use std::ops::Range;
+
 use iced_x86::Mnemonic::*;
 use iced_x86::Register as X;
 use iced_x86::{Code as Form, Mnemonic};
@@ -12,14 +14,14 @@ use smallvec::SmallVec;
 use super::encode::{Argument, Encoder, Memory};
 use super::{Isa, Unit, WIDEST_BYTES};
 use crate::code::{Code, Node, Register};
-use crate::instruction::{Address, Bank, Base, Cause, Condition, Instruction, Operand};
+use crate::instruction::{Address, Bank, Base, Cause, Condition, Counted, Instruction, Operand};
 
 /// The registers that System V's calling convention has a function keep.
 const KEPT: [X; 6] = [X::RBX, X::RBP, X::R12, X::R13, X::R14, X::R15];
 /// A frame grows by at most this much before it is touched, so that it cannot step over a guard page.
 const PAGE_BYTES: i64 = 4096;
-/// Innermost loops start on a multiple of this many bytes, in which cores fetch their instructions.
-const LOOP_ALIGN: usize = 32;
+/// Cores fetch instructions in aligned blocks of so many bytes.
+const FETCH_BYTES: usize = 64;
 /// The instructions of 1 to 8 bytes that do nothing, as Intel's manual lists them under NOP.
 const NOPS: [&[u8]; 8] = [
     &[0x90],
@@ -49,7 +51,7 @@ pub struct Layout {
     pub entry: usize,
     pub functions: Vec<usize>,
     /// For each function, the bytes of each innermost loop of the ONF, in order.
-    pub loops: Vec<Vec<std::ops::Range<usize>>>,
+    pub loops: Vec<Vec<Range<usize>>>,
     pub marks: Vec<(usize, Mark)>,
 }
 
@@ -199,7 +201,7 @@ impl<'a> Assembler<'a> {
     }
 
     /// Calls the function of the phase in rdi, which is one of these, by bisection.
-    fn dispatch(&mut self, phases: std::ops::Range<usize>, done: Label) {
+    fn dispatch(&mut self, phases: Range<usize>, done: Label) {
         if phases.len() > 1 {
             let (middle, later) = (phases.start + phases.len() / 2, self.label());
             self.put(Cmp, &[Argument::Register(X::RDI), Argument::Number(middle as i64)]);
@@ -240,22 +242,8 @@ impl<'a> Assembler<'a> {
         for node in nodes {
             match node {
                 Node::Line(line) => self.instruction(&line.instruction),
-                Node::Loop { counted, body } => {
-                    let innermost = counted.as_ref().is_some_and(|it| it.innermost);
-                    if innermost {
-                        self.align(LOOP_ALIGN);
-                    }
-                    let head = self.here();
-                    self.nodes(body);
-                    let _ = self.branch(Form::Jne_rel8_64, head)
-                        || self.branch(Form::Jne_rel32_64, head);
-                    let bytes = innermost.then_some(head..self.here());
-                    self.layout
-                        .loops
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|loops| loops.extend(bytes.clone()));
-                }
+                Node::Loop { counted: Some(Counted { innermost: true, .. }), body } => self.inner_loop(body),
+                Node::Loop { body, .. } => drop(self.repeat(body)),
                 Node::Branch { cause, condition, arms } => self.choice(cause, *condition, arms),
                 Node::Title(title) => {
                     let here = self.here();
@@ -263,6 +251,29 @@ impl<'a> Assembler<'a> {
                 }
             }
         }
+    }
+
+    /// A loop, and its bytes.
+    fn repeat(&mut self, body: &'a [Node]) -> Range<usize> {
+        let head = self.here();
+        self.nodes(body);
+        let _ = self.branch(Form::Jne_rel8_64, head) || self.branch(Form::Jne_rel32_64, head);
+        head..self.here()
+    }
+
+    /// It is laid out again at the start of a block, if it then lies in fewer blocks.
+    fn inner_loop(&mut self, body: &'a [Node]) {
+        let before = (self.jumps.len(), self.rare.len(), self.layout.marks.len());
+        let mut bytes = self.repeat(body);
+        if (bytes.start % FETCH_BYTES + bytes.len()).div_ceil(FETCH_BYTES) > bytes.len().div_ceil(FETCH_BYTES) {
+            self.out.bytes.truncate(bytes.start);
+            self.jumps.truncate(before.0);
+            self.rare.truncate(before.1);
+            self.layout.marks.truncate(before.2);
+            self.align(FETCH_BYTES);
+            bytes = self.repeat(body);
+        }
+        self.layout.loops.last_mut().into_iter().for_each(|loops| loops.push(bytes.clone()));
     }
 
     fn choice(&mut self, cause: &Cause, condition: Condition, [first, second]: &'a [Vec<Node>; 2]) {

@@ -82,6 +82,7 @@ impl<V: Copy> Instruction<V> {
             Vaddps | Vaddpd | Vaddss | Vaddsd | Vsubps | Vsubpd | Vsubss | Vsubsd => Unit::Add,
             Vcvtsi2ss | Vcvtsi2sd => Unit::Add,
             Vmaxps | Vmaxpd | Vmaxss | Vmaxsd | Vminps | Vminpd | Vminss | Vminsd => Unit::Extreme,
+            Vfixupimmps | Vfixupimmpd | Vfixupimmss | Vfixupimmsd => Unit::Extreme,
             Vdivps | Vdivpd | Vdivss | Vdivsd => Unit::Divide,
             Vsqrtps | Vsqrtpd | Vsqrtss | Vsqrtsd => Unit::Root,
             Vshufps | Vunpcklps | Vunpckhps | Vinsertps | Vpinsrw | Vmovhps | Vpackusdw => {

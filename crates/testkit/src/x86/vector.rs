@@ -39,13 +39,13 @@ fn elements(mnemonic: Mnemonic) -> (usize, bool) {
             (2, false)
         }
         Vaddss | Vsubss | Vmulss | Vdivss | Vmaxss | Vminss | Vsqrtss | Vcmpss | Vcvtsi2ss
-        | Vfmadd132ss | Vfmadd213ss | Vfmadd231ss => (4, true),
+        | Vfmadd132ss | Vfmadd213ss | Vfmadd231ss | Vfixupimmss => (4, true),
         Vaddsd | Vsubsd | Vmulsd | Vdivsd | Vmaxsd | Vminsd | Vsqrtsd | Vcmpsd | Vcvtsi2sd
-        | Vfmadd132sd | Vfmadd213sd | Vfmadd231sd => (8, true),
+        | Vfmadd132sd | Vfmadd213sd | Vfmadd231sd | Vfixupimmsd => (8, true),
         Vaddpd | Vsubpd | Vmulpd | Vdivpd | Vmaxpd | Vminpd | Vsqrtpd | Vcmppd | Vfmadd132pd
         | Vfmadd213pd | Vfmadd231pd | Vandpd | Vandnpd | Vorpd | Vxorpd | Vpaddq | Vpsllq
         | Vpsrlq | Vpcmpgtq | Vblendmpd | Vblendvpd | Vmovupd | Vmovsd | Vmovq | Vmovhps
-        | Vmovddup | Vbroadcastsd | Vpbroadcastq | Vcvtps2pd => (8, false),
+        | Vmovddup | Vbroadcastsd | Vpbroadcastq | Vcvtps2pd | Vfixupimmpd => (8, false),
         _ => (4, false),
     }
 }
@@ -193,6 +193,10 @@ fn element(
             let unordered = p.is_nan() || q.is_nan();
             let of_0_to_3 = [p == q, p < q, p <= q, unordered];
             all(of_0_to_3[number % 4] != (number % 8 >= 4))
+        }
+        // Of the table's eight classes and sixteen answers, only NaNs and the two operands are known here.
+        Vfixupimmps | Vfixupimmpd | Vfixupimmss | Vfixupimmsd if b as u32 == 0x11 => {
+            [x[0].get(size, lane), a][usize::from(p.is_nan())]
         }
         Vandps | Vandpd => a & b,
         Vandnps | Vandnpd => !a & b,

@@ -22,6 +22,10 @@ const FMA: Forms = [Vfmadd231ps, Vfmadd231pd, Vfmadd231ss, Vfmadd231sd];
 /// These two give their second operand if the two are equal, or if either is NaN.
 const GREATEST: Forms = [Vmaxps, Vmaxpd, Vmaxss, Vmaxsd];
 const LEAST: Forms = [Vminps, Vminpd, Vminss, Vminsd];
+/// It takes a lane of its second operand in place of the first's, by a table of classes of floats.
+const FIX_UP: Forms = [Vfixupimmps, Vfixupimmpd, Vfixupimmss, Vfixupimmsd];
+/// The table that takes both classes of NaN.
+const NAN_TABLE: u64 = 0x11;
 
 impl Select {
     fn bits(&self, number: f64) -> u64 {
@@ -128,6 +132,13 @@ impl Select {
         // Numbers that are equal have equal bits, unless they are zeros.
         if self.known(b).is_some_and(|b| !b.is_nan() && b != 0.0) {
             return self.apply(forms, &[b, a], lanes);
+        }
+        if self.target.masks && self.has_chains {
+            // This leaves an accumulator in its register, but the next step waits for two instructions.
+            let (plain, table) = (self.apply(forms, &[a, b], lanes), self.splat(NAN_TABLE, lanes));
+            let mut fix = self.form(FIX_UP, &[plain, a, table], lanes).tied();
+            fix.operands.push(Operand::Immediate(0));
+            return self.add(fix, self.floats(lanes));
         }
         if self.target.masks {
             let ordered = self.predicate(ORDERED, a, a, lanes);

@@ -94,6 +94,7 @@ impl Select {
         match (own.unit(), own.opcode) {
             (Unit::Fma, _) => (own.operands[0].value() == Some(y)).then_some(merged),
             (_, Vcvtsi2ss | Vcvtsi2sd) => None,
+            _ if own.tied => None,
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) if self.is_zero(y) => Some(merged),
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) => {
                 merged.operands.insert(0, Operand::Value(y, ty.bytes));

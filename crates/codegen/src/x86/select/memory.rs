@@ -36,7 +36,7 @@ impl Site {
         Operand::Memory(self.address, self.bytes(count))
     }
 
-    fn with(&self, opcode: Opcode, operands: &[Operand<Value>]) -> Instruction<Value> {
+    pub(super) fn with(&self, opcode: Opcode, operands: &[Operand<Value>]) -> Instruction<Value> {
         Instruction { touch: Some(self.touch), ..Instruction::new(opcode, operands) }
     }
 

@@ -23,6 +23,8 @@ use crate::ssa::{Builder, Motion, Type, Value};
 pub struct Select {
     pub build: Builder,
     pub target: Target,
+    /// Whether the loop at hand has so many accumulators that no latency binds it.
+    pub has_chains: bool,
     compute: DType,
 }
 
@@ -41,7 +43,7 @@ fn on(opcode: Opcode, bytes: u16, values: &[Value], number: Option<i64>) -> Inst
 
 impl Select {
     pub fn new(target: Target, compute: DType) -> Select {
-        Select { build: Builder::new(), target, compute }
+        Select { build: Builder::new(), target, has_chains: false, compute }
     }
 
     /// The bytes of so many lanes.

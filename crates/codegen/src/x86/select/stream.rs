@@ -11,22 +11,24 @@ use crate::instruction::{Address, Bank, Cause, Condition, Instruction, Operand};
 use crate::ssa::{Type, Value};
 use crate::x86::{PIECE_BYTES, WIDEST_BYTES, compare};
 
-/// What a stream keeps in the frame.
+/// What a stream keeps in the frame. It changes only where a run starts.
 #[derive(Clone, Copy)]
 pub struct Stream {
     /// Those of each vector.
     pub bytes: u16,
-    /// The last vector, whose late words are not stored yet.
-    held: Address<Value>,
     /// For each word of an aligned store, its place in the held vector and the next one together.
     order: Address<Value>,
     /// The mask of the late words, where there are no shuffles of two vectors.
     late: Address<Value>,
-    /// The address at which the run goes on, or 0.
-    next: Address<Value>,
     /// What takes an address of the run back to alignment.
     back: Address<Value>,
+    /// Room for a vector whose words are stored one by one.
+    words: Address<Value>,
 }
+
+/// What a stream keeps in registers: the last vector, whose late words are not stored yet, and the
+/// address at which the run goes on, or 0.
+pub type Run = [Value; 2];
 
 impl Select {
     /// Whether vectors of so many bytes can be streamed.
@@ -34,15 +36,13 @@ impl Select {
         bytes >= PIECE_BYTES.into()
     }
 
-    pub fn open_stream(&mut self, bytes: u16) -> Stream {
-        let align = bytes.min(WIDEST_BYTES).into();
-        let [held, order, late] = [(); 3].map(|()| self.build.reserve(bytes.into(), align));
-        let [next, back] = [(); 2].map(|()| self.build.reserve(8, 8));
-        self.build.effect_first(Instruction::new(
-            Mov,
-            &[Operand::Memory(next, 8), Operand::Immediate(0)],
-        ));
-        Stream { bytes, held, order, late, next, back }
+    fn room(&mut self, bytes: u16) -> Address<Value> {
+        self.build.reserve(bytes.into(), bytes.min(WIDEST_BYTES).into())
+    }
+
+    pub fn open_stream(&mut self, bytes: u16) -> (Stream, Run) {
+        let [order, late, words, back] = [bytes, bytes, bytes, 8].map(|size| self.room(size));
+        (Stream { bytes, order, late, back, words }, [self.repeated(4, 0, bytes), self.integer(0)])
     }
 
     fn get(&mut self, address: Address<Value>, ty: Type) -> Value {
@@ -57,26 +57,26 @@ impl Select {
         ));
     }
 
-    /// Runs `rare` if `a` stands so to `b`, and else `usual`.
-    fn unless(
+    /// The values of `rare` if `a` stands so to `b`, and else those of `usual`.
+    fn unless<const N: usize>(
         &mut self,
         (a, condition, b): (Value, Condition, Operand<Value>),
-        rare: impl FnOnce(&mut Select),
-        usual: impl FnOnce(&mut Select),
-    ) {
+        rare: impl FnOnce(&mut Select) -> [Value; N],
+        usual: impl FnOnce(&mut Select) -> [Value; N],
+    ) -> [Value; N] {
         self.build.open_arm();
-        rare(self);
-        let first = self.build.close();
+        let (x, first) = (rare(self), self.build.close());
         self.build.open_arm();
-        usual(self);
-        let second = self.build.close();
-        self.build.branch((Cause::Rare, compare(a, b), condition), [first, second], []);
+        let (y, second) = (usual(self), self.build.close());
+        let pairs = x.into_iter().zip(y).map(|(x, y)| [x, y]);
+        let joined = self.build.branch((Cause::Rare, compare(a, b), condition), [first, second], pairs);
+        std::array::from_fn(|at| joined[at])
     }
 
-    pub fn stream(&mut self, stream: Stream, site: &Site, raw: Value) {
+    pub fn stream(&mut self, stream: Stream, [held, next]: Run, site: &Site, raw: Value) -> Run {
         let (ty, pointer) = (vector(stream.bytes), self.pointer(site.address));
         let goes_on = |select: &mut Select| {
-            let [held, order] = [stream.held, stream.order].map(|address| select.get(address, ty));
+            let order = select.get(stream.order, ty);
             let aligned = if select.target.masks {
                 select.add(on(Vpermt2ps, ty.bytes, &[held, order, raw], None).tied(), ty)
             } else {
@@ -88,34 +88,23 @@ impl Select {
                 }
             };
             let back = select.get(stream.back, Type::INTEGER);
-            let to = Operand::Memory(
-                Address { index: Some((back, 1)), ..Address::of(pointer) },
-                ty.bytes,
-            );
-            let store = Instruction::new(Vmovntps, &[to, Operand::Value(aligned, ty.bytes)]);
-            select.build.effect(Instruction { touch: Some(site.touch), ..store });
-            select.hold(stream, pointer, raw);
+            let to = Address { index: Some((back, 1)), ..Address::of(pointer) };
+            let operands = [Operand::Memory(to, ty.bytes), Operand::Value(aligned, ty.bytes)];
+            select.build.effect(site.with(Vmovntps, &operands));
+            [select.plus(pointer, stream.bytes.into())]
         };
         let restarts = |select: &mut Select| {
-            select.close_stream(stream);
+            select.close_stream(stream, [held, next]);
             let odd = select.remainder(pointer, 4, (0, 0));
-            select.unless(
-                (odd, Condition::NotEqual, Operand::Immediate(0)),
-                |select| select.put(Address::of(pointer), raw, ty.bytes),
-                |select| select.start(stream, pointer, raw),
-            );
+            let plainly = |select: &mut Select| {
+                select.put(Address::of(pointer), raw, ty.bytes);
+                [select.integer(0)]
+            };
+            let test = (odd, Condition::NotEqual, Operand::Immediate(0));
+            select.unless(test, plainly, |select| [select.start(stream, pointer, raw)])
         };
-        self.unless(
-            (pointer, Condition::NotEqual, Operand::Memory(stream.next, 8)),
-            restarts,
-            goes_on,
-        );
-    }
-
-    fn hold(&mut self, stream: Stream, pointer: Value, raw: Value) {
-        self.put(stream.held, raw, stream.bytes);
-        let next = self.plus(pointer, stream.bytes.into());
-        self.store_integer(stream.next, Operand::Value(next, 8));
+        let [next] = self.unless((pointer, Condition::NotEqual, Operand::Value(next, 8)), restarts, goes_on);
+        [raw, next]
     }
 
     /// The bytes from an address to the next multiple of a vector's, and their difference from that.
@@ -125,7 +114,8 @@ impl Select {
         [self.plus(back, stream.bytes.into()), back]
     }
 
-    fn start(&mut self, stream: Stream, pointer: Value, raw: Value) {
+    /// Starts a run, and gives the address at which it goes on.
+    fn start(&mut self, stream: Stream, pointer: Value, raw: Value) -> Value {
         let ([early, back], ty) = (self.early_and_back(stream, pointer), vector(stream.bytes));
         self.store_integer(stream.back, Operand::Value(back, 8));
         let words = self.quotient(early, 4, (0, 0));
@@ -139,22 +129,21 @@ impl Select {
             let late = self.packed(Vpcmpgtd, ty.bytes, &[after, words], None);
             self.put(stream.late, late, ty.bytes);
         }
-        self.hold(stream, pointer, raw);
+        self.put(stream.words, raw, ty.bytes);
         let first = self.integer(0);
-        self.copy_words(Address::of(pointer), stream.held, first, Operand::Value(early, 8));
+        self.copy_words(Address::of(pointer), stream.words, first, Operand::Value(early, 8));
+        self.plus(pointer, stream.bytes.into())
     }
 
     /// Stores the late words of the last vector.
-    pub fn close_stream(&mut self, stream: Stream) {
-        let (next, bytes) = (self.get(stream.next, Type::INTEGER), i64::from(stream.bytes));
-        let [early, _] = self.early_and_back(stream, next);
-        let to = Address::of(next).plus(-i32::from(stream.bytes));
-        self.unless(
-            (early, Condition::NotEqual, Operand::Immediate(bytes)),
-            |select| select.copy_words(to, stream.held, early, Operand::Immediate(bytes)),
-            |_| {},
-        );
-        self.store_integer(stream.next, Operand::Immediate(0));
+    pub fn close_stream(&mut self, stream: Stream, [held, next]: Run) {
+        let ([early, _], end) = (self.early_and_back(stream, next), Operand::Immediate(stream.bytes.into()));
+        let flush = |select: &mut Select| {
+            select.put(stream.words, held, stream.bytes);
+            select.copy_words(Address::of(next).plus(-i32::from(stream.bytes)), stream.words, early, end);
+            []
+        };
+        self.unless((early, Condition::NotEqual, end), flush, |_| []);
     }
 
     fn copy_word(&mut self, to: Address<Value>, from: Address<Value>, touch: Option<u32>) {
@@ -171,7 +160,7 @@ impl Select {
         first: Value,
         end: Operand<Value>,
     ) {
-        let variable = self.build.variable();
+        let variable = self.build.variable(false);
         self.build.open_loop();
         let at = self.build.carry(first, Type::INTEGER, variable);
         let [to, from] = [to, from].map(|address| Address { index: Some((at, 1)), ..address });
@@ -180,10 +169,10 @@ impl Select {
         self.build.close_loop(None, &[next], (0, end));
     }
 
-    /// Stores the first words of a raw vector of so many bytes, one by one.
-    pub fn stream_words(&mut self, site: &Site, raw: Value, bytes: u16, words: i32) {
-        let from = self.build.reserve(bytes.into(), bytes.min(WIDEST_BYTES).into());
-        self.put(from, raw, bytes);
+    /// Stores the first words of a raw vector, one by one.
+    pub fn stream_words(&mut self, stream: Stream, site: &Site, raw: Value, words: i32) {
+        let from = stream.words;
+        self.put(from, raw, stream.bytes);
         for word in 0..words {
             self.copy_word(
                 site.address.plus(4 * word),
