@@ -3,6 +3,7 @@
 //! 1. `share` finds the parts that one function can serve.
 //! 2. `lower` turns each phase and each such function into the `ssa` form. It asks `x86::select` for
 //!    the instructions of each operation, and those are numbered and hoisted as they are added.
+//!    `x86::windows` then replaces the loads that a shuffle can stand for.
 //! 3. `allocate` gives the values registers. The cost model reads the [`Code`] that comes of that.
 //! 4. `x86::assemble` encodes it as a [`Program`].
 //!
@@ -40,5 +41,7 @@ pub fn instructions(onf: &Onf, phase: &Phase, target: Target) -> Code {
 }
 
 fn code(onf: &Onf, phase: &Phase, calls: &share::Calls, target: Target) -> Code {
-    allocate::allocate(lower::phase(onf, phase, calls, target), target)
+    let mut function = lower::phase(onf, phase, calls, target);
+    x86::slide_windows(&mut function, target);
+    allocate::allocate(function, target)
 }

@@ -274,7 +274,10 @@ impl Allocator<'_> {
         let in_slot = instruction.memory().is_some_and(|(at, _)| matches!(at.base, Base::Slot(_)));
         self.out.push(code::Node::Line(Line {
             declared,
-            spills_accumulator: declared.is_some() && moves_it && in_slot && self.is_accumulator(value),
+            spills_accumulator: declared.is_some()
+                && moves_it
+                && in_slot
+                && self.is_accumulator(value),
             instruction,
         }));
     }

@@ -1,10 +1,11 @@
 //! Serial loops and branches, and the values that they carry and join.
 
 use rhocast_algebra::{Index, Var};
-use rhocast_onf::{BufferId, Level, Stmt};
+use rhocast_onf::{BufferId, Stmt};
 
-use super::{Held, Lowering};
 use super::address::Pointer;
+use super::short::written_out;
+use super::{Held, Lowering};
 use crate::instruction::{Cause, Condition, Counted, Operand};
 use crate::ssa::{Type, Value};
 use crate::x86::compare;
@@ -22,11 +23,6 @@ pub struct OpenLoop {
     pub pointers: Vec<Pointer>,
     /// How many more loads may be hoisted from it, before they would find no registers.
     pub room: usize,
-}
-
-/// Whether a loop with so many iterations leaves no loop in the code.
-pub fn is_written_out(level: Level, trips: i64) -> bool {
-    level != Level::Serial || trips <= 1
 }
 
 impl Lowering<'_> {
@@ -91,12 +87,8 @@ impl Lowering<'_> {
         let (mut stored, mut innermost) = (Vec::new(), true);
         Stmt::visit(body, &mut |statement| match statement {
             Stmt::Store { to, .. } => stored.push(to.buffer),
-            Stmt::For { level, start, stop, .. } => {
-                let trips = start
-                    .as_constant()
-                    .zip(stop.as_constant())
-                    .map(|(start, stop)| stop.saturating_sub(start));
-                innermost &= is_written_out(*level, trips.unwrap_or(i64::MAX));
+            Stmt::For { level, start, stop, body, .. } => {
+                innermost = innermost && written_out(*level, [start, stop], body).is_some();
             }
             _ => {}
         });
@@ -125,7 +117,7 @@ impl Lowering<'_> {
             self.registers.iter_mut().enumerate().filter(|(_, it)| stored.contains(&it.buffer))
         {
             for (number, Held { value, ty, variable }) in registers.values.iter_mut().enumerate() {
-*value = self.select.build.carry(*value, *ty, *variable);
+                *value = self.select.build.carry(*value, *ty, *variable);
                 carried.push((held, number));
             }
         }
@@ -147,7 +139,9 @@ impl Lowering<'_> {
             None => (0, self.operand(&counted.stop)),
         };
         let mut next = vec![self.select.plus(counter, 1)];
-        next.extend(carried.iter().map(|(held, number)| self.registers[*held].values[*number].value));
+        next.extend(
+            carried.iter().map(|(held, number)| self.registers[*held].values[*number].value),
+        );
         next.extend(pointers.iter().map(|pointer| self.select.plus(pointer.inside, pointer.step)));
         let after = self.select.build.close_loop(Some(counted), &next, test);
         carried.into_iter().zip(&after[1..]).for_each(|(place, value)| self.set(place, *value));

@@ -49,7 +49,7 @@ impl Lowering<'_> {
             return self.masked(possible, &varying, arms, lanes);
         }
         let mut resolved = expr.clone();
-        resolved.map_indices(&mut |index| index.fix(&|var| self.unrolled[var.0 as usize]));
+        resolved.map_indices(&mut |index| self.resolve(index));
         let mut known = self
             .guarded
             .iter()

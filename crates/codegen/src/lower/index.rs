@@ -2,7 +2,7 @@
 //! sum is computed in the loop that changes it.
 
 use rhocast_algebra::Index;
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, by_pairs};
 use smallvec::SmallVec;
 
 use super::Lowering;
@@ -15,7 +15,11 @@ pub type Terms = SmallVec<[(Value, i64); 8]>;
 impl Lowering<'_> {
     /// An index with the unrolled counters put in.
     pub(super) fn resolve(&self, index: &Index) -> Index {
-        index.fix(&|var| self.unrolled[var.0 as usize]).simplify(&self.onf.vars)
+        let fixed = index.fix(&|var| self.unrolled[var.0 as usize]);
+        match self.moving.iter().any(|(var, _)| fixed.uses(*var)) {
+            true => fixed.substitute(&by_pairs(&self.moving)).simplify(&self.onf.vars),
+            false => fixed.simplify(&self.onf.vars),
+        }
     }
 
     pub(super) fn integer(&mut self, index: &Index) -> Value {

@@ -7,6 +7,7 @@ mod guard;
 mod index;
 mod lanes;
 mod memory;
+mod short;
 mod stream;
 mod value;
 
@@ -65,6 +66,8 @@ struct Lowering<'a> {
     /// For each variable, its number if it is unrolled, and else its value, and whether that was asked for.
     unrolled: Vec<Option<i64>>,
     counters: Vec<Option<(Value, bool)>>,
+    /// The counters of loops that are written out from a start that only the running code knows.
+    moving: Vec<(Var, Index)>,
     /// The unrolled numbers again, with room for a lane's.
     place: Vec<i64>,
     registers: Vec<Registers>,
@@ -102,6 +105,7 @@ pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Fu
         worker: phase.worker,
         unrolled: vec![None; onf.vars.len()],
         counters,
+        moving: Vec::new(),
         place: vec![0; onf.vars.len()],
         registers: Vec::new(),
         loops: Vec::new(),
@@ -122,12 +126,24 @@ pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Fu
     lowering.select.build.finish()
 }
 
+fn only_prefetches(statement: &Stmt) -> bool {
+    match statement {
+        Stmt::Prefetch(_) => true,
+        Stmt::For { body, .. } => body.iter().all(only_prefetches),
+        Stmt::If { then, otherwise, .. } => then.iter().chain(otherwise).all(only_prefetches),
+        _ => false,
+    }
+}
+
 impl Lowering<'_> {
+    /// Prefetches go last, so that the loads which are needed now get the miss buffers first.
     fn statements(&mut self, body: &[Stmt]) {
-        for statement in body {
+        let ordered =
+            [false, true].map(|last| body.iter().filter(move |it| only_prefetches(it) == last));
+        for statement in ordered.into_iter().flatten() {
             match statement {
                 Stmt::For { var, start, stop, level, body } => {
-                    self.repeat(*var, [start, stop].map(|end| self.resolve(end)), *level, body);
+                    self.repeat(*var, [start, stop], *level, body);
                 }
                 Stmt::If { all, then, otherwise } => {
                     let all = all.iter().map(|index| self.resolve(index)).collect();
@@ -143,40 +159,47 @@ impl Lowering<'_> {
                 Stmt::Part { title, body } => {
                     match self.calls.get(&std::ptr::from_ref(statement)) {
                         Some(call) => self.call(title, call),
-                        None if self.title.is_some() => self.titled(title, |it| it.statements(body)),
-                    None => self.titled(title, |it| it.with_streams(body)),
+                        None if self.title.is_some() => {
+                            self.titled(title, |it| it.statements(body))
+                        }
+                        None => self.titled(title, |it| it.with_streams(body)),
                     }
                 }
             }
         }
     }
 
-    fn repeat(&mut self, var: Var, [start, stop]: [Index; 2], level: Level, body: &[Stmt]) {
-        match (level, start.as_constant().zip(stop.as_constant()), body) {
-            (Level::Lanes(width), Some((_, active)), [Stmt::Store { to, value, nontemporal }]) => {
-                for piece in Lanes::pieces(var, active, width, self.select.most_lanes()) {
-                    self.assign(to, value, *nontemporal, piece);
-                }
+    fn repeat(&mut self, var: Var, ends: [&Index; 2], level: Level, body: &[Stmt]) {
+        let [start, stop] = ends.map(|end| self.resolve(end));
+        if let (Level::Lanes(width), [Stmt::Store { to, value, nontemporal }]) = (level, body) {
+            for piece in Lanes::pieces(var, stop.constant(), width, self.select.most_lanes()) {
+                self.assign(to, value, *nontemporal, piece);
             }
-            (_, Some((start, stop)), _)
-                if flow::is_written_out(level, stop.saturating_sub(start)) =>
-            {
-                let opens = self.batch.is_none() && self.is_batch(body);
-                if opens {
-                    self.batch = Some(Batch::default());
+            return;
+        }
+        let Some(trips) = short::written_out(level, ends, body) else {
+            return self.serial(var, start, stop, body);
+        };
+        let opens = level == Level::Unrolled && self.batch.is_none() && self.is_batch(body);
+        if opens {
+            self.batch = Some(Batch::default());
+        }
+        let (at, around) = (var.0 as usize, self.moving.len());
+        for step in 0..trips {
+            self.moving.truncate(around);
+            match start.as_constant() {
+                Some(first) => {
+                    (self.unrolled[at], self.place[at]) = (Some(first + step), first + step)
                 }
-                for number in start..stop {
-                    (self.unrolled[var.0 as usize], self.place[var.0 as usize]) =
-                        (Some(number), number);
-                    self.statements(body);
-                }
-                self.unrolled[var.0 as usize] = None;
-                if opens {
-                    self.apply_batch();
-                    self.batch = None;
-                }
+                None => self.moving.push((var, start.clone() + step)),
             }
-            _ => self.serial(var, start, stop, body),
+            self.statements(body);
+        }
+        self.unrolled[at] = None;
+        self.moving.truncate(around);
+        if opens {
+            self.apply_batch();
+            self.batch = None;
         }
     }
 
@@ -184,7 +207,8 @@ impl Lowering<'_> {
         let Space::Register { lanes } = self.onf[buffer].space else { return };
         let lanes = lanes.min(self.select.most_lanes());
         let nothing = self.select.float(0.0, lanes);
-        let values = (0..self.onf[buffer].len / lanes).map(|_| self.declare(nothing, true)).collect();
+        let values =
+            (0..self.onf[buffer].len / lanes).map(|_| self.declare(nothing, true)).collect();
         self.registers.push(Registers { buffer, stream: None, lanes, values });
         self.statements(body);
         self.registers.pop();
@@ -198,7 +222,9 @@ impl Lowering<'_> {
 
     /// The position of a register buffer in `registers`.
     fn held(&self, buffer: BufferId) -> Option<usize> {
-        self.registers.iter().rposition(|registers| registers.buffer == buffer && registers.stream.is_none())
+        self.registers
+            .iter()
+            .rposition(|registers| registers.buffer == buffer && registers.stream.is_none())
     }
 
     fn set(&mut self, (held, number): (usize, usize), value: Value) {

@@ -13,7 +13,9 @@ impl Lowering<'_> {
     pub(super) fn with_streams(&mut self, body: &[Stmt]) {
         let (mut read, mut wanted) = (Vec::new(), Vec::new());
         Stmt::visit(body, &mut |statement| match statement {
-            Stmt::Store { value, .. } => read.extend(value.reads().iter().map(|access| access.buffer)),
+            Stmt::Store { value, .. } => {
+                read.extend(value.reads().iter().map(|access| access.buffer))
+            }
             Stmt::For { level: Level::Lanes(width), body, .. } => {
                 if let [Stmt::Store { to, nontemporal: true, .. }] = &body[..] {
                     let lanes = self.select.most_lanes().min(*width);
@@ -34,12 +36,20 @@ impl Lowering<'_> {
         }
         self.statements(body);
         for Registers { stream, values, .. } in self.registers.split_off(first) {
-            stream.inspect(|stream| self.select.close_stream(*stream, [0, 1].map(|at| values[at].value)));
+            stream.inspect(|stream| {
+                self.select.close_stream(*stream, std::array::from_fn(|at| values[at].value))
+            });
         }
     }
 
     /// Stores the first lanes past the caches, and tells whether that can be done.
-    pub(super) fn stream(&mut self, buffer: BufferId, first: &Index, raw: Value, (active, width): (i64, i64)) -> bool {
+    pub(super) fn stream(
+        &mut self,
+        buffer: BufferId,
+        first: &Index,
+        raw: Value,
+        (active, width): (i64, i64),
+    ) -> bool {
         let size = self.onf[buffer].dtype.bytes();
         let open = self.registers.iter().enumerate().filter(|(_, it)| it.buffer == buffer);
         let mut open = open.filter_map(|(held, it)| Some((held, it.stream?)));
@@ -49,7 +59,7 @@ impl Lowering<'_> {
         if active < width {
             self.select.stream_words(stream, &site, raw, (active * size / 4) as i32);
         } else {
-            let run = [0, 1].map(|at| self.registers[held].values[at].value);
+            let run = std::array::from_fn(|at| self.registers[held].values[at].value);
             let run = self.select.stream(stream, run, &site, raw);
             run.into_iter().enumerate().for_each(|(at, value)| self.set((held, at), value));
         }

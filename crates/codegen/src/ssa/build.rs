@@ -113,7 +113,10 @@ impl Builder {
 
     pub fn variable(&mut self, is_of_onf: bool) -> Variable {
         self.function.variables += 1;
-        Variable { number: self.function.variables - 1, declared: is_of_onf.then_some(self.depth() as u16) }
+        Variable {
+            number: self.function.variables - 1,
+            declared: is_of_onf.then_some(self.depth() as u16),
+        }
     }
 
     /// Makes a value one of a variable's, unless it is a constant or another variable's.

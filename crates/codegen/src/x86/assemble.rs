@@ -242,7 +242,9 @@ impl<'a> Assembler<'a> {
         for node in nodes {
             match node {
                 Node::Line(line) => self.instruction(&line.instruction),
-                Node::Loop { counted: Some(Counted { innermost: true, .. }), body } => self.inner_loop(body),
+                Node::Loop { counted: Some(Counted { innermost: true, .. }), body } => {
+                    self.inner_loop(body)
+                }
                 Node::Loop { body, .. } => drop(self.repeat(body)),
                 Node::Branch { cause, condition, arms } => self.choice(cause, *condition, arms),
                 Node::Title(title) => {
@@ -265,7 +267,9 @@ impl<'a> Assembler<'a> {
     fn inner_loop(&mut self, body: &'a [Node]) {
         let before = (self.jumps.len(), self.rare.len(), self.layout.marks.len());
         let mut bytes = self.repeat(body);
-        if (bytes.start % FETCH_BYTES + bytes.len()).div_ceil(FETCH_BYTES) > bytes.len().div_ceil(FETCH_BYTES) {
+        if (bytes.start % FETCH_BYTES + bytes.len()).div_ceil(FETCH_BYTES)
+            > bytes.len().div_ceil(FETCH_BYTES)
+        {
             self.out.bytes.truncate(bytes.start);
             self.jumps.truncate(before.0);
             self.rare.truncate(before.1);

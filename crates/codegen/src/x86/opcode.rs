@@ -89,10 +89,10 @@ impl<V: Copy> Instruction<V> {
                 Unit::Shuffle
             }
             Vpermilps => Unit::Shuffle,
-            Vpermps | Vpermt2ps | Vperm2f128 | Vshuff32x4 | Vbroadcastss | Vbroadcastsd
-            | Vpbroadcastd | Vpbroadcastq | Vmovd | Vmovq | Vextractf128 | Vextractf32x4
-            | Vextractf32x8 | Vinsertf128 | Vinsertf32x4 | Vinsertf32x8 | Vcvtph2ps | Vcvtps2ph
-            | Vcvtps2pd | Vcvtpd2ps | Vpmovzxwd | Vpmovdw => Unit::Permute,
+            Vpermps | Vpermt2ps | Valignd | Vperm2f128 | Vshuff32x4 | Vbroadcastss
+            | Vbroadcastsd | Vpbroadcastd | Vpbroadcastq | Vmovd | Vmovq | Vextractf128
+            | Vextractf32x4 | Vextractf32x8 | Vinsertf128 | Vinsertf32x4 | Vinsertf32x8
+            | Vcvtph2ps | Vcvtps2ph | Vcvtps2pd | Vcvtpd2ps | Vpmovzxwd | Vpmovdw => Unit::Permute,
             opcode if fma_forms(opcode).is_some() => Unit::Fma,
             _ => Unit::Logic,
         }

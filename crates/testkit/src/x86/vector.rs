@@ -229,6 +229,7 @@ fn element(
         Vpermilps if it.op2_kind() != OpKind::Immediate8 => near(1, b as usize % 4),
         Vpermps => x[2].get(4, a as usize % count),
         Vpermt2ps => x[a as usize / count % 2 * 2].get(4, a as usize % count),
+        Valignd => x[2 - (lane + number % count) / count].get(4, (lane + number) % count),
         Vperm2f128 => {
             let field = number >> (4 * (lane / 4));
             x[1 + field / 2 % 2].get(4, field % 2 * 4 + word) & all(field & 8 == 0)

@@ -11,24 +11,21 @@ use crate::instruction::{Address, Bank, Cause, Condition, Instruction, Operand};
 use crate::ssa::{Type, Value};
 use crate::x86::{PIECE_BYTES, WIDEST_BYTES, compare};
 
-/// What a stream keeps in the frame. It changes only where a run starts.
 #[derive(Clone, Copy)]
 pub struct Stream {
     /// Those of each vector.
     pub bytes: u16,
-    /// For each word of an aligned store, its place in the held vector and the next one together.
-    order: Address<Value>,
-    /// The mask of the late words, where there are no shuffles of two vectors.
-    late: Address<Value>,
-    /// What takes an address of the run back to alignment.
-    back: Address<Value>,
-    /// Room for a vector whose words are stored one by one.
+    /// Room in the frame for a vector whose words are stored one by one.
     words: Address<Value>,
 }
 
-/// What a stream keeps in registers: the last vector, whose late words are not stored yet, and the
-/// address at which the run goes on, or 0.
-pub type Run = [Value; 2];
+/// What a stream knows of its run. It is kept in registers, since a load waits long behind such stores:
+/// - the last vector, whose late words are not stored yet;
+/// - the address at which the run goes on, or 0;
+/// - what takes an address of the run back to alignment;
+/// - for each word of an aligned store, its place in the last vector and the next one together;
+/// - the mask of the late words, for machines with no shuffle of two vectors.
+pub type Run = [Value; 5];
 
 impl Select {
     /// Whether vectors of so many bytes can be streamed.
@@ -36,31 +33,21 @@ impl Select {
         bytes >= PIECE_BYTES.into()
     }
 
-    fn room(&mut self, bytes: u16) -> Address<Value> {
-        self.build.reserve(bytes.into(), bytes.min(WIDEST_BYTES).into())
-    }
-
     pub fn open_stream(&mut self, bytes: u16) -> (Stream, Run) {
-        let [order, late, words, back] = [bytes, bytes, bytes, 8].map(|size| self.room(size));
-        (Stream { bytes, order, late, back, words }, [self.repeated(4, 0, bytes), self.integer(0)])
-    }
-
-    fn get(&mut self, address: Address<Value>, ty: Type) -> Value {
-        let opcode = if ty.bank == Bank::General { Mov } else { Vmovups };
-        self.build.pinned(Instruction::new(opcode, &[Operand::Memory(address, ty.bytes)]), ty)
+        let words = self.build.reserve(bytes.into(), bytes.min(WIDEST_BYTES).into());
+        let (zeros, zero) = (self.repeated(4, 0, bytes), self.integer(0));
+        (Stream { bytes, words }, [zeros, zero, zero, zeros, zeros])
     }
 
     fn put(&mut self, address: Address<Value>, value: Value, bytes: u16) {
-        self.build.effect(Instruction::new(
-            Vmovups,
-            &[Operand::Memory(address, bytes), Operand::Value(value, bytes)],
-        ));
+        let operands = [Operand::Memory(address, bytes), Operand::Value(value, bytes)];
+        self.build.effect(Instruction::new(Vmovups, &operands));
     }
 
-    /// The values of `rare` if `a` stands so to `b`, and else those of `usual`.
-    fn unless<const N: usize>(
+    /// The values of `rare` if two integers differ, and else those of `usual`.
+    fn unless_equal<const N: usize>(
         &mut self,
-        (a, condition, b): (Value, Condition, Operand<Value>),
+        (a, b): (Value, Operand<Value>),
         rare: impl FnOnce(&mut Select) -> [Value; N],
         usual: impl FnOnce(&mut Select) -> [Value; N],
     ) -> [Value; N] {
@@ -68,43 +55,65 @@ impl Select {
         let (x, first) = (rare(self), self.build.close());
         self.build.open_arm();
         let (y, second) = (usual(self), self.build.close());
-        let pairs = x.into_iter().zip(y).map(|(x, y)| [x, y]);
-        let joined = self.build.branch((Cause::Rare, compare(a, b), condition), [first, second], pairs);
+        let test = (Cause::Rare, compare(a, b), Condition::NotEqual);
+        let joined =
+            self.build.branch(test, [first, second], x.into_iter().zip(y).map(|(x, y)| [x, y]));
         std::array::from_fn(|at| joined[at])
     }
 
-    pub fn stream(&mut self, stream: Stream, [held, next]: Run, site: &Site, raw: Value) -> Run {
-        let (ty, pointer) = (vector(stream.bytes), self.pointer(site.address));
-        let goes_on = |select: &mut Select| {
-            let order = select.get(stream.order, ty);
-            let aligned = if select.target.masks {
-                select.add(on(Vpermt2ps, ty.bytes, &[held, order, raw], None).tied(), ty)
-            } else {
-                let late = select.get(stream.late, ty);
-                let both = select.packed(Vblendvps, ty.bytes, &[raw, held, late], None);
-                match ty.bytes {
-                    PIECE_BYTES => select.packed(Vpermilps, ty.bytes, &[both, order], None),
-                    _ => select.packed(Vpermps, ty.bytes, &[order, both], None),
-                }
-            };
-            let back = select.get(stream.back, Type::INTEGER);
-            let to = Address { index: Some((back, 1)), ..Address::of(pointer) };
-            let operands = [Operand::Memory(to, ty.bytes), Operand::Value(aligned, ty.bytes)];
-            select.build.effect(site.with(Vmovntps, &operands));
-            [select.plus(pointer, stream.bytes.into())]
-        };
-        let restarts = |select: &mut Select| {
-            select.close_stream(stream, [held, next]);
-            let odd = select.remainder(pointer, 4, (0, 0));
+    /// Stores a vector. A run starts only on a word, which elements of two bytes may miss.
+    pub fn stream(&mut self, stream: Stream, run: Run, site: &Site, raw: Value) -> Run {
+        let (is_on_word, pointer) = (site.dtype.bytes() >= 4, self.pointer(site.address));
+        if pointer == run[1] {
+            return self.go_on(stream, run, site, raw);
+        }
+        let restart = |select: &mut Select| {
+            select.close_stream(stream, run);
+            if is_on_word {
+                return select.start(stream, site, raw);
+            }
             let plainly = |select: &mut Select| {
-                select.put(Address::of(pointer), raw, ty.bytes);
-                [select.integer(0)]
+                select.put(site.address, raw, stream.bytes);
+                [raw, select.integer(0), run[2], run[3], run[4]]
             };
-            let test = (odd, Condition::NotEqual, Operand::Immediate(0));
-            select.unless(test, plainly, |select| [select.start(stream, pointer, raw)])
+            let odd = select.remainder(pointer, 4, (0, 0));
+            select.unless_equal((odd, Operand::Immediate(0)), plainly, |select| {
+                select.start(stream, site, raw)
+            })
         };
-        let [next] = self.unless((pointer, Condition::NotEqual, Operand::Value(next, 8)), restarts, goes_on);
-        [raw, next]
+        let mut run = self.unless_equal((pointer, Operand::Value(run[1], 8)), restart, |select| {
+            select.go_on(stream, run, site, raw)
+        });
+        if is_on_word {
+            run[1] = self.pointer(site.address.plus(stream.bytes.into()));
+        }
+        run
+    }
+
+    fn go_on(
+        &mut self,
+        stream: Stream,
+        [held, _, back, order, late]: Run,
+        site: &Site,
+        raw: Value,
+    ) -> Run {
+        let bytes = stream.bytes;
+        let aligned = if self.target.masks {
+            self.add(on(Vpermt2ps, bytes, &[held, order, raw], None).tied(), vector(bytes))
+        } else {
+            let both = self.packed(Vblendvps, bytes, &[raw, held, late], None);
+            match bytes {
+                PIECE_BYTES => self.packed(Vpermilps, bytes, &[both, order], None),
+                _ => self.packed(Vpermps, bytes, &[order, both], None),
+            }
+        };
+        let Address { displacement, .. } = site.address;
+        let start = self.pointer(site.address.plus(-displacement));
+        let to = Address { index: Some((back, 1)), ..Address::of(start).plus(displacement) };
+        self.build.effect(
+            site.with(Vmovntps, &[Operand::Memory(to, bytes), Operand::Value(aligned, bytes)]),
+        );
+        [raw, self.pointer(site.address.plus(bytes.into())), back, order, late]
     }
 
     /// The bytes from an address to the next multiple of a vector's, and their difference from that.
@@ -114,40 +123,45 @@ impl Select {
         [self.plus(back, stream.bytes.into()), back]
     }
 
-    /// Starts a run, and gives the address at which it goes on.
-    fn start(&mut self, stream: Stream, pointer: Value, raw: Value) -> Value {
-        let ([early, back], ty) = (self.early_and_back(stream, pointer), vector(stream.bytes));
-        self.store_integer(stream.back, Operand::Value(back, 8));
-        let words = self.quotient(early, 4, (0, 0));
-        let words = self.add(on(Vmovd, 4, &[words], None), vector(4));
-        let words = self.add(on(Vpbroadcastd, 4, &[words], None), ty);
-        let [places, after] =
-            [0, 1].map(|from| self.words(4, (from..).take((ty.bytes / 4).into())));
-        let order = self.packed(Vpaddd, ty.bytes, &[words, places], None);
-        self.put(stream.order, order, ty.bytes);
-        if !self.target.masks {
-            let late = self.packed(Vpcmpgtd, ty.bytes, &[after, words], None);
-            self.put(stream.late, late, ty.bytes);
-        }
-        self.put(stream.words, raw, ty.bytes);
+    fn start(&mut self, stream: Stream, site: &Site, raw: Value) -> Run {
+        let (bytes, pointer) = (stream.bytes, self.pointer(site.address));
+        let [early, back] = self.early_and_back(stream, pointer);
+        self.put(stream.words, raw, bytes);
         let first = self.integer(0);
         self.copy_words(Address::of(pointer), stream.words, first, Operand::Value(early, 8));
-        self.plus(pointer, stream.bytes.into())
+        let words = self.quotient(early, 4, (0, 0));
+        let words = self.add(on(Vmovd, 4, &[words], None), vector(4));
+        let words = self.add(on(Vpbroadcastd, 4, &[words], None), vector(bytes));
+        let [places, after] = [0, 1].map(|from| self.words(4, (from..).take((bytes / 4).into())));
+        let order = self.packed(Vpaddd, bytes, &[words, places], None);
+        let late = if self.target.masks {
+            order
+        } else {
+            self.packed(Vpcmpgtd, bytes, &[after, words], None)
+        };
+        [raw, self.pointer(site.address.plus(bytes.into())), back, order, late]
     }
 
     /// Stores the late words of the last vector.
-    pub fn close_stream(&mut self, stream: Stream, [held, next]: Run) {
-        let ([early, _], end) = (self.early_and_back(stream, next), Operand::Immediate(stream.bytes.into()));
+    pub fn close_stream(&mut self, stream: Stream, [held, next, ..]: Run) {
+        let ([early, _], end) =
+            (self.early_and_back(stream, next), Operand::Immediate(stream.bytes.into()));
         let flush = |select: &mut Select| {
             select.put(stream.words, held, stream.bytes);
-            select.copy_words(Address::of(next).plus(-i32::from(stream.bytes)), stream.words, early, end);
+            select.copy_words(
+                Address::of(next).plus(-i32::from(stream.bytes)),
+                stream.words,
+                early,
+                end,
+            );
             []
         };
-        self.unless((early, Condition::NotEqual, end), flush, |_| []);
+        self.unless_equal((early, end), flush, |_| []);
     }
 
     fn copy_word(&mut self, to: Address<Value>, from: Address<Value>, touch: Option<u32>) {
-        let word = self.get(from, Type { bank: Bank::General, bytes: 4 });
+        let load = Instruction::new(Mov, &[Operand::Memory(from, 4)]);
+        let word = self.build.pinned(load, Type { bank: Bank::General, bytes: 4 });
         let store = Instruction::new(Movnti, &[Operand::Memory(to, 4), Operand::Value(word, 4)]);
         self.build.effect(Instruction { touch, ..store });
     }
@@ -171,14 +185,10 @@ impl Select {
 
     /// Stores the first words of a raw vector, one by one.
     pub fn stream_words(&mut self, stream: Stream, site: &Site, raw: Value, words: i32) {
-        let from = stream.words;
-        self.put(from, raw, stream.bytes);
+        self.put(stream.words, raw, stream.bytes);
         for word in 0..words {
-            self.copy_word(
-                site.address.plus(4 * word),
-                from.plus(4 * word),
-                (word == 0).then_some(site.touch),
-            );
+            let touch = (word == 0).then_some(site.touch);
+            self.copy_word(site.address.plus(4 * word), stream.words.plus(4 * word), touch);
         }
     }
 
