@@ -15,6 +15,7 @@ const FUNCTION_OPS: i64 = 16;
 /// The shape, with lengths in elements of the compute type.
 pub(crate) struct Target<'a> {
     pub shape: &'a Shape,
+    pub compute: DType,
     /// Bytes in an element.
     pub element: i64,
     /// Elements in a vector.
@@ -43,6 +44,7 @@ impl<'a> Target<'a> {
         let level = |at: usize| shape.caches[at.min(shape.caches.len() - 1)];
         Target {
             shape,
+            compute,
             element,
             lanes: elements(shape.vector_bytes),
             line: elements(level(0).line),
@@ -59,6 +61,12 @@ impl<'a> Target<'a> {
     /// The independent accumulators that keep every FMA port busy.
     pub fn chains(&self) -> i64 {
         self.shape.fma_latency * self.shape.fma_ports
+    }
+
+    /// Whether masks take none of the vector registers. Instruction sets with such wide vectors give
+    /// them registers of their own.
+    pub fn has_mask_registers(&self) -> bool {
+        self.shape.vector_bytes >= 64
     }
 
     pub fn first_cache(&self) -> Cache {

@@ -1,6 +1,6 @@
 //! The cost of an ONF on a machine. Nothing here reads a clock or calls a compiler.
 //!
-//! 1. `nest` turns the ONF into serial loops around blocks of straight-line `code`.
+//! 1. `nest` reads the back end's instructions, as serial loops around blocks of straight-line `code`.
 //! 2. `walk` visits a few iterations of each loop, and adds up cycles in the core and `traffic`.
 //! 3. `overlap` sets the two against each other, block by block, and keeps both within the
 //!    machine's `limits`.

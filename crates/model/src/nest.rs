@@ -1,16 +1,20 @@
-//! The ONF as the machine sees it: serial loops and branches around blocks of straight-line code.
+//! The back end's instructions as the model sees them: serial loops and branches around blocks of straight-line code.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rhocast_algebra::index::VarInfo;
 use rhocast_algebra::{Index, Var, Vars};
-use rhocast_onf::{BufferId, Level, Onf, Stmt};
+use rhocast_codegen::{self as codegen, Cause, Counted, Unit};
+use rhocast_onf::{BufferId, Onf};
 
-use crate::code::{Cost, Scope, Selector};
+use crate::code::{Cost, Reader, Scope};
 use crate::rates::Core;
-use crate::sample::Ragged;
+use crate::sample::{Ragged, STEPS};
 use crate::traffic::{Counter, Reference};
+
+/// The fraction of its executions in which a branch that can go either way is taken.
+const EVEN_ODDS: f64 = 0.5;
 
 /// A statement.
 pub(crate) enum Node {
@@ -74,21 +78,27 @@ pub(crate) struct Nest {
 
 impl Nest {
     pub fn new(onf: &Onf, core: &Core) -> Nest {
-        let mut builder = Builder {
-            onf,
-            core,
-            nest: Nest { titles: vec![onf.name.clone()], ..Nest::default() },
-            scope: Scope::default(),
-            loops: Vec::new(),
-            part: 0,
-            vars: onf.vars.clone(),
-            open: None,
-        };
+        let mut nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
+        let mut vars = onf.vars.clone();
         for phase in &onf.phases {
-            let body = builder.body(&phase.body, 0, None);
-            builder.nest.phases.push(body);
+            let code = codegen::instructions(onf, phase, core.target);
+            let mut builder = Builder {
+                onf,
+                core,
+                touches: &code.touches,
+                nest: &mut nest,
+                scope: Scope::default(),
+                loops: Vec::new(),
+                part: 0,
+                vars: &mut vars,
+                open: None,
+            };
+            // What is hoisted above the first part counts for that.
+            first_title(&code.body).inspect(|title| builder.enter(title));
+            let body = builder.body(&code.body, false);
+            nest.phases.push(body);
         }
-        builder.nest
+        nest
     }
 
     /// The part that prefetches what a block reads of a buffer, if one does.
@@ -105,36 +115,37 @@ impl Nest {
 struct Builder<'a> {
     onf: &'a Onf,
     core: &'a Core,
-    nest: Nest,
+    touches: &'a [codegen::Touch],
+    nest: &'a mut Nest,
     scope: Scope,
     loops: Vec<Counter>,
     part: usize,
     /// The ONF's variables, and narrower ones to reason with.
-    vars: Vars,
+    vars: &'a mut Vars,
     /// The block that is being collected.
-    open: Option<Selector<'a>>,
+    open: Option<Reader<'a>>,
 }
 
 impl<'a> Builder<'a> {
-    /// The last block of the body also pays for the tests before the body, or for the loop that it `closes`.
-    fn body(&mut self, statements: &[Stmt], tests: usize, closes: Option<Var>) -> Vec<Node> {
+    /// The body of a phase, of an arm or of a loop, whose last block then ends in a taken branch.
+    fn body(&mut self, code: &[codegen::Node], is_loop: bool) -> Vec<Node> {
         let mut nodes = Vec::new();
-        self.statements(statements, &mut nodes);
-        self.close_with(&mut nodes, tests, closes);
+        self.read(code, &mut nodes);
+        if is_loop {
+            self.reader().branch(1.0);
+        }
+        let is_whole_loop = is_loop && nodes.is_empty();
+        self.close(&mut nodes, is_whole_loop);
         nodes
     }
 
-    fn selector(&mut self) -> (&mut Selector<'a>, &Scope) {
-        (self.open.get_or_insert_with(|| Selector::new(self.onf, self.core)), &self.scope)
+    fn reader(&mut self) -> &mut Reader<'a> {
+        self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, self.scope))
     }
 
-    fn close(&mut self, nodes: &mut Vec<Node>) {
-        self.close_with(nodes, 0, None);
-    }
-
-    fn close_with(&mut self, nodes: &mut Vec<Node>, tests: usize, closes: Option<Var>) {
-        let Some(selector) = self.open.take() else { return };
-        let (cost, touches, nontemporal_bytes) = selector.finish(tests, closes, nodes.is_empty());
+    fn close(&mut self, nodes: &mut Vec<Node>, is_whole_loop: bool) {
+        let Some(reader) = self.open.take() else { return };
+        let (cost, touches, nontemporal_bytes) = reader.finish(is_whole_loop);
         let first = self.nest.references.len();
         for touch in touches {
             self.nest.written.extend(touch.written.then_some((self.part, touch.buffer)));
@@ -146,96 +157,74 @@ impl<'a> Builder<'a> {
         self.nest.blocks.push(Block { cost, references, nontemporal_bytes, phase, part });
     }
 
-    fn statements(&mut self, statements: &[Stmt], nodes: &mut Vec<Node>) {
-        statements.iter().for_each(|statement| self.statement(statement, nodes));
+    fn enter(&mut self, title: &str) {
+        let titles = &mut self.nest.titles;
+        self.part = titles.iter().position(|known| known == title).unwrap_or_else(|| {
+            titles.push(title.into());
+            titles.len() - 1
+        });
     }
 
-    fn statement(&mut self, statement: &Stmt, nodes: &mut Vec<Node>) {
-        match statement {
-            Stmt::Store { to, value, nontemporal } => {
-                let (selector, scope) = self.selector();
-                selector.store(scope, (to, value, *nontemporal), None);
-            }
-            Stmt::Prefetch(access) => {
-                self.nest.prefetched.insert((self.nest.phases.len(), access.buffer), self.part);
-                let (selector, scope) = self.selector();
-                selector.prefetch(scope, access);
-            }
-            Stmt::For { var, start, stop, level, body } => {
-                let (start, stop) = (self.scope.resolve(start), self.scope.resolve(stop));
-                match (level, start.as_constant().zip(stop.as_constant()), &body[..]) {
-                    (_, Some((start, stop)), _) if stop <= start => {}
-                    (
-                        Level::Lanes(size),
-                        Some((_, count)),
-                        [Stmt::Store { to, value, nontemporal }],
-                    ) => {
-                        let (selector, scope) = self.selector();
-                        selector.store(
-                            scope,
-                            (to, value, *nontemporal),
-                            Some((*var, count, *size)),
-                        );
-                    }
-                    (_, Some((start, stop)), _)
-                        if *level != Level::Serial || is_peeled(stop - start, body) =>
+    fn read(&mut self, code: &[codegen::Node], nodes: &mut Vec<Node>) {
+        for node in code {
+            match node {
+                codegen::Node::Line(line) => {
+                    let touch = line.instruction.touch.map(|at| &self.touches[at as usize]);
+                    if let Some(touch) = touch.filter(|_| line.instruction.unit() == Unit::Prefetch)
                     {
-                        for value in start..stop {
-                            self.scope.unrolled.push((*var, value));
-                            self.statements(body, nodes);
-                            self.scope.unrolled.pop();
-                        }
+                        self.nest
+                            .prefetched
+                            .insert((self.nest.phases.len(), touch.buffer), self.part);
                     }
-                    _ => self.serial(Counter { var: *var, start }, stop, body, nodes),
+                    self.reader().line(line, touch);
                 }
-            }
-            Stmt::If { all, then, otherwise } => {
-                let mut all: Vec<Index> =
-                    all.iter().map(|index| self.scope.resolve(index)).collect();
-                all.retain(|index| index.as_constant().is_none_or(|n| n < 0));
-                if all.is_empty() || all.iter().any(|index| index.as_constant().is_some()) {
-                    return self.statements(if all.is_empty() { then } else { otherwise }, nodes);
+                codegen::Node::Loop { counted: Some(counted), body } => {
+                    self.serial(counted, body, nodes)
                 }
-                self.close(nodes);
-                let [then, otherwise] =
-                    [then, otherwise].map(|body| self.body(body, all.len(), None));
-                nodes.push(Node::If { all, then, otherwise });
-            }
-            Stmt::Alloc { buffer, body } => {
-                self.scope.registers.push((*buffer, self.scope.depth));
-                self.statements(body, nodes);
-                self.scope.registers.pop();
-            }
-            Stmt::Part { title, body } => {
-                self.close(nodes);
-                let titles = &mut self.nest.titles;
-                let part = titles.iter().position(|known| known == title).unwrap_or_else(|| {
-                    titles.push(title.clone());
-                    titles.len() - 1
-                });
-                let outer = std::mem::replace(&mut self.part, part);
-                self.statements(body, nodes);
-                self.close(nodes);
-                self.part = outer;
+                codegen::Node::Branch { cause, arms, .. } => self.branch(cause, arms, nodes),
+                codegen::Node::Title(Some(title)) if *title != self.nest.titles[self.part] => {
+                    self.close(nodes, false);
+                    self.enter(title);
+                }
+                // The only loops of the back end's own are in arms that seldom run.
+                codegen::Node::Loop { counted: None, .. } | codegen::Node::Title(_) => {}
             }
         }
     }
 
-    fn serial(&mut self, counter: Counter, stop: Index, body: &[Stmt], nodes: &mut Vec<Node>) {
-        self.close(nodes);
-        let Counter { var, start } = counter.clone();
-        let (outer, mut stored) = (self.scope.clone(), Vec::new());
-        let innermost = !survey(body, &mut stored);
-        self.scope.innermost = innermost.then_some(var);
-        self.scope.nearest = Some(var);
-        self.scope.stored = stored;
-        self.scope.depth += 1;
+    /// Only a statement's branch stays one. Any other is priced at its likelier arm.
+    fn branch(&mut self, cause: &Cause, arms: &[Vec<codegen::Node>; 2], nodes: &mut Vec<Node>) {
+        let (taken, likelier) = match cause {
+            Cause::Statement(all) => {
+                self.reader().branch(EVEN_ODDS);
+                self.close(nodes, false);
+                let [then, otherwise] = arms.each_ref().map(|arm| self.body(arm, false));
+                return nodes.push(Node::If { all: all.clone(), then, otherwise });
+            }
+            Cause::Guard(all) => {
+                let works = |node: &codegen::Node| !matches!(node, codegen::Node::Line(it) if it.instruction.unit() == Unit::Rename);
+                (
+                    EVEN_ODDS,
+                    usize::from(arms[1].iter().any(works) && seldom_hold(all, &self.onf.vars)),
+                )
+            }
+            Cause::Entry => (0.0, 0),
+            Cause::Rare => (0.0, 1),
+        };
+        self.reader().branch(taken);
+        self.read(&arms[likelier], nodes);
+    }
+
+    fn serial(&mut self, counted: &Counted, body: &[codegen::Node], nodes: &mut Vec<Node>) {
+        self.close(nodes, false);
+        let (Counted { var, start, stop, innermost }, outer) = (counted.clone(), self.scope);
+        self.scope = Scope { nearest: Some(var), is_innermost: innermost, depth: outer.depth + 1 };
         let length = stop.clone() - &start;
         let varies =
             self.loops.last().is_some_and(|outer| length.stride(outer.var).is_some_and(|k| k != 0));
         let first = self.nest.blocks.len();
-        self.loops.push(counter);
-        let body = self.body(body, 0, Some(var));
+        self.loops.push(Counter { var, start: start.clone() });
+        let body = self.body(body, true);
         self.loops.pop();
         self.scope = outer;
         let (depth, ragged) = (self.scope.depth, self.ragged(&body, var));
@@ -264,9 +253,9 @@ impl<'a> Builder<'a> {
         let between = Index::from(self.vars.add("", min.saturating_add(1), max.saturating_sub(1)));
         let changes = |index: &Index, is_condition: bool| {
             let index = index.with(var, &between);
-            let (low, high) = index.range(&self.vars);
+            let (low, high) = index.range(self.vars);
             let decided = is_condition && (low >= 0 || high < 0);
-            !decided && between.as_var().is_some_and(|var| index.simplify(&self.vars).uses(var))
+            !decided && between.as_var().is_some_and(|var| index.simplify(self.vars).uses(var))
         };
         // Code that touches nothing only prefetches, and is too light to be worth more samples.
         let touches = |at: usize| !self.nest.blocks[at].references.is_empty();
@@ -277,24 +266,26 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Whether a compiler writes a loop out, which it does if that makes the code no longer.
-fn is_peeled(trips: i64, body: &[Stmt]) -> bool {
-    trips == 1 || (trips == 2 && matches!(body, [Stmt::Store { .. }]))
+fn first_title(code: &[codegen::Node]) -> Option<&str> {
+    code.iter().find_map(|node| match node {
+        codegen::Node::Title(title) => title.as_deref(),
+        codegen::Node::Loop { body, .. } => first_title(body),
+        codegen::Node::Branch { arms, .. } => arms.iter().find_map(|arm| first_title(arm)),
+        codegen::Node::Line(_) => None,
+    })
 }
 
-/// Whether there is a serial loop among the statements. Also lists the buffers that they store to.
-fn survey(statements: &[Stmt], stored: &mut Vec<BufferId>) -> bool {
-    let mut has_loop = false;
-    Stmt::visit(statements, &mut |statement| match statement {
-        Stmt::Store { to, .. } => stored.push(to.buffer),
-        Stmt::For { level: Level::Serial, start, stop, body, .. } => {
-            let trips =
-                (stop.clone() - start).as_constant().filter(|_| start.as_constant().is_some());
-            has_loop |= !trips.is_some_and(|trips| is_peeled(trips, body));
-        }
-        _ => {}
-    });
-    has_loop
+/// Whether some condition fails at most of a few points, scattered over the counters' ranges.
+fn seldom_hold(all: &[Index], vars: &Vars) -> bool {
+    const POINTS: usize = 9;
+    let holds = |point: &usize| {
+        let place = |var: Var| {
+            let fraction = (0.5 + *point as f64 * STEPS[var.0 as usize % STEPS.len()]).fract();
+            Some(vars[var].min + (fraction * vars.extent(var) as f64) as i64)
+        };
+        all.iter().all(|index| index.fix(&place).constant() >= 0)
+    };
+    2 * (0..POINTS).filter(holds).count() < POINTS
 }
 
 /// Whether `var` decides which blocks run, or how often.

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use rhocast_algebra::DType;
+use rhocast_codegen::Target;
 use rhocast_machine::{CacheKey, Field, Key, Machine, Shape};
 
 use crate::limits::Limit;
@@ -19,7 +20,8 @@ const USUAL_LATENCY_S: f64 = 1e-7;
 /// Cycles of a port for one instruction, and latencies.
 #[derive(Clone, Debug)]
 pub(crate) struct Core {
-    pub registers: i64,
+    /// What instructions are selected for.
+    pub target: Target,
     pub vector_bytes: i64,
     pub line: i64,
     /// The bytes of a vector that a load takes at once.
@@ -278,7 +280,7 @@ fn core(read: &Reader, shape: &Shape, compute: DType, fma: f64) -> Core {
         .map(|key| read.machine.get(key).is_some_and(Field::was_set));
     Core {
         declared: Declared { adds, scalar_adds, scalar_fmas },
-        registers: shape.registers,
+        target: Target::of_machine(read.machine.isa(), shape.vector_bytes, shape.registers),
         vector_bytes: shape.vector_bytes,
         line: shape.caches[0].line,
         piece: (shape.vector_bytes / pieces as i64).max(1),

@@ -10,7 +10,7 @@ const MOST_SAMPLES: (f64, f64) = (10.0, 34.0);
 /// Its multiples fill the unit interval more evenly than those of any other number.
 const GOLDEN: f64 = 0.618_034;
 /// The fractional parts of √2, √3, √7, √11 and √13 fill it well too, and are independent.
-const STEPS: [f64; 6] = [GOLDEN, 0.414_214, 0.732_051, 0.645_751, 0.316_625, 0.605_551];
+pub(crate) const STEPS: [f64; 6] = [GOLDEN, 0.414_214, 0.732_051, 0.645_751, 0.316_625, 0.605_551];
 
 /// Which iterations of a loop differ, because a bound or a condition inside uses its counter.
 #[derive(Clone, Copy, PartialEq)]

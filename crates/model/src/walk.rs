@@ -27,7 +27,7 @@ pub(crate) struct BlockTally {
     pub executions: f64,
     /// How often it is entered from other code.
     pub visits: f64,
-    /// Cycles of its busiest resource, with the loops that start it.
+    /// Cycles of its busiest resource, and those lost to branches that were not foreseen.
     pub busy: f64,
     /// Further cycles in which instructions wait for each other.
     pub stalled: f64,
@@ -329,17 +329,14 @@ impl Walk<'_> {
         }
         self.note_streams(&footprint);
         let core = &self.rates.core;
-        let start_up = Ports::loop_start(core);
         // The work that has queued up behind the front end hides a part of the wait for it.
         let queued =
             (whole.busy - whole.ports.issue(core)).min(whole.busy * whole.ports.in_flight(core));
         let surprise = inner.varies || stop - start > HISTORY;
         let lost = if surprise { (core.mispredict - queued).max(0.0) } else { 0.0 };
-        let entry = start_up.issue(core) + lost;
-        whole.ports = whole.ports.plus(start_up, 1.0);
-        self.tally.blocks[longest].busy += weight * entry;
+        self.tally.blocks[longest].busy += weight * lost;
         whole.chain.cycles = chained;
-        (Span { busy: whole.busy + entry, path: whole.path + entry + drain, ..whole }, footprint)
+        (Span { busy: whole.busy + lost, path: whole.path + lost + drain, ..whole }, footprint)
     }
 
     /// The iterations that stand for a loop this time, each with its part of the budget.

@@ -65,3 +65,8 @@ pub fn skip(missing: &str) {
     // `eprintln!` is captured, and nobody would see it in a test that passes.
     let _ = io::stderr().write_all(format!("skipped: {missing} is missing\n").as_bytes());
 }
+
+/// The names of the built-in kernels.
+pub fn builtins() -> impl Iterator<Item = String> {
+    rhocast_algebra::BUILTINS.iter().map(|(name, _)| name.to_string())
+}

@@ -64,6 +64,23 @@ pub enum Step {
     ShiftRight(usize, u32),
 }
 
+impl Step {
+    /// The positions of the steps that it reads.
+    pub fn operands(self) -> Vec<usize> {
+        use Step::*;
+        match self {
+            Argument | Const(_) | Bits(_) => vec![],
+            ShiftLeft(a, _) | ShiftRight(a, _) => vec![a],
+            Add(a, b) | Sub(a, b) | Mul(a, b) | Div(a, b) | Least(a, b) | Greatest(a, b) => {
+                vec![a, b]
+            }
+            And(a, b) | Or(a, b) | IntAdd(a, b) => vec![a, b],
+            Fma(a, b, c) => vec![a, b, c],
+            IfLess(a, b, c, d) | IfEqual(a, b, c, d) => vec![a, b, c, d],
+        }
+    }
+}
+
 impl Function {
     /// Every function.
     pub const ALL: [Function; 4] = [Function::Exp, Function::Log, Function::Tanh, Function::Erf];

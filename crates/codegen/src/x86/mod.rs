@@ -93,8 +93,13 @@ impl From<Isa> for Target {
 }
 
 impl Target {
-    /// For pricing a processor of another family: the nearest instructions of x86-64, on its registers.
-    pub fn like(vector_bytes: i64, registers: i64) -> Target {
+    /// That by which a machine is priced. For one that has no [`Isa`], the nearest instructions of
+    /// x86-64 stand in, on its own registers.
+    pub fn of_machine(name: Option<&str>, vector_bytes: i64, registers: i64) -> Target {
+        let isa = Isa::of_machine(name, vector_bytes, registers);
+        if let Some(isa) = isa.filter(|_| vector_bytes <= WIDEST_BYTES.into()) {
+            return isa.into();
+        }
         Target {
             vector_bytes: (vector_bytes as u16).max(PIECE_BYTES),
             vector_registers: registers.clamp(8, 32) as u8,

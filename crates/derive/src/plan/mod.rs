@@ -7,6 +7,7 @@ mod grow;
 mod lanes;
 mod pack;
 mod packing;
+mod registers;
 
 use std::collections::BTreeMap;
 

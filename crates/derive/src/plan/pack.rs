@@ -6,6 +6,7 @@ use rhocast_algebra::{Expr, Var};
 use rhocast_onf::Access;
 
 use super::lanes::GATHER_CYCLES;
+use super::registers::Demand;
 use super::{Note, Planner, Sizes, Tile, distinct_reads, slides, usual_stride};
 use crate::pins;
 use crate::target::{ceil_div, operations};
@@ -62,6 +63,7 @@ struct Packs<'a> {
     row: Side,
     column: Side,
     loads: Loads,
+    demand: Demand,
     /// Operations in a step, and vectors of strands, for each result.
     operations: i64,
     depth: i64,
@@ -158,6 +160,7 @@ impl Planner<'_> {
                     row,
                     column,
                     loads,
+                    demand: Demand::of(&fold.step, [row.axis, column.axis], self.target),
                     operations: operations(&fold.step) + gathers * width,
                     depth,
                     stranded,
@@ -331,16 +334,13 @@ impl Planner<'_> {
 impl Packs<'_> {
     /// Each m × v whose accumulators fit in the registers with what a step holds beside them.
     fn sizes(&self) -> impl Iterator<Item = (i64, i64)> {
-        let (target, Packs { row, column, loads, depth, .. }) = (self.planner.target, self);
+        let (target, Packs { row, column, demand, depth, .. }) = (self.planner.target, self);
         let most_rows = if column.extent == 1 { 2 * LONGEST_SIDE } else { LONGEST_SIDE };
         let all = (1..=most_rows.min(row.extent).min(row.most)).flat_map(|m| {
             (1..=LONGEST_SIDE.min(column.extent).min(column.most)).map(move |v| (m, v))
         });
         all.filter(move |(m, v)| {
-            let held = (loads.row * m).min(loads.column * v)
-                + loads.neither.min(2)
-                + self.operations.min(6);
-            let fits = m * v * depth + held <= target.shape.registers
+            let fits = m * v * depth + demand.registers(*m, *v) <= target.shape.registers
                 && m * v * depth * self.operations <= MOST_OPERATIONS;
             // A side that shares no operand adds a stream per row, so it is used only to hide FMA
             // latency. With operands from beyond L2, one chain is enough.

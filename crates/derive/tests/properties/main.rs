@@ -10,18 +10,15 @@ mod sharing;
 mod vectors;
 mod workers;
 
-use rhocast_algebra::{BUILTINS, Dnf};
+use rhocast_algebra::Dnf;
 use rhocast_derive::{Derivation, Options, Realization, derive};
 use rhocast_machine::Shape;
+use rhocast_testkit::builtins;
 
 /// The derived realization, with every core on offer.
 fn derived(dnf: &Dnf, shape: &Shape) -> Derivation {
     let options = Options { threads: shape.cores, realization: Realization::Derived };
     derive(dnf, shape, &options).unwrap()
-}
-
-fn builtins() -> impl Iterator<Item = String> {
-    BUILTINS.iter().map(|(name, _)| name.to_string())
 }
 
 /// The built-in kernels and the examples.

@@ -1,11 +1,9 @@
-//! Straight-line code as the instructions that a compiler makes of it, and their cycles.
+//! Straight-line code as the back end selected it, and its cycles.
 
+mod block;
 mod graph;
-mod hash;
-mod lanes;
 mod ports;
-mod select;
 
+pub(crate) use block::{Reader, Scope};
 pub(crate) use graph::{Chain, Cost};
 pub(crate) use ports::Ports;
-pub(crate) use select::{Scope, Selector};

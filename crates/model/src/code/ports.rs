@@ -1,12 +1,11 @@
 //! What some instructions take of each resource of a core, and which resource binds.
 
-use super::graph::{Access, Unit};
+use rhocast_codegen::Unit;
+
+use super::graph::{Access, is_vector};
 use crate::Bound;
 use crate::prediction::greatest;
 use crate::rates::{Core, Memop, together};
-
-/// Instructions that start a loop, and those of them that compute its bounds and pointers.
-const START_INSTRUCTIONS: (f64, f64) = (8.0, 3.0);
 
 /// Cycles of each group of ports.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,40 +68,17 @@ impl Count {
 }
 
 impl Ports {
-    /// For so many integer instructions.
-    pub fn integers(count: f64, core: &Core) -> Ports {
-        Ports { instructions: count, integer: count * core.integer, ..Ports::default() }
-    }
-
-    /// For the start of a loop. Of its instructions, few need a port: the rest move and pad.
-    pub fn loop_start(core: &Core) -> Ports {
-        Ports { instructions: START_INSTRUCTIONS.0, ..Ports::integers(START_INSTRUCTIONS.1, core) }
-    }
-
-    /// For the end of an iteration: a step for each pointer, and a comparison fused with its branch.
-    pub fn loop_end(pointers: f64, core: &Core) -> Ports {
-        Ports {
-            branches: core.branch,
-            empty: core.loop_slots,
-            ..Ports::integers(pointers + 1.0, core)
-        }
+    /// What a branch costs when it is taken, beyond the comparison that it is fused with.
+    pub(super) fn taken_branch(core: &Core) -> Ports {
+        Ports { branches: core.branch, empty: core.loop_slots, ..Ports::default() }
     }
 
     /// Those of a whole loop. On some cores an iteration starts only with a new cycle.
     pub fn rounded(self, core: &Core) -> Ports {
         let width = core.issue.recip().round().max(1.0);
-        let cycles = |instructions: f64| (instructions / width).ceil();
-        // A compiler often needs one more, for an address or a copy.
-        let whole = (cycles(self.instructions) + cycles(self.instructions + 1.0)) / 2.0;
+        let whole = (self.instructions / width).ceil();
         let left = (whole / core.issue - self.instructions - self.empty).max(0.0);
         Ports { empty: self.empty + core.loop_rounding * left, ..self }
-    }
-
-    /// For so many tests, each with its branch.
-    pub fn tests(count: usize, core: &Core) -> Ports {
-        let mut ports = Ports::default();
-        (0..count).for_each(|_| ports.add(Unit::Branch, 0.0, core));
-        ports
     }
 
     /// These, and the others so many times.
@@ -133,44 +109,41 @@ impl Ports {
         }
     }
 
+    /// Adds what an instruction reads from memory.
+    pub(super) fn load(&mut self, access: Access, width: f64, core: &Core) {
+        let cycles = access.cycles(core.load, width);
+        (self.loads, self.wide.0) = (self.loads + cycles, self.wide.0 + cycles * width);
+        [&mut self.moved, &mut self.loaded].into_iter().for_each(|count| count.add(1.0, width));
+    }
+
+    /// Adds what an instruction writes to memory.
+    pub(super) fn store(&mut self, access: Access, width: f64, core: &Core) {
+        let cycles = access.cycles(core.store, width);
+        (self.stores, self.wide.1) = (self.stores + cycles, self.wide.1 + cycles * width);
+        self.blocked += access.split * core.paged;
+        [&mut self.moved, &mut self.stored].into_iter().for_each(|count| count.add(1.0, width));
+    }
+
+    /// Adds an instruction, without its access to memory.
     pub(super) fn add(&mut self, unit: Unit, width: f64, core: &Core) {
+        self.instructions += 1.0;
         match unit {
-            Unit::None | Unit::Forward => return,
-            Unit::Logic => {}
-            Unit::Integer => self.integer += core.integer,
-            // The compiler does not know which way it goes, so half are taken.
-            Unit::Branch => {
-                self.integer += core.integer;
-                self.branches += core.branch / 2.0;
-                self.empty += core.loop_slots / 2.0;
-            }
+            Unit::Integer | Unit::Test => self.integer += core.integer,
             Unit::Fma | Unit::Multiply => self.fma += core.fma.cycles(width),
             Unit::Add | Unit::Extreme => self.add += core.add.cycles(width),
             Unit::Shuffle => self.shuffle += core.shuffle.cycles(width),
             Unit::Permute => self.shuffle += core.permute.cycles(width),
             Unit::Divide => self.divider += core.divide.cycles(width),
             Unit::Root => self.divider += core.root.cycles(width),
-            Unit::Broadcast => self.loads += core.load.plain.cycles(0.0),
-            Unit::Load { access, .. } => {
-                let cycles = access.cycles(core.load, width);
-                (self.loads, self.wide.0) = (self.loads + cycles, self.wide.0 + cycles * width);
-            }
-            Unit::Store(access) => {
-                let cycles = access.cycles(core.store, width);
-                (self.stores, self.wide.1) = (self.stores + cycles, self.wide.1 + cycles * width);
-                self.blocked += access.split * core.paged;
-            }
+            _ => {}
         }
-        self.instructions += 1.0;
+        if !is_vector(unit) {
+            return;
+        }
         self.heavy += f64::from(
             width > 0.0 && matches!(unit, Unit::Fma | Unit::Multiply | Unit::Add | Unit::Extreme),
         );
-        match unit {
-            Unit::Integer | Unit::Branch => {}
-            Unit::Broadcast => self.moved.add(1.0, 0.0),
-            _ if unit.is_vector() => self.computed.add(1.0, width),
-            _ => self.moved.add(1.0, width),
-        }
+        self.computed.add(1.0, width);
         let (flops, has_own_rate) = match unit {
             Unit::Fma => (2.0, width == 0.0 && core.declared.scalar_fmas),
             Unit::Multiply => (1.0, width == 0.0 && core.declared.scalar_fmas),
@@ -181,16 +154,8 @@ impl Ports {
         };
         self.flops.add(flops, width);
         self.under_peak.add(if has_own_rate { 0.0 } else { flops }, width);
-        match unit {
-            Unit::Load { .. } => self.loaded.add(1.0, width),
-            Unit::Broadcast => self.loaded.add(1.0, 0.0),
-            Unit::Store(_) => self.stored.add(1.0, width),
-            _ => {}
-        }
-        if unit.is_vector() {
-            self.floats += 1.0;
-            self.vector += core.vector_op.cycles(width);
-        }
+        self.floats += 1.0;
+        self.vector += core.vector_op.cycles(width);
     }
 
     /// How many times over the core has room for these instructions, beside those that it waits for.

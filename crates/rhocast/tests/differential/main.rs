@@ -20,6 +20,7 @@ mod machine_code;
 mod masked;
 mod regressions;
 mod shares;
+mod spills;
 mod writer;
 
 use fastrand::Rng;
