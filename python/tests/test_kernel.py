@@ -197,12 +197,13 @@ def test_explain_emit_and_errors_are_the_commands():
     assert str(raised.value).splitlines()[0] in refusal.stderr
 
 
-def test_a_missing_compiler_stops_only_compiling(monkeypatch):
+def test_a_missing_compiler_stops_only_the_target_c(monkeypatch):
     rhocast.predict("dot")
     monkeypatch.setenv("CC", "no-such-compiler")
     assert rhocast.predict("dot", N=77).time_s > 0
+    assert rhocast.compile("dot")(np.ones(77, "f4"), np.ones(77, "f4")) == 77
     with pytest.raises(RuntimeError, match="Install gcc or clang"):
-        rhocast.compile("dot", N=77)
+        rhocast.compile("dot", N=77, target="c")
 
 
 def test_a_home_that_cannot_be_written_is_a_warning(monkeypatch, tmp_path):
@@ -212,7 +213,7 @@ def test_a_home_that_cannot_be_written_is_a_warning(monkeypatch, tmp_path):
     monkeypatch.setenv("RHOCAST_HOME", str(machine))
     x = np.ones(3, "f4")
     with pytest.warns(RuntimeWarning, match="set RHOCAST_HOME"):
-        assert rhocast.compile("dot", machine=machine)(x, x) == 3
+        assert rhocast.compile("dot", machine=machine, target="c")(x, x) == 3
 
 
 def test_a_result_too_large_for_memory_is_a_memory_error():

@@ -12,7 +12,7 @@ use crate::answer::Answer;
 use crate::{args, problem};
 
 const OPTIONS_HINT: &str = "a side takes NAME=VALUE, --dtype, --threads, --realization, --order, \
-    --numerics, --machine, --set, --device, --launch, --pin and --lever";
+    --numerics, --machine, --set, --device, --target, --launch, --pin and --lever";
 
 // The options that one side has beside the common ones.
 #[derive(Debug, Parser)]
@@ -25,6 +25,8 @@ struct Own {
     machine: Option<String>,
     #[arg(long)]
     device: Option<String>,
+    #[arg(long)]
+    target: Option<String>,
     #[arg(long)]
     set: Vec<String>,
     #[arg(long)]
@@ -77,12 +79,12 @@ pub fn compare(args: &args::Compare) -> Result<Answer> {
 /// What `--a` or `--b` says.
 fn settings(text: &str) -> Result<Settings> {
     let words = shlex::split(text).ok_or_else(|| Error::input("a quote is left open"))?;
-    let Own { words, form, machine, device, set, lever } =
-        Own::try_parse_from(words).map_err(|usage| {
+    let Own { words, form, machine, device, target, set, lever } = Own::try_parse_from(words)
+        .map_err(|usage| {
             let cause = usage.to_string().lines().next().unwrap_or_default().replace("error: ", "");
             Error::input(cause).hint(OPTIONS_HINT)
         })?;
-    let mut own = Settings { machine, device, set, lever, ..form.settings() };
+    let mut own = Settings { machine, device, target, set, lever, ..form.settings() };
     for word in words {
         match problem::size(&word) {
             Some(size) => own.sizes.push(size?),

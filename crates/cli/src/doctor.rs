@@ -60,7 +60,8 @@ impl Finding {
 
 pub fn doctor(args: &args::Device) -> Result<Answer> {
     let device: Device = args.name.parse()?;
-    let ready = device.backend().try_compiling();
+    let ready =
+        device.backend().try_compiling(&args::place(&args::Changes { set: Vec::new() }, args)?);
     let devices = [vec![cpu()], gpus(Api::Cuda), gpus(Api::OpenCl), emulators()];
     let groups = [
         ("compilers", vec![c_compiler(), nvrtc()]),

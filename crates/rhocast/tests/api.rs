@@ -3,7 +3,9 @@
 use std::sync::Once;
 
 use half::f16;
-use rhocast::{Array, DType, Energy, ErrorKind, Kernel, Machine, Options, Role, Target};
+use rhocast::{
+    Array, DType, Energy, ErrorKind, Kernel, Machine, Options, Realization, Role, Target,
+};
 
 /// Options that need no probe, and that keep compiled code out of the user's home.
 fn options() -> Options {
@@ -145,5 +147,26 @@ fn a_ceiling_is_the_last_multiple_that_fits() {
     for multiple in [3, 100, 128, 1000] {
         let found = copy(&format!("N/{multiple}, {multiple}")).unwrap();
         assert_eq!(found, Some(all - all % multiple), "{multiple}");
+    }
+}
+
+#[test]
+fn elements_more_than_two_gigabytes_apart_are_reached() {
+    // Pages that are never touched take no memory.
+    const ROW: usize = 300_000_003;
+    let text = format!(
+        "kernel far(x: f32[3,{ROW}]) -> y: f32[40] {{ y[j] = sum(i: x[i,{ROW}-40+j]) + x[2,j] }}"
+    );
+    let mut x = vec![0f32; 3 * ROW];
+    for j in 0..40 {
+        (0..3).for_each(|i| x[(i + 1) * ROW - 40 + j] = (j << (6 * i)) as f32);
+        x[2 * ROW + j] = 0.5;
+    }
+    for realization in [Realization::Derived, Realization::Scalar(Vec::new())] {
+        let compiled =
+            Kernel::new(&text).unwrap().compile(&options().realization(realization)).unwrap();
+        let mut y = [0f32; 40];
+        compiled.call(&[&x], &mut [&mut y], &[]).unwrap();
+        assert_eq!(y, std::array::from_fn(|j| (j * 4161) as f32 + 0.5));
     }
 }

@@ -101,7 +101,7 @@ Examples:
   rhocast compare --self-timed --a='python pinned.py' --b='python twin.py'
 
 A side takes NAME=VALUE, --dtype, --threads, --realization, --order, --numerics, --machine, --set,
---device, --launch, --pin, and --lever auto-vectorize|fast-math|omp-simd|dynamic|guided.")]
+--device, --target, --launch, --pin, and --lever auto-vectorize|fast-math|omp-simd|dynamic|guided.")]
     #[command(mut_arg("first", |first| first.required(false).default_value("").hide_default_value(true).index(1)))]
     #[command(mut_arg("rest", |rest| rest.index(2)))]
     Compare(Compare),

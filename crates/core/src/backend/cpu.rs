@@ -93,12 +93,11 @@ impl Backend for Host {
         Ok(About { name: "cpu".into(), kind: "cpu", notes, ..About::default() })
     }
 
-    fn try_compiling(&self) -> Result<String> {
-        let options = Options::default();
-        if own_isa(&options)?.is_some() {
+    fn try_compiling(&self, options: &Options) -> Result<String> {
+        if own_isa(options)?.is_some() {
             /// The instruction `ret`.
             const NOTHING: [u8; 1] = [0xc3];
-            return executable(&NOTHING, 0, &options).map(|_| "cpu".into());
+            return executable(&NOTHING, 0, options).map(|_| "cpu".into());
         }
         let load = |compiler| Cache::in_home().load(&compiler, "void rhocast_phase(void) {}\n");
         Compiler::find().and_then(load).map(|_| "cpu".into()).map_err(Error::from_device)
@@ -119,6 +118,13 @@ impl Backend for Host {
     fn meter(&self) -> std::result::Result<Meter, String> {
         let meter = Meter::processor();
         meter.lack().map(ToString::to_string).map_or(Ok(meter), Err)
+    }
+
+    fn check(&self, options: &Options) -> Result<()> {
+        match own_isa(options)? {
+            Some(_) => Ok(()),
+            None => Lever::compiler(&[]).map(drop),
+        }
     }
 
     /// Before the first probe, the cores always seem free.

@@ -13,7 +13,7 @@ use super::resident::{Resident, UNPROVED};
 use super::{
     About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory, cpu, does_not_fit,
 };
-use crate::{ArrayInfo, Derivation, Error, ErrorKind, Launch, Result, Role};
+use crate::{ArrayInfo, Derivation, Error, ErrorKind, Launch, Options, Result, Role};
 
 /// The compute capability from which there are `cp.async` and `mma.m16n8k16`.
 const AMPERE: u32 = 80;
@@ -62,7 +62,7 @@ impl Backend for Card {
         })
     }
 
-    fn try_compiling(&self) -> Result<String> {
+    fn try_compiling(&self, _: &Options) -> Result<String> {
         let source = match self.api {
             Api::Cuda => "extern \"C\" __global__ void\nnothing(char *x) {}\n",
             Api::OpenCl => "kernel void nothing(global char *x) {}\n",

@@ -19,7 +19,7 @@ use rhocast_measure::{Gauge, Protocol, Timing};
 use serde::Serialize;
 
 use crate::device::Kind;
-use crate::{ArrayInfo, Derivation, Device, Result, Role};
+use crate::{ArrayInfo, Derivation, Device, Options, Result, Role};
 pub use compiled::Compiled;
 pub use memory::{Memory, check_host_memory, does_not_fit};
 pub use qemu::ARTIFACT;
@@ -31,12 +31,17 @@ pub trait Backend {
     /// What it is, for a call on so many threads. It is an error if it cannot run code.
     fn about(&self, threads: usize) -> Result<About>;
     /// Compiles and loads code that does nothing, and then gives the device's name.
-    fn try_compiling(&self) -> Result<String>;
+    fn try_compiling(&self, options: &Options) -> Result<String>;
     /// Makes sure of the memory on both sides, where the host holds so many bytes for the arrays.
     fn check_memory(&self, derivation: &Derivation, host_bytes: u128) -> Result<()>;
     fn load(&self, derivation: &Derivation) -> Result<Box<dyn Code>>;
     /// Its power sensor, or why there is none.
     fn meter(&self) -> std::result::Result<Meter, String>;
+
+    /// Makes sure that it can run code under these options, before any time is spent on that code.
+    fn check(&self, _: &Options) -> Result<()> {
+        self.about(1).map(drop)
+    }
 
     /// What tells whether its cores are free, if other programs can share them unseen.
     fn gauge(&self) -> Option<Gauge> {

@@ -9,7 +9,7 @@ use rhocast_measure::{Protocol, Timing, Warning};
 
 use super::{About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory, cpu};
 use crate::derivation::form::Cpu;
-use crate::{ArrayInfo, Derivation, Error, Result};
+use crate::{ArrayInfo, Derivation, Error, Options, Result};
 
 /// Goes beside each rate of an emulator.
 pub const ARTIFACT: &str = "an artifact of the emulator";
@@ -56,7 +56,7 @@ impl Backend for Qemu {
         })
     }
 
-    fn try_compiling(&self) -> Result<String> {
+    fn try_compiling(&self, _: &Options) -> Result<String> {
         let asked = self.find()?.vector_bytes(&Cache::in_home());
         asked.map(|_| self.0.emulator()).map_err(Error::from_device)
     }

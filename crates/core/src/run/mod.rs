@@ -37,7 +37,7 @@ impl Problem {
         let (backend, bytes) = (self.options.device.backend(), held + self.bytes());
         IntegerInfo::given(&self.instance)?;
         check_host_memory(bytes)?;
-        backend.about(1)?;
+        backend.check(&self.options)?;
         let derivation = self.derive()?;
         backend.check_memory(&derivation, bytes).map(|()| derivation)
     }

@@ -73,7 +73,7 @@ fn a_run_time_integer_is_given_like_a_size_and_compiled_once() {
     sandbox.write("k.moa", "kernel k(x: f32[N], n: 0..=N) -> y: f32[] {\n y = sum(i < n: x[i])\n}");
     sandbox.write("x.npy", npy32("(4,)", &[1., 2., 4., 8.]));
     for (n, sum, cached) in [(3, 7.0, false), (2, 3.0, true)] {
-        let json = sandbox.json(&format!("run k.moa n={n} --in x.npy --out y.npy"));
+        let json = sandbox.json(&format!("run k.moa n={n} --target c --in x.npy --out y.npy"));
         assert_eq!((&json["flops"], &json["setup"]["cached"]), (&json!(n), &json!(cached)));
         assert_eq!(sandbox.read("y.npy"), npy32("()", &[sum]));
     }

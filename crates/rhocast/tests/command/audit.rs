@@ -159,7 +159,8 @@ fn targets(sandbox: &Sandbox) -> Vec<String> {
 fn all_that_is_emitted_is_admissible() {
     let sandbox = Sandbox::new();
     let kernels = ["matmul", "matmul --dtype f16 --main", "causal --main", "layernorm", "dot"];
-    for target in targets(&sandbox) {
+    // Assembly has no directives, and leaves nothing to a compiler.
+    for target in targets(&sandbox).into_iter().filter(|target| target != "asm") {
         let name = match &*target {
             "triton" => "k.py",
             "cuda" => "k.cu",

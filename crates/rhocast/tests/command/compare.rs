@@ -27,14 +27,14 @@ fn tampering(marker: &str, script: &str) -> Sandbox {
     sandbox.write("cc.sh", text);
     fs::set_permissions(sandbox.path("cc.sh"), fs::Permissions::from_mode(0o755)).unwrap();
     let path = sandbox.path("cc.sh").display().to_string();
-    sandbox.with("CC", path)
+    sandbox.through(path)
 }
 
 #[test]
 fn the_json_holds_every_sample_the_hashes_and_the_environment() {
     let sandbox = Sandbox::new();
     sandbox.write("k.moa", "kernel k(x: f32[N]) -> y: f32[N] {\n y = x * x\n}");
-    let (status, found) = compare(&sandbox, "k.moa N=99", &["--b=--realization scalar"]);
+    let (status, found) = compare(&sandbox, "k.moa N=99", &["--b=--realization scalar --target c"]);
     assert_eq!(status, Some(0), "{found}");
     let rounds = found["rounds"].as_array().unwrap();
     assert_eq!([&rounds[0]["a_first"], &rounds[1]["a_first"]], [true, false]);
@@ -55,11 +55,12 @@ fn the_json_holds_every_sample_the_hashes_and_the_environment() {
     assert_eq!(found["b"]["realization"], "scalar");
 
     let hashes = found["hashes"].as_array().unwrap();
-    assert_eq!(hashes.len(), 6);
+    let kinds: Vec<&Value> = hashes.iter().map(|file| &file["kind"]).collect();
+    assert_eq!(kinds, ["source", "binary", "source", "source", "binary"]);
     assert!(
         hashes.iter().all(|file| file["before"].is_string() && file["before"] == file["after"])
     );
-    assert_ne!(hashes[2]["before"], hashes[5]["before"]);
+    assert_ne!(hashes[1]["before"], hashes[4]["before"]);
     assert!(found["environment"]["compiler_version"].is_string());
 }
 

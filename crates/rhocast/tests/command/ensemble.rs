@@ -183,10 +183,11 @@ fn a_worker_that_is_killed_loses_nothing() {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        let (maps, home) =
-            (format!("/proc/{}/maps", worker.id()), sandbox.path("home").display().to_string());
+        let maps = format!("/proc/{}/maps", worker.id());
+        // Pages that can be run and are of no file.
+        let is_loaded = |line: &str| line.contains(" r-xp ") && line.trim_end().ends_with(" 0");
         while worker.try_wait().unwrap().is_none()
-            && !fs::read_to_string(&maps).unwrap().contains(&home)
+            && !fs::read_to_string(&maps).unwrap().lines().any(is_loaded)
         {
             std::thread::sleep(std::time::Duration::from_millis(2));
         }

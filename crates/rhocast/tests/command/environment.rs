@@ -29,7 +29,7 @@ fn a_wrong_result_exits_1_and_spares_the_output() {
     sandbox.write("cc.sh", DAMAGING_CC);
     sandbox.write("c.npy", "precious");
     let compiler = format!("sh {}", sandbox.path("cc.sh").display());
-    let sandbox = sandbox.with("CC", compiler);
+    let sandbox = sandbox.through(compiler);
     let ran = sandbox.run("run matmul M=9 N=10 K=11 --out c.npy --json");
     assert_eq!(ran.status, Some(1), "{ran:?}");
     assert!(ran.stderr.contains("wrong result: C[0, 0]"), "{ran:?}");
@@ -43,16 +43,16 @@ fn a_wrong_result_exits_1_and_spares_the_output() {
 }
 
 #[test]
-fn without_a_compiler_run_exits_3_before_it_probes() {
+fn without_a_compiler_a_run_through_c_exits_3_before_it_probes() {
     let sandbox = Sandbox::unprobed().with("CC", "").with("PATH", "");
-    sandbox.fails("run dot", 3, &["C compiler", "apt install gcc"]);
+    sandbox.fails("run dot --target c", 3, &["C compiler", "apt install gcc"]);
     let sandbox = sandbox.with("CC", "no-such-compiler");
-    sandbox.fails("run dot", 3, &["no-such-compiler", "gcc"]);
+    sandbox.fails("run dot --target c", 3, &["no-such-compiler", "gcc"]);
     assert!(!sandbox.local_machine().exists());
 }
 
 #[test]
-fn only_run_needs_a_compiler() {
+fn what_runs_nothing_needs_no_compiler() {
     let sandbox = Sandbox::new().with("CC", "no-such-compiler").with("PATH", "");
     for command in ["predict", "explain", "emit"] {
         assert!(sandbox.text(&format!("{command} causal")).contains("causal"));
@@ -72,7 +72,7 @@ fn a_run_that_cannot_fit_is_refused_and_its_prediction_is_an_answer() {
 #[test]
 fn eight_processes_share_an_empty_cache() {
     let sandbox = Sandbox::new();
-    let line = "run matmul M=17 N=19 K=23";
+    let line = "run matmul M=17 N=19 K=23 --target c";
     let start = |at| {
         let mut command = sandbox.command(&format!("{line} --out {at}.npy"));
         command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()

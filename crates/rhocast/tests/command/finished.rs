@@ -93,7 +93,7 @@ fn a_worker_leaves_a_share_that_another_has_finished_meanwhile() {
         let finish = "case \"$*\" in *kernel.c*) cp rival plan.shares/0.share;; esac";
         sandbox.write("slow-cc", format!("#!/bin/sh\n{finish}\nexec cc \"$@\"\n"));
         fs::set_permissions(sandbox.path("slow-cc"), fs::Permissions::from_mode(0o755)).unwrap();
-        let sandbox = sandbox.with("CC", "./slow-cc");
+        let sandbox = sandbox.through("./slow-cc");
         let ran = sandbox.run("work plan.json --share 0");
         assert_eq!((ran.status, ran.stdout.contains("done already")), (Some(status), status == 0));
         assert!(sandbox.read("plan.shares/0.share") == sandbox.read("rival"), "{ran:?}");

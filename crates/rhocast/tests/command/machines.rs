@@ -83,7 +83,7 @@ fn upgraded() -> Sandbox {
 #[test]
 fn the_machines_of_the_first_release_move_out_of_the_cache_and_outlive_it() {
     let sandbox = upgraded();
-    assert_eq!(by_default(&sandbox, "run dot N=9")["verified"]["ok"], true);
+    assert_eq!(by_default(&sandbox, "run dot N=9 --target c")["verified"]["ok"], true);
     let cache = by_default(&sandbox, "doctor")["cache"].as_str().unwrap().to_owned();
     assert!(cache.contains("/.cache/rhocast/kernels-") && fs::read_dir(cache).unwrap().count() > 0);
     assert_eq!(sandbox.read(".cache/rhocast/machines/xeon.toml"), PROBED.as_bytes());

@@ -17,6 +17,7 @@ mod gpu_model;
 mod gpu_sanity;
 mod inputs;
 mod launchers;
+mod machine_code;
 mod machines;
 mod manual;
 mod measurements;

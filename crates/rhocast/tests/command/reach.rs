@@ -168,7 +168,7 @@ fn the_compiled_code_decides_and_not_the_source() {
         return rhocast_testkit::skip("an x86-64 host");
     }
     // This compiler has the last word on the instruction sets, so each FMA becomes a call.
-    let sandbox = Sandbox::new().with("CC", "sh without-fma");
+    let sandbox = Sandbox::new().through("sh without-fma");
     sandbox.write("without-fma", "exec cc \"$@\" -mno-fma -mno-avx512f -lm\n");
     let answer = sandbox.json(&format!("reach {PRODUCT}"));
     assert_eq!(answer["units"]["fma"]["reached"], false);

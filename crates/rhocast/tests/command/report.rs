@@ -134,7 +134,7 @@ fn a_report_refuses_what_it_cannot_draw_and_replaces_nothing() {
 fn doctor_says_what_is_missing_and_how_to_get_it() {
     let found = Sandbox::new().json("doctor");
     assert_eq!((&found["ready"], &found["compilers"][0]["found"]), (&json!(true), &json!(true)));
-    let ran = Sandbox::new().with("CC", "/nowhere/cc").run("doctor");
+    let ran = Sandbox::new().through("/nowhere/cc").run("doctor");
     assert_eq!(ran.status, Some(3));
     assert_has(&ran.stdout, &["Kernels cannot run on cpu", "missing", "/nowhere/cc"]);
 }

@@ -41,6 +41,11 @@ impl Sandbox {
         self
     }
 
+    /// One whose kernels go through this C compiler, with which a test can get at their code.
+    pub fn through(self, compiler: impl Into<String>) -> Sandbox {
+        self.with("CC", compiler).with("RHOCAST_TARGET", "c")
+    }
+
     pub fn local_machine(&self) -> PathBuf {
         rhocast_measure::Store::under(&self.path("home")).local_path()
     }
@@ -77,7 +82,7 @@ impl Sandbox {
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rhocast"));
         command.args(line.split_whitespace()).current_dir(self.folder.path());
-        command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE");
+        command.env_remove("NO_COLOR").env_remove("CLICOLOR_FORCE").env_remove("RHOCAST_TARGET");
         // The only sensors are those that a test builds.
         command.env("RHOCAST_SENSOR_ROOT", self.path("")).env("RHOCAST_NVML", self.path("nvml.so"));
         command.env("RHOCAST_HOME", self.path("home")).envs(self.environment.iter().cloned());

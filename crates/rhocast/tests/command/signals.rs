@@ -45,7 +45,7 @@ fn an_input_that_is_truncated_in_use_is_named_and_nothing_is_written() {
         format!("truncate(\"x.npy\", 128) || truncate(\"x.npy\", {})", ones.len()),
     ];
     for fault in faults {
-        let sandbox = Sandbox::new().with("CC", "cc -Drhocast_phase=kernel saboteur.c");
+        let sandbox = Sandbox::new().through("cc -Drhocast_phase=kernel saboteur.c");
         sandbox.write("saboteur.c", SABOTEUR.replace("FAULT", &fault));
         sandbox.write("x.npy", &ones);
         sandbox.text("split i-> --in x.npy --on local -o plan.json");

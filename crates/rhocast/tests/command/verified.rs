@@ -11,7 +11,7 @@ fn miscompiling(sandbox: Sandbox, script: &str) -> Sandbox {
     sandbox
         .write("cc.sh", format!("for a; do case $a in *.c) {edit};; esac; done\nexec cc \"$@\"\n"));
     let compiler = format!("sh {}", sandbox.path("cc.sh").display());
-    sandbox.with("CC", compiler)
+    sandbox.through(compiler)
 }
 
 /// Twelve layers of attention and a product. Only layer 5 has the factor 0.15625.

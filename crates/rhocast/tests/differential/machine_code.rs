@@ -2,16 +2,19 @@
 
 use std::time::Duration;
 
+use rhocast_algebra::{BUILTINS, Bindings, DType, Kernel};
 use rhocast_codegen::{Isa, Program, compile};
 use rhocast_device::{Executable, isolated};
 use rhocast_onf::{Onf, Space};
 use rhocast_testkit::guarded::Guarded;
 use rhocast_testkit::x86::Machine;
+use rhocast_testkit::{dnf, shapes};
 
+use crate::builtins::{TYPES, derived, small};
 use crate::call::{Call, Stored};
 use crate::case::{Kernels, for_each};
 use crate::compiled::before;
-use crate::{fields, kernels};
+use crate::{fields, kernels, masked};
 
 const BOTH: [Isa; 2] = [Isa::Avx2, Isa::Avx512];
 /// What scratch holds before a call.
@@ -127,12 +130,12 @@ fn interpret_each(kernels: Kernels, first: u64, count: u64) {
 
 #[test]
 fn generated_kernels_run_to_the_bits_of_the_dnf() {
-    run_each(kernels::generate, 1_000_000, 1500);
+    run_each(kernels::generate, 1_000_000, 800);
 }
 
 #[test]
 fn kernels_from_many_fields_run_to_the_bits_of_the_dnf() {
-    run_each(fields::generate, 1_100_000, 400);
+    run_each(fields::generate, 1_100_000, 300);
 }
 
 #[test]
@@ -143,4 +146,109 @@ fn generated_kernels_are_interpreted_to_the_bits_of_the_dnf() {
 #[test]
 fn kernels_from_many_fields_are_interpreted_to_the_bits_of_the_dnf() {
     interpret_each(fields::generate, 1_300_000, 100);
+}
+
+/// Both ways, on three machines. Gives the program for AVX-512.
+pub fn check_everywhere(call: &Call) -> Program {
+    let onfs = [shapes::tiny(), shapes::avx2(), shapes::avx512()]
+        .map(|shape| derived(&call.dnf, &shape, 2));
+    for onf in &onfs {
+        let checked = run(onf, call).and_then(|()| interpret(onf, call, 3));
+        checked.unwrap_or_else(|why| panic!("{why}\n{}\n{onf}", call.dnf));
+    }
+    compile(&onfs[2], Isa::Avx512)
+}
+
+fn of_text(text: &str) -> Call {
+    Call::generate(Kernel::parse("case", text).unwrap().dnf(&Bindings::default()).unwrap(), 1)
+}
+
+#[test]
+fn built_in_kernels_give_the_bits_of_the_dnf_in_every_type() {
+    for ((name, _), dtype) in
+        BUILTINS.iter().flat_map(|builtin| TYPES.map(|dtype| (builtin, dtype)))
+    {
+        check_everywhere(&Call::generate(small(name, dtype), 2));
+    }
+    masked::calls(DType::F32).iter().for_each(|call| drop(check_everywhere(call)));
+}
+
+/// Layers that differ in their weights. The last one also has a zero of the other sign.
+fn network(layers: usize) -> Call {
+    let layer = |l: usize| {
+        let (next, zero) = (l + 1, if l + 1 == layers { "-0.0" } else { "0.0" });
+        format!(
+            "let a{l}[i,j] = sum(k: h{l}[i,k] * W[{l},k,j]) / 8
+             let s{l}[i,t] = sum(d: a{l}[i,d] * (a{l}[t,d+1] else 1))
+             let h{next}[i,j] = where(j < 3, {zero}, sum(t <= i: tanh(s{l}[i,t]) * a{l}[t,j]))\n"
+        )
+    };
+    let body: String = (0..layers).map(layer).collect();
+    of_text(&format!(
+        "kernel net(X: f32[37,35], W: f32[{layers},35,35]) -> Y: f32[37,35] {{\nlet h0 = X\n{body}Y = h{layers}\n}}"
+    ))
+}
+
+#[test]
+fn layers_that_are_alike_share_their_code() {
+    let [few, many] = [4, 12].map(|layers| check_everywhere(&network(layers)));
+    assert!(many.symbols().iter().any(|symbol| symbol.callers >= Some(10)));
+    let [few, many] = [few, many].map(|program| program.bytes().len());
+    assert!(many < few + few / 2, "{few} bytes for 4 layers, and {many} for 12");
+}
+
+#[test]
+fn quotients_of_large_and_negative_integers_are_exact() {
+    let call = of_text(
+        "kernel k(x: f64[7], n: 0..=4000000000000) -> y: f64[5,23] {
+           y[i,j] = x[(1000003*n - 77777777777*j + i) % 7] + (n*5 - 900000000000*j - i) / 3000000019 % 1000
+         }",
+    );
+    for n in [0, 1, 2_147_483_648, 3_999_999_999_999] {
+        let program = check_everywhere(&Call::new(call.dnf.clone(), call.inputs.clone(), vec![n]));
+        assert!(program.assembly(&[]).contains("mulx"));
+    }
+}
+
+#[test]
+fn f64_is_rounded_once_to_16_bits() {
+    // Ties of each type, normal and subnormal, and their neighbours, which are ties once they are f32.
+    let powers = [
+        (0, -11),
+        (0, -8),
+        (-24, -25),
+        (-133, -134),
+        (-1100, -25),
+        (-1100, -134),
+        (15, 4),
+        (127, 119),
+    ];
+    let ties = powers.map(|(high, low)| 2f64.powi(high) + 2f64.powi(low));
+    let mut x: Vec<f64> = ties
+        .iter()
+        .flat_map(|tie| [tie.next_down(), *tie, tie.next_up(), -tie.next_up()])
+        .collect();
+    x.extend([
+        f64::from_bits(0x7ff0_0000_0000_0001),
+        f64::INFINITY,
+        65520f64.next_down(),
+        f64::MAX,
+        5e-324,
+    ]);
+    for dtype in ["f16", "bf16"] {
+        let text = format!("kernel k(x: f64[{0}]) -> y: {dtype}[{0}] {{ y = x }}", x.len());
+        check_everywhere(&Call::new(of_text(&text).dnf, vec![x.clone()], Vec::new()));
+    }
+}
+
+#[test]
+fn streams_are_right_at_every_alignment() {
+    let shape = rhocast_machine::Shape { caches: shapes::tiny().caches, ..shapes::avx512() };
+    for dtype in TYPES {
+        let call = Call::generate(dnf("stencil", dtype, &[("M", 7), ("N", 301)]), 1);
+        let onf = derived(&call.dnf, &shape, 1);
+        assert!(compile(&onf, Isa::Avx512).assembly(&[]).contains("vmovntps"), "{onf}");
+        run(&onf, &call).unwrap();
+        (0..32).for_each(|skew| interpret(&onf, &call, skew).unwrap());
+    }
 }

@@ -11,7 +11,7 @@ use rhocast_testkit::shapes;
 
 use crate::call::Call;
 use crate::compiled::Toolchain;
-use crate::interpreted;
+use crate::{interpreted, machine_code};
 
 /// Rows, columns and terms. Each is prime, so that every loop has a tail.
 const M: usize = 13;
@@ -73,6 +73,7 @@ fn check_interpreted(call: &Call, reference: &[f32]) -> Vec<Onf> {
 fn check(text: &str, inputs: &[&[f32]], reference: &[f32]) {
     let call = call(text, [M, N, K], inputs);
     let onfs = check_interpreted(&call, reference);
+    onfs.iter().for_each(|onf| machine_code::run(onf, &call).unwrap());
     if let Some(toolchain) = Toolchain::find("cc", &[]) {
         call.compare("cc", &toolchain.run(&onfs[onfs.len() - 1], &call).unwrap()).unwrap();
     }
