@@ -40,7 +40,7 @@ const DEVIATIONS_IN_IQR: f64 = 1.349;
 
 pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f64) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
-    let nest = Nest::new(onf, &rates.core);
+    let nest = Nest::of_instructions(onf, &rates.core);
     let tallies = tallies(onf, &nest, &rates, &values);
     let is_heavy = nest.blocks.iter().any(|block| block.cost.ports.heavy > 0.0);
     let executed = executions(onf, &nest, &tallies)

@@ -33,7 +33,7 @@ pub(crate) fn of(onf: &Onf, machine: &Machine, values: &[i64]) -> Vec<Reuse> {
     let scalars: Vec<bool> = onf.buffers.iter().map(|buffer| buffer.len == 1).collect();
     onf.phases.iter_mut().for_each(|phase| put_sums_in_place(&mut phase.body, &scalars));
     let rates = Rates::new(machine, onf.compute);
-    let nest = Nest::new(&onf, &rates.core);
+    let nest = Nest::of_accesses(&onf, &rates.core);
     let log = walk((&onf, &nest, &rates), values, Budget::of(&nest, 1), |_| Some(0)).reused;
     let reuse = |buffer: BufferId| {
         let own = || log.iter().filter(|reused| nest.references[reused.reference].buffer == buffer);

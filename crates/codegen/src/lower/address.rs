@@ -6,6 +6,7 @@ use rhocast_algebra::index::Atom;
 use rhocast_onf::{BufferId, Space};
 
 use super::Lowering;
+use super::flow::OpenLoop;
 use crate::instruction::Address;
 use crate::ssa::{Type, Value};
 use crate::x86::Select;
@@ -15,6 +16,8 @@ const NEAR_BYTES: i64 = 1 << 29;
 /// A loop steps so many pointers. Further streams with the step of one of those are indexed from it,
 /// which saves their additions but makes each access longer.
 const MOST_POINTERS: usize = 3;
+/// In a loop of at most so many instructions, the additions count for more, and one pointer serves.
+const TINY_INSTRUCTIONS: i64 = 4;
 
 /// A base, the bytes of an element, the offset without its constant, and the bytes too far to displace.
 pub type AddressKey = (Value, i64, Index, i64);
@@ -90,10 +93,9 @@ impl Lowering<'_> {
     /// `origin + step × counter` of the innermost loop.
     fn stepped(&mut self, origin: Value, step: i64, bias: i32) -> Address<Value> {
         let at = self.loops.len() - 1;
-        let pointers = &self.loops[at].pointers;
-        if let Some(alike) =
-            pointers.iter().find(|it| it.step == step && pointers.len() >= MOST_POINTERS)
-        {
+        let OpenLoop { pointers, size, .. } = &self.loops[at];
+        let most = if *size <= Some(TINY_INSTRUCTIONS) { 1 } else { MOST_POINTERS };
+        if let Some(alike) = pointers.iter().find(|it| it.step == step && pointers.len() >= most) {
             let distance = self.select.plus_times(Some(origin), alike.origin, -1);
             return Address {
                 index: Some((distance, 1)),

@@ -1,10 +1,11 @@
 //! Serial loops and branches, and the values that they carry and join.
 
+use rhocast_algebra::index::gcd;
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{BufferId, Stmt};
 
 use super::address::Pointer;
-use super::short::written_out;
+use super::short::{instructions, written_out};
 use super::{Held, Lowering};
 use crate::instruction::{Cause, Condition, Counted, Operand};
 use crate::ssa::{Type, Value};
@@ -21,6 +22,8 @@ pub struct OpenLoop {
     /// The buffers that it stores to.
     pub stored: Vec<BufferId>,
     pub pointers: Vec<Pointer>,
+    /// About how many instructions its body has, if it is innermost.
+    pub size: Option<i64>,
     /// How many more loads may be hoisted from it, before they would find no registers.
     pub room: usize,
 }
@@ -72,7 +75,11 @@ impl Lowering<'_> {
 
     /// Two integers of which the first is not less just if none of `all` is negative.
     fn sides(&mut self, all: &[Index]) -> (Value, Operand<Value>) {
-        if let [only] = all {
+        // g·x + c ≥ 0 just if x + ⌊c / g⌋ ≥ 0.
+        let reduced =
+            |index: &Index| index.div_floor(index.terms().iter().fold(0, |g, (_, k)| gcd(g, *k)));
+        let all: Vec<Index> = all.iter().map(reduced).collect();
+        if let [only] = &all[..] {
             let varying = self.integer(&(only.clone() - only.constant()));
             return (varying, self.select.number(only.constant().saturating_neg()));
         }
@@ -124,7 +131,13 @@ impl Lowering<'_> {
         stored.iter().for_each(|buffer| self.change(*buffer));
         let room = usize::from(self.select.target.vector_registers)
             .saturating_sub(carried.len() + TEMPORARIES);
-        self.loops.push(OpenLoop { counted, stored, pointers: Vec::new(), room });
+        self.loops.push(OpenLoop {
+            counted,
+            stored,
+            pointers: Vec::new(),
+            size: instructions(body),
+            room,
+        });
         let outer = std::mem::replace(&mut self.select.has_chains, carried.len() >= MANY_CHAINS);
         self.statements(body);
         self.select.has_chains = outer;

@@ -19,7 +19,7 @@ pub fn written_out(level: Level, [start, stop]: [&Index; 2], body: &[Stmt]) -> O
 }
 
 /// About how many some statements take, unless a loop stays among them.
-fn instructions(body: &[Stmt]) -> Option<i64> {
+pub fn instructions(body: &[Stmt]) -> Option<i64> {
     let one = |statement: &Stmt| match statement {
         Stmt::For { level: Level::Lanes(_), body, .. }
         | Stmt::Alloc { body, .. }

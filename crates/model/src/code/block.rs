@@ -53,7 +53,7 @@ pub(crate) struct Reader<'a> {
     ports: Ports,
     registers: [[Place; 32]; 3],
     /// The addresses that an innermost loop comes back to, each with the iterations until it does.
-    addresses: FxHashMap<(BufferId, &'a Index), (Place, f64)>,
+    addresses: FxHashMap<(BufferId, Index), (Place, f64)>,
     touches: BTreeMap<(BufferId, Index), Touch>,
     /// Where the last store to each buffer ended.
     ends: BTreeMap<BufferId, Index>,
@@ -115,7 +115,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Adds an instruction, whose operand in memory may stand for elements of a buffer.
-    pub fn line(&mut self, line: &Line, touch: Option<&'a codegen::Touch>) {
+    pub fn line(&mut self, line: &Line, touch: Option<&codegen::Touch>) {
         let (instruction, unit) = (&line.instruction, line.instruction.unit());
         let mut operands = self.values(instruction.sources());
         if let Some((address, bytes)) = instruction.memory() {
@@ -175,11 +175,11 @@ impl<'a> Reader<'a> {
     }
 
     /// The address of a touch, if an innermost loop comes back to it.
-    fn revisited(&mut self, touch: &'a codegen::Touch) -> Option<(&mut Place, &mut Graph)> {
+    fn revisited(&mut self, touch: &codegen::Touch) -> Option<(&mut Place, &mut Graph)> {
         let every = period(&touch.offset, self.scope.nearest.filter(|_| self.scope.is_innermost)?)?;
         let (place, _) = self
             .addresses
-            .entry((touch.buffer, &touch.offset))
+            .entry((touch.buffer, touch.offset.clone()))
             .or_insert((Place::default(), every as f64));
         Some((place, &mut self.graph))
     }
@@ -187,7 +187,7 @@ impl<'a> Reader<'a> {
     fn load(
         &mut self,
         instruction: &Instruction<Register>,
-        touch: Option<&'a codegen::Touch>,
+        touch: Option<&codegen::Touch>,
         address: &[Value],
         bytes: u16,
     ) -> Value {
@@ -209,7 +209,7 @@ impl<'a> Reader<'a> {
     fn store(
         &mut self,
         instruction: &Instruction<Register>,
-        touch: Option<&'a codegen::Touch>,
+        touch: Option<&codegen::Touch>,
         value: Option<Value>,
         bytes: u16,
     ) {
@@ -243,7 +243,7 @@ impl<'a> Reader<'a> {
         (places.filter(splits).count() as i64 * align) as f64 / line as f64
     }
 
-    fn touch(&mut self, one: &codegen::Touch, written: bool) {
+    pub fn touch(&mut self, one: &codegen::Touch, written: bool) {
         let (buffer, start) = (one.buffer, one.offset.constant());
         let new = |(_, offset): &(BufferId, Index)| Touch {
             buffer,

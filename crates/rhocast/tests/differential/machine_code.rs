@@ -1,5 +1,6 @@
 //! Our own machine code, on the processor with guard pages around every array, and in an interpreter.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use rhocast_algebra::{BUILTINS, Bindings, DType, Kernel};
@@ -121,11 +122,18 @@ fn run_each(kernels: Kernels, first: u64, count: u64) {
     });
 }
 
-fn interpret_each(kernels: Kernels, first: u64, count: u64) {
+/// Gives the words of all the assembly.
+fn interpret_each(kernels: Kernels, first: u64, count: u64) -> BTreeSet<String> {
+    let mut words = BTreeSet::new();
     for_each(kernels, first, count, |case| {
         let call = case.call();
-        interpret(&case.onf(&call.dnf)?, &call, case.seed % 37)
+        let onf = case.onf(&call.dnf)?;
+        for isa in BOTH {
+            words.extend(compile(&onf, isa).assembly(&[]).split_whitespace().map(String::from));
+        }
+        interpret(&onf, &call, case.seed % 37)
     });
+    words
 }
 
 #[test]
@@ -140,7 +148,16 @@ fn kernels_from_many_fields_run_to_the_bits_of_the_dnf() {
 
 #[test]
 fn generated_kernels_are_interpreted_to_the_bits_of_the_dnf() {
-    interpret_each(kernels::generate, 1_200_000, 400);
+    let words = interpret_each(kernels::generate, 1_200_000, 400);
+    println!(
+        "WORDS {}",
+        words
+            .iter()
+            .filter(|w| w.chars().all(|c| c.is_ascii_alphanumeric()))
+            .cloned()
+            .collect::<Vec<_>>()
+            .join(" ")
+    );
 }
 
 #[test]

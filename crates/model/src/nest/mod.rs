@@ -1,20 +1,20 @@
-//! The back end's instructions as the model sees them: serial loops and branches around blocks of straight-line code.
+//! An ONF as the model sees it: serial loops and branches around blocks of straight-line code.
+
+mod accesses;
+mod instructions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use rhocast_algebra::index::VarInfo;
 use rhocast_algebra::{Index, Var, Vars};
-use rhocast_codegen::{self as codegen, Cause, Counted, Unit};
-use rhocast_onf::{BufferId, Onf};
+use rhocast_codegen::Counted;
+use rhocast_onf::{BufferId, Onf, Phase};
 
 use crate::code::{Cost, Reader, Scope};
 use crate::rates::Core;
 use crate::sample::{Ragged, STEPS};
 use crate::traffic::{Counter, Reference};
-
-/// The fraction of its executions in which a branch that can go either way is taken.
-const EVEN_ODDS: f64 = 0.5;
 
 /// A statement.
 pub(crate) enum Node {
@@ -77,28 +77,21 @@ pub(crate) struct Nest {
 }
 
 impl Nest {
-    pub fn new(onf: &Onf, core: &Core) -> Nest {
-        let mut nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
-        let mut vars = onf.vars.clone();
-        for phase in &onf.phases {
-            let code = codegen::instructions(onf, phase, core.target);
-            let mut builder = Builder {
-                onf,
-                core,
-                touches: &code.touches,
-                nest: &mut nest,
-                scope: Scope::default(),
-                loops: Vec::new(),
-                part: 0,
-                vars: &mut vars,
-                open: None,
-            };
-            // What is hoisted above the first part counts for that.
-            first_title(&code.body).inspect(|title| builder.enter(title));
-            let body = builder.body(&code.body, false);
-            nest.phases.push(body);
+    /// `phase` gives the nodes of each phase.
+    fn build(
+        onf: &Onf,
+        core: &Core,
+        mut phase: impl FnMut(&mut Builder, &Phase) -> Vec<Node>,
+    ) -> Nest {
+        let nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
+        let (scope, vars) = (Scope::default(), onf.vars.clone());
+        let mut builder =
+            Builder { onf, core, nest, scope, loops: Vec::new(), part: 0, vars, open: None };
+        for own in &onf.phases {
+            let body = phase(&mut builder, own);
+            builder.nest.phases.push(body);
         }
-        nest
+        builder.nest
     }
 
     /// The part that prefetches what a block reads of a buffer, if one does.
@@ -115,30 +108,17 @@ impl Nest {
 struct Builder<'a> {
     onf: &'a Onf,
     core: &'a Core,
-    touches: &'a [codegen::Touch],
-    nest: &'a mut Nest,
+    nest: Nest,
     scope: Scope,
     loops: Vec<Counter>,
     part: usize,
     /// The ONF's variables, and narrower ones to reason with.
-    vars: &'a mut Vars,
+    vars: Vars,
     /// The block that is being collected.
     open: Option<Reader<'a>>,
 }
 
 impl<'a> Builder<'a> {
-    /// The body of a phase, of an arm or of a loop, whose last block then ends in a taken branch.
-    fn body(&mut self, code: &[codegen::Node], is_loop: bool) -> Vec<Node> {
-        let mut nodes = Vec::new();
-        self.read(code, &mut nodes);
-        if is_loop {
-            self.reader().branch(1.0);
-        }
-        let is_whole_loop = is_loop && nodes.is_empty();
-        self.close(&mut nodes, is_whole_loop);
-        nodes
-    }
-
     fn reader(&mut self) -> &mut Reader<'a> {
         self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, self.scope))
     }
@@ -157,65 +137,12 @@ impl<'a> Builder<'a> {
         self.nest.blocks.push(Block { cost, references, nontemporal_bytes, phase, part });
     }
 
-    fn enter(&mut self, title: &str) {
-        let titles = &mut self.nest.titles;
-        self.part = titles.iter().position(|known| known == title).unwrap_or_else(|| {
-            titles.push(title.into());
-            titles.len() - 1
-        });
-    }
-
-    fn read(&mut self, code: &[codegen::Node], nodes: &mut Vec<Node>) {
-        for node in code {
-            match node {
-                codegen::Node::Line(line) => {
-                    let touch = line.instruction.touch.map(|at| &self.touches[at as usize]);
-                    if let Some(touch) = touch.filter(|_| line.instruction.unit() == Unit::Prefetch)
-                    {
-                        self.nest
-                            .prefetched
-                            .insert((self.nest.phases.len(), touch.buffer), self.part);
-                    }
-                    self.reader().line(line, touch);
-                }
-                codegen::Node::Loop { counted: Some(counted), body } => {
-                    self.serial(counted, body, nodes)
-                }
-                codegen::Node::Branch { cause, arms, .. } => self.branch(cause, arms, nodes),
-                codegen::Node::Title(Some(title)) if *title != self.nest.titles[self.part] => {
-                    self.close(nodes, false);
-                    self.enter(title);
-                }
-                // The only loops of the back end's own are in arms that seldom run.
-                codegen::Node::Loop { counted: None, .. } | codegen::Node::Title(_) => {}
-            }
-        }
-    }
-
-    /// Only a statement's branch stays one. Any other is priced at its likelier arm.
-    fn branch(&mut self, cause: &Cause, arms: &[Vec<codegen::Node>; 2], nodes: &mut Vec<Node>) {
-        let (taken, likelier) = match cause {
-            Cause::Statement(all) => {
-                self.reader().branch(EVEN_ODDS);
-                self.close(nodes, false);
-                let [then, otherwise] = arms.each_ref().map(|arm| self.body(arm, false));
-                return nodes.push(Node::If { all: all.clone(), then, otherwise });
-            }
-            Cause::Guard(all) => {
-                let works = |node: &codegen::Node| !matches!(node, codegen::Node::Line(it) if it.instruction.unit() == Unit::Rename);
-                (
-                    EVEN_ODDS,
-                    usize::from(arms[1].iter().any(works) && seldom_hold(all, &self.onf.vars)),
-                )
-            }
-            Cause::Entry => (0.0, 0),
-            Cause::Rare => (0.0, 1),
-        };
-        self.reader().branch(taken);
-        self.read(&arms[likelier], nodes);
-    }
-
-    fn serial(&mut self, counted: &Counted, body: &[codegen::Node], nodes: &mut Vec<Node>) {
+    fn serial(
+        &mut self,
+        counted: &Counted,
+        nodes: &mut Vec<Node>,
+        body: impl FnOnce(&mut Self) -> Vec<Node>,
+    ) {
         self.close(nodes, false);
         let (Counted { var, start, stop, innermost }, outer) = (counted.clone(), self.scope);
         self.scope = Scope { nearest: Some(var), is_innermost: innermost, depth: outer.depth + 1 };
@@ -224,7 +151,7 @@ impl<'a> Builder<'a> {
             self.loops.last().is_some_and(|outer| length.stride(outer.var).is_some_and(|k| k != 0));
         let first = self.nest.blocks.len();
         self.loops.push(Counter { var, start: start.clone() });
-        let body = self.body(body, true);
+        let body = body(self);
         self.loops.pop();
         self.scope = outer;
         let (depth, ragged) = (self.scope.depth, self.ragged(&body, var));
@@ -253,9 +180,9 @@ impl<'a> Builder<'a> {
         let between = Index::from(self.vars.add("", min.saturating_add(1), max.saturating_sub(1)));
         let changes = |index: &Index, is_condition: bool| {
             let index = index.with(var, &between);
-            let (low, high) = index.range(self.vars);
+            let (low, high) = index.range(&self.vars);
             let decided = is_condition && (low >= 0 || high < 0);
-            !decided && between.as_var().is_some_and(|var| index.simplify(self.vars).uses(var))
+            !decided && between.as_var().is_some_and(|var| index.simplify(&self.vars).uses(var))
         };
         // Code that touches nothing only prefetches, and is too light to be worth more samples.
         let touches = |at: usize| !self.nest.blocks[at].references.is_empty();
@@ -264,15 +191,6 @@ impl<'a> Builder<'a> {
             false => Ragged::AtEnds,
         }
     }
-}
-
-fn first_title(code: &[codegen::Node]) -> Option<&str> {
-    code.iter().find_map(|node| match node {
-        codegen::Node::Title(title) => title.as_deref(),
-        codegen::Node::Loop { body, .. } => first_title(body),
-        codegen::Node::Branch { arms, .. } => arms.iter().find_map(|arm| first_title(arm)),
-        codegen::Node::Line(_) => None,
-    })
 }
 
 /// Whether some condition fails at most of a few points, scattered over the counters' ranges.
