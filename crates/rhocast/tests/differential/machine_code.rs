@@ -13,13 +13,16 @@ use rhocast_testkit::{dnf, shapes};
 
 use crate::builtins::{TYPES, derived, small};
 use crate::call::{Call, Stored};
-use crate::case::{Kernels, for_each};
+use crate::case::{Kernels, for_each, is_usual_run};
 use crate::compiled::before;
 use crate::{fields, kernels, masked};
 
 const BOTH: [Isa; 2] = [Isa::Avx2, Isa::Avx512];
 /// What scratch holds before a call.
 const STALE: u8 = 0xcd;
+/// Instructions that few kernels need, and that the generated ones must reach.
+const SELDOM: &str = "cmovg shr kandnw vmaskmovps vmovdqu16 vblendvpd vfixupimmps vpermt2ps vperm2f128 \
+vshuff32x4 vinsertps vpinsrw vpextrw vmovhps vcvtpd2ps vpmovdw vpackusdw vmovntps movnti prefetcht1";
 
 /// The phase and the worker of each call of the entry, in order.
 fn turns(onf: &Onf) -> impl Iterator<Item = (i32, i32)> {
@@ -149,15 +152,8 @@ fn kernels_from_many_fields_run_to_the_bits_of_the_dnf() {
 #[test]
 fn generated_kernels_are_interpreted_to_the_bits_of_the_dnf() {
     let words = interpret_each(kernels::generate, 1_200_000, 400);
-    println!(
-        "WORDS {}",
-        words
-            .iter()
-            .filter(|w| w.chars().all(|c| c.is_ascii_alphanumeric()))
-            .cloned()
-            .collect::<Vec<_>>()
-            .join(" ")
-    );
+    let missing: Vec<&str> = SELDOM.split(' ').filter(|word| !words.contains(*word)).collect();
+    assert!(missing.is_empty() || !is_usual_run(), "no case has {missing:?}");
 }
 
 #[test]
@@ -267,5 +263,17 @@ fn streams_are_right_at_every_alignment() {
         assert!(compile(&onf, Isa::Avx512).assembly(&[]).contains("vmovntps"), "{onf}");
         run(&onf, &call).unwrap();
         (0..32).for_each(|skew| interpret(&onf, &call, skew).unwrap());
+    }
+}
+
+#[test]
+fn windows_are_cut_from_loaded_vectors() {
+    let window = "x[i+1] * x[i+7] - x[i] / x[i+15] + x[i+18]";
+    for kernel in [
+        format!("kernel k(x: f32[218]) -> y: f32[200] {{ y[i] = {window} }}"),
+        format!("kernel k(x: f64[218]) -> y: f64[200] {{ y[i] = {window} }}"),
+        "kernel k(x: f32[310], w: f32[11]) -> y: f32[300] { y[i] = sum(k: w[k] * x[i+k]) }".into(),
+    ] {
+        assert!(check_everywhere(&of_text(&kernel)).assembly(&[]).contains("valignd"), "{kernel}");
     }
 }
