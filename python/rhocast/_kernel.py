@@ -97,6 +97,7 @@ def compile(
     compiled now. The other keywords are the command line's options: `dtype="f32"` (or a type of
     NumPy or PyTorch), `machine="name or file"`, `set={"cache.L1.size": "48KiB"}`, `order="i,k,j"`.
     `numerics` is "relaxed" by default where an array is f16 or bf16, and "exact" elsewhere.
+    On x86-64 the code is rhocast's own, unless `target="c"` sends it through a C compiler.
 
     A call runs where its arrays are. `device`, such as "cuda:1" or "opencl", fixes the place, and
     arrays of the host then go through copies. `launch` is the overhead that a prediction assumes.

@@ -18,7 +18,7 @@ mod share;
 mod ssa;
 mod x86;
 
-use rhocast_onf::{Onf, Phase};
+use rhocast_onf::Onf;
 
 pub use code::{Code, Line, Node, Register};
 pub use instruction::{
@@ -29,19 +29,21 @@ pub use x86::{Isa, Opcode, Target, Unit};
 
 /// The machine code of an ONF.
 pub fn compile(onf: &Onf, isa: Isa) -> Program {
-    let (sharing, none) = (share::share(onf), share::Calls::default());
-    let phases = onf.phases.iter().map(|phase| code(onf, phase, &sharing.calls, isa.into()));
-    let shared = sharing.functions.iter().map(|it| code(it, &it.phases[0], &none, isa.into()));
-    Program::new(onf, &sharing, phases.chain(shared).collect(), isa)
+    let sharing = share::share(onf);
+    let shared = sharing.functions.iter().flat_map(|function| instructions(function, isa.into()));
+    let functions = code(onf, &sharing.calls, isa.into()).chain(shared).collect();
+    Program::new(onf, &sharing, functions, isa)
 }
 
-/// The instructions of a phase, with shared parts written out where they are called.
-pub fn instructions(onf: &Onf, phase: &Phase, target: Target) -> Code {
-    code(onf, phase, &share::Calls::default(), target)
+/// The instructions of each phase, with shared parts written out where they are called.
+pub fn instructions(onf: &Onf, target: Target) -> impl Iterator<Item = Code> {
+    static NONE: share::Calls = share::Calls::new();
+    code(onf, &NONE, target)
 }
 
-fn code(onf: &Onf, phase: &Phase, calls: &share::Calls, target: Target) -> Code {
-    let mut function = lower::phase(onf, phase, calls, target);
-    x86::slide_windows(&mut function, target);
-    allocate::allocate(function, target)
+fn code<'a>(onf: &'a Onf, calls: &'a share::Calls, target: Target) -> impl Iterator<Item = Code> {
+    lower::phases(onf, calls, target).map(move |mut function| {
+        x86::slide_windows(&mut function, target);
+        allocate::allocate(function, target)
+    })
 }

@@ -190,6 +190,20 @@ impl Program {
         self.layout.entry
     }
 
+    /// The most bytes of stack that a call takes. Only very long expressions need more than a few thousand.
+    pub fn stack_bytes(&self) -> usize {
+        /// Those of the entry, with the red zone below the stack pointer.
+        const ENTRY_BYTES: usize = 320;
+        let deepest = |shared: bool| {
+            let frames = self.layout.frames.iter().zip(&self.symbols[1..]);
+            frames
+                .filter(|(_, symbol)| symbol.callers.is_some() == shared)
+                .map(|(bytes, _)| *bytes)
+                .max()
+        };
+        ENTRY_BYTES + deepest(false).unwrap_or(0) + deepest(true).unwrap_or(0)
+    }
+
     /// Its functions in order. The first is [`ENTRY`].
     pub fn symbols(&self) -> &[Symbol] {
         &self.symbols

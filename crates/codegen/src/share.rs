@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::{Expr, Index, Var, Vars};
+use indexmap::IndexMap;
+use rhocast_algebra::{Index, Var, Vars};
 use rhocast_onf::{Access, Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
-use rustc_hash::FxHashMap;
 
 /// A part is called only if it runs at least so many stores, beside which the call costs little.
 const LEAST_STORES: i64 = 128;
@@ -20,8 +20,13 @@ pub struct Call {
     pub integers: Vec<Var>,
 }
 
-/// By the address of the part.
-pub type Calls = FxHashMap<*const Stmt, Call>;
+/// By the [`key`] of the part.
+pub type Calls = BTreeMap<usize, Call>;
+
+/// What tells a part of an ONF from the others: its address.
+pub fn key(part: &Stmt) -> usize {
+    std::ptr::from_ref(part).addr()
+}
 
 #[derive(Default)]
 pub struct Sharing {
@@ -38,19 +43,18 @@ pub fn share(onf: &Onf) -> Sharing {
     onf.phases.iter().for_each(|phase| collect(onf, &phase.body, &mut sized));
     let mut sharing = Sharing::default();
     for parts in sized.into_values().filter(|parts| parts.len() > 1) {
-        let mut classes: Vec<(Key, Onf, Vec<(&Stmt, Call)>)> = Vec::new();
+        let mut classes: IndexMap<String, (Onf, Vec<(&Stmt, Call)>)> = IndexMap::new();
         for part in parts {
             let (function, call) = outline(onf, part);
-            let key = Key::of(&function);
-            match classes.iter_mut().find(|(known, ..)| *known == key) {
-                Some((.., calls)) => calls.push((part, call)),
-                None => classes.push((key, function, vec![(part, call)])),
-            }
+            classes
+                .entry(nameless(&function))
+                .or_insert((function, Vec::new()))
+                .1
+                .push((part, call));
         }
-        for (_, function, calls) in classes.into_iter().filter(|(.., calls)| calls.len() > 1) {
-            let numbered = |(part, call)| {
-                (std::ptr::from_ref(part), Call { function: sharing.functions.len(), ..call })
-            };
+        for (function, calls) in classes.into_values().filter(|(_, calls)| calls.len() > 1) {
+            let numbered =
+                |(part, call)| (key(part), Call { function: sharing.functions.len(), ..call });
             sharing.calls.extend(calls.into_iter().map(numbered));
             sharing.functions.push(function);
         }
@@ -64,10 +68,9 @@ fn collect<'a>(onf: &Onf, body: &'a [Stmt], sized: &mut BTreeMap<Size, Vec<&'a S
         match statement {
             Stmt::Part { body, .. } => {
                 let size = size(&onf.vars, body);
-                sized
-                    .entry(size)
-                    .or_default()
-                    .extend((size.1 >= LEAST_STORES).then_some(statement));
+                if size.1 >= LEAST_STORES {
+                    sized.entry(size).or_default().push(statement);
+                }
             }
             Stmt::For { body, .. } => collect(onf, body, sized),
             Stmt::If { then, otherwise, .. } => {
@@ -97,7 +100,7 @@ fn size(vars: &Vars, body: &[Stmt]) -> Size {
 /// A part as an ONF of its own, whose arrays are the stretches of buffers that it can touch.
 fn outline(onf: &Onf, part: &Stmt) -> (Onf, Call) {
     let mut body = vec![part.clone()];
-    let (vars, renamed, free) = own_vars(onf, &mut body);
+    let (mut vars, renamed, free) = own_vars(onf, &mut body);
     let mut stretches: Vec<(BufferId, i64, i64)> = Vec::new();
     let mut note = |buffer: BufferId, (low, high): (i64, i64)| match stretches
         .iter_mut()
@@ -129,7 +132,8 @@ fn outline(onf: &Onf, part: &Stmt) -> (Onf, Call) {
         buffers.push(Buffer { len, space, ..onf[id].clone() });
         starts.push((id, first));
     }
-    let own = |id: BufferId| starts.iter().position(|(known, _)| *known == id).unwrap_or(0);
+    let own =
+        |id: BufferId| starts.iter().position(|(known, _)| *known == id).expect("it was noted");
     let mut place = |access: &mut Access| {
         let at = own(access.buffer);
         *access =
@@ -145,7 +149,6 @@ fn outline(onf: &Onf, part: &Stmt) -> (Onf, Call) {
         _ => {}
     });
     starts.retain(|(buffer, _)| !is_register(*buffer));
-    let mut vars = vars;
     let phases = vec![Phase { worker: vars.add("worker", 0, 0), workers: 1, body }];
     let integers = free.iter().map(|var| renamed[var]).collect();
     let function =
@@ -185,36 +188,16 @@ fn own_vars(onf: &Onf, body: &mut [Stmt]) -> (Vars, BTreeMap<Var, Var>, Vec<Var>
     (vars, renamed, used.difference(&counted).copied().collect())
 }
 
-/// All of a function that its code depends on.
-#[derive(PartialEq)]
-struct Key {
-    ranges: Vec<(i64, i64)>,
-    buffers: Vec<Buffer>,
-    body: Vec<Stmt>,
-    /// The bits of its numbers, since zeros of both signs are equal.
-    numbers: Vec<u64>,
-}
-
-impl Key {
-    fn of(function: &Onf) -> Key {
-        let (mut body, mut numbers) = (function.phases[0].body.clone(), Vec::new());
-        Stmt::visit_mut(&mut body, &mut |statement| match statement {
-            Stmt::Part { title, .. } => title.clear(),
-            Stmt::Store { value, .. } => value.rewrite(&mut |node| {
-                if let Expr::Const(number) = node {
-                    numbers.push(std::mem::take(number).to_bits());
-                }
-            }),
-            _ => {}
-        });
-        let vars = (0..function.vars.len() as u32).map(|var| &function.vars[Var(var)]);
-        let buffers =
-            function.buffers.iter().map(|buffer| Buffer { name: String::new(), ..*buffer });
-        Key {
-            ranges: vars.map(|var| (var.min, var.max)).collect(),
-            buffers: buffers.collect(),
-            body,
-            numbers,
+/// All of a function that its code depends on. As text it can be hashed, and tells 0 from −0.
+fn nameless(function: &Onf) -> String {
+    let mut body = function.phases[0].body.clone();
+    Stmt::visit_mut(&mut body, &mut |statement| {
+        if let Stmt::Part { title, .. } = statement {
+            title.clear();
         }
-    }
+    });
+    let vars = (0..function.vars.len() as u32).map(|var| &function.vars[Var(var)]);
+    let ranges: Vec<_> = vars.map(|var| (var.min, var.max)).collect();
+    let buffers: Vec<_> = function.buffers.iter().map(|it| (it.dtype, it.len, it.space)).collect();
+    format!("{ranges:?} {buffers:?} {body:?}")
 }

@@ -14,6 +14,10 @@ use crate::{Arg, Buffer, Error, Executable, Library, Signature, parallel};
 /// Scratch past this many bytes is given back when a kernel that needs it is dropped.
 pub(crate) const KEPT_SCRATCH_BYTES: usize = 16 << 20;
 
+/// Any thread is taken to have this much stack left. Code that needs more gets that much again, for a
+/// signal's handler, and a new stack if need be.
+const SPARE_STACK_BYTES: usize = 32 << 10;
+
 thread_local! {
     /// All kernels that a thread launches share one scratch, so it is warm, and needs no lock.
     static SCRATCH: Cell<Option<Buffer>> = const { Cell::new(None) };
@@ -27,6 +31,7 @@ thread_local! {
 pub struct Kernel {
     holder: Holder,
     entry: Entry,
+    stack_bytes: usize,
     signature: Signature,
 }
 
@@ -44,15 +49,17 @@ impl Kernel {
         Ok(Kernel {
             entry: library.entry("rhocast_phase")?,
             holder: Holder::Library(library),
+            stack_bytes: 0,
             signature,
         })
     }
 
-    /// The function of some machine code.
-    pub fn of_pages(pages: Executable, signature: Signature) -> Kernel {
+    /// The function of some machine code, which takes so many bytes of stack.
+    pub fn of_pages(pages: Executable, stack_bytes: usize, signature: Signature) -> Kernel {
         Kernel {
             entry: pages.entry(),
             holder: Holder::Pages { _unmapped_on_drop: pages },
+            stack_bytes,
             signature,
         }
     }
@@ -73,6 +80,7 @@ impl Kernel {
         let mut scratch = take_scratch(self.signature.scratch_bytes)?;
         let call = Call {
             entry: self.entry,
+            stack_bytes: self.stack_bytes,
             arrays: addresses.as_ptr(),
             integers: integers.as_ptr(),
             scratch: scratch.as_mut().map_or(ptr::null_mut(), |bytes| bytes.as_mut_ptr().cast()),
@@ -110,6 +118,7 @@ fn take_scratch(bytes: usize) -> Result<Option<Buffer>, Error> {
 /// The checked arguments of one launch.
 struct Call {
     entry: Entry,
+    stack_bytes: usize,
     arrays: *const *mut c_void,
     integers: *const i64,
     scratch: *mut c_char,
@@ -122,6 +131,13 @@ impl Call {
     fn run(&self, phase: i32, worker: i32) {
         // SAFETY: `launch` checked the arguments against the signature, to which the code keeps, and
         // holds them and the code until every worker has returned.
-        unsafe { (self.entry)(phase, worker, self.arrays, self.integers, self.scratch) }
+        let run =
+            || unsafe { (self.entry)(phase, worker, self.arrays, self.integers, self.scratch) };
+        let needed = self.stack_bytes + SPARE_STACK_BYTES;
+        if self.stack_bytes > SPARE_STACK_BYTES {
+            stacker::maybe_grow(needed, needed, run)
+        } else {
+            run()
+        }
     }
 }

@@ -23,6 +23,7 @@ fn pages_run_cannot_be_written_and_go_with_their_kernel() {
     let x = ArrayParameter { name: "x".into(), bytes: 1, align: 1, written: true };
     let kernel = Kernel::of_pages(
         pages,
+        0,
         Signature { arrays: vec![x], phases: vec![1], ..Signature::default() },
     );
     let mut x = [0u8];

@@ -115,7 +115,8 @@ pub enum Stmt {
         to: Access,
         /// What.
         value: Expr<Access>,
-        /// Whether it is non-temporal: it skips the caches, and does not read the line.
+        /// Whether it is non-temporal: it skips the caches, and does not read the line. It may land
+        /// as late as the end of its outermost part, so that part stores no other value there.
         nontemporal: bool,
     },
     /// Prefetches the line that holds an element. It has no effect, and may be out of range.

@@ -21,9 +21,9 @@
 //! # Ok::<(), rhocast::Error>(())
 //! ```
 //!
-//! The first use on a machine probes it, which takes seconds. The probe's findings and all compiled
-//! code are kept in the folder that `RHOCAST_HOME` names, by default in the platform's folders for
-//! data and for caches. `CC` names the C compiler.
+//! The first use on a machine probes it, which takes seconds. The probe's findings and what a C compiler
+//! makes are kept in the folder that `RHOCAST_HOME` names, by default in the platform's folders for
+//! data and for caches. On x86-64 with AVX2 no compiler is needed, and elsewhere `CC` names it.
 //!
 //! The default feature `cli` is the command line. A library does without it: `default-features = false`.
 

@@ -170,3 +170,39 @@ fn elements_more_than_two_gigabytes_apart_are_reached() {
         assert_eq!(y, std::array::from_fn(|j| (j * 4161) as f32 + 0.5));
     }
 }
+
+/// Runs `y[i] = value` on ones, in a thread with a small stack, and gives the first element.
+fn with_little_stack(value: &str) -> f32 {
+    let kernel =
+        Kernel::new(&format!("kernel long(x: f32[64]) -> y: f32[64] {{ y[i] = {value} }}"))
+            .unwrap();
+    let thread = |bytes| std::thread::Builder::new().stack_size(bytes);
+    let options = options();
+    let compiled =
+        thread(1 << 20).spawn(move || kernel.compile(&options).unwrap()).unwrap().join().unwrap();
+    let call = move || {
+        let mut y = [0f32; 64];
+        compiled.call(&[&[1f32; 64]], &mut [&mut y], &[]).map(|()| y[0]).unwrap()
+    };
+    thread(64 << 10).spawn(call).unwrap().join().unwrap()
+}
+
+/// A sum whose brackets nest only as deep as the logarithm of its length.
+fn balanced(terms: &[String]) -> String {
+    let (first, second) = terms.split_at(terms.len() / 2);
+    if first.is_empty() {
+        second[0].clone()
+    } else {
+        format!("({} + {})", balanced(first), balanced(second))
+    }
+}
+
+#[test]
+fn very_long_expressions_overflow_no_stack() {
+    let functions: Vec<String> = (0..4000).map(|at| format!("exp(x[i] * {at} - {at})")).collect();
+    assert_eq!(with_little_stack(&balanced(&functions)), 4000.0);
+    // Each product is needed again after all the others, so all wait on the stack.
+    let products = balanced(&(0..4000).map(|at| format!("x[i] * {at}")).collect::<Vec<_>>());
+    let again = balanced(&(0..4000).map(|at| format!("(x[i] * {at} - {at})")).collect::<Vec<_>>());
+    assert_eq!(with_little_stack(&format!("{products} + {again}")), 3999.0 * 2000.0);
+}

@@ -87,7 +87,8 @@ impl Allocator<'_> {
 
     /// Stores what `load` puts into a register, which is borrowed and given back.
     fn through_register(&mut self, to: u32, of: Value, load: impl FnOnce(&mut Self, Register)) {
-        let Some(register) = self.target.registers(self.bank(of)).next() else { return };
+        let register =
+            self.target.registers(self.bank(of)).next().expect("each bank has registers");
         let (saved, whole) = (slot(self.slots.scratch(1)), self.target.widest(register.bank));
         self.emit_effect(x86::store(saved, register, whole));
         load(self, register);

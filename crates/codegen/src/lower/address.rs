@@ -37,8 +37,7 @@ impl Lowering<'_> {
         match self.onf[buffer].space {
             Space::Shared { offset } => (self.scratch, offset),
             Space::Private { offset } => {
-                let worker = self.resolve(&self.worker.into());
-                let terms = self.terms(worker.terms(), self.layout.private);
+                let terms = self.terms(self.worker.clone().terms(), self.layout.private);
                 (
                     self.sum(Some(self.scratch), &terms).unwrap_or(self.scratch),
                     self.layout.shared + offset,

@@ -29,48 +29,49 @@ pub struct OpenLoop {
 }
 
 impl Lowering<'_> {
-    /// Lowers the first arm (0) where none of `all` is negative, and the second (1) elsewhere.
+    /// Lowers the first arm (0) where none of `all` is negative, and the second (1) elsewhere. Each
+    /// gives as many values, and the result has those of the arm that runs.
+    pub(super) fn choose(
+        &mut self,
+        mut all: Vec<Index>,
+        cause: fn(Vec<Index>) -> Cause,
+        mut arm: impl FnMut(&mut Self, usize) -> Vec<Value>,
+    ) -> Vec<Value> {
+        all.retain(|index| index.range(&self.onf.vars).0 < 0);
+        if all.is_empty() || all.iter().any(|index| index.range(&self.onf.vars).1 < 0) {
+            return arm(self, usize::from(!all.is_empty()));
+        }
+        let (left, right) = self.sides(&all);
+        let [(ends, first), (others, second)] = [0, 1].map(|side| {
+            self.select.build.open_arm();
+            (arm(self, side), self.select.build.close())
+        });
+        let test = (cause(all), compare(left, right), Condition::NotLess);
+        self.select.build.branch(
+            test,
+            [first, second],
+            ends.into_iter().zip(others).map(Into::into),
+        )
+    }
+
+    /// The same for arms of statements, which may change the registers.
     pub(super) fn branch(
         &mut self,
         all: Vec<Index>,
         cause: fn(Vec<Index>) -> Cause,
         mut arm: impl FnMut(&mut Self, usize),
     ) {
-        self.branch_to_value(all, cause, |it, side| {
-            arm(it, side);
-            None
-        });
-    }
-
-    /// The same, for arms that may give a value.
-    pub(super) fn branch_to_value(
-        &mut self,
-        mut all: Vec<Index>,
-        cause: fn(Vec<Index>) -> Cause,
-        mut arm: impl FnMut(&mut Self, usize) -> Option<Value>,
-    ) -> Option<Value> {
-        all.retain(|index| index.range(&self.onf.vars).0 < 0);
-        if all.is_empty() || all.iter().any(|index| index.range(&self.onf.vars).1 < 0) {
-            return arm(self, usize::from(!all.is_empty()));
-        }
-        let (left, right) = self.sides(&all);
         let before = self.registers.clone();
-        let [(first, ends), (second, others)] = [0, 1].map(|side| {
-            self.select.build.open_arm();
-            let value = arm(self, side);
-            let registers = std::mem::replace(&mut self.registers, before.clone());
-            let held = registers.into_iter().flat_map(|it| it.values).map(|it| it.value);
-            (self.select.build.close(), held.chain(value).collect::<Vec<_>>())
+        let joined = self.choose(all, cause, |it, side| {
+            arm(it, side);
+            let registers = std::mem::replace(&mut it.registers, before.clone());
+            registers.into_iter().flat_map(|it| it.values).map(|it| it.value).collect()
         });
-        let test = (cause(all), compare(left, right), Condition::NotLess);
-        let pairs = ends.into_iter().zip(others).map(Into::into);
-        let mut joined = self.select.build.branch(test, [first, second], pairs).into_iter();
-        for (held, registers) in before.iter().enumerate() {
-            for (number, value) in (0..registers.values.len()).zip(&mut joined) {
-                self.set((held, number), value);
-            }
-        }
-        joined.next()
+        let places = before
+            .iter()
+            .enumerate()
+            .flat_map(|(held, it)| (0..it.values.len()).map(move |at| (held, at)));
+        places.zip(joined).for_each(|(place, value)| self.set(place, value));
     }
 
     /// Two integers of which the first is not less just if none of `all` is negative.
@@ -99,6 +100,8 @@ impl Lowering<'_> {
             }
             _ => {}
         });
+        stored.sort_unstable();
+        stored.dedup();
         let runs = (stop.clone() - &start - 1).simplify(&self.onf.vars);
         let counted = Counted { var, start, stop, innermost };
         self.branch(
@@ -141,7 +144,9 @@ impl Lowering<'_> {
         let outer = std::mem::replace(&mut self.select.has_chains, carried.len() >= MANY_CHAINS);
         self.statements(body);
         self.select.has_chains = outer;
-        let Some(OpenLoop { counted, pointers, .. }) = self.loops.pop() else { return };
+        let Some(OpenLoop { counted, pointers, .. }) = self.loops.pop() else {
+            unreachable!("it was pushed")
+        };
 
         // A loop that needs its counter for nothing else runs until a pointer reaches its end.
         let is_needed = self.counters[var].take().is_some_and(|(_, asked)| asked);

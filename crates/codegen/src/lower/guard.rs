@@ -14,6 +14,9 @@ const SPLIT_ATOMS: usize = 24;
 /// Lanes of f32 are compared as integers of 32 bits, so each side is kept within this.
 const LANE_LIMIT: i64 = 1 << 30;
 
+/// The values of earlier guards would be in no register any more.
+const REMEMBERED_GUARDS: usize = 64;
+
 /// A guard that has been branched on, so that its next use need not branch again.
 pub struct Guarded {
     expr: Expr<Access>,
@@ -50,17 +53,16 @@ impl Lowering<'_> {
         }
         let mut resolved = expr.clone();
         resolved.map_indices(&mut |index| self.resolve(index));
-        let mut known = self
-            .guarded
-            .iter()
-            .filter(|it| it.lanes == lanes && self.select.build.is_visible(it.value));
+        let known = self.guarded.iter().rev().take(REMEMBERED_GUARDS);
+        let mut known =
+            known.filter(|it| it.lanes == lanes && self.select.build.is_visible(it.value));
         if let Some(known) = known.find(|it| is_identical(&it.expr, &resolved)) {
             return known.value;
         }
-        let value = self.branch_to_value(uniform, Cause::Guard, |it, side| {
-            Some(it.masked([possible, 0][side], &varying, arms, lanes))
-        });
-        let value = value.expect("both arms give a value");
+        let arm = |it: &mut Self, side: usize| {
+            vec![it.masked([possible, 0][side], &varying, arms, lanes)]
+        };
+        let value = self.choose(uniform, Cause::Guard, arm)[0];
         if expr.reads().iter().all(|read| self.held(read.buffer).is_none()) {
             self.guarded.push(Guarded { expr: resolved, lanes, value });
         }
@@ -160,7 +162,7 @@ impl Lowering<'_> {
 }
 
 /// Whether two expressions are equal, even in the signs of their zeros.
-pub fn is_identical(a: &Expr<Access>, b: &Expr<Access>) -> bool {
+fn is_identical(a: &Expr<Access>, b: &Expr<Access>) -> bool {
     let signs = |expr: &Expr<Access>| {
         let mut signs = Vec::new();
         expr.visit(&mut |node| {

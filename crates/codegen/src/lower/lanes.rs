@@ -28,7 +28,7 @@ pub enum Spread {
 impl Lanes {
     pub const SCALAR: Lanes = Lanes { var: None, first: 0, width: 1, fixed: 1, mask: None };
 
-    /// The first `active` of `width` lanes, as vectors of at `most` so many.
+    /// The first `active` of `width` lanes, in pieces of no more than `most` lanes.
     pub fn pieces(var: Var, active: i64, width: i64, most: i64) -> impl Iterator<Item = Lanes> {
         let width = width.min(most);
         (0..active).step_by(width as usize).map(move |first| {

@@ -18,7 +18,7 @@ use rhocast_onf::{Access, BufferId, Level, Onf, Phase, Scratch, Space, Stmt};
 use rustc_hash::FxHashMap;
 
 use crate::instruction::{Address, Cause, Operand};
-use crate::share::{Call, Calls};
+use crate::share::{self, Call, Calls};
 use crate::ssa::{self, Type, Value, Variable};
 use crate::x86::{PARAMETERS, Select, Stream, Target};
 use address::AddressKey;
@@ -62,7 +62,7 @@ struct Lowering<'a> {
     arrays: Value,
     scratch: Value,
     layout: Scratch,
-    worker: Var,
+    worker: Index,
     /// For each variable, its number if it is unrolled, and else its value, and whether that was asked for.
     unrolled: Vec<Option<i64>>,
     counters: Vec<Option<(Value, bool)>>,
@@ -73,8 +73,8 @@ struct Lowering<'a> {
     registers: Vec<Registers>,
     loops: Vec<OpenLoop>,
     addresses: FxHashMap<AddressKey, Address<Value>>,
-    /// Counts stores and ends of loops. Each buffer's version is the count at its last store, or
-    /// at the last end, since a load is cheaper than keeping its value through a loop.
+    /// Counts what may change memory. A buffer's version is the count at its last change, or at the
+    /// `epoch`: the last call or end of a loop, since a load is cheaper than keeping its value so long.
     clock: u64,
     versions: Vec<u64>,
     epoch: u64,
@@ -85,16 +85,14 @@ struct Lowering<'a> {
     streamed: bool,
 }
 
-pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Function {
-    let mut select = Select::new(target, onf.compute);
-    let [worker, arrays, integers, scratch] =
-        PARAMETERS.map(|number| select.build.parameter(number));
-    let mut counters = vec![None; onf.vars.len()];
-    counters[phase.worker.0 as usize] = Some((worker, false));
-    for (at, var) in (0..).zip(&onf.integers) {
-        counters[var.0 as usize] =
-            Some((select.argument(Address::of(integers).plus(8 * at)), false));
-    }
+/// The function of each phase.
+pub fn phases<'a>(
+    onf: &'a Onf,
+    calls: &'a Calls,
+    target: Target,
+) -> impl Iterator<Item = ssa::Function> {
+    let (select, [_, arrays, _, scratch]) = start(onf, target);
+    // The tables are as large as the whole ONF, so all phases use the same ones.
     let mut lowering = Lowering {
         onf,
         calls,
@@ -102,9 +100,9 @@ pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Fu
         arrays,
         scratch,
         layout: onf.scratch(),
-        worker: phase.worker,
+        worker: Index::default(),
         unrolled: vec![None; onf.vars.len()],
-        counters,
+        counters: vec![None; onf.vars.len()],
         moving: Vec::new(),
         place: vec![0; onf.vars.len()],
         registers: Vec::new(),
@@ -118,12 +116,14 @@ pub fn phase(onf: &Onf, phase: &Phase, calls: &Calls, target: Target) -> ssa::Fu
         title: None,
         streamed: false,
     };
-    lowering.unrolled[phase.worker.0 as usize] = (phase.workers == 1).then_some(0);
-    lowering.statements(&phase.body);
-    if lowering.streamed {
-        lowering.select.fence();
-    }
-    lowering.select.build.finish()
+    onf.phases.iter().map(move |phase| lowering.phase(phase))
+}
+
+/// A function with nothing but its parameters: the worker, the arrays, the integers and the scratch.
+fn start(onf: &Onf, target: Target) -> (Select, [Value; 4]) {
+    let mut select = Select::new(target, onf.compute);
+    let parameters = PARAMETERS.map(|number| select.build.parameter(number));
+    (select, parameters)
 }
 
 fn only_prefetches(statement: &Stmt) -> bool {
@@ -136,6 +136,26 @@ fn only_prefetches(statement: &Stmt) -> bool {
 }
 
 impl Lowering<'_> {
+    fn phase(&mut self, phase: &Phase) -> ssa::Function {
+        let (select, [worker, arrays, integers, scratch]) = start(self.onf, self.select.target);
+        (self.select, self.arrays, self.scratch) = (select, arrays, scratch);
+        for (at, var) in (0..).zip(&self.onf.integers) {
+            let value = self.select.argument(Address::of(integers).plus(8 * at));
+            self.counters[var.0 as usize] = Some((value, false));
+        }
+        let own = phase.worker.0 as usize;
+        (self.counters[own], self.unrolled[own]) =
+            (Some((worker, false)), (phase.workers == 1).then_some(0));
+        (self.worker, self.addresses) = (self.resolve(&phase.worker.into()), FxHashMap::default());
+        self.forget_loads();
+        self.statements(&phase.body);
+        if std::mem::take(&mut self.streamed) {
+            self.select.fence();
+        }
+        self.unrolled[own] = None;
+        self.select.build.finish()
+    }
+
     /// Prefetches go last, so that the loads which are needed now get the miss buffers first.
     fn statements(&mut self, body: &[Stmt]) {
         let ordered =
@@ -156,15 +176,11 @@ impl Lowering<'_> {
                     self.assign(to, value, *nontemporal, Lanes::SCALAR)
                 }
                 Stmt::Prefetch(access) => self.prefetch(access),
-                Stmt::Part { title, body } => {
-                    match self.calls.get(&std::ptr::from_ref(statement)) {
-                        Some(call) => self.call(title, call),
-                        None if self.title.is_some() => {
-                            self.titled(title, |it| it.statements(body))
-                        }
-                        None => self.titled(title, |it| it.with_streams(body)),
-                    }
-                }
+                Stmt::Part { title, body } => match self.calls.get(&share::key(statement)) {
+                    Some(call) => self.call(title, call),
+                    None if self.title.is_some() => self.titled(title, |it| it.statements(body)),
+                    None => self.titled(title, |it| it.with_streams(body)),
+                },
             }
         }
     }
@@ -204,7 +220,9 @@ impl Lowering<'_> {
     }
 
     fn allocate(&mut self, buffer: BufferId, body: &[Stmt]) {
-        let Space::Register { lanes } = self.onf[buffer].space else { return };
+        let Space::Register { lanes } = self.onf[buffer].space else {
+            unreachable!("only registers are allocated")
+        };
         let lanes = lanes.min(self.select.most_lanes());
         let nothing = self.select.float(0.0, lanes);
         let values =

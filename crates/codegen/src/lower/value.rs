@@ -24,7 +24,9 @@ impl Lowering<'_> {
             return self.select.broadcast(scalar, width);
         }
         match expr {
-            Expr::Const(_) | Expr::Acc => unreachable!("an ONF has no accumulator"),
+            Expr::Const(_) | Expr::Acc => {
+                unreachable!("numbers are folded, and an ONF has no `Acc`")
+            }
             Expr::Index(index) => self.index_value(&self.resolve(index), lanes),
             Expr::Read(access) => match self.held(access.buffer) {
                 Some(held) => self.shuffle(held, &access.offset, lanes),

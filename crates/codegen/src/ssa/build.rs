@@ -55,10 +55,10 @@ impl Builder {
     }
 
     /// The function, without what no effect needs.
-    pub fn finish(mut self) -> Function {
-        self.function.body = self.close();
-        super::prune::prune(&mut self.function);
-        self.function
+    pub fn finish(&mut self) -> Function {
+        let mut function = Function { body: self.close(), ..std::mem::take(&mut self.function) };
+        super::prune::prune(&mut function);
+        function
     }
 
     fn define(&mut self, ty: Type, origin: Origin, level: usize) -> Value {
@@ -200,7 +200,7 @@ impl Builder {
 
     /// Ends an arm.
     pub fn close(&mut self) -> Vec<Node> {
-        self.regions.pop().map_or(Vec::new(), |region| region.nodes)
+        self.regions.pop().expect("a region is open").nodes
     }
 
     /// Adds a branch, and gives for each pair the value that is its first or its second, by the arm.
@@ -234,7 +234,11 @@ impl Builder {
 
     /// A new value that the nearest loop carries. `first` is defined outside that loop.
     pub fn carry(&mut self, first: Value, ty: Type, variable: Variable) -> Value {
-        let level = self.regions.iter().rposition(|region| region.carried.is_some()).unwrap_or(0);
+        let level = self
+            .regions
+            .iter()
+            .rposition(|region| region.carried.is_some())
+            .expect("a loop is open");
         let inside = self.define(ty, Origin::Given, level);
         self.assign(inside, variable);
         self.regions[level].carried.get_or_insert_default().push((first, inside));
@@ -250,7 +254,7 @@ impl Builder {
         (tested, limit): (usize, Operand<Value>),
     ) -> Vec<Value> {
         let top = self.top();
-        let starts = self.regions[top].carried.take().unwrap_or_default();
+        let starts = self.regions[top].carried.take().expect("a loop is open");
         let body = self.close();
         let close = |((first, inside), next): ((Value, Value), &Value)| {
             let after = self.define(self.function[inside].ty, Origin::Given, top - 1);

@@ -53,6 +53,8 @@ pub struct Layout {
     /// For each function, the bytes of each innermost loop of the ONF, in order.
     pub loops: Vec<Vec<Range<usize>>>,
     pub marks: Vec<(usize, Mark)>,
+    /// The bytes of stack that each function takes.
+    pub frames: Vec<usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -165,7 +167,7 @@ impl<'a> Assembler<'a> {
     }
 
     fn jump(&mut self, form: Form, to: Label) {
-        self.branch(form, self.here());
+        assert!(self.branch(form, self.here()));
         self.jumps.push((self.here(), to));
     }
 
@@ -223,6 +225,7 @@ impl<'a> Assembler<'a> {
         self.layout.loops.push(Vec::new());
         // With the return address, the frame is a whole number of the widest vectors.
         let frame = (self.code.frame as usize + 8).next_multiple_of(WIDEST_BYTES.into()) as i64 - 8;
+        self.layout.frames.push(frame as usize + 8);
         for _ in 0..frame / PAGE_BYTES {
             self.put(Sub, &[R(X::RSP), Number(PAGE_BYTES)]);
             self.put(Mov, &[on_stack(0), R(X::RAX)]);
@@ -259,7 +262,7 @@ impl<'a> Assembler<'a> {
     fn repeat(&mut self, body: &'a [Node]) -> Range<usize> {
         let head = self.here();
         self.nodes(body);
-        let _ = self.branch(Form::Jne_rel8_64, head) || self.branch(Form::Jne_rel32_64, head);
+        assert!(self.branch(Form::Jne_rel8_64, head) || self.branch(Form::Jne_rel32_64, head));
         head..self.here()
     }
 

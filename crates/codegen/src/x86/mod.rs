@@ -21,8 +21,9 @@ use crate::code::Register;
 use crate::instruction::{Address, Bank, Instruction, Operand};
 use crate::ssa::{Type, Value};
 
-/// What an instruction does. Three stand for short sequences: `Cmovg` and `Cmovl` for the lesser and
-/// the greater of two integers, and `Mulx` for the high half of their unsigned product.
+/// What an instruction does. Four stand for short sequences: `Cmovg` and `Cmovl` for the lesser and
+/// the greater of two integers, `Mulx` for the high half of their unsigned product, and `Call` for a
+/// call with its arguments. `Lea` may be encoded as `Add`, so it may change the flags.
 pub type Opcode = iced_x86::Mnemonic;
 
 /// The bytes of the widest register.
@@ -63,7 +64,7 @@ impl Isa {
         if vector_bytes <= 32 && registers <= 16 { Isa::Avx2 } else { Isa::Avx512 }
     }
 
-    /// That for a machine with these vectors, unless it names an instruction set that has neither.
+    /// That for a machine with these vectors, or `None` if the machine names another instruction set.
     pub fn of_machine(name: Option<&str>, vector_bytes: i64, registers: i64) -> Option<Isa> {
         matches!(name, None | Some("avx2" | "avx512")).then(|| Isa::with(vector_bytes, registers))
     }

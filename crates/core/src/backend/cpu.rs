@@ -59,7 +59,7 @@ impl HostCode {
             .iter()
             .map(|it| (it.bytes.clone(), format!("{} {}", derivation.title(), it.name)));
         pages.name_for_profilers(names).map_err(Error::from_device)?;
-        let kernel = Kernel::of_pages(pages, signature(derivation, cpu));
+        let kernel = Kernel::of_pages(pages, program.stack_bytes(), signature(derivation, cpu));
         Ok(HostCode {
             kernel,
             threads: derivation.threads(),

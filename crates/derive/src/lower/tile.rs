@@ -16,6 +16,9 @@ use super::prefetch::{issue_now, prefetch_streams};
 use crate::plan::Plan;
 use crate::target::ceil_div;
 
+/// The results of further functions would only wait on the stack, so those are computed where they are used.
+const MOST_FUNCTIONS_FIRST: usize = 16;
+
 /// The values that an axis has in a tile.
 #[derive(Clone, Debug)]
 pub(super) struct Cell {
@@ -160,7 +163,9 @@ impl Grid {
         expr.operands_mut()
             .iter_mut()
             .for_each(|operand| self.functions_first(operand, builder, buffers, body));
-        if let Expr::Unary(Unary::Math(function), _) = expr {
+        if let Expr::Unary(Unary::Math(function), _) = expr
+            && buffers.len() < MOST_FUNCTIONS_FIRST
+        {
             let held =
                 at(builder.registers(function.name(), self.registers(), self.width), self.slot());
             buffers.push(held.buffer);

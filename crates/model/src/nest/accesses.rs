@@ -13,7 +13,7 @@ type Unrolled = [(Var, i64)];
 
 impl Nest {
     pub fn of_accesses(onf: &Onf, core: &Core) -> Nest {
-        Nest::build(onf, core, |builder, phase| builder.accessed(&phase.body, &[]))
+        Nest::build(onf, core, &onf.phases, |builder, phase| builder.accessed(&phase.body, &[]))
     }
 }
 

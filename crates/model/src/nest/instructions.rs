@@ -14,8 +14,7 @@ type Listed<'c> = (&'c [codegen::Node], &'c [Touch]);
 
 impl Nest {
     pub fn of_instructions(onf: &Onf, core: &Core) -> Nest {
-        Nest::build(onf, core, |builder, phase| {
-            let code = codegen::instructions(onf, phase, core.target);
+        Nest::build(onf, core, codegen::instructions(onf, core.target), |builder, code| {
             // What is hoisted above the first part counts for that.
             builder.enter(first_title(&code.body).unwrap_or(&onf.name));
             builder.body((&code.body, &code.touches), false)

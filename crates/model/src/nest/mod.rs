@@ -9,7 +9,7 @@ use std::ops::Range;
 use rhocast_algebra::index::VarInfo;
 use rhocast_algebra::{Index, Var, Vars};
 use rhocast_codegen::Counted;
-use rhocast_onf::{BufferId, Onf, Phase};
+use rhocast_onf::{BufferId, Onf};
 
 use crate::code::{Cost, Reader, Scope};
 use crate::rates::Core;
@@ -77,17 +77,18 @@ pub(crate) struct Nest {
 }
 
 impl Nest {
-    /// `phase` gives the nodes of each phase.
-    fn build(
+    /// `phase` gives the nodes of each of the `phases`.
+    fn build<P>(
         onf: &Onf,
         core: &Core,
-        mut phase: impl FnMut(&mut Builder, &Phase) -> Vec<Node>,
+        phases: impl IntoIterator<Item = P>,
+        phase: impl Fn(&mut Builder, P) -> Vec<Node>,
     ) -> Nest {
         let nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
         let (scope, vars) = (Scope::default(), onf.vars.clone());
         let mut builder =
             Builder { onf, core, nest, scope, loops: Vec::new(), part: 0, vars, open: None };
-        for own in &onf.phases {
+        for own in phases {
             let body = phase(&mut builder, own);
             builder.nest.phases.push(body);
         }

@@ -268,7 +268,7 @@ fn streams_are_right_at_every_alignment() {
 
 #[test]
 fn windows_are_cut_from_loaded_vectors() {
-    let window = "x[i+1] * x[i+7] - x[i] / x[i+15] + x[i+18]";
+    let window = "x[i+1] * x[i+7] - x[i] / x[i+8] + x[i+16]";
     for kernel in [
         format!("kernel k(x: f32[218]) -> y: f32[200] {{ y[i] = {window} }}"),
         format!("kernel k(x: f64[218]) -> y: f64[200] {{ y[i] = {window} }}"),

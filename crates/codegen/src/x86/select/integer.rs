@@ -60,7 +60,7 @@ impl Select {
         matches!(factor, 1 | 2 | 4 | 8)
     }
 
-    /// a + factor × b, where no `a` is zero.
+    /// a + factor × b, or the product alone if there is no `a`.
     pub fn plus_times(&mut self, a: Option<Value>, b: Value, factor: i64) -> Value {
         let scaled = |a, scale: i64| Address { index: Some((b, scale as u8)), ..Address::of(a) };
         match (a, factor) {
@@ -93,10 +93,21 @@ impl Select {
         self.in_place(Or, a, Operand::Value(b, 8))
     }
 
+    /// ⌊a / by⌋, for a power of two.
+    pub(super) fn shifted(&mut self, a: Value, by: i64) -> Value {
+        self.in_place(Sar, a, Operand::Immediate(by.ilog2().into()))
+    }
+
+    /// What that division leaves.
+    pub(super) fn low_bits(&mut self, a: Value, by: i64) -> Value {
+        let bits = self.number(by - 1);
+        self.in_place(And, a, bits)
+    }
+
     /// ⌊a / by⌋, for `a` in `low..=high` and a positive divisor.
     pub fn quotient(&mut self, a: Value, by: i64, (low, high): (i64, i64)) -> Value {
         if by.count_ones() == 1 {
-            return self.in_place(Sar, a, Operand::Immediate(by.ilog2().into()));
+            return self.shifted(a, by);
         }
         // ⌊n / d⌋ = ⌊n·m / 2^(b + l)⌋ for 0 ≤ n < 2^b, d ≤ 2^l and m = ⌈2^(b + l) / d⌉ (Granlund and
         // Montgomery, PLDI 1994). A multiple of d is added first, so that n is not negative.
@@ -119,8 +130,7 @@ impl Select {
     /// What that division leaves.
     pub fn remainder(&mut self, a: Value, by: i64, range: (i64, i64)) -> Value {
         if by.count_ones() == 1 {
-            let low_bits = self.number(by - 1);
-            return self.in_place(And, a, low_bits);
+            return self.low_bits(a, by);
         }
         let quotient = self.quotient(a, by, range);
         self.plus_times(Some(a), quotient, -by)

@@ -73,7 +73,7 @@ impl Select {
             (false, false) => {
                 on(self.either([Vblendvps, Vblendvpd]), ty.bytes, &[y, x, mask], None)
             }
-            (true, _) => match self.merged(x, y, ty) {
+            (true, _) => match self.merged(x, y, lanes) {
                 Some(merged) => merged.under(mask),
                 None if zeroes => {
                     on(self.either([Vmovups, Vmovupd]), ty.bytes, &[x], None).under(mask)
@@ -87,9 +87,14 @@ impl Select {
     }
 
     /// The instruction of `x`, so changed that under a mask it leaves `y` in the other lanes.
-    fn merged(&self, x: Value, y: Value, ty: Type) -> Option<Instruction<Value>> {
+    fn merged(&self, x: Value, y: Value, lanes: i64) -> Option<Instruction<Value>> {
+        let ty = self.floats(lanes);
         let is_fresh = !self.build.is_invariant(x) && self.build.function[x].ty == ty;
         let own = self.build.function.instruction(x).filter(|it| is_fresh && it.mask.is_none())?;
+        // An operation on one element would mask only that.
+        own.operands.first().filter(|it| {
+            lanes == 1 || matches!(it, Operand::Value(_, bytes) if *bytes == ty.bytes)
+        })?;
         let mut merged = Instruction { result: None, ..own.clone() };
         match (own.unit(), own.opcode) {
             (Unit::Fma, _) => (own.operands[0].value() == Some(y)).then_some(merged),

@@ -76,7 +76,7 @@ impl Select {
                 select.put(site.address, raw, stream.bytes);
                 [raw, select.integer(0), run[2], run[3], run[4]]
             };
-            let odd = select.remainder(pointer, 4, (0, 0));
+            let odd = select.low_bits(pointer, 4);
             select.unless_equal((odd, Operand::Immediate(0)), plainly, |select| {
                 select.start(stream, site, raw)
             })
@@ -118,7 +118,7 @@ impl Select {
 
     /// The bytes from an address to the next multiple of a vector's, and their difference from that.
     fn early_and_back(&mut self, stream: Stream, pointer: Value) -> [Value; 2] {
-        let skew = self.remainder(pointer, stream.bytes.into(), (0, 0));
+        let skew = self.low_bits(pointer, stream.bytes.into());
         let back = self.plus_times(None, skew, -1);
         [self.plus(back, stream.bytes.into()), back]
     }
@@ -129,7 +129,7 @@ impl Select {
         self.put(stream.words, raw, bytes);
         let first = self.integer(0);
         self.copy_words(Address::of(pointer), stream.words, first, Operand::Value(early, 8));
-        let words = self.quotient(early, 4, (0, 0));
+        let words = self.shifted(early, 4);
         let words = self.add(on(Vmovd, 4, &[words], None), vector(4));
         let words = self.add(on(Vpbroadcastd, 4, &[words], None), vector(bytes));
         let [places, after] = [0, 1].map(|from| self.words(4, (from..).take((bytes / 4).into())));

@@ -77,6 +77,7 @@ impl Cpu {
             format!("Arrays: {}", list(of.arrays().iter().map(array).collect())),
             format!("Integers: {}", list(of.integers().iter().map(integer).collect())),
             format!("Scratch: {} bytes, aligned to {SCRATCH_ALIGN}", self.scratch_bytes()),
+            format!("Stack: {} bytes", program.stack_bytes()),
         ]))
     }
 
