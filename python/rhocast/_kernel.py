@@ -62,8 +62,9 @@ class Kernel(_native.Kernel):
     ) -> str:
         """Source that stands alone. With `main` it is a program that checks and times itself.
 
-        `target` is "c", "asm", "cuda", "hip", "opencl", "openmp", "openacc" or "triton". Where the machine
-        is no GPU, all but "c" are derived for a built-in one, which their first comment names.
+        `target` is "c" or "asm" for a CPU, and "cuda", "hip", "opencl", "openmp", "openacc" or
+        "triton" for a GPU. Where the machine is no GPU, those are derived for a built-in one, which
+        their first comment names. Assembly has no `main`.
         With `autotune`, Triton's autotuner chooses the tiles and warps.
         """
         return self._derive(arrays, sizes).emit(target, main, autotune)

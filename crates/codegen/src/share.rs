@@ -43,7 +43,7 @@ pub fn share(onf: &Onf) -> Sharing {
     onf.phases.iter().for_each(|phase| collect(onf, &phase.body, &mut sized));
     let mut sharing = Sharing::default();
     for parts in sized.into_values().filter(|parts| parts.len() > 1) {
-        let mut classes: IndexMap<String, (Onf, Vec<(&Stmt, Call)>)> = IndexMap::new();
+        let mut classes: IndexMap<String, (Onf, Vec<_>)> = IndexMap::new();
         for part in parts {
             let (function, call) = outline(onf, part);
             classes

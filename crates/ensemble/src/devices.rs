@@ -180,8 +180,9 @@ impl Ensemble {
         let (machine, mut options) =
             (self.machines[&member.machine].clone(), member.options(options)?);
         options.check()?;
-        // A processor has one language.
-        options.target = options.target.filter(|_| self.api(member).is_some());
+        // A processor has no use for a GPU's language.
+        let is_gpu = self.api(member).is_some();
+        options.target = options.target.filter(|target| is_gpu || target.usual_gpu().is_none());
         Ok(Kind { label: member.label().into(), machine, options })
     }
 

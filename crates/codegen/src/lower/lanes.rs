@@ -1,7 +1,6 @@
 //! The lanes in which an expression is evaluated, and what an index is in each.
 
 use rhocast_algebra::{Index, Var};
-use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::ssa::Value;
@@ -21,7 +20,7 @@ pub struct Lanes {
 /// An index, lane by lane. Lanes that cannot be active have `None`.
 pub enum Spread {
     /// An index with no constant, plus a number for each lane.
-    Apart(Index, SmallVec<[Option<i64>; 16]>),
+    Apart(Index, Vec<Option<i64>>),
     Each(Vec<Option<Index>>),
 }
 

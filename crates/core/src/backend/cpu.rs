@@ -30,6 +30,12 @@ struct HostCode {
 
 /// The best instruction set for which this host gets our own code, unless it gets C.
 fn own_isa(options: &Options) -> Result<Option<Isa>> {
+    let named = std::env::var_os(TARGET_VARIABLE).unwrap_or_default();
+    if !["", "c", "asm"].iter().any(|name| named.eq_ignore_ascii_case(name)) {
+        return Err(Error::input(format!(
+            "{TARGET_VARIABLE} is {named:?}, and can only be c or asm"
+        )));
+    }
     match Isa::of_host().filter(|_| !options.asks_for_c()) {
         None if options.target == Some(Target::Asm) && options.levers.is_empty() => Err(
             Error::new(ErrorKind::Environment, "target `asm` needs an x86-64 processor with AVX2"),

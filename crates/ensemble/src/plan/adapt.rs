@@ -52,7 +52,9 @@ fn adapt(
 ) -> Result<(Kind, Vec<String>)> {
     let (mut kind, mut warnings) = (planned, Vec::new());
     kind.options.device = device;
-    if let Some(target) = kind.options.target.take().filter(|target| !target.runs_on(device)) {
+    // A processor keeps its target, which says whether its code goes through a C compiler.
+    let dropped = kind.options.target.take_if(|target| gpu.is_some() || !target.runs_on(device));
+    if let Some(target) = dropped.filter(|target| !target.runs_on(device)) {
         let name = target.name();
         warnings.push(format!("this share was priced as {name}, and runs as rhocast's own code"));
     }

@@ -28,6 +28,9 @@ fn kernels_run_without_a_compiler() {
     (0..2).for_each(|share| drop(sandbox.text(&format!("work plan.json --share {share}"))));
     assert!(sandbox.text("merge plan.json").contains("verified"));
     sandbox.fails("run dot --target c", 3, &["C compiler"]);
+    sandbox.text("split matmul M=64 --on local --target c -o c.json");
+    sandbox.fails("work c.json", 3, &["C compiler"]);
+    sandbox.with("RHOCAST_TARGET", "gcc").fails("run dot", 2, &["RHOCAST_TARGET", "c or asm"]);
 }
 
 #[test]
