@@ -3,7 +3,8 @@
 //! 1. `share` finds the parts that one function can serve.
 //! 2. `lower` turns each phase and each such function into the `ssa` form. It asks `x86::select` for
 //!    the instructions of each operation, and those are numbered and hoisted as they are added.
-//!    `x86::windows` then replaces the loads that a shuffle can stand for.
+//!    Two passes follow: `x86::windows` replaces the loads that a shuffle can stand for, and
+//!    `ssa::prefetches` spreads the prefetches.
 //! 3. `allocate` gives the values registers. The cost model reads the [`Code`] that comes of that.
 //! 4. `x86::assemble` encodes it as a [`Program`].
 //!
@@ -44,6 +45,7 @@ pub fn instructions(onf: &Onf, target: Target) -> impl Iterator<Item = Code> {
 fn code<'a>(onf: &'a Onf, calls: &'a share::Calls, target: Target) -> impl Iterator<Item = Code> {
     lower::phases(onf, calls, target).map(move |mut function| {
         x86::slide_windows(&mut function, target);
+        ssa::spread_prefetches(&mut function);
         allocate::allocate(function, target)
     })
 }

@@ -29,7 +29,13 @@ impl Allocator<'_> {
         let targets: Vec<Place> = moves.iter().map(|one| one.to).collect();
         let (mut pending, mut constants) = (Vec::new(), Vec::new());
         for one in moves {
-            let from = match self.register(one.value) {
+            // A constant that needs no load is made again, which waits for nothing.
+            let is_made = |register: &Register| {
+                let bytes = self.function.constant(one.value);
+                one.to != Place::Register(*register)
+                    && bytes.is_some_and(|it| x86::make(*register, it).is_some())
+            };
+            let from = match self.register(one.value).filter(|register| !is_made(register)) {
                 Some(register) => Place::Register(register),
                 None if self.function.constant(one.value).is_some() => {
                     constants.push(one);

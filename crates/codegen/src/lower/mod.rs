@@ -156,10 +156,12 @@ impl Lowering<'_> {
         self.select.build.finish()
     }
 
-    /// Prefetches go last, so that the loads which are needed now get the miss buffers first.
+    /// Outside an innermost loop, prefetches go last, so that the loads which are needed now get the
+    /// miss buffers first. Inside one, they are spread later.
     fn statements(&mut self, body: &[Stmt]) {
-        let ordered =
-            [false, true].map(|last| body.iter().filter(move |it| only_prefetches(it) == last));
+        let waits = self.loops.last().is_none_or(|open| !open.counted.innermost);
+        let ordered = [false, true]
+            .map(|last| body.iter().filter(move |it| (waits && only_prefetches(it)) == last));
         for statement in ordered.into_iter().flatten() {
             match statement {
                 Stmt::For { var, start, stop, level, body } => {

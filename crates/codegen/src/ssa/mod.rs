@@ -2,9 +2,11 @@
 //! that nest as the ONF's do. What would be a φ is a value that a loop carries or a branch joins.
 
 mod build;
+mod prefetches;
 mod prune;
 
 pub use build::{Builder, Motion};
+pub use prefetches::spread_prefetches;
 
 use crate::instruction::{Bank, Cause, Condition, Counted, Instruction, Operand, Touch};
 
@@ -104,6 +106,13 @@ pub struct Branch {
     pub arms: [Vec<Node>; 2],
     /// Each result, and what it is after either arm.
     pub joined: Vec<(Value, [Value; 2])>,
+}
+
+/// Sorts nodes by a place for each. Those with equal places keep their order.
+pub fn reorder(nodes: &mut Vec<Node>, places: Vec<usize>) {
+    let mut placed: Vec<(usize, Node)> = places.into_iter().zip(nodes.drain(..)).collect();
+    placed.sort_by_key(|(place, _)| *place);
+    nodes.extend(placed.into_iter().map(|(_, node)| node));
 }
 
 impl std::ops::Index<Value> for Function {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Target, Unit, WIDEST_BYTES};
 use crate::instruction::{Address, Instruction, Operand};
-use crate::ssa::{Function, Node, Value};
+use crate::ssa::{Function, Node, Value, reorder};
 
 const WIDTH: i32 = WIDEST_BYTES as i32;
 
@@ -80,9 +80,7 @@ fn slide(nodes: &mut Vec<Node>, function: &mut Function) {
             .iter()
             .for_each(|load| order[load.node] = order[load.node].min(2 * window.node));
     }
-    let mut placed: Vec<(usize, Node)> = order.into_iter().zip(nodes.drain(..)).collect();
-    placed.sort_by_key(|(place, _)| *place);
-    nodes.extend(placed.into_iter().map(|(_, node)| node));
+    reorder(nodes, order);
 }
 
 /// Each load that lies between two adjacent ones, with those. They all start at one place in a
