@@ -1,8 +1,11 @@
 """Races rhocast's own machine code against the same loops through a C compiler."""
 
 import argparse
+import os
 import statistics
+import tempfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +16,14 @@ from .case import Call, Case
 
 # Code for 16 registers of 32 bytes, on a host that has more.
 AVX2 = {"isa": "avx2", "vector.width": "32B", "vector.registers": 16}
+
+
+def _hide_avx512(folder: Path) -> None:
+    """Leaves the compiler what it has on a host with AVX2 alone. The last flags win."""
+    script, compiler = folder / "cc", os.environ.get("CC", "cc")
+    script.write_text(f'#!/bin/sh\nexec {compiler} "$@" -mno-avx512f -mtune=haswell\n')
+    script.chmod(0o700)
+    os.environ["CC"] = str(script)
 
 
 def _race(case: Case, options: argparse.Namespace) -> tuple[float, list[float]]:
@@ -47,6 +58,13 @@ def _summary(ratios: list[float]) -> str:
 
 def tables(families: Mapping[str, Iterator[Case]], options: argparse.Namespace) -> None:
     """Prints a table for each family, and the mean of all cases."""
+    with tempfile.TemporaryDirectory() as folder:
+        if options.avx2:
+            _hide_avx512(Path(folder))
+        _tables(families, options)
+
+
+def _tables(families: Mapping[str, Iterator[Case]], options: argparse.Namespace) -> None:
     every = []
     for family, cases in families.items():
         print(f"\n| {family} | ms | speed-up over C |\n|---|--:|--:|")
