@@ -155,6 +155,14 @@ impl<V: Copy> Instruction<V> {
         })
     }
 
+    /// The stack slot that it reads or writes.
+    pub(crate) fn slot(&self) -> Option<u32> {
+        match self.memory()?.0.base {
+            Base::Slot(slot) => Some(slot),
+            _ => None,
+        }
+    }
+
     /// The values or registers that it computes with, which leaves out those of its address.
     pub fn sources(&self) -> impl Iterator<Item = V> {
         self.operands.iter().filter_map(|operand| operand.value()).chain(self.mask)
@@ -182,6 +190,10 @@ impl<V: Copy> Address<V> {
 
     pub(crate) fn of(pointer: V) -> Self {
         Address::new(Base::Value(pointer), 0)
+    }
+
+    pub(crate) fn of_slot(slot: u32) -> Self {
+        Address::new(Base::Slot(slot), 0)
     }
 
     pub(crate) fn plus(self, bytes: i32) -> Self {

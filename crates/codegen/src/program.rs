@@ -6,7 +6,7 @@ use rhocast_algebra::Vars;
 use rhocast_onf::Onf;
 
 use crate::code::{Code, Node};
-use crate::instruction::{Base, Cause};
+use crate::instruction::Cause;
 use crate::share::Sharing;
 use crate::x86::{self, Isa, Layout, Unit};
 
@@ -68,10 +68,7 @@ impl Spills {
     fn of(nodes: &[Node]) -> Spills {
         let one = |node: &Node| match node {
             Node::Line(line) => {
-                let in_slot = line
-                    .instruction
-                    .memory()
-                    .is_some_and(|(at, _)| matches!(at.base, Base::Slot(_)));
+                let in_slot = line.instruction.slot().is_some();
                 let stores = line.instruction.unit() == Unit::Store;
                 Spills {
                     stores: (in_slot && stores).into(),

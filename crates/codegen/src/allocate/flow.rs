@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::mem::{replace, take};
 
 use super::live::{Demand, STEP};
-use super::moves::{Move, Place};
+use super::moves::{Place, moves_into};
 use super::{Allocator, Around, State};
 use crate::code::Node;
 use crate::instruction::{Bank, Cause, Operand};
-use crate::ssa::{Branch, Carried, Loop, Value};
+use crate::ssa::{Branch, Loop, Value};
 use crate::x86;
 
 /// For each bank, the registers that what a loop carries or a branch joins always leaves free.
@@ -20,22 +20,11 @@ impl Allocator<'_> {
         self.loops += 1;
         self.position += STEP;
         let mut head = self.kept_through(&demand);
-        let firsts = inner.carried.iter().map(|carried| (carried.inside, carried.first));
-        let places = self.seat(&mut head, self.state, firsts);
+        let (firsts, nexts): (Vec<_>, Vec<_>) =
+            inner.carried.iter().map(|it| ((it.inside, it.first), (it.inside, it.next))).unzip();
+        let places = self.seat(&mut head, self.state, &firsts);
         let (entry, exit) = (self.position, demand.exit);
-        let moves = |source: fn(&Carried) -> Value| -> Vec<Move> {
-            let kept =
-                head.held().filter(|(_, it)| inner.carried.iter().all(|own| own.inside != *it));
-            let kept = kept.map(|(at, value)| Move { to: Place::Register(at), value, of: value });
-            let carried = inner.carried.iter().zip(&places);
-            kept.chain(carried.map(|(own, to)| Move {
-                to: *to,
-                value: source(own),
-                of: own.inside,
-            }))
-            .collect()
-        };
-        self.shuffle(moves(|carried| carried.first));
+        self.shuffle(moves_into(head, &firsts, &places));
 
         let variables = inner.carried.iter().filter_map(|it| self.function[it.inside].variable);
         let around =
@@ -51,7 +40,7 @@ impl Allocator<'_> {
         }
         self.nodes(&inner.body);
         self.position += STEP;
-        self.shuffle(moves(|carried| carried.next));
+        self.shuffle(moves_into(head, &nexts, &places));
         self.state = head;
         self.test(inner);
         let body = replace(&mut self.out, before);
@@ -119,16 +108,11 @@ impl Allocator<'_> {
     }
 
     /// Finds a place in `state` for each new value, which starts as the one beside it in `from`.
-    fn seat(
-        &mut self,
-        state: &mut State,
-        from: State,
-        pairs: impl Iterator<Item = (Value, Value)>,
-    ) -> Vec<Place> {
+    fn seat(&mut self, state: &mut State, from: State, pairs: &[(Value, Value)]) -> Vec<Place> {
         let mut room = Bank::ALL
             .map(|bank| self.target.registers(bank).count() - WORKING_REGISTERS[bank as usize]);
         let mut seats = Vec::new();
-        for (value, source) in pairs {
+        for &(value, source) in pairs {
             let bank = self.bank(value);
             let fits = room[bank as usize] > 0;
             room[bank as usize] -= usize::from(fits);
@@ -136,11 +120,13 @@ impl Allocator<'_> {
             stays.inspect(|register| state[*register] = Some(value));
             seats.push((value, fits, stays));
         }
-        let new: Vec<Value> = seats.iter().map(|(value, ..)| *value).collect();
+
         let place = |(value, fits, stays): (Value, bool, Option<_>)| {
             let older = || {
                 let mut all = self.target.registers(self.bank(value));
-                all.find(|it| state[*it].is_some_and(|held| !new.contains(&held)))
+                all.find(|it| {
+                    state[*it].is_some_and(|held| pairs.iter().all(|(new, _)| *new != held))
+                })
             };
             match stays.or_else(|| self.vacant(state, value, &[]).or_else(older)).filter(|_| fits) {
                 Some(register) => {
@@ -179,18 +165,13 @@ impl Allocator<'_> {
             }
         }
         self.position = start;
-        let pairs = branch.joined.iter().map(|(value, pair)| (*value, pair[lead]));
-        let places = self.seat(&mut joined, arms[lead].0, pairs);
+        let pairs: [Vec<_>; 2] = [0, 1]
+            .map(|side| branch.joined.iter().map(|(value, pair)| (*value, pair[side])).collect());
+        let places = self.seat(&mut joined, arms[lead].0, &pairs[lead]);
         self.position = ends[1];
         for (side, (state, out)) in arms.iter_mut().enumerate() {
             (self.state, self.out) = (*state, take(out));
-            let kept =
-                joined.held().filter(|(_, it)| branch.joined.iter().all(|(own, _)| own != it));
-            let kept = kept.map(|(at, value)| Move { to: Place::Register(at), value, of: value });
-            let results = branch.joined.iter().zip(&places);
-            let results =
-                results.map(|((of, pair), to)| Move { to: *to, value: pair[side], of: *of });
-            self.shuffle(kept.chain(results).collect());
+            self.shuffle(moves_into(joined, &pairs[side], &places));
             *out = take(&mut self.out);
         }
         (self.state, self.out) = (joined, before);

@@ -247,7 +247,7 @@ impl Allocator<'_> {
         {
             self.preferred[variable.number as usize] = Some(register);
         }
-        let slot = Address::new(Base::Slot(value.0), 0);
+        let slot = Address::of_slot(value.0);
         self.emit(x86::store(slot, register, self.function[value].ty), value);
     }
 
@@ -271,12 +271,12 @@ impl Allocator<'_> {
     fn emit(&mut self, instruction: Instruction<Register>, value: Value) {
         let declared = self.function[value].variable.and_then(|variable| variable.declared);
         let moves_it = matches!(instruction.unit(), x86::Unit::Load | x86::Unit::Store);
-        let in_slot = instruction.memory().is_some_and(|(at, _)| matches!(at.base, Base::Slot(_)));
+
         self.out.push(code::Node::Line(Line {
             declared,
             spills_accumulator: declared.is_some()
                 && moves_it
-                && in_slot
+                && instruction.slot().is_some()
                 && self.is_accumulator(value),
             instruction,
         }));

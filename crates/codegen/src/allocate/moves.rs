@@ -1,8 +1,8 @@
 //! Moves that happen all at once, as a sequence of instructions.
 
-use super::Allocator;
+use super::{Allocator, State};
 use crate::code::Register;
-use crate::instruction::{Address, Base};
+use crate::instruction::Address;
 use crate::ssa::{Type, Value};
 use crate::x86;
 
@@ -14,13 +14,16 @@ pub enum Place {
 
 /// `value` goes to a place, where it is known as `of`.
 pub struct Move {
-    pub to: Place,
-    pub value: Value,
-    pub of: Value,
+    to: Place,
+    value: Value,
+    of: Value,
 }
 
-fn slot(number: u32) -> Address<Register> {
-    Address::new(Base::Slot(number), 0)
+/// The moves into a state. Each `new` value gets its place from its source, and the others stay as they are.
+pub(super) fn moves_into(state: State, new: &[(Value, Value)], places: &[Place]) -> Vec<Move> {
+    let kept = state.held().filter(|(_, held)| new.iter().all(|(own, _)| own != held));
+    let kept = kept.map(|(at, value)| Move { to: Place::Register(at), value, of: value });
+    kept.chain(new.iter().zip(places).map(|(&(of, value), &to)| Move { to, value, of })).collect()
 }
 
 impl Allocator<'_> {
@@ -77,15 +80,15 @@ impl Allocator<'_> {
         match (to, from) {
             (Place::Register(to), Place::Register(from)) => self.emit(x86::copy(to, from, ty), of),
             (Place::Register(to), Place::Slot(from)) => {
-                self.emit(x86::load(to, slot(from), ty), of)
+                self.emit(x86::load(to, Address::of_slot(from), ty), of)
             }
             (Place::Slot(to), Place::Register(from)) => {
-                self.emit(x86::store(slot(to), from, ty), of)
+                self.emit(x86::store(Address::of_slot(to), from, ty), of)
             }
             (Place::Slot(to), Place::Slot(from)) => {
                 let own = self.function[of].ty;
                 self.through_register(to, of, |it, into| {
-                    it.emit(x86::load(into, slot(from), own), of)
+                    it.emit(x86::load(into, Address::of_slot(from), own), of)
                 });
             }
         }
@@ -95,10 +98,11 @@ impl Allocator<'_> {
     fn through_register(&mut self, to: u32, of: Value, load: impl FnOnce(&mut Self, Register)) {
         let register =
             self.target.registers(self.bank(of)).next().expect("each bank has registers");
-        let (saved, whole) = (slot(self.slots.scratch(1)), self.target.widest(register.bank));
+        let (saved, whole) =
+            (Address::of_slot(self.slots.scratch(1)), self.target.widest(register.bank));
         self.emit_effect(x86::store(saved, register, whole));
         load(self, register);
-        self.emit(x86::store(slot(to), register, self.function[of].ty), of);
+        self.emit(x86::store(Address::of_slot(to), register, self.function[of].ty), of);
         self.emit_effect(x86::load(register, saved, whole));
     }
 }

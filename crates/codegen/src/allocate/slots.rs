@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::live::Liveness;
 use crate::code::{Node, Register};
-use crate::instruction::{Address, Base};
+use crate::instruction::Address;
 use crate::ssa::{Function, Value};
 use crate::x86::{Unit, WIDEST_BYTES};
 
@@ -42,7 +42,7 @@ impl Slots {
     pub fn read(&mut self, value: Value) -> Address<Register> {
         let slot = self.number(value);
         self.mark_read(slot);
-        Address::new(Base::Slot(slot), 0)
+        Address::of_slot(slot)
     }
 
     /// The slot of a value that is defined in it, by moves from this position on.
@@ -108,8 +108,7 @@ impl Slots {
         body.retain_mut(|node| {
             match node {
                 Node::Line(line) if line.instruction.unit() == Unit::Store => {
-                    let base = line.instruction.memory().map(|(address, _)| address.base);
-                    return !matches!(base, Some(Base::Slot(slot)) if !self.used[slot as usize]);
+                    return line.instruction.slot().is_none_or(|slot| self.used[slot as usize]);
                 }
                 Node::Loop { body, .. } => self.drop_stores(body),
                 Node::Branch { arms, .. } => arms.iter_mut().for_each(|arm| self.drop_stores(arm)),

@@ -38,10 +38,7 @@ impl Lowering<'_> {
             Space::Shared { offset } => (self.scratch, offset),
             Space::Private { offset } => {
                 let terms = self.terms(self.worker.clone().terms(), self.layout.private);
-                (
-                    self.sum(Some(self.scratch), &terms).unwrap_or(self.scratch),
-                    self.layout.shared + offset,
-                )
+                (self.sum(self.scratch, &terms), self.layout.shared + offset)
             }
             _ => (self.select.argument(Address::of(self.arrays).plus(8 * buffer.0 as i32)), 0),
         }
@@ -75,7 +72,7 @@ impl Lowering<'_> {
         {
             let terms = self
                 .terms(offset.terms().iter().filter(|(atom, _)| *atom != Atom::Var(var)), *size);
-            let origin = self.sum(Some(base), &terms).unwrap_or(base);
+            let origin = self.sum(base, &terms);
             return self.stepped(origin, stride.wrapping_mul(*size), near);
         }
         let mut terms = self.terms(offset.terms(), *size);
@@ -85,7 +82,7 @@ impl Lowering<'_> {
             Select::is_scale(*factor) && !self.select.build.is_invariant(*value)
         });
         terms.truncate(terms.len() - usize::from(index.is_some()));
-        let base = self.sum(Some(base), &terms).unwrap_or(base);
+        let base = self.sum(base, &terms);
         Address { index: index.map(|(value, factor)| (value, factor as u8)), ..Address::of(base) }
     }
 
@@ -113,7 +110,7 @@ impl Lowering<'_> {
     /// A pointer's value where its loop's counter is `count`.
     pub(super) fn pointer_at(&mut self, pointer: &Pointer, count: &Index) -> Value {
         let terms = self.terms(count.terms(), pointer.step);
-        let moved = self.sum(Some(pointer.origin), &terms).unwrap_or(pointer.origin);
+        let moved = self.sum(pointer.origin, &terms);
         self.select.plus(
             moved,
             count.constant().wrapping_mul(pointer.step).wrapping_add(pointer.bias.into()),

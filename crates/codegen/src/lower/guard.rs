@@ -7,7 +7,6 @@ use super::Lowering;
 use super::lanes::{Lanes, Spread};
 use crate::instruction::Cause;
 use crate::ssa::Value;
-use crate::x86::Source;
 
 /// A condition with at most so many atoms is taken apart at its minima and maxima. Each one doubles it.
 const SPLIT_ATOMS: usize = 24;
@@ -150,12 +149,10 @@ impl Lowering<'_> {
                 return self.select.at_least(integers, &least);
             }
         }
-        let mut scalar = |index: Index| {
+        let sources = spread.map(|index| {
             let integer = self.integer(&clamped(index));
             (self.select.integer_lanes(integer, 1), 0)
-        };
-        let sources: Vec<Source> =
-            spread.into_each().into_iter().map(|it| it.map(&mut scalar)).collect();
+        });
         let integers = self.select.shuffle(&sources);
         self.select.at_least(integers, &lanes.each(|_| 0).collect::<Vec<_>>())
     }

@@ -24,10 +24,12 @@ impl Lowering<'_> {
 
     pub(super) fn integer(&mut self, index: &Index) -> Value {
         let terms = self.terms(index.terms(), 1);
-        match self.sum(None, &terms) {
-            Some(sum) => self.select.plus(sum, index.constant()),
-            None => self.select.integer(index.constant()),
-        }
+        let Some((&(value, factor), rest)) = terms.split_first() else {
+            return self.select.integer(index.constant());
+        };
+        let first = self.select.plus_times(None, value, factor);
+        let sum = self.sum(first, rest);
+        self.select.plus(sum, index.constant())
     }
 
     pub(super) fn operand(&mut self, index: &Index) -> Operand<Value> {
@@ -49,10 +51,10 @@ impl Lowering<'_> {
         terms
     }
 
-    pub(super) fn sum(&mut self, start: Option<Value>, terms: &[(Value, i64)]) -> Option<Value> {
+    pub(super) fn sum(&mut self, start: Value, terms: &[(Value, i64)]) -> Value {
         terms
             .iter()
-            .fold(start, |sum, (value, factor)| Some(self.select.plus_times(sum, *value, *factor)))
+            .fold(start, |sum, (value, factor)| self.select.plus_times(Some(sum), *value, *factor))
     }
 
     fn atom(&mut self, atom: &Atom) -> Value {

@@ -56,12 +56,13 @@ impl Lanes {
 }
 
 impl Spread {
-    pub fn into_each(self) -> Vec<Option<Index>> {
+    /// Something of the index in each lane that can be active.
+    pub fn map<T>(self, mut f: impl FnMut(Index) -> T) -> Vec<Option<T>> {
         match self {
             Spread::Apart(base, numbers) => {
-                numbers.iter().map(|it| it.map(|number| base.clone() + number)).collect()
+                numbers.iter().map(|it| it.map(|number| f(base.clone() + number))).collect()
             }
-            Spread::Each(each) => each,
+            Spread::Each(each) => each.into_iter().map(|it| it.map(&mut f)).collect(),
         }
     }
 }

@@ -92,9 +92,7 @@ impl Lowering<'_> {
         {
             return value;
         }
-        let mut site = |offset: Index| self.site(buffer, self.harmless(buffer, offset, lanes), 1);
-        let sites: Vec<Option<Site>> =
-            spread.into_each().into_iter().map(|it| it.map(&mut site)).collect();
+        let sites = spread.map(|offset| self.site(buffer, self.harmless(buffer, offset, lanes), 1));
         let raw = self.select.gather(self.onf[buffer].dtype, &sites);
         self.select.widen(raw, self.onf[buffer].dtype, width)
     }
@@ -190,7 +188,7 @@ impl Lowering<'_> {
                 self.store_run(buffer, first, raw, active);
             }
         } else {
-            for (lane, offset) in (0..).zip(spread.into_each().into_iter().flatten()) {
+            for (lane, offset) in (0..).zip(spread.map(|offset| offset).into_iter().flatten()) {
                 let site = self.site(buffer, offset, 1);
                 self.select.store(&site, raw, lane, 1);
             }

@@ -91,12 +91,10 @@ impl Lowering<'_> {
                 self.select.binary(Binary::Add, start, ramp, lanes.width)
             }
             spread => {
-                let mut convert = |index: Index| {
+                let sources = spread.map(|index| {
                     let integer = self.integer(&index);
                     (self.select.convert(integer), 0)
-                };
-                let sources: Vec<Source> =
-                    spread.into_each().into_iter().map(|it| it.map(&mut convert)).collect();
+                });
                 self.select.shuffle(&sources)
             }
         }

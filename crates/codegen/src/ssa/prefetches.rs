@@ -1,24 +1,25 @@
 //! Spreads each burst of prefetches evenly over the straight-line code after it. In a burst they
 //! would take all the miss buffers, and the loads that are needed now would wait.
 
-use super::{Function, Node};
+use super::{Function, Node, Value};
+use crate::instruction::Instruction;
 use crate::x86::Unit;
 
 pub fn spread_prefetches(function: &mut Function) {
-    let mut body = std::mem::take(&mut function.body);
-    spread(&mut body, function);
-    function.body = body;
+    spread(&mut function.body, &function.instructions);
 }
 
-fn spread(nodes: &mut Vec<Node>, function: &Function) {
+fn spread(nodes: &mut Vec<Node>, instructions: &[Instruction<Value>]) {
     for node in nodes.iter_mut() {
         match node {
-            Node::Loop(inner) => spread(&mut inner.body, function),
-            Node::Branch(branch) => branch.arms.iter_mut().for_each(|arm| spread(arm, function)),
+            Node::Loop(inner) => spread(&mut inner.body, instructions),
+            Node::Branch(branch) => {
+                branch.arms.iter_mut().for_each(|arm| spread(arm, instructions))
+            }
             _ => {}
         }
     }
-    let is_prefetch = |node: &Node| matches!(node, Node::Instruction(at) if function.instructions[*at].unit() == Unit::Prefetch);
+    let is_prefetch = |node: &Node| matches!(node, Node::Instruction(at) if instructions[*at].unit() == Unit::Prefetch);
     let (mut places, mut start): (Vec<usize>, _) = ((0..nodes.len()).collect(), 0);
     for block in nodes.split(|node| matches!(node, Node::Loop(_) | Node::Title(_))) {
         let (prefetches, others): (Vec<usize>, Vec<usize>) =

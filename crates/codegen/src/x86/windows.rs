@@ -25,13 +25,11 @@ struct Load {
 
 pub fn slide_windows(function: &mut Function, target: Target) {
     if target.masks {
-        let mut body = std::mem::take(&mut function.body);
-        slide(&mut body, function);
-        function.body = body;
+        slide(&mut function.body, &mut function.instructions);
     }
 }
 
-fn slide(nodes: &mut Vec<Node>, function: &mut Function) {
+fn slide(nodes: &mut Vec<Node>, instructions: &mut [Instruction<Value>]) {
     // Loads of one row, between which no store can have changed it.
     let mut rows: FxHashMap<(Address<Value>, usize), Vec<Load>> = FxHashMap::default();
     let mut barriers = 0;
@@ -39,18 +37,18 @@ fn slide(nodes: &mut Vec<Node>, function: &mut Function) {
         let at = match own {
             Node::Instruction(at) => *at,
             Node::Loop(inner) => {
-                slide(&mut inner.body, function);
+                slide(&mut inner.body, instructions);
                 barriers += 1;
                 continue;
             }
             Node::Branch(branch) => {
-                branch.arms.iter_mut().for_each(|arm| slide(arm, function));
+                branch.arms.iter_mut().for_each(|arm| slide(arm, instructions));
                 barriers += 1;
                 continue;
             }
             Node::Title(_) => continue,
         };
-        let instruction = &function.instructions[at];
+        let instruction = &instructions[at];
         match (instruction.result, instruction.memory()) {
             (None, _) => barriers += usize::from(instruction.unit() != Unit::Prefetch),
             (Some((value, _)), Some((address, WIDEST_BYTES)))
@@ -75,7 +73,7 @@ fn slide(nodes: &mut Vec<Node>, function: &mut Function) {
         let [high_part, low_part] =
             [high, low].map(|load| Operand::Value(load.value, WIDEST_BYTES));
         let cut = Instruction::new(Valignd, &[high_part, low_part, words]);
-        function.instructions[window.at] = cut.writing(window.value, WIDEST_BYTES);
+        instructions[window.at] = cut.writing(window.value, WIDEST_BYTES);
         [low, high]
             .iter()
             .for_each(|load| order[load.node] = order[load.node].min(2 * window.node));

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{About, Backend, Code, Draw, Lent, Memory, Notes, Object, check_host_memory};
 use crate::derivation::form::Cpu;
-use crate::options::{Lever, TARGET_VARIABLE};
+use crate::options::{Lever, TARGET_VARIABLE, target_in_environment};
 use crate::{ArrayInfo, Derivation, Error, ErrorKind, Options, Result, Target, text};
 
 /// The least and the most seconds for which a kernel is repeated, to measure its power.
@@ -30,12 +30,7 @@ struct HostCode {
 
 /// The best instruction set for which this host gets our own code, unless it gets C.
 fn own_isa(options: &Options) -> Result<Option<Isa>> {
-    let named = std::env::var_os(TARGET_VARIABLE).unwrap_or_default();
-    if !["", "c", "asm"].iter().any(|name| named.eq_ignore_ascii_case(name)) {
-        return Err(Error::input(format!(
-            "{TARGET_VARIABLE} is {named:?}, and can only be c or asm"
-        )));
-    }
+    target_in_environment()?;
     match Isa::of_host().filter(|_| !options.asks_for_c()) {
         None if options.target == Some(Target::Asm) && options.levers.is_empty() => Err(
             Error::new(ErrorKind::Environment, "target `asm` needs an x86-64 processor with AVX2"),

@@ -15,8 +15,8 @@ use crate::{DType, Device, Error, ErrorKind, Frontend, Launch, Machine, Result};
 pub use lever::Lever;
 pub use pin::{Field, Pin, Subject};
 pub use settings::Settings;
-pub(crate) use target::TARGET_VARIABLE;
 pub use target::Target;
+pub(crate) use target::{TARGET_VARIABLE, target_in_environment};
 
 /// As many threads as a machine may have cores.
 const MAX_THREADS: i128 = 4096;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use rhocast_emit::grid::Dialect;
 
-use crate::{Device, Error, Options};
+use crate::{Device, Error, Options, Result};
 
 /// Set to `c`, it stands for that target wherever a call on the CPU names none.
 pub(crate) const TARGET_VARIABLE: &str = "RHOCAST_TARGET";
@@ -86,12 +86,22 @@ impl Target {
     }
 }
 
+/// The target that the environment names, if it names one.
+pub(crate) fn target_in_environment() -> Result<Option<Target>> {
+    let named = std::env::var_os(TARGET_VARIABLE).unwrap_or_default();
+    match [Target::C, Target::Asm].into_iter().find(|it| named.eq_ignore_ascii_case(it.name())) {
+        None if !named.is_empty() => {
+            Err(Error::input(format!("{TARGET_VARIABLE} is {named:?}, and can only be c or asm")))
+        }
+        target => Ok(target),
+    }
+}
+
 impl Options {
     /// Whether code for a CPU goes through a C compiler even where rhocast could make it.
     pub(crate) fn asks_for_c(&self) -> bool {
-        let by_default =
-            || std::env::var_os(TARGET_VARIABLE).is_some_and(|name| name.eq_ignore_ascii_case("c"));
-        !self.levers.is_empty() || self.target.map_or_else(by_default, |target| target == Target::C)
+        let target = self.target.or_else(|| target_in_environment().ok().flatten());
+        !self.levers.is_empty() || target == Some(Target::C)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fs;
 use std::ops::Add;
 
-use rhocast_codegen::{Isa, Program, Symbol};
+use rhocast_codegen::{Program, Symbol};
 use rhocast_emit::grid::Dialect;
 use rhocast_model::trips::{self, Amounts, Work};
 use rhocast_reach::{self as reach, Counts, Kind, Unit};
@@ -63,8 +63,7 @@ impl Compiled {
             }
         };
         let (machine, host) = (derivation.machine(), rhocast_device::host::isa().name);
-        let shape = machine.0.shape();
-        let wanted = Isa::of_machine(machine.0.isa(), shape.vector_bytes, shape.registers);
+        let wanted = Cpu::own_isa(derivation);
         let is_as_wanted = matches!(object, Object::Own(program) if Some(program.isa()) == wanted);
         if let Some(isa) = machine.0.isa().filter(|isa| *isa != host && !is_as_wanted) {
             let name = machine.name();

@@ -49,7 +49,8 @@ impl Demand {
             false => [(self.of_row, m), (self.of_column, v)],
         };
         let kept = if long > 1 { inner * short + self.of_step } else { 0 };
-        kept + outer.min(if short > 1 { outer } else { 1 }) + self.temporaries
+        let passing = if short > 1 { outer } else { outer.min(1) };
+        kept + passing + self.temporaries
     }
 }
 

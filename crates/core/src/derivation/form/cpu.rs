@@ -43,13 +43,17 @@ impl Cpu {
         c::module(&self.onf, Lever::in_source(&of.options().levers, self.offered))
     }
 
-    /// Our own machine code for the machine, unless that is of another family or the options ask for C.
-    pub fn program(&self, of: &Derivation) -> Option<Program> {
+    /// The instruction set of our own code for the machine, unless that is of another family.
+    pub(crate) fn own_isa(of: &Derivation) -> Option<codegen::Isa> {
         let machine = &of.machine().0;
         let Shape { vector_bytes, registers, .. } = machine.shape();
-        let isa = codegen::Isa::of_machine(machine.isa(), vector_bytes, registers);
+        codegen::Isa::of_machine(machine.isa(), vector_bytes, registers)
+    }
+
+    /// Our own machine code for the machine, unless that is of another family or the options ask for C.
+    pub fn program(&self, of: &Derivation) -> Option<Program> {
         let is_own = !of.options().asks_for_c() && of.options().device.family().is_none();
-        Some(codegen::compile(&self.onf, isa.filter(|_| is_own)?))
+        Some(codegen::compile(&self.onf, Cpu::own_isa(of).filter(|_| is_own)?))
     }
 
     fn assembly(&self, of: &Derivation, heading: String, main: bool) -> Result<String> {
