@@ -31,11 +31,11 @@ class Kernel(_native.Kernel):
     _recipe: tuple[KernelSource, dict[str, Any]]
 
     def predict(self, /, *arrays: Any, **sizes: Size) -> Prediction:
-        """The cost of one warm call."""
+        """The cost of one call."""
         return prediction_of(self._derive(arrays, sizes).predict())
 
     def run(self, /, *arrays: Any, seed: int = 0, **sizes: Size) -> Run:
-        """Verifies one call on copies of `arrays`, or on generated ones, and times warm calls."""
+        """Verifies one call on copies of `arrays`, or on generated ones, and times more calls."""
         answer = self._run(arrays, sizes, seed)
         return build(Run, answer, predicted=prediction_of(answer))
 
@@ -90,6 +90,7 @@ def compile(
     numerics: Literal["exact", "relaxed"] | None = None,
     device: object = None,
     launch: Literal["stream", "graph", "eager"] | None = None,
+    cold: bool = False,
     **sizes: Size,
 ) -> Kernel:
     """Makes a kernel of a built-in's name, a `.moa` file, source text or an einsum string.
@@ -102,16 +103,17 @@ def compile(
 
     A call runs where its arrays are. `device`, such as "cuda:1" or "opencl", fixes the place, and
     arrays of the host then go through copies. `launch` is the overhead that a prediction assumes.
+    With `cold`, `predict` and `run` are of a call whose arrays are in memory, and in no cache.
     """
     form = {"dtype": dtype, "realization": realization, "order": order, "numerics": numerics}
     place = {"threads": threads, "machine": machine, "set": set, "device": device, "launch": launch}
-    made = _open(kernel, **form, **place, **sizes)
+    made = _open(kernel, **form, **place, cold=cold, **sizes)
     made._prepare()
     return made
 
 
 def predict(kernel: KernelSource, /, *arrays: Any, **options: Any) -> Prediction:
-    """The cost of one warm call. It takes `compile`'s keywords, and compiles and runs nothing.
+    """The cost of one call. It takes `compile`'s keywords, and compiles and runs nothing.
 
     With `target`, such as "triton", it is the cost of the code that `emit` writes in that language.
     """

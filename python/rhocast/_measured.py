@@ -13,7 +13,7 @@ from rhocast._reach import Units
 
 @dataclass(frozen=True)
 class Measured:
-    """The cost of one warm call. `None` means unknown."""
+    """The cost of one call. `None` means unknown."""
 
     time_s: float | None
     """The median of `samples_s`."""

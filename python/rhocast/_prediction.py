@@ -47,7 +47,7 @@ class Roofline:
 
 @dataclass(frozen=True)
 class Prediction:
-    """The modelled cost of one warm call, as in `rhocast predict --json`. `None` means unknown."""
+    """The modelled cost of one call, as in `rhocast predict --json`. `None` means unknown."""
 
     flops: int
     """A fused multiply-add counts as two."""
@@ -71,6 +71,8 @@ class Prediction:
     """Where the time goes. These and `overhead_s` add up to `time_s`."""
     overhead_s: float
     """Calling, forking and joining, or launching."""
+    cold: bool = False
+    """Whether the arrays are taken to be in no cache. Otherwise a call on them came just before."""
     reached: float | None = None
     """On a GPU, the fraction of the time in which its matrix units would work at their peak."""
     basis: str | None = None
@@ -84,6 +86,7 @@ class Prediction:
         rows = [
             ("time", f"{_words(self.time_s, 's')} (90%: {low} to {high})"),
             ("bound by", self.bound),
+            ("caches", "cold" if self.cold else "warm"),
             ("power", _words(self.power_w, "W")),
             ("energy", _words(self.energy_j, "J")),
             ("memory", _words(self.memory_bytes, "B") + misfit),

@@ -18,6 +18,7 @@ def _dtype(dtype: object) -> str:
 _SETTINGS: dict[str, Callable[[Any], object]] = {
     "dtype": _dtype,
     "threads": lambda threads: threads,
+    "cold": bool,
     "machine": os.fspath,
     "set": lambda fields: [f"{path}={value}" for path, value in dict(fields).items()],
     "order": lambda order: order if isinstance(order, str) else ",".join(order),

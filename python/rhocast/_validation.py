@@ -46,6 +46,7 @@ def validate(
     cases: int = 120,
     rounds: int = 5,
     longest_s: float = 1.0,
+    cold: bool = False,
     machine: str | os.PathLike[str] | None = None,
     device: object = "cpu",
     measurements: str | os.PathLike[str] | None = None,
@@ -54,7 +55,8 @@ def validate(
 
     `kernels` are drawn beside the built-in ones and generated einsums. With `measurements`, a CSV
     file, the cases and their times come from there and nothing runs. `machine` is then that of the
-    rows that name it or none, and of all the rows of a table about one machine.
+    rows that name it or none, and of all the rows of a table about one machine. With `cold`,
+    each call finds its arrays in no cache.
     """
     seed = random.randrange(10**6) if seed is None else seed
     if min(seed, cases, rounds) < 0:
@@ -66,6 +68,7 @@ def validate(
         "cases": cases,
         "rounds": rounds,
         "longest_s": longest_s,
+        "cold": cold,
     }
     place = settings_of({"machine": machine, "device": device})
     return build(Validation, _native.validate(draw, place, measurements))

@@ -44,6 +44,7 @@ impl args::Problem {
         let (name, sizes) = self.read_words()?;
         let settings = own.over(&Settings {
             sizes,
+            cold: self.cold,
             target: self.target.clone(),
             machine: self.machines.last().cloned(),
             set: self.changes.set.clone(),
@@ -102,6 +103,7 @@ impl args::Problem {
             ("--realization", self.form.realization.is_some()),
             ("--order", self.form.order.is_some()),
             ("--numerics", self.form.numerics.is_some()),
+            ("--cold", self.cold),
             ("--pin", !self.form.pin.is_empty()),
         ];
         given.into_iter().find_map(|(option, is_given)| is_given.then_some(option))

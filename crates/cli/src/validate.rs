@@ -6,7 +6,7 @@ use rhocast_core::files::{Content, Destination};
 use rhocast_core::text::{self, BOLD, percent};
 use rhocast_core::validate::measurements::Defaults;
 use rhocast_core::validate::{ValidationSummary, table};
-use rhocast_core::{Error, Frontend, Realization, Result, Suite, Validation};
+use rhocast_core::{Error, Frontend, Realization, Result, Suite, Terms, Validation};
 use rhocast_measure::LOCAL;
 
 use crate::answer::Answer;
@@ -15,6 +15,8 @@ use crate::terminal::Terminal;
 
 /// The cases with the greatest errors that are listed.
 const WORST: usize = 5;
+/// The kernels whose nests are timed. Each gives about five.
+const TERMS_CASES: usize = 40;
 /// A seed that is drawn is below this, and so easy to type.
 const SEEDS: u64 = 1_000_000;
 
@@ -25,14 +27,16 @@ pub fn validate(args: &args::Validate) -> Result<Answer> {
     let name = args.machine.as_deref();
     let (validation, seed) = match &args.measurements {
         Some(path) => {
-            (Validation::from_table_with(path, &args.rows.defaults()?, name, &options)?, None)
+            let defaults = Defaults { cold: args.cold, ..args.rows.defaults()? };
+ (Validation::from_table_with(path, &defaults, name, &options)?, None)
         }
         None if args.rows.are_given() => {
             return Err(Error::input("--realization and --launch go with --measurements"));
         }
         None => {
             let mut suite = Suite::new(args.seed.unwrap_or(RandomState::new().hash_one(0) % SEEDS));
-            suite.cases = args.cases.unwrap_or(suite.cases);
+            suite.cases = args.cases.unwrap_or(if args.terms { TERMS_CASES } else { suite.cases });
+ suite.cold = args.cold;
             suite.rounds = args.rounds.unwrap_or(suite.rounds);
             suite.longest_s = args.longest.unwrap_or(suite.longest_s);
             suite.device = options.device;
@@ -43,6 +47,10 @@ pub fn validate(args: &args::Validate) -> Result<Answer> {
                 bar(rhocast_measure::Progress { fraction, activity });
                 true
             };
+            if args.terms {
+ let terms = suite.terms(&machine, &mut progress)?;
+ return Ok(Answer::new(terms_page(&terms), &terms));
+ }
             (suite.run(&machine, &mut progress)?, Some(suite.seed))
         }
     };
@@ -62,17 +70,18 @@ impl args::Rows {
         Ok(Defaults {
             realization: self.realization.as_deref().map(str::parse).transpose()?,
             launch: self.launch.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
+ cold: false,
         })
     }
 }
 
 pub fn page(validation: &ValidationSummary) -> String {
-    let ValidationSummary { all, seed, families, machines, kernels, .. } = validation;
+    let ValidationSummary { all, seed, cold, families, machines, kernels, .. } = validation;
     let headline = format!(
         "{BOLD}{} error at the median, {} at the 90th percentile{BOLD:#}, over {}{}",
         percent(all.median),
         percent(all.p90),
-        text::count(all.cases, "case"),
+        text::count(all.cases, if *cold { "cold case" } else { "case" }),
         seed.map(|seed| format!(" from seed {seed}")).unwrap_or_default(),
     );
     let header = ["", "cases", "median", "90th", "inside", "interval", "roofline", "90th", "noise"];
@@ -119,4 +128,28 @@ pub fn page(validation: &ValidationSummary) -> String {
         page += &format!("\n{}", text::wrap("", &note));
     }
     page
+}
+
+fn terms_page(Terms { seed, terms, nests, .. }: &Terms) -> String {
+    let mut levels: Vec<&String> = nests.iter().map(|nest| &nest.level).collect();
+    levels.sort();
+    levels.dedup();
+    let mut rows = vec![[vec!["bound by".into()], levels.iter().map(|level| format!("in {level}")).collect()].concat()];
+    for (term, errors) in terms {
+        let cell = |level: &&String| errors.get(*level).map(|it| format!("{} ({})", text::signed(it.signed_error), it.nests));
+        rows.push([vec![term.clone()], levels.iter().map(|level| cell(level).unwrap_or_default()).collect()].concat());
+    }
+    let mut worst: Vec<_> = nests.iter().collect();
+    worst.sort_by(|a, b| b.error().abs().total_cmp(&a.error().abs()));
+    let mut listed = vec![["error", "data in", "bound by", "part", "case"].map(String::from)];
+    listed.extend(worst.into_iter().take(WORST).map(|it| {
+        [text::signed(it.error()), it.level.clone(), it.term.clone(), it.part.clone(), it.arguments.clone()]
+    }));
+    format!(
+        "{BOLD}The signed error of each term, over {} from seed {seed}{BOLD:#}\n\n{}\n{}\n{BOLD}The greatest errors{BOLD:#}\n\n{}",
+        text::count(nests.len(), "nest"),
+        text::table("  ", &rows),
+        text::wrap("", "Each figure is the median of (predicted − measured) / measured, with the number of nests."),
+        text::table("  ", &listed)
+    )
 }

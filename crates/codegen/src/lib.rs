@@ -26,7 +26,7 @@ pub use instruction::{
     Address, Bank, Base, Cause, Condition, Counted, Instruction, Operand, Touch,
 };
 pub use program::{ENTRY, InnerLoop, Program, Spills, Symbol};
-pub use x86::{Isa, Opcode, Target, Unit};
+pub use x86::{Format, Isa, Opcode, Target, TimedLoop, Unit};
 
 /// The machine code of an ONF.
 pub fn compile(onf: &Onf, isa: Isa) -> Program {

@@ -39,6 +39,7 @@ impl Side {
 
     /// Derives and compiles it, beside an `other` side.
     pub(crate) fn new(problem: Problem, text: &str, other: Option<&Side>) -> Result<Side> {
+        problem.options.require_warm("comparisons")?;
         let derivation = problem.derive_to_run(other.map_or(0, |other| other.problem.bytes()))?;
         let (start, compiled) = (Instant::now(), derivation.compile()?);
         let setup_s = derivation.derive_s() + start.elapsed().as_secs_f64();

@@ -57,4 +57,4 @@ pub use prediction::{Part, Prediction, Roof, Roofline, Summary};
 pub use reach::{FunctionReach, Reach, UnitReach, Units};
 pub use run::{Measured, Run, Setup, Verification};
 pub use signature::{ArrayInfo, IntegerInfo, Parameter, Role};
-pub use validate::{Case, Errors, Suite, Validation};
+pub use validate::{Case, Errors, Nest, Suite, TermError, Terms, Validation};

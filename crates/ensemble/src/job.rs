@@ -51,6 +51,7 @@ impl Job {
     }
 
     fn ordered(kernel: &Kernel, options: &Options, is_unbounded: bool) -> Result<Job> {
+        options.require_warm("plans")?;
         let mut instance = kernel.bind(&options.clone().numerics(Numerics::Exact))?;
         if is_unbounded {
             order::of_first_plans(&mut instance.dnf);

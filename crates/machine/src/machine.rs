@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::key::{CacheKey, Key, MAX_CACHES};
-use crate::{Cache, Error, Field, Shape, Source};
+use crate::{Cache, Error, Field, PortSets, Shape, Source};
 
 /// A device's shape and rates. Every field is in its range, and those that [`Machine::shape`] and
 /// a prediction need are known.
@@ -144,6 +144,7 @@ impl Machine {
                 return Err((*key, format!("{} needs {}", key.path(), size.path())));
             }
         }
+        PortSets::parse(self.list(Key::Ports)).map_err(|fault| (Key::Ports, fault))?;
         match self.shape().caches.iter().position(|cache| cache.size < cache.line) {
             Some(level) => {
                 let size = Key::Cache(level, CacheKey::Size);

@@ -21,16 +21,11 @@ const BUSY: &str = "the least that other rates imply, since its own timing was d
                     probe again on an idle machine";
 
 /// The passes of one core that are timed in each cache, each with its field for memory.
-const PASSES: [(C, Key); 9] = [
+const PASSES: [(C, Key); 4] = [
     (C::CoreBandwidth, Key::CoreBandwidth),
     (C::StreamsBandwidth, Key::StreamsBandwidth),
     (C::StridedBandwidth, Key::StridedBandwidth),
-    (C::SparseBandwidth, Key::SparseBandwidth),
-    (C::Prefetched, Key::PrefetchedBandwidth),
-    (C::SplitBandwidth, Key::SplitBandwidth),
-    (C::StridedUpdate, Key::StridedUpdate),
     (C::CoreUpdate, Key::CoreUpdate),
-    (C::CoreCopy, Key::CoreUpdate),
 ];
 
 /// Work of a CPU, each before work that includes it or is harder.
@@ -234,7 +229,7 @@ pub(crate) mod tests {
     #[test]
     fn a_rate_that_was_slowed_is_the_only_one_doubted_and_is_not_kept() {
         let caches = (0..3).flat_map(|level| {
-            [C::Bandwidth, C::CoreBandwidth, C::StreamsBandwidth, C::CoreUpdate, C::CoreCopy]
+            [C::Bandwidth, C::CoreBandwidth, C::StreamsBandwidth, C::CoreUpdate]
                 .map(|key| Key::Cache(level, key))
         });
         let peaks = [Key::PeakF32, Key::PeakF64, Key::CorePeakF32, Key::CorePeakF64];

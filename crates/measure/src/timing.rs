@@ -1,4 +1,4 @@
-//! The time of one warm call: warm up, size the windows by duration, and take their median.
+//! The time of one call: warm up, size the windows by duration, and take their median.
 
 use std::fmt;
 use std::time::Instant;
@@ -161,6 +161,26 @@ impl Protocol {
             judge(&samples_s)
         };
         Timing { time_s: median(&samples_s), warnings, samples_s, calls }
+    }
+
+    /// Times calls that each need time to be prepared. `call` gives the seconds of the call alone.
+    pub fn time_singly<E>(
+        &self,
+        clock: &impl Clock,
+        mut call: impl FnMut() -> Result<f64, E>,
+        mut is_free: impl FnMut() -> bool,
+    ) -> Result<Timing, E> {
+        let (mut samples_s, mut calls, start) = (Vec::new(), 0, clock.now());
+        let (mut failure, end) = (None, start + self.warm_up_s + self.window_s * self.windows as f64);
+        while samples_s.is_empty() || (self.wants_more(&samples_s) && (clock.now() < end || samples_s.len() < FEWEST_WINDOWS)) {
+            let until = clock.now() + self.window_s;
+            let one = || call().map_err(|error| failure = Some(error)).unwrap_or(f64::MAX);
+            let slices = Slices::take(one, &mut is_free, |_| clock.now() >= until);
+            failure.take().map_or(Ok(()), Err)?;
+            calls = (slices.free.len() + slices.shared.len()) as u64;
+            samples_s.push(slices.time().0);
+        }
+        Ok(Timing { time_s: median(&samples_s), warnings: judge(&samples_s), samples_s, calls })
     }
 
     /// Times calls of which only whole windows can be timed. `window` gives the seconds for one of so

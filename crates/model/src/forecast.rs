@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use rhocast_machine::Machine;
 use rhocast_onf::{BufferId, Onf, Space};
 
+use crate::code::Counts;
 use crate::limits::{flop_worth, low_end};
-use crate::memory_level;
-use crate::nest::{Block, Nest, steers};
-use crate::overlap::{self, Call, Cycles, Priced};
+use crate::nest::{Nest, steers};
+use crate::phase::{self, Cycles};
 use crate::prediction::greatest;
 use crate::rates::Rates;
 use crate::sample::{Budget, Stratum, strata};
 use crate::walk::{Tally, walk};
-use crate::{ArrayTraffic, Bound, PartCost, Prediction};
+use crate::{ArrayTraffic, Bound, Call, PartCost, Prediction};
 
 /// Workers that stand for all: the first, the last and two between.
 const SAMPLED_WORKERS: i64 = 4;
@@ -38,44 +38,29 @@ const Z_90: f64 = 1.645;
 /// Standard deviations in the interquartile range of a normal distribution.
 const DEVIATIONS_IN_IQR: f64 = 1.349;
 
-pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f64) -> Prediction {
+pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
     let nest = Nest::of_instructions(onf, &rates.core);
-    let tallies = tallies(onf, &nest, &rates, &values);
-    let is_heavy = nest.blocks.iter().any(|block| block.cost.ports.heavy > 0.0);
-    let executed = executions(onf, &nest, &tallies)
-        .map(|(block, times)| times * block.cost.ports.flops.elements(rates.lanes));
-    let call = Call {
-        boost: if is_heavy { 0.0 } else { rates.boost },
-        flop_worth: flop_worth(flops, executed.sum()),
-    };
-    let (mut blocks, mut least) = (Vec::new(), 0.0);
-    for phase in 0..onf.phases.len() {
-        let priced = slowest((onf, &nest, &rates), &tallies, phase, call);
-        blocks.extend(priced.blocks);
-        least += priced.least;
-    }
+    let tallies = tallies(onf, &nest, &rates, values, call.cold);
+    let counts = counts(onf, &nest, &tallies);
+    let (mut blocks, least) = slowest((onf, &nest, &rates), &tallies, &counts, call.flops);
 
     let forks = onf.phases.iter().map(|phase| fork(&rates, phase.workers)).sum::<f64>();
     let overhead = CALL_INSTRUCTIONS * rates.core.issue + forks;
-    let sum = |blocks: &[(usize, Cycles)], of: &dyn Fn(&Cycles) -> f64| {
-        blocks.iter().map(|(_, cycles)| of(cycles)).sum::<f64>()
-    };
-    let met = exposure(&rates, onf.workers(), sum(&blocks, &|cycles| cycles.total));
+    let sum = |of: fn(&Cycles) -> f64| blocks.iter().map(of).sum::<f64>();
+    let (free, waiting) = (sum(|own| own.total), forks + sum(|own| own.shared.min(own.total)));
+    // Something else on a core's other hardware thread takes every second slot of the front end, and
+    // so doubles what issue binds. It also competes for the caches.
+    let issue = sum(|own| own.issue) / free.max(f64::MIN_POSITIVE);
+    let slowed = (1.0 + rates.contention).hypot(3f64.sqrt() * issue.min(1.0)) - 1.0;
+    let met = exposure(&rates, onf.workers(), free);
+    blocks.iter_mut().for_each(|own| own.total *= 1.0 + met * slowed);
+    let cycles = overhead + free * (1.0 + met * slowed);
     // Other load comes in phases, so the fraction that is met has a long tail.
-    let at_worst = met.cbrt();
-    let disturbed = overhead
-        + sum(&blocks, &|c| c.disturbed(&rates)) * at_worst
-        + sum(&blocks, &|c| c.total) * (1.0 - at_worst);
-    blocks
-        .iter_mut()
-        .for_each(|(_, cycles)| cycles.total += met * (cycles.disturbed(&rates) - cycles.total));
-    let cycles = overhead + sum(&blocks, &|cycles| cycles.total);
+    let disturbed = overhead + free * (1.0 + met.cbrt() * slowed);
     let time_s = cycles / rates.clock;
 
-    let waiting = forks + sum(&blocks, &|cycles| cycles.shared.min(cycles.total));
     let [below, above] = [0, 1].map(|side| Z_90 * deviation(&rates, waiting / cycles, side));
-    let all = || blocks.iter().map(|(_, cycles)| cycles);
     let arrays = arrays(onf, &nest, &rates, &tallies);
     let traffic = |level: usize| arrays.iter().fold(0.0, |sum, array| sum + array.bytes[level]);
     let traffic_bytes: Vec<f64> = (0..rates.levels.len()).map(traffic).collect();
@@ -84,20 +69,20 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: Vec<i64>, flops: f6
         time_s,
         time_low_s: low_end(time_s, below, least / rates.clock),
         time_high_s: time_s * above.hypot((disturbed / cycles).ln()).exp(),
-        power_w: crate::power::modelled((onf, &nest, machine), &tallies, &traffic_bytes, time_s),
+        power_w: crate::power::modelled((onf, machine), &counts, &traffic_bytes, time_s),
         memory_bytes,
         fits: machine.usable_memory().map(|usable| memory_bytes <= usable),
-        bound: bound(all(), overhead),
+        bound: bound(blocks.iter(), overhead),
         traffic_bytes,
         parts: parts(&nest, &rates, &blocks),
         overhead_s: overhead / rates.clock,
         arrays,
-        ceilings: memory_level::ceilings(&rates, onf),
+        ceilings: phase::ceilings(&rates, onf),
     }
 }
 
 /// Walks the workers that stand for all.
-fn tallies(onf: &Onf, nest: &Nest, rates: &Rates, values: &[i64]) -> Vec<(Stratum, Tally)> {
+fn tallies(onf: &Onf, nest: &Nest, rates: &Rates, values: &[i64], cold: bool) -> Vec<(Stratum, Tally)> {
     let mut phases = onf.phases.iter().zip(&nest.phases);
     let differ = phases.any(|(phase, body)| steers(body, phase.worker));
     let workers: Vec<_> =
@@ -105,43 +90,49 @@ fn tallies(onf: &Onf, nest: &Nest, rates: &Rates, values: &[i64]) -> Vec<(Stratu
     let budget = Budget::of(nest, workers.len());
     let tally = |stratum: Stratum| {
         let worker = |workers: i64| (stratum.first < workers).then(|| stratum.at.min(workers - 1));
-        (stratum, walk((onf, nest, rates), values, budget, worker))
+        (stratum, walk((onf, nest, rates), values, budget, cold, worker))
     };
     workers.into_iter().map(tally).collect()
 }
 
-/// Blocks, each with its executions by the workers of one stratum.
-pub(crate) fn executions<'a>(
-    onf: &'a Onf,
-    nest: &'a Nest,
-    tallies: &'a [(Stratum, Tally)],
-) -> impl Iterator<Item = (&'a Block, f64)> {
-    tallies.iter().flat_map(move |(stratum, tally)| {
-        nest.blocks.iter().zip(&tally.blocks).map(move |(block, own)| {
-            let workers = (onf.phases[block.phase].workers - stratum.first).clamp(0, stratum.count);
-            (block, workers as f64 * own.executions)
-        })
-    })
+/// What all workers compute and move.
+fn counts(onf: &Onf, nest: &Nest, tallies: &[(Stratum, Tally)]) -> Counts {
+    let mut all = Counts::default();
+    for (stratum, tally) in tallies {
+        for (block, executions) in nest.blocks.iter().zip(&tally.blocks) {
+            all = all.plus(block.counts, stratum.below(onf.phases[block.phase].workers) * executions);
+        }
+    }
+    all
 }
 
-/// The cycles of each block of a phase, on the worker that takes longest.
+/// The cycles of each block, on the worker that takes longest for its phase, and the fewest cycles
+/// that the machine's declared ceilings allow.
 fn slowest(
-    (onf, nest, rates): (&Onf, &Nest, &Rates),
+    subject @ (onf, nest, rates): (&Onf, &Nest, &Rates),
     tallies: &[(Stratum, Tally)],
-    phase: usize,
-    call: Call,
-) -> Priced {
-    let workers = onf.phases[phase].workers;
-    // Workers beyond the cores take turns.
-    let waves = (workers as f64 / rates.shape.cores as f64).ceil();
-    let price =
-        |(_, tally): &(Stratum, Tally)| overlap::phase(nest, rates, tally, phase, workers, call);
-    let all: Vec<Priced> = tallies.iter().map(price).collect();
-    let least = waves * all.iter().map(|priced| priced.least).fold(0.0, f64::max);
-    let total = |priced: &Priced| priced.blocks.iter().map(|(_, c)| c.total).sum::<f64>();
-    let slowest = all.into_iter().max_by(|a, b| total(a).total_cmp(&total(b))).unwrap_or_default();
-    let blocks = slowest.blocks.into_iter().map(|(at, cycles)| (at, cycles.times(waves)));
-    Priced { blocks: blocks.collect(), least }
+    counts: &Counts,
+    flops: f64,
+) -> (Vec<Cycles>, f64) {
+    let boost = if counts.heavy > 0.0 { 0.0 } else { rates.boost };
+    let flop_worth = flop_worth(flops, counts.flops.elements(rates.lanes));
+    let mut phases = vec![(Vec::new(), 0f64); onf.phases.len()];
+    for (_, tally) in tallies {
+        let mut all = phase::blocks(subject, tally, boost);
+        let phase = |own: &Cycles| nest.blocks[own.block].phase;
+        for own in all.chunk_by_mut(|a, b| phase(a) == phase(b)) {
+            let (workers, (longest, least)) = (onf.phases[phase(&own[0])].workers, &mut phases[phase(&own[0])]);
+            // Workers beyond the cores take turns.
+            let waves = (workers as f64 / rates.shape.cores as f64).ceil();
+            *least = least.max(waves * phase::keep_to_limits(own, rates, workers, flop_worth));
+            let total = |blocks: &[Cycles]| blocks.iter().map(|own| own.total).sum::<f64>();
+            if waves * total(own) >= total(longest) {
+                *longest = own.iter().map(|own| own.times(waves)).collect();
+            }
+        }
+    }
+    let least = phases.iter().map(|(_, least)| least).sum();
+    (phases.into_iter().flat_map(|(blocks, _)| blocks).collect(), least)
 }
 
 /// The caller wakes each helper in turn, and all answer at once, so half of a fork is a round trip.
@@ -179,9 +170,9 @@ fn bound<'a>(blocks: impl Iterator<Item = &'a Cycles>, overhead: f64) -> Bound {
     greatest(bounds.into_iter().map(|(bound, cycles)| (cycles, bound)))
 }
 
-fn parts(nest: &Nest, rates: &Rates, blocks: &[(usize, Cycles)]) -> Vec<PartCost> {
+fn parts(nest: &Nest, rates: &Rates, blocks: &[Cycles]) -> Vec<PartCost> {
     let part = |(part, title): (usize, &String)| {
-        let own = || blocks.iter().filter(|(at, _)| nest.blocks[*at].part == part).map(|(_, c)| c);
+        let own = || blocks.iter().filter(|own| nest.blocks[own.block].part == part);
         let seconds = |of: fn(&Cycles) -> f64| own().map(of).sum::<f64>() / rates.clock;
         own().next().map(|_| PartCost {
             title: title.clone(),
@@ -206,9 +197,7 @@ fn arrays(
             let bytes =
                 buffers.entry(nest.references[at].buffer).or_insert(vec![0.0; rates.levels.len()]);
             for (stratum, tally) in tallies {
-                let workers =
-                    (onf.phases[block.phase].workers - stratum.first).clamp(0, stratum.count);
-                let each = workers as f64 * rates.core.line as f64;
+                let each = stratum.below(onf.phases[block.phase].workers) * rates.core.line as f64;
                 bytes
                     .iter_mut()
                     .zip(tally.references[at].misses)

@@ -1,9 +1,9 @@
 //! The cost of an ONF on a machine. Nothing here reads a clock or calls a compiler.
 //!
 //! 1. `nest` reads the back end's instructions, as serial loops around blocks of straight-line `code`.
-//! 2. `walk` visits a few iterations of each loop, and adds up cycles in the core and `traffic`.
-//! 3. `overlap` sets the two against each other, block by block, and keeps both within the
-//!    machine's `limits`.
+//! 2. `walk` visits a few iterations of each loop, and counts executions and `traffic`.
+//! 3. `transfer` prices the lines, and `pipeline` runs a sample of the instructions on a model of the
+//!    `core`. `phase` keeps the result within the machine's `limits`.
 //! 4. `forecast` joins the workers and the phases.
 //!
 //! `docs/model.md` outlines the model and gives its accuracy. A GPU has a model of its own, in [`gpu`].
@@ -13,17 +13,19 @@ pub mod growth;
 pub mod trips;
 
 mod code;
+mod core;
 mod forecast;
 mod limits;
-mod memory_level;
 mod nest;
-mod overlap;
+mod phase;
+mod pipeline;
 mod power;
 mod prediction;
 mod rates;
 mod reuse;
 mod sample;
 mod traffic;
+mod transfer;
 mod walk;
 
 use rhocast_algebra::{Var, Vars};
@@ -37,13 +39,28 @@ pub use reuse::Reuse;
 
 /// Predicts one warm call, with each run-time integer at the top of its range.
 pub fn predict(onf: &Onf, machine: &Machine) -> Prediction {
-    predict_at(onf, machine, &[], 0.0)
+    predict_at(onf, machine, Call::default())
 }
 
-/// Predicts one warm call with these values of the run-time integers, in their order. The `flops`
-/// that its kernel is said to have keep to a stated peak, even where the code needs fewer.
-pub fn predict_at(onf: &Onf, machine: &Machine, integers: &[i64], flops: f64) -> Prediction {
-    forecast::forecast(onf, machine, values(&onf.vars, &onf.integers, integers), flops)
+/// What is known of a call, beside its code.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Call<'a> {
+    /// The values of the run-time integers, in their order.
+    pub integers: &'a [i64],
+    /// The FLOP that its kernel is said to have. They keep to a stated peak, even where the code needs fewer.
+    pub flops: f64,
+    /// Whether its arguments are in no cache. Otherwise it follows a call on the same arrays.
+    pub cold: bool,
+}
+
+/// Predicts one call.
+pub fn predict_at(onf: &Onf, machine: &Machine, call: Call) -> Prediction {
+    forecast::forecast(onf, machine, &values(&onf.vars, &onf.integers, call.integers), call)
+}
+
+pub(crate) fn knob(at: usize) -> f64 {
+    static K: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| (0..20).map(|n| std::env::var(format!("K{n}")).map_or(0.0, |v| v.parse().unwrap())).collect());
+    K[at]
 }
 
 /// The reuse distances of each buffer in memory that the first worker uses.

@@ -30,7 +30,7 @@ pub(crate) struct Demand {
 }
 
 impl Moved {
-    fn plus(self, other: Moved) -> Moved {
+    pub fn plus(self, other: Moved) -> Moved {
         Moved {
             read: self.read + other.read,
             updated: self.updated + other.updated,
@@ -86,7 +86,7 @@ impl Limit {
     /// FLOP outside the matrix units, and the other peaks limit a launch that uses them. A cache's
     /// `bandwidth` limits the bytes read from it or through it. `memory.update`, `.bypass` and `.copy`
     /// limit the bytes written back, stored non-temporally, and copied. The `core_*` fields do the same
-    /// for each core, where a higher `core_streams`, `core_many` or `core_prefetched` that the user
+    /// for each core, where a higher `core_streams` or `core_many` that the user
     /// declares overrides `core_bandwidth`.
     pub fn all(machine: &Machine, dtype: DType) -> Vec<Limit> {
         use Key::*;
@@ -109,7 +109,7 @@ impl Limit {
         let [all, one] =
             if dtype == DType::F64 { [PeakF64, CorePeakF64] } else { [PeakF32, CorePeakF32] };
         let matrix = [PeakF16, PeakBf16, MatrixPeakF32, MatrixPeakF64][dtype as usize];
-        let reading = [CoreBandwidth, StreamsBandwidth, ManyBandwidth, PrefetchedBandwidth];
+        let reading = [CoreBandwidth, StreamsBandwidth, ManyBandwidth];
         let mut limits = vec![
             limit(Amount::Flops, &[all], &[one]),
             limit(Amount::MatrixFlops, &[matrix], &[]),
@@ -120,11 +120,11 @@ impl Limit {
         ];
         // A data sheet's bandwidth is that of the bus, which reads and writes share.
         let all = [(Bandwidth, 1.0), (Update, 2.0), (Copy, 1.0), (Nontemporal, 1.0)];
-        let writing = [(CoreUpdate, 2.0), (CoreNontemporal, 1.0), (CoreNontemporalCopy, 1.0)];
+        let writing = [(CoreUpdate, 2.0), (CoreNontemporal, 1.0)];
         limits.push(weighed(Amount::Both, &all, &[&once(&reading)[..], &writing].concat()));
         for level in 0..machine.levels() {
             let (at, key) = (Some(level), |key| Cache(level, key));
-            let reading = [C::CoreBandwidth, C::StreamsBandwidth, C::Prefetched].map(key);
+            let reading = [C::CoreBandwidth, C::StreamsBandwidth].map(key);
             limits.extend([
                 limit(Amount::Read(at), &[key(C::Bandwidth)], &reading),
                 limit(Amount::Updated(at), &[], &[key(C::CoreUpdate)]),

@@ -3,11 +3,7 @@
 use rhocast_machine::{Key, Machine, PowerKey, Realized, RealizedKey};
 use rhocast_onf::Onf;
 
-use crate::code::Ports;
-use crate::forecast::executions;
-use crate::nest::Nest;
-use crate::sample::Stratum;
-use crate::walk::Tally;
+use crate::code::Counts;
 
 /// Where a predicted power is from. The first that a machine has is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -52,30 +48,24 @@ pub fn best_power(
     .find_map(|(watts, source)| Some((watts?.min(limit), source)))
 }
 
-/// The mean power of a call of `time_s` that reads `traffic` bytes into each cache. It is unknown if
+/// The mean power of a call of `time_s` that does `all` this and reads `traffic` bytes into each cache. It is unknown if
 /// the machine lacks a term that the call needs.
 pub(crate) fn modelled(
-    (onf, nest, machine): (&Onf, &Nest, &Machine),
-    tallies: &[(Stratum, Tally)],
+    (onf, machine): (&Onf, &Machine),
+    all: &Counts,
     traffic: &[f64],
     time_s: f64,
 ) -> Option<f64> {
     let idle = machine.number(Key::IdlePower)?;
-    let (mut all, mut nontemporal_bytes) = (Ports::default(), 0.0);
-    for (block, times) in executions(onf, nest, tallies) {
-        all = all.plus(block.cost.ports, times);
-        nontemporal_bytes += times * block.nontemporal_bytes as f64;
-    }
-    let shape = machine.shape();
-    let moved = all.moved.vectors * shape.vector_bytes as f64
-        + all.moved.scalars * onf.compute.bytes() as f64;
+    let (shape, moved) = (machine.shape(), all.loaded.plus(all.stored, 1.0));
+    let moved = moved.vectors * shape.vector_bytes as f64 + moved.scalars * onf.compute.bytes() as f64;
     // What is read into one cache comes from the next.
     let sources = Key::CACHE_ENERGIES[..traffic.len()].iter().chain([&Key::MemoryEnergy]);
     let bytes = sources.copied().zip(std::iter::once(moved).chain(traffic.iter().copied()));
     let others = [
         (Key::VectorEnergy, all.computed.vectors),
         (Key::ScalarEnergy, all.computed.scalars),
-        (Key::MemoryEnergy, nontemporal_bytes),
+        (Key::MemoryEnergy, all.nontemporal_bytes),
     ];
     let used = bytes.chain(others).filter(|(_, count)| *count > 0.0);
     let joules: f64 = used.map(|(key, n)| Some(n * machine.number(key)?)).sum::<Option<_>>()?;

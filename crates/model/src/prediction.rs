@@ -90,6 +90,8 @@ pub enum Bound {
     Latency,
     /// Lines that wait for room in a few sets of L1.
     Conflicts,
+    /// Walks of the page tables, for pages that the TLB does not hold.
+    Tlb,
     /// Transfers from the cache at this position: 1 for L2.
     Cache(usize),
     /// Transfers from and to main memory.
@@ -126,6 +128,7 @@ impl fmt::Display for Bound {
             Bound::Latency => "latency of dependent instructions",
             Bound::Cache(level) => return f.pad(&format!("L{} bandwidth", level + 1)),
             Bound::Conflicts => "conflicts in L1",
+            Bound::Tlb => "TLB misses",
             Bound::Memory => "memory bandwidth",
             Bound::Overhead => "call overhead",
             Bound::Matrix => "matrix units",

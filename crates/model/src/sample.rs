@@ -85,6 +85,11 @@ pub(crate) struct Stratum {
 }
 
 impl Stratum {
+    /// How many of its iterations come before this one.
+    pub fn below(self, stop: i64) -> f64 {
+        (stop - self.first).clamp(0, self.count) as f64
+    }
+
     /// Seen at a place that depends on the depth, or `A[i,k]` and `A[k,j]` would be one element.
     pub fn off_diagonal(self, depth: usize) -> Stratum {
         let fraction = 0.25 + (depth as f64 * GOLDEN).fract() / 2.0;

@@ -1,117 +1,85 @@
-//! Walks one worker's loops, with a few sampled iterations standing for each.
+//! Walks one worker's loops, with a few sampled iterations standing for each. It counts how often
+//! each statement runs, and which lines miss each cache.
+
+use std::ops::Range;
 
 use rhocast_algebra::eval::holds;
 use rhocast_onf::{Onf, Space};
-use smallvec::SmallVec;
 
-use crate::code::{Chain, Cost, Ports};
 use crate::nest::{Loop, Nest, Node};
-use crate::rates::{Rates, together};
+use crate::rates::Rates;
 use crate::sample::{Budget, Ragged, Stratum, strata};
 use crate::traffic::{Item, Ledger, Misses, Place, Reference, Reused, Sweep};
 
-/// Branches that a predictor remembers. It cannot foresee the end of a longer loop.
-const HISTORY: i64 = 256;
-
 /// What one worker does in a call.
 pub(crate) struct Tally {
-    pub blocks: Vec<BlockTally>,
+    /// Whether it has a part in each phase.
+    pub phases: Vec<bool>,
+    /// The executions of each block.
+    pub blocks: Vec<f64>,
+    /// The iterations of each loop, and how often each branch takes its first arm.
+    pub loops: Vec<Mean>,
+    pub branches: Vec<Mean>,
     pub references: Vec<ReferenceTally>,
     pub reused: Vec<Reused>,
+    /// The values of the run-time integers, and the worker's number in each phase.
+    pub values: Vec<i64>,
     /// Whether some iteration stood for others that differ from it.
     is_sampled: bool,
 }
 
-#[derive(Clone, Default)]
-pub(crate) struct BlockTally {
-    pub executions: f64,
-    /// How often it is entered from other code.
-    pub visits: f64,
-    /// Cycles of its busiest resource, and those lost to branches that were not foreseen.
-    pub busy: f64,
-    /// Further cycles in which instructions wait for each other.
-    pub stalled: f64,
-}
-
-impl BlockTally {
-    fn cycles(&self) -> f64 {
-        self.busy + self.stalled
-    }
+/// The sum of something over the times that its statement is reached.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Mean {
+    pub sum: f64,
+    times: f64,
 }
 
 #[derive(Clone, Default)]
 pub(crate) struct ReferenceTally {
-    /// Lines that miss each level.
+    /// Lines that miss each level, and those of them that only a cold call misses.
     pub misses: Misses,
+    pub cold: Misses,
+    /// The fraction of its block's visits in which it misses each level at all.
+    pub bursts: Misses,
     /// Reuses of a line after its page has left the TLB.
     pub walks: f64,
     /// Lines that come from another core's caches.
     pub travelled: f64,
-    /// The sum, over its block's visits, of the lines that a visit touches.
-    pub demanded: f64,
     /// The bytes that it reads in a row.
     pub streamed: f64,
-    /// The bytes in a row of all that it reads while L2 holds that.
-    pub contiguous: f64,
     /// The rows that it reads side by side.
     pub rows: f64,
-    /// Whether its rows reach their next lines in different visits.
-    pub staggered: bool,
     /// How far its lines in flight overfill their sets of L1: see [`Ledger::set_conflict`].
     pub set_conflict: f64,
     /// Which sets those are.
     pub place: Place,
+    /// The sum, over its block's visits, of the lines that a visit touches.
+    demanded: f64,
+    /// Whether its rows reach their next lines in different visits.
+    staggered: bool,
 }
 
-impl ReferenceTally {
-    fn scale(&mut self, factor: f64) {
-        self.misses = self.misses.map(|lines| lines * factor);
-        (self.walks, self.demanded) = (self.walks * factor, self.demanded * factor);
+impl Mean {
+    fn add(&mut self, value: f64, times: f64) {
+        (self.sum, self.times) = (self.sum + value * times, self.times + times);
     }
 
-    /// The fraction of the visits in which it misses a level.
-    pub fn fraction(&self, level: usize) -> f64 {
-        let demanded = self.demanded.max(self.misses[0]).max(f64::MIN_POSITIVE);
-        if self.staggered { 1.0 } else { self.misses[level] / demanded }
+    pub fn mean(self) -> f64 {
+        if self.times > 0.0 { self.sum / self.times } else { 0.0 }
     }
 }
 
-/// One execution of a statement, with its data in L1.
-#[derive(Clone, Copy, Default)]
-struct Span {
-    /// Cycles that it takes even if its start and its end overlap with other work.
-    busy: f64,
-    /// Cycles that it takes alone.
-    path: f64,
-    /// Those of them in which an instruction may wait for another.
-    latency: f64,
-    ports: Ports,
-    chain: Chain,
-    /// The block with the longest share of the path, which stalls are booked to, and that share.
-    longest: Option<(usize, f64)>,
-}
-
-impl Span {
-    fn then(self, next: Span) -> Span {
-        let chain = if next.chain.cycles > self.chain.cycles { next.chain } else { self.chain };
-        Span {
-            busy: self.busy + next.busy,
-            path: self.path + next.path,
-            latency: self.latency + next.latency,
-            ports: self.ports.plus(next.ports, 1.0),
-            chain,
-            longest: [self.longest, next.longest]
-                .into_iter()
-                .flatten()
-                .max_by(|a, b| a.1.total_cmp(&b.1)),
-        }
+impl Tally {
+    /// The instructions that some blocks run.
+    pub fn instructions(&self, nest: &Nest, blocks: Range<usize>) -> f64 {
+        blocks.map(|at| self.blocks[at] * nest.blocks[at].ops.len() as f64).sum()
     }
 }
 
 struct Walk<'a> {
     nest: &'a Nest,
     rates: &'a Rates,
-    values: Vec<i64>,
     budget: Budget,
     with_traffic: bool,
     ledger: Ledger<'a>,
@@ -122,68 +90,82 @@ struct Walk<'a> {
     walked: Vec<u32>,
 }
 
+/// About the cycles that a core is busy with one execution of a statement, and its footprint.
+type Executed = (f64, Vec<Item>);
+
 /// Walks every phase as the worker that `worker` names for it, if it names one.
 pub(crate) fn walk(
     subject: (&Onf, &Nest, &Rates),
     values: &[i64],
-    (traffic, cycles): (Budget, Budget),
+    (traffic, counts): (Budget, Budget),
+    cold: bool,
     worker: impl Fn(i64) -> Option<i64>,
 ) -> Tally {
-    let mut tally = once(subject, values, (traffic, true), &worker);
-    if tally.is_sampled {
-        // The finer count of executions also corrects the traffic.
-        let finer = once(subject, values, (cycles, false), &worker).blocks;
-        for ((block, coarse), fine) in subject.1.blocks.iter().zip(&tally.blocks).zip(&finer) {
-            let factor =
-                if coarse.executions > 0.0 { fine.executions / coarse.executions } else { 1.0 };
-            tally.references[block.references.clone()].iter_mut().for_each(|r| r.scale(factor));
-        }
-        tally.blocks = finer;
+    let coarse = once(subject, values, (traffic, true), cold, &worker);
+    if !coarse.is_sampled {
+        return coarse;
     }
-    tally
+    // The finer count of executions also corrects the traffic.
+    let fine = once(subject, values, (counts, false), cold, &worker);
+    let mut references = coarse.references;
+    for ((block, coarse), fine) in subject.1.blocks.iter().zip(coarse.blocks).zip(&fine.blocks) {
+        let factor = if coarse > 0.0 { fine / coarse } else { 1.0 };
+        for own in &mut references[block.references.clone()] {
+            [own.misses, own.cold] = [own.misses, own.cold].map(|all| all.map(|n| n * factor));
+            own.walks *= factor;
+        }
+    }
+    Tally { references, reused: coarse.reused, ..fine }
 }
 
 fn once(
     (onf, nest, rates): (&Onf, &Nest, &Rates),
     values: &[i64],
     (budget, with_traffic): (Budget, bool),
+    cold: bool,
     worker: impl Fn(i64) -> Option<i64>,
 ) -> Tally {
     let mut walk = Walk {
         nest,
         rates,
-        values: values.to_vec(),
         budget,
         with_traffic,
         ledger: Ledger::new(onf, &nest.references, rates),
         tally: Tally {
-            blocks: vec![BlockTally::default(); nest.blocks.len()],
+            phases: onf.phases.iter().map(|phase| worker(phase.workers).is_some()).collect(),
+            blocks: vec![0.0; nest.blocks.len()],
+            loops: vec![Mean::default(); nest.loops],
+            branches: vec![Mean::default(); nest.branches],
             references: vec![ReferenceTally::default(); nest.references.len()],
             reused: Vec::new(),
+            values: values.to_vec(),
             is_sampled: false,
         },
         in_innermost: false,
         walked: vec![0; nest.loops],
     };
-    let (mut footprints, mut path) = (Vec::new(), 0.0);
+    let (mut footprints, mut busy) = (Vec::new(), 0.0);
     for (phase, body) in onf.phases.iter().zip(&nest.phases) {
         let Some(number) = worker(phase.workers) else { continue };
-        walk.values[phase.worker.0 as usize] = number;
+        walk.tally.values[phase.worker.0 as usize] = number;
         walk.ledger.workers = phase.workers.min(rates.shape.cores);
-        let (span, footprint) = walk.sequence(body, 1.0);
-        walk.stall(span, span.path - span.busy);
+        let (cycles, footprint) = walk.sequence(body, 1.0);
         walk.note_streams(&footprint);
         footprints.push(footprint);
-        path += span.path;
+        busy += cycles;
     }
     walk.ledger.workers = onf.workers().min(rates.shape.cores);
-    let cycles = walk.elapsed(path, Misses::default(), 1.0, footprints.iter().flatten());
+    let cycles = walk.elapsed(busy, Misses::default(), 1.0, footprints.iter().flatten());
     let footprint = walk.ledger.sequence(footprints, 1.0, cycles);
-    let cycles = walk.elapsed(path, Misses::default(), 1.0, &footprint);
-    walk.ledger.call(&footprint, cycles, |item| travels(onf, nest, &footprint, item));
-    for (at, tally) in walk.tally.references.iter_mut().enumerate() {
-        let Ledger { misses, walks, travelled, .. } = &walk.ledger;
-        (tally.misses, tally.walks, tally.travelled) = (misses[at], walks[at], travelled[at]);
+    let cycles = walk.elapsed(busy, Misses::default(), 1.0, &footprint);
+    walk.ledger.call(&footprint, (cycles, cold), |item| travels(onf, nest, &footprint, item));
+    for (at, own) in walk.tally.references.iter_mut().enumerate() {
+        let Ledger { misses, cold, squares, walks, travelled, .. } = &walk.ledger;
+        (own.misses, own.cold, own.walks, own.travelled) = (misses[at], cold[at], walks[at], travelled[at]);
+        // Were all lines that can miss to do so at one ratio, there would be misses² / squares of them.
+        let exposed = |level: usize| own.misses[level].powi(2) / squares[at][level];
+        let is_steady = |level: usize| own.staggered || squares[at][level] <= 0.0;
+        own.bursts = std::array::from_fn(|level| if is_steady(level) { 1.0 } else { (exposed(level) / own.demanded).min(1.0) });
     }
     Tally { reused: walk.ledger.reused, ..walk.tally }
 }
@@ -208,11 +190,11 @@ fn travels(onf: &Onf, nest: &Nest, footprint: &[Item], item: &Item) -> f64 {
 }
 
 impl Walk<'_> {
-    /// About the cycles of one of `weight` executions of statements, which took `path` in the core,
+    /// About the cycles of one of `weight` executions of statements, which kept the core `busy`,
     /// missed all that was booked since `before`, and brought in a footprint.
     fn elapsed<'i>(
         &self,
-        path: f64,
+        busy: f64,
         before: Misses,
         weight: f64,
         footprint: impl IntoIterator<Item = &'i Item>,
@@ -223,120 +205,79 @@ impl Walk<'_> {
         let first = holder
             .unwrap_or(memory_levels.len())
             .checked_sub(1)
-            .map_or(0.0, |at| fresh * memory_levels[at].single);
+            .map_or(0.0, |at| fresh * memory_levels[at].streams[0]);
         let again = memory_levels
             .iter()
             .enumerate()
             .map(|(at, from)| (self.ledger.all[at] - before[at]) * from.strided);
-        path.max(first + again.fold(0.0, f64::max) / weight)
+        busy.max(first + again.fold(0.0, f64::max) / weight)
     }
 
-    fn sequence(&mut self, nodes: &[Node], weight: f64) -> (Span, Vec<Item>) {
+    fn sequence(&mut self, nodes: &[Node], weight: f64) -> Executed {
         if let [node] = nodes {
             return self.node(node, weight);
         }
-        let (mut whole, mut parts, missed) = (Span::default(), Vec::new(), self.ledger.all);
+        let (mut busy, mut parts, missed) = (0.0, Vec::new(), self.ledger.all);
         for node in nodes {
-            let (span, part) = self.node(node, weight);
-            whole = whole.then(span);
+            let (cycles, part) = self.node(node, weight);
+            busy += cycles;
             parts.extend((!part.is_empty()).then_some(part));
         }
-        let cycles = self.elapsed(whole.path, missed, weight, parts.iter().flatten());
-        (whole, self.ledger.sequence(parts, weight, cycles))
+        let cycles = self.elapsed(busy, missed, weight, parts.iter().flatten());
+        (busy, self.ledger.sequence(parts, weight, cycles))
     }
 
-    fn node(&mut self, node: &Node, weight: f64) -> (Span, Vec<Item>) {
+    fn node(&mut self, node: &Node, weight: f64) -> Executed {
         match node {
             Node::Block(block) => self.block(*block, weight),
             Node::Loop(inner) => self.serial(inner, weight),
-            Node::If { all, then, otherwise } => {
-                self.sequence(if holds(all, &self.values) { then } else { otherwise }, weight)
+            Node::If { number, all, then, otherwise } => {
+                let is_first = holds(all, &self.tally.values);
+                self.tally.branches[*number].add(is_first.into(), weight);
+                self.sequence(if is_first { then } else { otherwise }, weight)
             }
         }
     }
 
-    fn block(&mut self, at: usize, weight: f64) -> (Span, Vec<Item>) {
+    fn block(&mut self, at: usize, weight: f64) -> Executed {
         let block = &self.nest.blocks[at];
-        let Cost { busy, latency, ports, chain, .. } = block.cost;
-        let path = busy.max(latency);
         let references = if self.with_traffic { block.references.clone() } else { 0..0 };
-        let footprint = self.ledger.block(references, &self.values);
-        self.tally.blocks[at].executions += weight;
-        self.tally.blocks[at].busy += weight * busy;
+        let footprint = self.ledger.block(references, &self.tally.values);
+        self.tally.blocks[at] += weight;
         for item in &footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.rows = item.rows();
-            tally.set_conflict = tally.set_conflict.max(self.ledger.set_conflict(item, &footprint));
             tally.place = self.ledger.place(item);
         }
         if !self.in_innermost {
-            self.visit(at, &footprint, weight);
+            self.visit(&footprint, weight);
         }
-        (Span { busy, path, latency, ports, chain, longest: Some((at, path)) }, footprint)
+        (block.busiest.0, footprint)
     }
 
-    fn serial(&mut self, inner: &Loop, weight: f64) -> (Span, Vec<Item>) {
-        let (start, stop) = (inner.start.eval(&self.values), inner.stop.eval(&self.values));
-        let (mut whole, mut sweep, mut drain) = (Span::default(), Sweep::default(), 0.0);
-        let mut chained = 0.0;
+    fn serial(&mut self, inner: &Loop, weight: f64) -> Executed {
+        let [start, stop] = [&inner.start, &inner.stop].map(|end| end.eval(&self.tally.values));
+        let (mut busy, mut sweep, budget) = (0.0, Sweep::default(), self.budget);
+        self.tally.loops[inner.number].add(stop.saturating_sub(start).max(0) as f64, weight);
         self.in_innermost = inner.innermost;
-        let budget = self.budget;
         for (stratum, within) in self.sample(inner, start, stop) {
             self.budget = within;
-            let count = stratum.count as f64;
-            self.values[inner.var.0 as usize] = stratum.at;
-            let before: SmallVec<[f64; 16]> =
-                self.tally.blocks[inner.blocks.clone()].iter().map(BlockTally::cycles).collect();
-            let missed = self.ledger.all;
-            let (mut body, footprint) = self.sequence(&inner.body, weight * count);
+            let (count, missed) = (stratum.count as f64, self.ledger.all);
+            self.tally.values[inner.var.0 as usize] = stratum.at;
+            let (each, footprint) = self.sequence(&inner.body, weight * count);
             if self.with_traffic {
-                let cycles = self.elapsed(body.path, missed, weight * count, &footprint);
+                let cycles = self.elapsed(each, missed, weight * count, &footprint);
                 self.ledger.iteration(&mut sweep, footprint, (stratum, cycles), inner.depth);
             }
-
-            let core = &self.rates.core;
-            self.merge(&mut body, inner, &before);
-            // With w more iterations in flight, each takes 1 / (1 + w) of its path.
-            let overlapped = (if inner.innermost { body.latency } else { body.path })
-                / (1.0 + body.ports.in_flight(core));
-            // The path of an outer loop has its busy cycles in it already.
-            let waiting = if inner.innermost { 1.0 } else { 1.0 - body.busy / body.path.max(1.0) };
-            let overlap = 1.0 - (1.0 - core.chains) * waiting.max(0.0);
-            let busy = together(body.busy, overlapped, overlap).max(core.branch);
-            let carried = if body.chain.depth <= inner.depth { body.chain.cycles } else { 0.0 };
-            self.stall(body, weight * count * (busy - body.busy));
-            chained += count * carried;
-            drain = (body.path - busy.max(carried)).max(0.0);
-            // What does not wait for a chain that binds soon leaves the scheduler.
-            if carried > busy && inner.innermost {
-                body.ports.floats = body.chain.waiting;
-            }
-            whole = whole.then(Span {
-                latency: count * busy.max(carried),
-                busy: count * busy,
-                path: count * busy.max(carried),
-                ports: Ports::default().plus(body.ports, count),
-                chain: body.chain,
-                longest: body.longest.map(|(block, path)| (block, count * path)),
-            });
+            busy += count * each;
         }
         (self.in_innermost, self.budget) = (false, budget);
-        let footprint =
-            self.ledger.finish(sweep, (inner.depth, inner.var), &mut self.values, weight);
-        let Some((longest, _)) = whole.longest else { return (Span::default(), footprint) };
+        let footprint = self.ledger.finish(sweep, (inner.depth, inner.var), &mut self.tally.values, weight);
         if inner.innermost {
-            self.visit(longest, &footprint, weight);
+            self.visit(&footprint, weight);
         }
         self.note_streams(&footprint);
-        let core = &self.rates.core;
-        // The work that has queued up behind the front end hides a part of the wait for it.
-        let queued =
-            (whole.busy - whole.ports.issue(core)).min(whole.busy * whole.ports.in_flight(core));
-        let surprise = inner.varies || stop - start > HISTORY;
-        let lost = if surprise { (core.mispredict - queued).max(0.0) } else { 0.0 };
-        self.tally.blocks[longest].busy += weight * lost;
-        whole.chain.cycles = chained;
-        (Span { busy: whole.busy + lost, path: whole.path + lost + drain, ..whole }, footprint)
+        (busy, footprint)
     }
 
     /// The iterations that stand for a loop this time, each with its part of the budget.
@@ -366,28 +307,8 @@ impl Walk<'_> {
         })
     }
 
-    /// Statements of a loop that are in flight together use the ports side by side. `before` has
-    /// the cycles of its blocks before this `body`.
-    fn merge(&mut self, body: &mut Span, inner: &Loop, before: &[f64]) {
-        let core = &self.rates.core;
-        let merged = body.ports.busiest(core).0;
-        if inner.blocks.len() > 1 && merged < body.busy {
-            let saved = (1.0 - merged / body.busy) * body.ports.in_flight(core).min(1.0);
-            for (tally, before) in self.tally.blocks[inner.blocks.clone()].iter_mut().zip(before) {
-                tally.busy -= saved * (tally.cycles() - before);
-            }
-            body.busy *= 1.0 - saved;
-        }
-    }
-
-    fn stall(&mut self, span: Span, cycles: f64) {
-        if let Some((block, _)) = span.longest {
-            self.tally.blocks[block].stalled += cycles;
-        }
-    }
-
-    fn visit(&mut self, block: usize, footprint: &[Item], weight: f64) {
-        self.tally.blocks[block].visits += weight;
+    /// Notes what an innermost loop, or a block outside those, touches before other code runs.
+    fn visit(&mut self, footprint: &[Item], weight: f64) {
         for item in footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.demanded += weight * item.fresh;
@@ -397,17 +318,9 @@ impl Walk<'_> {
     }
 
     fn note_streams(&mut self, footprint: &[Item]) {
-        let second = &self.rates.levels[1.min(self.rates.levels.len() - 1)];
-        let held =
-            footprint.iter().map(|item| item.fresh).sum::<f64>() <= second.sets * second.ways;
         for item in footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.streamed = tally.streamed.max(item.streamed);
-            tally.contiguous = tally.contiguous.max(if held {
-                item.contiguous(self.rates.core.line)
-            } else {
-                0.0
-            });
         }
     }
 }

@@ -142,7 +142,10 @@ impl Kernel {
         let (py, mut counts) = (arrays.py(), options::counts(sizes)?);
         let options = if !arrays.is_empty() {
             let arguments = self.arguments(arrays)?;
-            self.options_for(device_of(self.device, &arguments)?, &arguments)
+            let mut options = self.options_for(device_of(self.device, &arguments)?, &arguments);
+            let copied = self.parameters.iter().zip(&arguments).filter(|(_, own)| !own.is_dense());
+            options.strided = copied.map(|(it, own)| (it.name.clone(), own.strides())).collect();
+            options
         } else if counts.iter().any(|(name, _)| self.is_size(name)) {
             self.options.clone()
         } else if let Some(plan) = self.plans.latest(py) {
@@ -165,7 +168,13 @@ impl Kernel {
         sizes: &Bound<'py, PyDict>,
         seed: u64,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let Derivation(derivation) = self._derive(arrays, sizes)?;
+        let Derivation(mut derivation) = self._derive(arrays, sizes)?;
+        if !derivation.options().strided.is_empty() {
+            // What is timed is a call on dense copies.
+            let mut options = derivation.options().clone();
+            options.strided.clear();
+            derivation = derivation.with(&options).map_err(raise)?;
+        }
         let given = if arrays.is_empty() { Operands::new() } else { self.arguments(arrays)? };
         let dense =
             |own: &Operand<'py>| if own.is_dense() { Ok(own.clone()) } else { own.copied() };

@@ -99,6 +99,11 @@ impl<'py> Operand<'py> {
         self.array.shape()
     }
 
+    /// The distance between neighbours along each axis, in elements.
+    pub fn strides(&self) -> Vec<usize> {
+        self.array.strides().iter().map(|bytes| bytes.unsigned_abs() / self.dtype.bytes()).collect()
+    }
+
     /// Whether a kernel can use its memory as it is.
     pub fn is_dense(&self) -> bool {
         self.array.is_c_contiguous() && self.has_native_elements()

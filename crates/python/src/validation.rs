@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use rhocast_core::validate::measurements::Defaults;
 use rhocast_core::{Frontend, Suite, Validation};
 
 use crate::error::answer;
@@ -21,7 +22,8 @@ pub fn validate<'py>(
     suite.device = options.device;
     answer(py, || match measurements {
         Some(path) => {
-            Validation::from_table_with(&path, &Default::default(), machine.as_deref(), &options)
+            let defaults = Defaults { cold: suite.cold, ..Defaults::default() };
+ Validation::from_table_with(&path, &defaults, machine.as_deref(), &options)
                 .map(|found| found.summary(None))
         }
         None => suite

@@ -48,6 +48,7 @@ Examples:
 Examples:
   rhocast predict causal N=8Ki T=8Ki
   rhocast predict gemv M=1e4 N=1e4 --set memory.bandwidth=200GB/s
+  rhocast predict gemv M=2048 N=2048 --cold
   rhocast predict matmul M=64..4096 --csv
   rhocast predict decode --ceiling T
   rhocast predict causal --dtype bf16 --realization library --machine h200 --machine b200")]
@@ -110,6 +111,7 @@ A side takes NAME=VALUE, --dtype, --threads, --realization, --order, --numerics,
 Examples:
   rhocast validate
   rhocast validate --seed 7 --cases 30 examples/*.moa -o times.csv
+  rhocast validate --terms
   rhocast validate --measurements times.csv
   rhocast validate --measurements cublas.csv --machine h100 --launch graph")]
     Validate(Validate),
@@ -197,6 +199,9 @@ pub struct Problem {
     /// c, asm, cuda, hip, opencl, openmp, openacc or triton [default for emit: c]
     #[arg(long, value_name = "TARGET")]
     pub target: Option<String>,
+    /// Predict and time a call whose arrays are in memory, and in no cache
+    #[arg(long)]
+    pub cold: bool,
     /// The machine; predict and report take several [default: local]
     #[arg(long = "machine", value_name = "NAME|FILE")]
     pub machines: Vec<String>,
@@ -328,7 +333,7 @@ pub struct Validate {
     /// The seed that draws the cases [default: a new one]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// How many cases to draw [default: 120]
+    /// How many cases to draw [default: 120, or 40 for --terms]
     #[arg(long, value_name = "N")]
     pub cases: Option<usize>,
     /// How often to time each [default: 5]
@@ -337,6 +342,12 @@ pub struct Validate {
     /// The time that the longest case aims at [default: 1]
     #[arg(long, value_name = "SECONDS")]
     pub longest: Option<f64>,
+    /// Predict and time calls whose arrays are in memory, and in no cache
+    #[arg(long)]
+    pub cold: bool,
+    /// Time inner nests alone at each level, for the error of each term
+    #[arg(long, conflicts_with_all = ["cold", "measurements", "output"])]
+    pub terms: bool,
     /// Run nothing, and take the times from this CSV file
     #[arg(long, value_name = "FILE")]
     #[arg(conflicts_with_all = ["kernels", "seed", "cases", "rounds", "longest"])]

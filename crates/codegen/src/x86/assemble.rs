@@ -21,18 +21,7 @@ const KEPT: [X; 6] = [X::RBX, X::RBP, X::R12, X::R13, X::R14, X::R15];
 /// A frame grows by at most this much before it is touched, so that it cannot step over a guard page.
 const PAGE_BYTES: i64 = 4096;
 /// Cores fetch instructions in aligned blocks of so many bytes.
-const FETCH_BYTES: usize = 64;
-/// The instructions of 1 to 8 bytes that do nothing, as Intel's manual lists them under NOP.
-const NOPS: [&[u8]; 8] = [
-    &[0x90],
-    &[0x66, 0x90],
-    &[0x0f, 0x1f, 0],
-    &[0x0f, 0x1f, 0x40, 0],
-    &[0x0f, 0x1f, 0x44, 0, 0],
-    &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
-    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
-    &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
-];
+pub(super) const FETCH_BYTES: usize = 64;
 
 /// What a listing shows besides instructions.
 #[derive(Clone, Debug, PartialEq)]
@@ -128,7 +117,7 @@ fn pool(functions: &[Code], layout: &mut Layout) -> Vec<Vec<usize>> {
     all
 }
 
-fn register(register: Register, bytes: u16) -> X {
+pub(super) fn register(register: Register, bytes: u16) -> X {
     let first = match (register.bank, bytes) {
         (Bank::General, 4) => X::EAX,
         (Bank::General, _) => X::RAX,
@@ -162,12 +151,8 @@ impl<'a> Assembler<'a> {
         self.out.encode(mnemonic, arguments, None);
     }
 
-    fn branch(&mut self, form: Form, target: usize) -> bool {
-        iced_x86::Instruction::with_branch(form, target as u64).is_ok_and(|it| self.out.append(&it))
-    }
-
     fn jump(&mut self, form: Form, to: Label) {
-        assert!(self.branch(form, self.here()));
+        assert!(self.out.branch(form, self.here()));
         self.jumps.push((self.here(), to));
     }
 
@@ -178,9 +163,7 @@ impl<'a> Assembler<'a> {
 
     fn align(&mut self, bytes: usize) {
         self.layout.marks.push((self.here(), Mark::Align(bytes)));
-        while let gap @ 1.. = self.here().next_multiple_of(bytes) - self.here() {
-            self.out.bytes.extend(NOPS[gap.min(NOPS.len()) - 1]);
-        }
+        self.out.align(bytes);
     }
 
     fn entry(&mut self) {
@@ -262,7 +245,7 @@ impl<'a> Assembler<'a> {
     fn repeat(&mut self, body: &'a [Node]) -> Range<usize> {
         let head = self.here();
         self.nodes(body);
-        assert!(self.branch(Form::Jne_rel8_64, head) || self.branch(Form::Jne_rel32_64, head));
+        self.out.repeat_from(head);
         head..self.here()
     }
 

@@ -18,6 +18,18 @@ static FORMS: LazyLock<Vec<SmallVec<[Code; 8]>>> = LazyLock::new(|| {
 const IMMEDIATES: [OpKind; 4] =
     [OpKind::Immediate8, OpKind::Immediate8to64, OpKind::Immediate32to64, OpKind::Immediate64];
 
+/// The instructions of 1 to 8 bytes that do nothing, as Intel's manual lists them under NOP.
+const NOPS: [&[u8]; 8] = [
+    &[0x90],
+    &[0x66, 0x90],
+    &[0x0f, 0x1f, 0],
+    &[0x0f, 0x1f, 0x40, 0],
+    &[0x0f, 0x1f, 0x44, 0, 0],
+    &[0x66, 0x0f, 0x1f, 0x44, 0, 0],
+    &[0x0f, 0x1f, 0x80, 0, 0, 0, 0],
+    &[0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0],
+];
+
 /// An operand, in Intel's order.
 #[derive(Clone, Copy, Debug)]
 pub enum Argument {
@@ -140,6 +152,23 @@ impl Encoder {
             self.bytes.truncate(start);
         }
         encoded
+    }
+
+    /// Appends a jump to an offset, and tells whether that form reaches it.
+    pub fn branch(&mut self, form: Code, target: usize) -> bool {
+        Instruction::with_branch(form, target as u64).is_ok_and(|it| self.append(&it))
+    }
+
+    /// Ends a loop, which goes on while the comparison before this finds a difference.
+    pub fn repeat_from(&mut self, head: usize) {
+        assert!(self.branch(Code::Jne_rel8_64, head) || self.branch(Code::Jne_rel32_64, head));
+    }
+
+    /// Pads to a multiple of so many bytes.
+    pub fn align(&mut self, bytes: usize) {
+        while let gap @ 1.. = self.bytes.len().next_multiple_of(bytes) - self.bytes.len() {
+            self.bytes.extend(NOPS[gap.min(NOPS.len()) - 1]);
+        }
     }
 
     pub fn encode(&mut self, mnemonic: Mnemonic, arguments: &[Argument], masking: Masking) {

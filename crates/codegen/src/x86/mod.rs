@@ -6,6 +6,7 @@ mod encode;
 mod listing;
 mod opcode;
 mod select;
+mod timed;
 mod windows;
 
 use iced_x86::Mnemonic::*;
@@ -15,6 +16,7 @@ pub(crate) use listing::{file, lines};
 pub use opcode::Unit;
 pub(crate) use opcode::{choose_tied, foldable, is_plain_load, move_to_memory_place};
 pub(crate) use select::{Select, Site, Source, Stream};
+pub use timed::{Format, TimedLoop};
 pub(crate) use windows::slide_windows;
 
 use crate::code::Register;

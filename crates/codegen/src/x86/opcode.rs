@@ -6,7 +6,7 @@ use super::Opcode;
 use crate::instruction::{Instruction, Operand};
 
 /// The part of a core that runs an instruction. One that reads memory needs a load besides.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Unit {
     /// Nothing but renaming: a copy of a register, or a zero.
     Rename,
@@ -16,14 +16,18 @@ pub enum Unit {
     Test,
     /// A fused multiply-add.
     Fma,
-    /// A multiplication of floats.
+    /// A multiplication of floats, or a replacement of special values.
     Multiply,
     /// An addition of floats, or a conversion from an integer.
     Add,
     /// A maximum or minimum.
     Extreme,
-    /// Comparisons, blends, and operations on bits.
+    /// A comparison of vectors.
+    Compare,
+    /// A blend, a sum of integers in vectors, or an operation on bits.
     Logic,
+    /// A shift of each lane.
+    Shift,
     /// A shuffle within 16 bytes.
     Shuffle,
     /// A shuffle across a vector, or a conversion between widths.
@@ -82,7 +86,9 @@ impl<V: Copy> Instruction<V> {
             Vaddps | Vaddpd | Vaddss | Vaddsd | Vsubps | Vsubpd | Vsubss | Vsubsd => Unit::Add,
             Vcvtsi2ss | Vcvtsi2sd => Unit::Add,
             Vmaxps | Vmaxpd | Vmaxss | Vmaxsd | Vminps | Vminpd | Vminss | Vminsd => Unit::Extreme,
-            Vfixupimmps | Vfixupimmpd | Vfixupimmss | Vfixupimmsd => Unit::Extreme,
+            Vfixupimmps | Vfixupimmpd | Vfixupimmss | Vfixupimmsd => Unit::Multiply,
+            Vcmpps | Vcmppd | Vcmpss | Vcmpsd | Vpcmpgtd | Vpcmpgtq => Unit::Compare,
+            Vpslld | Vpsllq | Vpsrld | Vpsrlq => Unit::Shift,
             Vdivps | Vdivpd | Vdivss | Vdivsd => Unit::Divide,
             Vsqrtps | Vsqrtpd | Vsqrtss | Vsqrtsd => Unit::Root,
             Vshufps | Vunpcklps | Vunpckhps | Vinsertps | Vpinsrw | Vmovhps | Vpackusdw => {
@@ -95,6 +101,15 @@ impl<V: Copy> Instruction<V> {
             | Vcvtph2ps | Vcvtps2ph | Vcvtps2pd | Vcvtpd2ps | Vpmovzxwd | Vpmovdw => Unit::Permute,
             opcode if fma_forms(opcode).is_some() => Unit::Fma,
             _ => Unit::Logic,
+        }
+    }
+
+    /// The instructions that it is encoded as.
+    pub fn length(&self) -> usize {
+        match self.opcode {
+            Cmovg | Cmovl => 2,
+            Mulx => 5,
+            _ => 1,
         }
     }
 

@@ -27,6 +27,9 @@ impl Derivation {
     /// unless the target is [`crate::Target::C`]. What another compiler makes is kept in a cache.
     pub fn compile(&self) -> Result<Compiled> {
         let Options { device, target, .. } = *self.options();
+        if device != Device::Cpu || !rhocast_device::CAN_FLUSH {
+            self.options().require_warm(&format!("runs on this {device}"))?;
+        }
         match target.filter(|target| !target.runs_on(device)) {
             Some(target) => Err(target.only_emitted()),
             None => Ok(Compiled { code: device.backend().load(self)?, derivation: self.clone() }),

@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use rhocast_codegen::{self as codegen, Isa, Program};
 use rhocast_device::gpu::{Nvrtc, Placed};
-use rhocast_device::{Arg, Cache, Compiler, Executable, Kernel, Library, Signature, host};
+use rhocast_device::{Arg, Cache, Compiler, Executable, Kernel, Library, Signature, flush, host};
 use rhocast_energy::Meter;
 use rhocast_measure::{Gauge, Protocol, Store, Timing};
 use smallvec::SmallVec;
 
+use super::memory::Slot;
 use super::{About, Backend, Code, Draw, Lent, Memory, Notes, Object, check_host_memory};
 use crate::derivation::form::Cpu;
 use crate::options::{Lever, TARGET_VARIABLE, target_in_environment};
@@ -18,12 +19,17 @@ use crate::{ArrayInfo, Derivation, Error, ErrorKind, Options, Result, Target, te
 const WINDOW_S: (f64, f64) = (0.5, 10.0);
 pub const SENSOR: &str = "processor";
 
+/// The instruction `ret`.
+pub const NOTHING: [u8; 1] = [0xc3];
+
 pub struct Host;
 
 #[derive(Debug)]
 struct HostCode {
     kernel: Kernel,
     threads: usize,
+    /// Whether the arrays are flushed before each call that is timed.
+    cold: bool,
     /// The code if it is our own, and how long it took to make.
     own: Option<(Program, Duration)>,
 }
@@ -64,8 +70,17 @@ impl HostCode {
         Ok(HostCode {
             kernel,
             threads: derivation.threads(),
+            cold: derivation.options().cold,
             own: Some((program, start.elapsed())),
         })
+    }
+
+    /// The seconds of so many calls.
+    fn back_to_back(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
+        let (mut arguments, start) = (memory.slots.arguments(), Instant::now());
+        let called =
+            (0..calls).try_for_each(|_| self.kernel.launch(&mut arguments, &memory.integers));
+        called.map(|()| start.elapsed().as_secs_f64()).map_err(Error::from_device)
     }
 
     fn through_c(derivation: &Derivation, cpu: &Cpu) -> Result<HostCode> {
@@ -75,6 +90,7 @@ impl HostCode {
         Ok(HostCode {
             kernel: kernel.map_err(Error::from_device)?,
             threads: derivation.threads(),
+            cold: derivation.options().cold,
             own: None,
         })
     }
@@ -96,8 +112,6 @@ impl Backend for Host {
 
     fn try_compiling(&self, options: &Options) -> Result<String> {
         if own_isa(options)?.is_some() {
-            /// The instruction `ret`.
-            const NOTHING: [u8; 1] = [0xc3];
             return executable(&NOTHING, 0, options).map(|_| "cpu".into());
         }
         let load = |compiler| Cache::in_home().load(&compiler, "void rhocast_phase(void) {}\n");
@@ -159,20 +173,28 @@ impl Code for HostCode {
     }
 
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
-        let (mut arguments, start) = (memory.slots.arguments(), Instant::now());
-        let called =
-            (0..calls).try_for_each(|_| self.kernel.launch(&mut arguments, &memory.integers));
-        called.map(|()| start.elapsed().as_secs_f64()).map_err(Error::from_device)
+        if !self.cold {
+            return self.back_to_back(memory, calls);
+        }
+        let one = |_| {
+            flush(&memory.slots.0.iter().map(Slot::content).collect::<Vec<_>>(), self.threads);
+            self.back_to_back(memory, 1)
+        };
+        (0..calls).map(one).sum()
     }
 
     fn time(&self, memory: &mut Memory, protocol: Protocol) -> Result<(Timing, Draw)> {
+        let (gauge, start) = (Host.gauge().unwrap_or_default(), Instant::now());
+        if self.cold {
+            let timing = protocol.time_singly(&start, || self.repeat(memory, 1), || gauge.is_free(self.threads))?;
+            return Ok((timing, Err("a sensor would count the flushes between cold calls".into())));
+        }
         let (mut arguments, mut outcome) = (memory.slots.arguments(), Ok(()));
         let mut call = || {
             if let Err(error) = self.kernel.launch(&mut arguments, &memory.integers) {
                 outcome = Err(Error::from_device(error));
             }
         };
-        let (gauge, start) = (Host.gauge().unwrap_or_default(), Instant::now());
         let timing = protocol.time(&start, &mut call, || gauge.is_free(self.threads));
         let now = || start.elapsed().as_secs_f64();
         let draw = Host.meter().map(|mut meter| meter.sustain(WINDOW_S, self.threads, now, call));

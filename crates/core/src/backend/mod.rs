@@ -21,6 +21,7 @@ use serde::Serialize;
 use crate::device::Kind;
 use crate::{ArrayInfo, Derivation, Device, Options, Result, Role};
 pub use compiled::Compiled;
+pub(crate) use cpu::NOTHING;
 pub use memory::{Memory, check_host_memory, does_not_fit};
 pub use qemu::ARTIFACT;
 pub(crate) use qemu::image;
@@ -66,7 +67,7 @@ pub trait Code: Debug + Send + Sync {
     fn compile_time(&self) -> Option<Duration>;
     /// The seconds of so many more calls. Other code of this device may have made the first.
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64>;
-    /// Times warm calls, and then measures their power.
+    /// Times more calls, and then measures their power.
     fn time(&self, memory: &mut Memory, protocol: Protocol) -> Result<(Timing, Draw)>;
 
     /// The seconds of the first call, after which the host has its results.

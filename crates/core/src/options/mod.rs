@@ -38,6 +38,11 @@ pub struct Options {
     pub realization: Realization,
     /// What [`Options::numerics`] gave.
     pub numerics: Option<Numerics>,
+    /// What [`Options::cold`] gave.
+    pub cold: bool,
+    /// The inputs that a call copies first, each with its strides in elements.
+    #[doc(hidden)]
+    pub strided: Vec<(String, Vec<usize>)>,
     #[doc(hidden)]
     pub bindings: Bindings,
     /// Numbers that replace the rules', and those of the machine's directives.
@@ -145,6 +150,13 @@ impl Options {
         Options { realization, ..self }
     }
 
+    /// Predicts and times a call on a CPU whose arrays are in memory and in no cache. Otherwise a call
+    /// is warm: it follows one on the same arrays.
+    #[must_use]
+    pub fn cold(self, cold: bool) -> Options {
+        Options { cold, ..self }
+    }
+
     /// Chooses how freely the arithmetic may be rearranged.
     #[must_use]
     pub fn numerics(self, numerics: Numerics) -> Options {
@@ -233,6 +245,12 @@ impl Options {
 
     pub fn check(&self) -> Result<()> {
         self.threads.map_or(Ok(()), |threads| checked_threads(threads as i128).map(drop))
+    }
+
+    /// Refuses cold calls for something that has none.
+    pub fn require_warm(&self, what: &str) -> Result<()> {
+        let refusal = || Error::input(format!("cold calls are not supported for {what}"));
+        if self.cold { Err(refusal()) } else { Ok(()) }
     }
 
     /// The error for an input that does not have the type `wanted`, with the ways out.

@@ -1,5 +1,6 @@
 //! The cost of a call, before anything runs.
 
+pub(crate) mod copies;
 mod power;
 mod roofline;
 mod summary;
@@ -12,7 +13,7 @@ use crate::{Derivation, PowerSource};
 pub use roofline::{Roof, Roofline};
 pub use summary::{Summary, levels};
 
-/// The modelled cost of one warm call. What is not known is `None`.
+/// The modelled cost of one call. What is not known is `None`.
 ///
 /// It serializes as `predicted` of a [`Summary`], which has the FLOP and the parts beside that.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -27,6 +28,8 @@ pub struct Prediction {
     pub time_low_s: f64,
     /// The upper end of the time's 90% interval.
     pub time_high_s: f64,
+    /// Whether the call's arrays are taken to be in no cache. Otherwise it follows a call on the same arrays.
+    pub cold: bool,
     /// The power drawn meanwhile, in watts.
     pub power_w: Option<f64>,
     /// The energy, in joules.
@@ -82,7 +85,7 @@ pub struct Part {
 }
 
 impl Derivation {
-    /// The cost of one warm call. Nothing is compiled or run.
+    /// The cost of one call. Nothing is compiled or run.
     pub fn predict(&self) -> Prediction {
         let (cost, model) = (self.cost(), &self.cost().model);
         let part = |part: &rhocast_model::PartCost| Part {
@@ -99,6 +102,7 @@ impl Derivation {
             time_s: model.time_s,
             time_low_s: model.time_low_s,
             time_high_s: model.time_high_s,
+            cold: self.options().cold,
             power_w,
             energy_j: power_w.map(|watts| watts * model.time_s),
             power_source,

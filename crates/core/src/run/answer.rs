@@ -13,7 +13,7 @@ pub struct Run {
     /// The problem and its prediction.
     #[serde(flatten)]
     pub summary: Summary,
-    /// What one warm call took.
+    /// What one call took.
     pub measured: Measured,
     /// Where it ran.
     pub device: About,
@@ -34,7 +34,7 @@ pub struct Run {
     pub warnings: Vec<String>,
 }
 
-/// The cost of one warm call. Wrong code is not timed, nor is code that leaves no proof of having run.
+/// The cost of one call. Wrong code is not timed, nor is code that leaves no proof of having run.
 #[derive(Clone, Debug, Default, Serialize)]
 #[non_exhaustive]
 pub struct Measured {

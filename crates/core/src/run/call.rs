@@ -133,7 +133,7 @@ impl<'a> Call<'a> {
         self.check_inputs().and(seconds)
     }
 
-    /// Times warm calls, and then measures their power. They update an `inout` again and again, so
+    /// Times more calls, and then measures their power. They update an `inout` again and again, so
     /// nothing can be read afterwards.
     pub fn time(mut self, protocol: Protocol) -> Result<(Timing, Draw)> {
         let timed = self.compiled.code.time(&mut self.memory, protocol);

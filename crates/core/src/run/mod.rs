@@ -44,7 +44,7 @@ impl Problem {
 }
 
 impl Derivation {
-    /// Compiles the kernel, calls it, checks the result, and then times warm calls and measures their
+    /// Compiles the kernel, calls it, checks the result, and then times calls and measures their
     /// power, as `rhocast run` does. That takes about half a second, and longer with a sensor.
     ///
     /// `inputs` are all the kernel's array arguments, in order, and are copied. With none, `seed`

@@ -38,6 +38,8 @@ pub struct Case {
     pub(crate) clocks_hz: (Vec<f64>, Vec<f64>),
     /// Its error if the model is told that clock, and each time is scaled to it.
     pub(super) error_at_clock: Option<f64>,
+    /// Whether it runs on a CPU, and its arrays and scratch fit in the L2 caches of its threads.
+    pub(super) fits_l2: bool,
     /// The power that a table gave.
     pub measured_w: Option<f64>,
 }
@@ -51,6 +53,7 @@ pub(super) struct Spec {
     pub realization: Realization,
     pub threads: usize,
     pub launch: Launch,
+    pub cold: bool,
 }
 
 impl Spec {
@@ -63,12 +66,12 @@ impl Spec {
         let options = Options::new().machine(machine.clone()).device(on).threads(self.threads);
         let options = self.dtype.into_iter().fold(options, Options::dtype);
         let options = self.sizes.iter().fold(options, |all, (name, n)| all.size(name, *n));
-        kernel.derive(&options.realization(self.realization.clone()).launch(self.launch))
+        kernel.derive(&options.realization(self.realization.clone()).launch(self.launch).cold(self.cold))
     }
 
     /// The case, with no measurement yet.
     pub(super) fn predict(self, kernel: &Kernel, derivation: &Derivation) -> Case {
-        let Spec { kernel: name, mut sizes, dtype, realization, threads, launch } = self;
+        let Spec { kernel: name, mut sizes, dtype, realization, threads, launch, .. } = self;
         for (name, value) in
             derivation.sizes().chain(kernel.integers().zip(derivation.integer_values()))
         {
@@ -85,7 +88,10 @@ impl Spec {
         let ceilings = &derivation.cost().model.ceilings;
         let bytes: f64 = derivation.arrays().iter().map(|array| array.bytes() as f64).sum();
         let memory = ceilings.bandwidths[ceilings.bandwidths.len() - 1];
+        let second = derivation.machine().0.shape().caches.iter().take(2).map(|cache| cache.size).max();
+        let room = second.unwrap_or(0) as u64 * derivation.threads() as u64;
         Case {
+            fits_l2: derivation.form().cpu().is_some() && predicted.memory_bytes <= room,
             roofline_s: (predicted.flops as f64 / ceilings.peak).max(bytes / memory),
             samples_s: Vec::new(),
             disturbed_s: Vec::new(),
@@ -132,9 +138,8 @@ impl Case {
         machine.set(&format!("clock={clock:.0}Hz")).ok()?;
         machine.set("boost=0").ok()?;
         let integers = derivation.integer_values();
-        let time_s =
-            rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, &integers, 0.0)
-                .time_s;
+        let call = rhocast_model::Call { integers: &integers, flops: 0.0, cold: self.predicted.cold };
+        let time_s = rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, call).time_s;
         Some(time_s * clock / quantile(&cycles, part) - 1.0)
     }
 
@@ -160,7 +165,8 @@ impl Case {
             (None, _) => format!("--threads {}", self.threads),
         };
         let (kernel, sizes) = (&self.kernel, self.sizes_text());
-        format!("{quote}{kernel}{quote} {sizes}{dtype}{form} {place}")
+        let cold = if self.predicted.cold { " --cold" } else { "" };
+        format!("{quote}{kernel}{quote} {sizes}{dtype}{form} {place}{cold}")
     }
 
     /// Such as `M=8 N=8 K=8`.

@@ -28,26 +28,37 @@ const ATTEMPTS: usize = 200;
 const LETTERS: &str = "ijklm";
 
 /// Reads the user's kernels.
-pub(super) fn kernels(names: &[String]) -> Result<Vec<(String, Kernel)>> {
+fn kernels(names: &[String]) -> Result<Vec<(String, Kernel)>> {
     names.iter().map(|name| Ok((name.clone(), Kernel::new(name)?))).collect()
 }
 
-pub(super) fn cases(
+pub(super) fn cases(suite: &Suite, machine: &Machine, lacks_f64: bool) -> Result<Vec<(Case, Derivation)>> {
+    let shortest_s = SHORTEST_S.max(NEAR * least_s(suite, machine)?);
+    aimed(suite, machine, (shortest_s, suite.longest_s), lacks_f64, |spec| spec)
+}
+
+/// Warm cases in the derived realization on one thread, which aim at times between these.
+pub(super) fn derived(suite: &Suite, machine: &Machine, aims_s: (f64, f64)) -> Result<Vec<(Case, Derivation)>> {
+    aimed(suite, machine, aims_s, false, |spec| Spec { realization: Realization::Derived, threads: 1, cold: false, ..spec })
+}
+
+fn aimed(
     suite: &Suite,
-    given: &[(String, Kernel)],
     machine: &Machine,
+    (shortest_s, longest_s): (f64, f64),
     lacks_f64: bool,
+    change: fn(Spec) -> Spec,
 ) -> Result<Vec<(Case, Derivation)>> {
+    let given = kernels(&suite.kernels)?;
     let builtins = kernels(&Kernel::builtins().map(String::from).collect::<Vec<_>>())?;
     let free = host::memory().map_or(u64::MAX, |m| m.available.unwrap_or(m.capacity) / 4);
     let (random, device) = (Rng::with_seed(suite.seed), suite.device);
     let mut draw = Draw { random, machine, device, lacks_f64, bytes: MOST_BYTES.min(free) };
-    let shortest_s = SHORTEST_S.max(NEAR * least_s(machine, device)?);
     let mut aims: Vec<usize> = (0..suite.cases).collect();
     draw.random.shuffle(&mut aims);
     let case = |(at, aim): (usize, usize)| {
         let part = (aim as f64 + draw.random.f64()) / suite.cases as f64;
-        let aim_s = shortest_s * (suite.longest_s / shortest_s).max(1.0).powf(part);
+        let aim_s = shortest_s * (longest_s / shortest_s).max(1.0).powf(part);
         for attempt in 0..ATTEMPTS {
             // A kernel that cannot take so long, or so little, gives way to another.
             let (name, kernel) = match (at + attempt / (ATTEMPTS / 4)) % 3 {
@@ -55,7 +66,7 @@ pub(super) fn cases(
                 1 if !given.is_empty() => given[draw.random.usize(..given.len())].clone(),
                 _ => builtins[draw.random.usize(..builtins.len())].clone(),
             };
-            let spec = draw.spec(name, &kernel);
+            let spec = change(draw.spec(name, &kernel, suite.cold));
             if let Some((spec, derivation)) = draw.aim(spec, &kernel, aim_s) {
                 return Ok((spec.predict(&kernel, &derivation), derivation));
             }
@@ -67,8 +78,8 @@ pub(super) fn cases(
 }
 
 /// Nothing is quicker than a copy of two elements, which on a GPU takes microseconds.
-fn least_s(machine: &Machine, device: Device) -> Result<f64> {
-    let options = Options::new().machine(machine.clone()).device(device).threads(1).size("i", 2);
+fn least_s(suite: &Suite, machine: &Machine) -> Result<f64> {
+    let options = Options::new().machine(machine.clone()).device(suite.device).cold(suite.cold).threads(1).size("i", 2);
     Ok(Kernel::einsum("i->i")?.derive(&options)?.predict().time_s)
 }
 
@@ -99,7 +110,7 @@ impl Draw<'_> {
     }
 
     /// All but the sizes.
-    fn spec(&mut self, name: String, kernel: &Kernel) -> Spec {
+    fn spec(&mut self, name: String, kernel: &Kernel, cold: bool) -> Spec {
         let realization = match self.random.usize(..10) {
             0..6 => Realization::Derived,
             6..8 => Realization::SingleRow,
@@ -120,6 +131,7 @@ impl Draw<'_> {
             realization,
             threads,
             launch: Launch::Stream,
+            cold,
         }
     }
 
@@ -159,7 +171,7 @@ mod tests {
     fn every_built_in_gpu_has_cases_for_the_shortest_aim() {
         for name in rhocast_machine::Machine::builtin_names() {
             let suite = Suite { cases: 3, longest_s: SHORTEST_S, ..Suite::new(1) };
-            let drawn = cases(&suite, &[], &Machine::open(name).unwrap(), false);
+            let drawn = cases(&suite, &Machine::open(name).unwrap(), false);
             assert_eq!(drawn.map(|cases| cases.len()).map_err(|why| why.to_string()), Ok(3));
         }
     }

@@ -31,6 +31,7 @@ pub struct Defaults {
     /// Without one, a GPU's rows time a vendor's library, and a CPU's our derived code.
     pub realization: Option<Realization>,
     pub launch: Launch,
+    pub cold: bool,
 }
 
 /// Opens the machine that a row names, or with `None` that of the rows that name none.
@@ -188,6 +189,11 @@ fn spec(
         dtype: row.get("dtype").map(str::parse).transpose()?,
         threads: row.cell("threads").map_or(Ok(machine.0.shape().cores), sizes::count)? as usize,
         launch: row.get("launch").map_or(Ok(defaults.launch), str::parse)?,
+        cold: match row.get("caches").map(str::to_lowercase).as_deref() {
+            None => defaults.cold,
+            Some(word @ ("cold" | "warm")) => word == "cold",
+            Some(other) => return Err(Error::input(format!("caches is `{other}`, not warm or cold"))),
+        },
         realization,
     })
 }

@@ -9,6 +9,7 @@ mod rounds;
 mod sizes;
 mod summary;
 pub mod table;
+mod terms;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -22,11 +23,14 @@ use case::Spec;
 pub use errors::Errors;
 use measurements::{Defaults, Table};
 pub use summary::{Row, ValidationSummary};
+pub use terms::{Nest, TermError, Terms};
 
 /// The machine was disturbed if reference loops differ by this fraction, or as many samples are set aside.
 const DISTURBED: f64 = 0.10;
 /// A reference loop that is this far from the probe's figure shows another machine than it did.
 const STALE: f64 = 0.07;
+/// The family of the cases whose arrays and scratch fit in the L2 caches of their threads.
+const FITTING: &str = "in L1 or L2";
 /// The most cases and rounds of a suite.
 const MAX_COUNT: usize = 10_000;
 
@@ -45,6 +49,8 @@ pub struct Suite {
     /// Kernels to draw from beside the built-in ones and generated einsums, as [`crate::Kernel::new`]
     /// takes them.
     pub kernels: Vec<String>,
+    /// Whether each call finds its arrays in no cache.
+    pub cold: bool,
     /// Where the cases run.
     #[serde(skip)]
     pub device: Device,
@@ -71,6 +77,7 @@ impl Suite {
             rounds: 5,
             longest_s: 1.0,
             kernels: Vec::new(),
+            cold: false,
             device: Device::Cpu,
         }
     }
@@ -82,15 +89,12 @@ impl Suite {
         machine: &Machine,
         progress: &mut dyn FnMut(f64, &'static str) -> bool,
     ) -> Result<Validation> {
-        let stopped = || Error::new(ErrorKind::Check, "the validation was stopped");
-        let progress =
-            &mut |done, activity| progress(done, activity).then_some(()).ok_or_else(stopped);
+        let progress = &mut stoppable(progress);
         self.check()?;
-        let kernels = draw::kernels(&self.kernels)?;
         let device = self.device.backend().about(1)?.notes;
         progress(0.0, "predicting")?;
         let (mut cases, derivations): (Vec<_>, Vec<_>) =
-            draw::cases(self, &kernels, machine, device.lacks_f64)?.into_iter().unzip();
+            draw::cases(self, machine, device.lacks_f64)?.into_iter().unzip();
         let rates = rounds::measure(&mut cases, &derivations, self.rounds, progress)?;
         for (case, derivation) in cases.iter_mut().zip(&derivations) {
             case.error_at_clock = case.at_clock(derivation);
@@ -129,6 +133,11 @@ impl Suite {
         }
         Ok(())
     }
+}
+
+fn stoppable(progress: &mut dyn FnMut(f64, &'static str) -> bool) -> impl FnMut(f64, &'static str) -> Result<()> {
+    let stopped = || Error::new(ErrorKind::Check, "the validation was stopped");
+    move |done, activity| progress(done, activity).then_some(()).ok_or_else(stopped)
 }
 
 fn doubts(reference: &[f64]) -> Vec<String> {
@@ -199,7 +208,7 @@ impl Validation {
         Errors::of(&self.cases.iter().collect::<Vec<_>>())
     }
 
-    /// The errors by kind of kernel, by realization and by threads, for the families that have cases.
+    /// The errors by kind of kernel, by realization, by threads and by size, for the families that have cases.
     pub fn families(&self) -> Vec<(&'static str, Errors)> {
         let names = ["built-in", "file", "einsum", "derived", "single-row", "scalar", "library"];
         let family = |name: &'static str| {
@@ -209,12 +218,13 @@ impl Validation {
                 (None, _) => "threads",
             };
             let belongs = |case: &&Case| {
-                [case.family, case.realization.name(), threads(case)].contains(&name)
+                let fit = if case.fits_l2 { FITTING } else { "" };
+ [case.family, case.realization.name(), threads(case), fit].contains(&name)
             };
             let cases: Vec<&Case> = self.cases.iter().filter(belongs).collect();
             (!cases.is_empty()).then(|| (name, Errors::of(&cases)))
         };
-        names.into_iter().chain(["one thread", "threads"]).filter_map(family).collect()
+        names.into_iter().chain(["one thread", "threads", FITTING]).filter_map(family).collect()
     }
 }
 

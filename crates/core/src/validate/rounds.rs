@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::time::Instant;
 
-use rhocast_device::{Buffer, host};
+use rhocast_device::host;
 use rhocast_measure::{Gauge, Protocol, Slices, median, reference_flops};
 
 use super::Case;
@@ -33,12 +33,10 @@ const WAIT_S: f64 = 0.03;
 const MOST_ROUNDS: usize = 3;
 /// A longer call than this is not timed again: it seldom finds its cores free throughout.
 const RETAKEN_S: f64 = 0.005;
-/// Bytes of an input that are generated. The rest repeats them.
-const PATTERN_BYTES: usize = 8 * 8191;
 /// The fraction of the progress that compiling stands for.
 const COMPILING: f64 = 0.25;
 
-type Progress<'a> = &'a mut dyn FnMut(f64, &'static str) -> Result<()>;
+pub(super) type Progress<'a> = &'a mut dyn FnMut(f64, &'static str) -> Result<()>;
 
 /// Times each case in each round, and then those again of which most samples were set aside.
 /// Returns each full round's FLOP/s in the reference loop.
@@ -87,19 +85,16 @@ fn compile(derivations: &[Derivation], progress: Progress) -> Result<Vec<Compile
     Ok(compiled)
 }
 
-/// New arrays, which are allocated as `run` does it. An input repeats its start, which is quicker.
+/// New arrays, which are allocated as `run` does it. 
 fn arguments(compiled: &Compiled) -> Result<Call<'_>> {
     let signed = !generate::wants_positive(compiled.derivation().dnf());
     Call::new(compiled, 0, |at, array| {
-        let mut buffer = Buffer::zeroed(array.bytes()).map_err(Error::from_device)?;
-        let (pattern, rest) = buffer.split_at_mut(PATTERN_BYTES.min(array.bytes()));
-        generate::fill(pattern, array.dtype, 0, at, signed);
-        rest.chunks_mut(PATTERN_BYTES).for_each(|to| to.copy_from_slice(&pattern[..to.len()]));
-        Ok(Some(Loaded::Copied(buffer)))
+        let buffer = generate::repeating(array.bytes(), array.dtype, at, signed);
+        Ok(Some(Loaded::Copied(buffer.map_err(Error::from_device)?)))
     })
 }
 
-/// Seconds for one warm call, whether the cores were free, and their clock meanwhile.
+/// Seconds for one call, whether the cores were free, and their clock meanwhile.
 fn time(
     compiled: &Compiled,
     gauge: Option<Gauge>,
@@ -119,7 +114,6 @@ fn time(
         return Ok((timing.time_s, true, None));
     };
     let threads = derivation.threads();
-    let warm_up_s = if threads > 1 { THREADS_WARM_UP_S } else { WARM_UP_S };
     let clocks = RefCell::new(Vec::new());
     let is_free = || {
         let (free, clock) = gauge.read(threads);
@@ -142,25 +136,40 @@ fn time(
     let mut slices = Slices::take(|| or_failed(call.first_call()), is_free, |_| true);
     outcome.replace(Ok(())).and_then(|()| verify(&call))?;
     let mut window = |calls| or_failed(call.repeat(compiled, calls)) / calls as f64;
-    let mut each = slices.time().0;
+    let each = slices.time().0;
     if each <= COLD_S || derivation.form().scratch_bytes() >= COLD_SCRATCH_BYTES {
-        let (start, mut calls) = (Instant::now(), 1);
-        let spent = || start.elapsed().as_secs_f64();
-        while each <= COLD_S && (spent() < warm_up_s || (calls < WARM_UP_CALLS && spent() < COLD_S))
-        {
-            let more = calls.min(Slices::calls(each));
-            (each, calls) = (window(more), calls + more);
-        }
-        if each > SAMPLE_S / SLICES as f64 {
-            wait();
-        }
-        let (calls, start) = (Slices::calls(each), Instant::now());
-        let enough =
-            |taken: &Slices| taken.free.len() >= SLICES || start.elapsed().as_secs_f64() > SAMPLE_S;
-        clocks.take();
-        slices = Slices::take(|| window(calls), is_free, enough);
+        let ready = || {
+            if each > SAMPLE_S / SLICES as f64 {
+                wait();
+            }
+            clocks.take();
+        };
+        slices = warm_slices(each, (threads, derivation.options().cold), &mut window, &is_free, ready);
     }
     outcome.into_inner()?;
     let (time_s, free) = slices.time();
     Ok((time_s, free, Some(median(&clocks.take()))))
+}
+
+/// Warms up calls that took `each` seconds so far, says when that is done, and takes slices. `window`
+/// gives the seconds for one of so many calls. A cold call is a slice of its own.
+pub(super) fn warm_slices(
+    mut each: f64,
+    (threads, is_cold): (usize, bool),
+    window: &mut impl FnMut(u64) -> f64,
+    is_free: &impl Fn() -> bool,
+    ready: impl FnOnce(),
+) -> Slices {
+    let warm_up_s = if threads > 1 { THREADS_WARM_UP_S } else { WARM_UP_S };
+    let in_slice = |each| if is_cold { 1 } else { Slices::calls(each) };
+    let (start, mut calls) = (Instant::now(), 1);
+    let spent = || start.elapsed().as_secs_f64();
+    while each <= COLD_S && (spent() < warm_up_s || (!is_cold && calls < WARM_UP_CALLS && spent() < COLD_S)) {
+        let more = calls.min(in_slice(each));
+        (each, calls) = (window(more), calls + more);
+    }
+    ready();
+    let start = Instant::now();
+    let enough = |taken: &Slices| taken.free.len() >= SLICES || start.elapsed().as_secs_f64() > SAMPLE_S;
+    Slices::take(|| window(in_slice(each)), is_free, enough)
 }

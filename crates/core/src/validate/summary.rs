@@ -11,6 +11,9 @@ pub struct ValidationSummary {
     #[serde(flatten)]
     pub all: Errors,
     pub seed: Option<u64>,
+    /// Whether every call was cold.
+    #[serde(default)]
+    pub cold: bool,
     pub families: IndexMap<String, Errors>,
     pub machines: IndexMap<String, Errors>,
     /// Of the cases on GPUs, by built-in kernel.
@@ -74,6 +77,7 @@ impl Validation {
         ValidationSummary {
             all: self.errors(),
             seed,
+            cold: self.cases.iter().all(|case| case.predicted.cold),
             families: owned(self.families()),
             machines: owned(self.grouped(|case| case.machine.as_deref())),
             kernels: owned(on_gpus),

@@ -19,9 +19,10 @@ pub fn write(cases: &[Case]) -> String {
             format!("{:e}", case.predicted.time_s),
             csv::text(case.machine.as_deref().unwrap_or_default()),
             case.launch.map(|launch| launch.name().into()).unwrap_or_default(),
+            if case.predicted.cold { "cold" } else { "warm" }.into(),
         ]
     };
     let header =
-        "kernel sizes dtype threads realization order time_s power_w predicted_s machine launch";
+        "kernel sizes dtype threads realization order time_s power_w predicted_s machine launch caches";
     csv::write(header.split(' ').map(String::from).collect(), cases.iter().map(row))
 }

@@ -160,6 +160,7 @@ impl Entries {
                     self.add(&format!("{prefix}{}", name.get_ref()), item)
                 })
             }
+            _ if super::is_retired(path) => Ok(()),
             _ => fault(item, no_such_field(path, MAX_CACHES)),
         }
     }

@@ -49,8 +49,7 @@ const DECLARED: [(Key, u64); 9] = [
 ];
 
 /// Threads take turns, and no instruction hides another.
-const SERIAL: [(Key, u64); 3] =
-    [(Key::Cores, 1), (Key::LoadStoreOverlap, 0), (Key::Cache(0, CacheKey::Overlap), 0)];
+const SERIAL: [(Key, u64); 2] = [(Key::Cores, 1), (Key::Reorder, 1)];
 
 /// Finds the length of an emulator's vectors, and times it.
 pub fn probe(

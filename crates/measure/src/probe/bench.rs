@@ -5,14 +5,15 @@ use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use rhocast_codegen::{Format, Unit};
 use rhocast_device::{Buffer, Error, parallel};
 
 use super::chase::{self, Random};
 use super::gauge;
-use super::loops::{self, GRANULE, Op, Pass};
+use super::loops::{self, Access, GRANULE, Op, Pass};
 
-/// Rounds of an in-core loop in a sample: 5 to 200 µs, so that a core is often free for all of it.
-const ROUNDS: u64 = 800;
+/// Rounds of an in-core loop in a sample: 10 to 200 µs, so that a core is often free for all of it.
+const ROUNDS: u64 = 2000;
 /// Rounds of a loop of FMAs: about 1 ms. A core holds its wide units back until its supply of power
 /// has caught up, which takes some hundred microseconds.
 pub(super) const HEAVY_ROUNDS: u64 = 120_000;
@@ -33,8 +34,6 @@ const WARMING_BYTES: (usize, usize) = (32 << 20, 256 << 20);
 const SETTLING_S: f64 = 0.02;
 /// A sample of all cores counts only if they ran side by side for this fraction of it.
 const TOGETHER: f64 = 0.8;
-/// The oldest lines of a working set, of which a sample tells how many are still in the caches.
-const OLDEST_BYTES: usize = 2 << 20;
 /// Reads in a sample of lines that lie far apart.
 const APART_READS: usize = 16 << 10;
 /// Forks in a sample.
@@ -49,11 +48,9 @@ pub(super) enum Test {
     Op(Op, Cores),
     /// Seconds for one byte on each core, with a working set of so many bytes for each.
     Cached(Pass, usize, Cores),
-    /// Seconds for one load from the oldest lines of a working set of so many bytes, which one core
-    /// has read again and again, and then left alone for a while.
+    /// Seconds for one byte of a working set of so many, which one core has read again and again, and
+    /// then left alone for a while.
     Kept(usize, Duration),
-    /// The same for lines that no cache has.
-    Lost,
     /// Seconds for one byte of main memory on each core.
     Uncached(Pass, Cores),
     /// Seconds for one read, of lines that are so many bytes apart, and so many.
@@ -75,7 +72,7 @@ impl Test {
             | Test::Cached(_, _, cores)
             | Test::Uncached(_, cores)
             | Test::Fork(cores) => cores,
-            Test::Kept(..) | Test::Lost | Test::Apart(..) | Test::Latency | Test::Rested => {
+            Test::Kept(..) | Test::Apart(..) | Test::Latency | Test::Rested => {
                 Cores::One
             }
             Test::Exchange(_) => Cores::All,
@@ -85,7 +82,8 @@ impl Test {
     /// The samples that the round with this number takes.
     pub(super) fn repeats(self, round: usize) -> usize {
         match self {
-            Test::Op(..) | Test::Fork(_) => 6,
+            Test::Op(Op::Mix(..), _) => 1,
+            Test::Op(..) | Test::Fork(_) => 4,
             Test::Cached(_, bytes, _) if bytes <= CACHED_BYTES => 4,
             // The far end of a large cache would take most of the probe's time.
             Test::Kept(bytes, _) if bytes > WARMING_BYTES.1 / 4 => {
@@ -100,7 +98,22 @@ impl Test {
 impl Op {
     /// Whether it fills the wide units for floats, of which a core wakes some only when they are busy.
     fn is_heavy(self) -> bool {
-        matches!(self, Op::FmaF32 | Op::FmaF64 | Op::Mixed | Op::Add | Op::ShortChains)
+        use Format::{VectorF32, VectorF64};
+        match self {
+            Op::Free(unit, VectorF32 | VectorF64) => !matches!(unit, Unit::Divide | Unit::Root),
+            Op::Mix(_, format) => format == VectorF32,
+            _ => false,
+        }
+    }
+
+    /// The rounds of a sample.
+    fn rounds(self) -> u64 {
+        match self {
+            Op::FMA_F32 | Op::FMA_F64 => 4 * ROUNDS,
+            Op::Chains(_) | Op::Access(_, Access::Paged) => ROUNDS / 8,
+            Op::Loop(trips) => 32 * ROUNDS / u64::from(trips),
+            _ => ROUNDS,
+        }
     }
 }
 
@@ -159,19 +172,21 @@ impl Bench {
     pub(super) fn settle(&mut self) {
         let start = Instant::now();
         while self.cores > 1 && start.elapsed().as_secs_f64() < SETTLING_S {
-            self.on(Cores::All, |_| loops::run(Op::FmaF32, HEAVY_ROUNDS).map(|n| n as usize));
+            self.on(Cores::All, |_| loops::run(Op::FMA_F32, HEAVY_ROUNDS).map(|n| n as usize));
         }
     }
 
     /// One sample, unless this processor has no loop for the test, or the cores were not free.
     pub(super) fn sample(&mut self, test: Test) -> Option<f64> {
-        let again = self.last.replace(test) == Some(test);
+        let last = self.last.replace(test);
+        let again = last == Some(test);
         match test {
             Test::Op(op, cores) => {
-                let rounds = if op.is_heavy() { 8 * ROUNDS } else { ROUNDS };
+                let rounds = op.rounds();
                 // Beside a longer sample, the start of the helpers is nothing.
                 let rounds = if cores == Cores::All { 4 * rounds } else { rounds };
-                let warming = if op.is_heavy() && !again { 2 * HEAVY_ROUNDS } else { rounds / 8 };
+                let is_awake = matches!(last, Some(Test::Op(op, same)) if op.is_heavy() && same == cores);
+ let warming = if op.is_heavy() && !is_awake { 2 * HEAVY_ROUNDS } else { rounds / 8 };
                 self.on(cores, |_| loops::run(op, warming).map(|n| n as usize));
                 self.on(cores, |_| loops::run(op, rounds).map(|n| n as usize))
             }
@@ -189,13 +204,7 @@ impl Bench {
                 let warming = self.warming(bytes, Cores::One).max(2);
                 self.passes(Pass::Read, (bytes, Cores::One), warming);
                 spin(pause);
-                let oldest = &self.memory[..OLDEST_BYTES.min(bytes / 4)];
-                Some(chase::time_scattered(oldest, &mut self.random))
-            }
-            Test::Lost => {
-                let stretch = self.stretch(Cores::One);
-                let oldest = &self.memory[stretch.start..][..OLDEST_BYTES.min(stretch.len())];
-                Some(chase::time_scattered(oldest, &mut self.random))
+                self.passes(Pass::Read, (bytes, Cores::One), 1)
             }
             Test::Uncached(kind, cores) => {
                 // The first pass leaves the caches as full of dirty lines as the second will.
@@ -223,7 +232,7 @@ impl Bench {
             self.turn = turn;
             seconds = self.on(Cores::All, |share| {
                 let bytes = bytes.min(share.len());
-                loops::pass(Pass::Update, &mut share[..bytes])
+                loops::pass(Pass::Update, &mut share[..bytes], 1)
             });
         }
         seconds
@@ -240,7 +249,7 @@ impl Bench {
     fn passes(&mut self, kind: Pass, (bytes, cores): (usize, Cores), count: usize) -> Option<f64> {
         self.on(cores, |share| {
             let bytes = bytes.min(share.len());
-            (0..count).map(|_| loops::pass(kind, &mut share[..bytes])).sum()
+            loops::pass(kind, &mut share[..bytes], count)
         })
     }
 
@@ -257,7 +266,7 @@ impl Bench {
 
     fn uncached(&mut self, kind: Pass, cores: Cores) -> Option<f64> {
         let stretch = self.stretch(cores);
-        self.on(cores, |share| loops::pass(kind, &mut share[stretch.clone()]))
+        self.on(cores, |share| loops::pass(kind, &mut share[stretch.clone()], 1))
     }
 
     fn fork(&self, cores: Cores) -> Option<f64> {
@@ -305,7 +314,7 @@ impl Bench {
 }
 
 fn rested() -> Option<f64> {
-    loops::run(Op::FmaF32, 2 * HEAVY_ROUNDS)?;
+    loops::run(Op::FMA_F32, 2 * HEAVY_ROUNDS)?;
     let amid = gauge::reading(1).cycle_s;
     spin(REST);
     Some(gauge::reading(1).cycle_s / amid)

@@ -5,6 +5,7 @@
 
 use std::time::{Duration, Instant};
 
+use rhocast_codegen::{Format, Unit};
 use rhocast_energy::{Meter, Reading, Warning};
 use rhocast_machine::{Field, Key, Source};
 
@@ -71,20 +72,20 @@ pub(super) fn fields(bench: &mut Bench, layout: &Layout) -> Vec<(Key, Field)> {
     };
     let mut of = |op| point(&|_, _| loops::run(op, ROUNDS).map(|count| count as usize));
     let busy = of(Op::Cycle);
-    let operations = [(Key::ScalarEnergy, of(Op::ScalarFma)), (Key::VectorEnergy, of(Op::FmaF32))];
+    let operations = [(Key::ScalarEnergy, of(Op::Free(Unit::Fma, Format::ScalarF32))), (Key::VectorEnergy, of(Op::FMA_F32))];
     let mut levels = Vec::new();
     for (level, key) in Key::CACHE_ENERGIES.into_iter().enumerate().take(layout.caches.len()) {
         let wanted = layout.working_set(level, Cores::All);
         let read = |share: &mut [u8], _| {
             let bytes = wanted.min(share.len());
-            (0..BYTES.div_ceil(bytes)).map(|_| loops::pass(Pass::Read, &mut share[..bytes])).sum()
+            loops::pass(Pass::Read, &mut share[..bytes], BYTES.div_ceil(bytes))
         };
         levels.push((key, point(&read)));
     }
     let stream = |share: &mut [u8], at: usize| {
         let bytes = BYTES.min(share.len()).max(GRANULE);
         let first = at % (share.len() / bytes) * bytes;
-        loops::pass(Pass::Read, &mut share[first..][..bytes])
+        loops::pass(Pass::Read, &mut share[first..][..bytes], 1)
     };
     levels.push((Key::MemoryEnergy, point(&stream)));
 

@@ -6,11 +6,13 @@
 
 mod bench;
 mod chase;
+mod core;
 mod edge;
 mod energy;
 mod gauge;
 mod geometry;
 mod loops;
+mod ports;
 mod rates;
 mod sampling;
 
@@ -64,7 +66,7 @@ pub enum Effort {
 pub fn reference_flops() -> f64 {
     let sample = || {
         let start = Instant::now();
-        let fmas = loops::run(loops::Op::FmaF32, bench::HEAVY_ROUNDS).unwrap_or(0);
+        let fmas = loops::run(loops::Op::FMA_F32, bench::HEAVY_ROUNDS).unwrap_or(0);
         fmas as f64 / start.elapsed().as_secs_f64()
     };
     sample();
@@ -115,7 +117,7 @@ pub(crate) fn probe(effort: Effort, progress: &mut dyn FnMut(Progress)) -> Resul
 fn sampled(rounds: &Rounds, layout: &Layout) -> Vec<(Key, Field)> {
     let log = &rounds.log;
     let (sharing, quiet_interval) = log.sharing().unzip();
-    let loads = rounds.gauged(Test::Op(loops::Op::Load, Cores::One));
+    let loads = rounds.gauged(Test::Op(loops::Op::Access(rhocast_codegen::Unit::Load, loops::Access::Vector), Cores::One));
     let gauged = [
         (Key::Drift, Some(log.drift())),
         (Key::Issue, log.issue()),

@@ -8,86 +8,40 @@ use rhocast_machine::{Cache, CacheKey, Field, Key, Source};
 use super::bench::{Cores, Test};
 use super::edge::{CONTRAST, Edge, Point};
 use super::geometry::Latencies;
-use super::loops::{
-    FILLED_CHAIN, FILLERS, LINE_BYTES, Op, PAGES_APART, PLAIN_LOOP, Pass, SHORT_CHAIN, SHORT_LOOPS,
-    WINDOW_CHAIN,
-};
+use super::loops::{LINE_BYTES, Op, PAGES_APART, Pass};
 use crate::consistency::least_bandwidth;
 use crate::timing::{dispersion, quantile};
 
-const CYCLE: Test = Test::Op(Op::Cycle, Cores::One);
+pub(super) const CYCLE: Test = Test::Op(Op::Cycle, Cores::One);
 
-/// Loops whose operations in a cycle are a field.
-const THROUGHPUTS: [(Key, Op); 25] = [
-    (Key::IntegerOps, Op::Integer),
-    (Key::Branches, Op::Branch),
-    (Key::ScalarOps, Op::ScalarMixed),
-    (Key::ScalarFmas, Op::ScalarFma),
-    (Key::ScalarAdds, Op::ScalarAdd),
-    (Key::ScalarDividesF32, Op::ScalarDivideF32),
-    (Key::ScalarDividesF64, Op::ScalarDivideF64),
-    (Key::ScalarRootsF32, Op::ScalarRootF32),
-    (Key::ScalarRootsF64, Op::ScalarRootF64),
-    (Key::ScalarLoads, Op::ScalarLoad),
-    (Key::ScalarStores, Op::ScalarStore),
-    (Key::Adds, Op::Add),
-    (Key::Shuffles, Op::Shuffle),
-    (Key::Permutes, Op::Permute),
-    (Key::DividesF32, Op::DivideF32),
-    (Key::DividesF64, Op::DivideF64),
-    (Key::RootsF32, Op::RootF32),
-    (Key::RootsF64, Op::RootF64),
-    (Key::Loads, Op::Load),
-    (Key::SplitLoads, Op::SplitLoad),
-    (Key::MaskedLoads, Op::MaskedLoad),
-    (Key::Stores, Op::Store),
-    (Key::SplitStores, Op::SplitStore),
-    (Key::PageStores, Op::PageStore),
-    (Key::MaskedStores, Op::MaskedStore),
-];
-
-/// Loops whose cycles for an operation are a field.
-const LATENCIES: [(Key, Op); 5] = [
-    (Key::MaxLatency, Op::MaxChain),
-    (Key::PermuteLatency, Op::PermuteChain),
-    (Key::AddLatency, Op::AddChain),
-    (Key::DivideLatency, Op::DivideChain),
-    (Key::ForwardLatency, Op::ForwardChain),
-];
-
-const CACHE_PASSES: [(CacheKey, Pass, Cores); 11] = [
-    (CacheKey::CoreCopy, Pass::Copy, Cores::One),
-    (CacheKey::SplitBandwidth, Pass::SplitStores, Cores::One),
-    (CacheKey::SparseBandwidth, Pass::Sparse, Cores::One),
-    (CacheKey::Prefetched, Pass::Prefetched, Cores::One),
-    (CacheKey::StridedUpdate, Pass::StridedUpdate, Cores::One),
+/// L1 has only the first two, since the core's fields tell how it loads and stores.
+const CACHE_PASSES: [(CacheKey, Pass, Cores); 7] = [
     (CacheKey::CoreBandwidth, Pass::Read, Cores::One),
+    (CacheKey::Bandwidth, Pass::Read, Cores::All),
     (CacheKey::StreamsBandwidth, Pass::Streams, Cores::One),
     (CacheKey::StridedBandwidth, Pass::Strided, Cores::One),
-    (CacheKey::ConflictBandwidth, Pass::Conflicting, Cores::One),
     (CacheKey::CoreUpdate, Pass::Update, Cores::One),
-    (CacheKey::Bandwidth, Pass::Read, Cores::All),
+    (CacheKey::ConflictBandwidth, Pass::Conflicting, Cores::One),
+    (CacheKey::ConflictStores, Pass::ConflictingStores, Cores::One),
 ];
 
-const MEMORY_PASSES: [(Key, Pass, Cores); 17] = [
-    (Key::SplitBandwidth, Pass::SplitStores, Cores::One),
-    (Key::PrefetchedBandwidth, Pass::Prefetched, Cores::One),
+const MEMORY_PASSES: [(Key, Pass, Cores); 12] = [
     (Key::SparseBandwidth, Pass::Sparse, Cores::One),
     (Key::ManyBandwidth, Pass::Many, Cores::One),
     (Key::ConflictBandwidth, Pass::Conflicting, Cores::One),
-    (Key::RunsBandwidth, Pass::Runs, Cores::One),
     (Key::CoreBandwidth, Pass::Read, Cores::One),
     (Key::StreamsBandwidth, Pass::Streams, Cores::One),
     (Key::StridedBandwidth, Pass::Strided, Cores::One),
     (Key::Bandwidth, Pass::Streams, Cores::All),
     (Key::CoreUpdate, Pass::Update, Cores::One),
-    (Key::StridedUpdate, Pass::StridedUpdate, Cores::One),
     (Key::Update, Pass::Update, Cores::All),
     (Key::Copy, Pass::Copy, Cores::All),
     (Key::CoreNontemporal, Pass::Nontemporal, Cores::One),
-    (Key::CoreNontemporalCopy, Pass::NontemporalCopy, Cores::One),
     (Key::Nontemporal, Pass::Nontemporal, Cores::All),
 ];
+
+/// The multiplications of each vector that is read, among which one takes about as long as memory.
+const MULTIPLIES: [u8; 3] = [8, 16, 32];
 
 /// The fraction of the samples that is taken to be undisturbed.
 const QUIET: f64 = 0.25;
@@ -156,14 +110,14 @@ impl Layout {
     }
 }
 
-struct Reader<'a> {
+pub(super) struct Reader<'a> {
     layout: &'a Layout,
     samples: Option<&'a Samples>,
     asked: Vec<Test>,
     /// The tests that were read since the last field, and those that came before each field.
     latest: Vec<Test>,
     behind: Vec<(Key, Test)>,
-    fields: Vec<(Key, Field)>,
+    pub fields: Vec<(Key, Field)>,
 }
 
 impl<'a> Reader<'a> {
@@ -195,98 +149,45 @@ impl<'a> Reader<'a> {
         self.samples?.get(&test).map(Vec::as_slice)
     }
 
-    fn seconds(&mut self, test: Test) -> Option<f64> {
+    pub(super) fn seconds(&mut self, test: Test) -> Option<f64> {
         self.samples(test).map(typical)
     }
 
     /// Units of work in a second, on all the cores that took part.
-    fn rate(&mut self, test: Test) -> Option<f64> {
+    pub(super) fn rate(&mut self, test: Test) -> Option<f64> {
         let count = if test.cores() == Cores::All { self.layout.cores } else { 1 };
         Some(count as f64 / self.seconds(test)?)
     }
 
     /// The cycles that an operation usually takes.
-    fn cycles(&mut self, op: Op) -> Option<f64> {
+    pub(super) fn cycles(&mut self, op: Op) -> Option<f64> {
         let [cycle, own] = [CYCLE, Test::Op(op, Cores::One)].map(|test| self.seconds(test));
         Some(own? / cycle?)
     }
 
     /// Its cycles in the quietest moments: the core's own figure, whatever else runs on it.
-    fn quiet_cycles(&mut self, op: Op) -> Option<f64> {
+    pub(super) fn quiet_cycles(&mut self, op: Op) -> Option<f64> {
         let [cycle, own] = [CYCLE, Test::Op(op, Cores::One)].map(|test| self.samples(test));
         Some(quantile(own?, QUIET) / quantile(cycle?, 0.5))
     }
 
-    fn put(&mut self, key: Key, number: Option<f64>) {
+    pub(super) fn put(&mut self, key: Key, number: Option<f64>) {
         self.behind.extend(self.latest.drain(..).map(|test| (key, test)));
         self.fields.extend(measured(key, number));
     }
 
-    fn core(&mut self) {
-        let clock = self.rate(CYCLE);
-        self.put(Key::Clock, clock);
-        let boost = self.seconds(Test::Rested).map(|cycle| cycle.recip() - 1.0);
-        self.put(Key::Boost, boost);
-        let [each, latency] = [Op::FmaF32, Op::FmaChain].map(|op| self.quiet_cycles(op));
-        // Noise and throttling can hide part of a port, but never show one too many.
-        self.put(Key::FmaPorts, each.map(|cycles| (1.0 / cycles - 0.25).ceil()));
-        self.put(Key::FmaLatency, latency);
-        let (short, each) = (self.cycles(Op::ShortLoops), self.cycles(Op::Issue));
-        self.put(Key::LoopSlots, short.zip(each).map(|(a, b)| (a / b - SHORT_LOOPS) / 2.0));
-        let rounding = self.cycles(Op::PlainLoop).zip(each).map(|(cycles, each)| {
-            let (least, whole) = (PLAIN_LOOP * each, (PLAIN_LOOP / each.recip().round()).ceil());
-            if whole > least { (cycles - least) / (whole - least) } else { 0.0 }
-        });
-        self.put(Key::LoopRounding, rounding);
-        let random = self.cycles(Op::RandomBranch);
-        self.put(Key::Mispredict, random.map(|cycles| 2.0 * cycles));
-        for (key, op) in LATENCIES {
-            let cycles = self.cycles(op);
-            self.put(key, cycles);
-        }
-        for (key, op) in THROUGHPUTS {
-            let cycles = self.cycles(op);
-            self.put(key, cycles.map(f64::recip));
-        }
-        let mixes = [Op::Mixed, Op::Logic].map(|op| self.cycles(op));
-        self.put(Key::VectorOps, mixes.into_iter().flatten().reduce(f64::min).map(f64::recip));
-        // A long chain overlaps with the next only at its end: once the rest of it fits in the
-        // scheduler, or, among fillers, in all that is in flight.
-        for (key, op, length) in [
-            (Key::Window, Op::LongChains, WINDOW_CHAIN),
-            (Key::Reorder, Op::FilledChains, FILLED_CHAIN * (FILLERS + 1)),
-        ] {
-            let (alone, overlapped) = (self.cycles(Op::FmaChain), self.cycles(op));
-            self.put(key, alone.zip(overlapped).map(|(a, b)| length as f64 * (1.0 - b / a)));
-        }
-        let overlap = self.chain_overlap();
-        self.put(Key::ChainOverlap, overlap);
-        let [both, load, store] = [Op::LoadStore, Op::Load, Op::Store].map(|op| self.cycles(op));
-        let overlap = both.zip(load.zip(store)).map(|(both, (a, b))| hidden(2.0 * a, b, both));
-        self.put(Key::LoadStoreOverlap, overlap);
-    }
-
-    /// An instruction waits for half of its chain on average, and the scheduler holds only so many.
-    fn chain_overlap(&mut self) -> Option<f64> {
-        let ops = [Op::ShortChains, Op::LongChains, Op::FmaChain, Op::FmaF32];
-        let [both, long, latency, busy] = ops.map(|op| self.cycles(op));
-        let window = WINDOW_CHAIN as f64 * (1.0 - long? / latency?);
-        let waiting = latency? * (SHORT_CHAIN as f64 / 2.0 / window).min(1.0);
-        Some(hidden(busy?, waiting, both?))
-    }
-
     fn peaks(&mut self) {
         for (key, op, element, cores) in [
-            (Key::CorePeakF32, Op::FmaF32, 4, Cores::One),
-            (Key::CorePeakF64, Op::FmaF64, 8, Cores::One),
-            (Key::PeakF32, Op::FmaF32, 4, Cores::All),
-            (Key::PeakF64, Op::FmaF64, 8, Cores::All),
+            (Key::CorePeakF32, Op::FMA_F32, 4, Cores::One),
+            (Key::CorePeakF64, Op::FMA_F64, 8, Cores::One),
+            (Key::PeakF32, Op::FMA_F32, 4, Cores::All),
+            (Key::PeakF64, Op::FMA_F64, 8, Cores::All),
         ] {
             let flops = (2 * self.layout.vector_bytes / element) as f64;
             let fmas = self.rate(Test::Op(op, cores));
             self.put(key, fmas.map(|fmas| fmas * flops));
         }
-        let tests = [Test::Op(Op::FmaF32, Cores::One), Test::Uncached(Pass::Read, Cores::One)];
+        let tests = [Test::Op(Op::FMA_F32, Cores::One), Test::Uncached(Pass::Read, Cores::One)];
         let dispersions = tests.map(|test| self.samples(test).map(dispersion));
         self.put(Key::Noise, dispersions.into_iter().flatten().reduce(f64::max));
         let [all, one] = [Cores::All, Cores::One].map(|cores| self.seconds(Test::Fork(cores)));
@@ -298,20 +199,16 @@ impl<'a> Reader<'a> {
 
     fn cache(&mut self, level: usize) {
         let layout = self.layout;
-        for (key, kind, cores) in CACHE_PASSES {
+        for (key, kind, cores) in CACHE_PASSES.into_iter().take(if level == 0 { 2 } else { usize::MAX }) {
             let bytes = match (kind, level) {
                 // With fewer rows, L1 would keep a good part of a column.
-                (Pass::Conflicting, 1) => self.layout.caches[1].size as usize / 2,
+                (Pass::Conflicting | Pass::ConflictingStores, 1) => self.layout.caches[1].size as usize / 2,
                 _ => self.layout.working_set(level, cores),
             };
             let rate = self.rate(Test::Cached(kind, bytes, cores));
             self.put(Key::Cache(level, key), rate);
         }
         let bytes = self.layout.working_set(level, Cores::One);
-        let multiplies: &[u8] = [&[1][..], &[2], &[2, 8, 16]][level.min(2)];
-        let overlap =
-            self.overlap(multiplies, hidden, |kind| Test::Cached(kind, bytes, Cores::One));
-        self.put(Key::Cache(level, CacheKey::Overlap), overlap);
         let mut contested = |bytes| self.seconds(Test::Cached(Pass::Contested, bytes, Cores::One));
         let [here, first] = [bytes, layout.working_set(0, Cores::One)].map(&mut contested);
         let added = here.zip(first).zip(self.seconds(CYCLE)).filter(|_| level > 0);
@@ -339,22 +236,17 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// That of reading and multiplying in one pass, with the number of `multiplies` that take most
-    /// nearly as long as the reading. `solve` takes the times of multiplying, of reading and of both.
-    fn overlap(
-        &mut self,
-        multiplies: &[u8],
-        solve: fn(f64, f64, f64) -> f64,
-        test: impl Fn(Pass) -> Test,
-    ) -> Option<f64> {
-        let both: Vec<_> = multiplies.iter().map(|n| self.seconds(test(Pass::Busy(*n)))).collect();
-        let tests = [test(Pass::Read), Test::Op(Op::FmaF32, Cores::One)];
-        let [reading, each] = tests.map(|test| self.seconds(test));
-        let (reading, each) = (reading?, each? / self.layout.vector_bytes as f64);
-        let all = multiplies.iter().map(|n| each * f64::from(*n)).zip(both);
-        let apart = |computing: f64| (computing / reading).ln().abs();
-        let (computing, both) = all.min_by(|a, b| apart(a.0).total_cmp(&apart(b.0)))?;
-        Some(solve(computing, reading, both?))
+    /// Solves T = memory + (1 − overlap) · core, for the pass whose multiplications take most nearly
+    /// as long as its reading. It is 1 if T is no more than either.
+    fn overlap(&mut self) -> Option<f64> {
+        let both = MULTIPLIES.map(|n| self.seconds(Test::Uncached(Pass::Busy(n), Cores::One)));
+        let tests = [Test::Uncached(Pass::Read, Cores::One), Test::Op(Op::FMA_F32, Cores::One)];
+        let [memory, each] = tests.map(|test| self.seconds(test));
+        let (memory, each) = (memory?, each? / self.layout.vector_bytes as f64);
+        let all = MULTIPLIES.iter().map(|n| each * f64::from(*n)).zip(both);
+        let (core, both) = all.filter(|(core, _)| *core <= memory).last().or(Some((each * f64::from(MULTIPLIES[0]), both[0])))?;
+        let both = both?;
+        Some(if both < CONTRAST.sqrt() * core.max(memory) && core > memory { 1.0 } else { 1.0 - (both - memory) / core })
     }
 
     /// Where reading slows from this level's speed to the next one's, in multiples of its size.
@@ -388,28 +280,20 @@ impl<'a> Reader<'a> {
         Edge::of(&curve(sizes, &times, miss)?)
     }
 
-    /// Other cores and guests fill the last cache too, so a line lasts only for some time. A stream
-    /// may be nearly as quick from memory, so single loads tell which lines are still there.
+    /// Other cores and guests fill the last cache too, so a line lasts only for some time.
     fn last_edge(&mut self, level: usize, sizes: &[usize]) -> Option<Edge> {
         let pause = self.layout.caches[level].size as f64 / USUAL_INTRUSION;
         let small = sizes[sizes.len().min(3) - 1];
-        let loads: Vec<_> =
-            sizes.iter().map(|n| self.seconds(Test::Kept(*n, Duration::ZERO))).collect();
-        let reads = [
-            Test::Cached(Pass::Read, sizes[0], Cores::One),
-            Test::Uncached(Pass::Read, Cores::One),
-        ];
-        let [near, far] = reads.map(|test| self.seconds(test));
-        let [paused, miss] = [Test::Kept(small, Duration::from_secs_f64(pause)), Test::Lost]
-            .map(|test| self.seconds(test));
-        let loads: Vec<f64> = loads.into_iter().collect::<Option<_>>()?;
-        let (hit, miss, near, far) = (loads[0], miss?, near?, far?);
+        let reads: Vec<_> = sizes.iter().map(|n| self.seconds(Test::Kept(*n, Duration::ZERO))).collect();
+        let [paused, miss] = [Test::Kept(small, Duration::from_secs_f64(pause)), Test::Uncached(Pass::Read, Cores::One)].map(|test| self.seconds(test));
+        let reads: Vec<f64> = reads.into_iter().collect::<Option<_>>()?;
+        let (hit, miss) = (reads[0], miss?);
         let timed = |point: Point, pause: f64| {
-            let each = near + (far - near) * point.missed.clamp(0.0, 1.0);
+            let each = hit + (miss - hit) * point.missed.clamp(0.0, 1.0);
             Point { seconds: point.bytes * each + pause, ..point }
         };
         let curve: Vec<Point> =
-            curve(sizes, &loads, miss)?.into_iter().map(|p| timed(p, 0.0)).collect();
+            curve(sizes, &reads, miss)?.into_iter().map(|p| timed(p, 0.0)).collect();
         let edge = Edge::intruded(&curve, timed(point(small, paused?, (hit, miss)), pause))?;
         self.put(Key::Cache(level, CacheKey::Intrusion), Some(edge.intrusion));
         Some(edge)
@@ -424,14 +308,8 @@ impl<'a> Reader<'a> {
             let alone = self.rate(Test::Uncached(Pass::Streams, Cores::One));
             self.fields.extend(alone.map(|rate| (Key::Bandwidth, least_bandwidth(rate))));
         }
-        let overlap =
-            self.overlap(&[8, 16, 32], hidden_by_memory, |kind| Test::Uncached(kind, Cores::One));
+        let overlap = self.overlap();
         self.put(Key::Overlap, overlap);
-        let prefetched =
-            |kind| if kind == Pass::Read { Pass::Prefetched } else { Pass::PrefetchedBusy };
-        let overlap =
-            self.overlap(&[16], hidden, |kind| Test::Uncached(prefetched(kind), Cores::One));
-        self.put(Key::PrefetchedOverlap, overlap);
         let latency = self.seconds(Test::Latency);
         self.put(Key::Latency, latency);
     }
@@ -462,17 +340,6 @@ fn curve(sizes: &[usize], times: &[f64], miss: f64) -> Option<Vec<Point>> {
     let points =
         sizes.iter().zip(times).map(|(bytes, time)| point(*bytes, *time, (times[0], miss)));
     (miss > CONTRAST * times[0]).then(|| points.collect())
-}
-
-/// Solves `both = long + (1 − overlap) · short² / long`.
-fn hidden(a: f64, b: f64, both: f64) -> f64 {
-    let (long, short) = (a.max(b), a.min(b));
-    1.0 - (both - long) * long / (short * short)
-}
-
-/// The same, but what is not hidden of computing that is quicker than memory counts in full.
-fn hidden_by_memory(core: f64, memory: f64, both: f64) -> f64 {
-    if core < memory { 1.0 - (both - memory) / core } else { hidden(core, memory, both) }
 }
 
 pub(super) fn measured(key: Key, number: Option<f64>) -> Option<(Key, Field)> {

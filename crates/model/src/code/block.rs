@@ -1,143 +1,100 @@
-//! Reads the instructions of one block: what they take of the ports, which waits for which, and the
-//! memory that they touch.
+//! Reads the instructions of one block: what they take of the core, and the memory that they touch.
 
 use std::collections::BTreeMap;
 
-use rhocast_algebra::index::{Atom, gcd};
+use rhocast_algebra::index::gcd;
 use rhocast_algebra::{Index, Var};
-use rhocast_codegen::{self as codegen, Bank, Instruction, Line, Operand, Register, Unit};
-use rhocast_onf::{BufferId, Onf};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use rhocast_codegen::{self as codegen, Address, Bank, Base, Instruction, Operand, Register, Unit};
+use rhocast_onf::{BufferId, Onf, Space};
 
-use super::graph::{Access, Carried, Cost, Graph, Value};
-use super::ports::Ports;
-use crate::rates::Core;
+use super::{Access, Counts, Name, Op, Place};
+use crate::Bound;
+use crate::core::{Class, Core};
 use crate::traffic::Touch;
 
 /// Stores that a loop moves by at most so many of their lengths are taken to fill their lines.
 const ADJOINING_STORES: i64 = 8;
+/// The bytes from one origin of a [`Place`] to the next, and from one stack slot to the next.
+const ORIGINS: (i64, i64) = (1 << 44, 256);
 
-/// Where a block stands.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Scope {
-    /// The counter of the nearest serial loop around it, and whether no other loop is inside that.
-    pub nearest: Option<Var>,
-    pub is_innermost: bool,
-    /// The number of serial loops around it.
-    pub depth: usize,
+/// What a block consists of.
+#[derive(Default)]
+pub(crate) struct Read {
+    pub ops: Vec<Op>,
+    pub counts: Counts,
+    pub touches: Vec<Touch>,
 }
 
-/// A register or an address.
-#[derive(Clone, Copy, Default)]
-struct Place {
-    /// What the block found in it, if it read that.
-    found: Option<Value>,
-    /// What it last wrote to it.
-    written: Option<Value>,
-    /// If that is a value of one of the ONF's registers, the loops around its `Alloc`.
-    declared: Option<u16>,
-}
-
-impl Place {
-    fn read(&mut self, graph: &mut Graph) -> Value {
-        self.written.unwrap_or_else(|| *self.found.get_or_insert_with(|| graph.wait(&[], 0.0)))
+impl Read {
+    /// The cycles of its busiest resource: the front end, or a set of ports with all that can go to no others.
+    pub fn busiest(&self, core: &Core) -> (f64, Bound) {
+        let mut sets = BTreeMap::<u32, f64>::new();
+        let accesses = self.ops.iter().flat_map(|op| &op.access).map(|access| access.class);
+        for class in self.ops.iter().map(|op| op.class).chain(accesses).filter(|it| it.ports != 0) {
+            *sets.entry(class.ports).or_default() += class.cycles;
+        }
+        let of_set = |set: u32| {
+            let inside = sets.iter().filter(|(own, _)| *own & !set == 0);
+            (inside.map(|(_, cycles)| cycles).sum::<f64>() / f64::from(set.count_ones()), core.bound(set))
+        };
+        let fetched = |run: &[Op]| run.len() as f64 * core.issue + if run[run.len() - 1].jumps { core.jump(run.len()) } else { 0.0 };
+        let front = self.ops.split_inclusive(|op| op.jumps).map(fetched).sum();
+        let unions = sets.keys().flat_map(|a| sets.keys().map(move |b| a | b)).filter(|set| !sets.contains_key(set));
+        let all = unions.chain(sets.keys().copied()).map(of_set);
+        all.fold((front, Bound::Issue), |most, own| if own.0 >= most.0 { own } else { most })
     }
 }
 
 pub(crate) struct Reader<'a> {
     onf: &'a Onf,
     core: &'a Core,
-    scope: Scope,
-    graph: Graph,
-    ports: Ports,
-    registers: [[Place; 32]; 3],
-    /// The addresses that an innermost loop comes back to, each with the iterations until it does.
-    addresses: FxHashMap<(BufferId, Index), (Place, f64)>,
-    touches: BTreeMap<(BufferId, Index), Touch>,
+    /// The counter of the nearest serial loop around it.
+    nearest: Option<Var>,
+    pub read: Read,
+    /// The position of each touch.
+    touches: BTreeMap<(BufferId, Index), usize>,
     /// Where the last store to each buffer ended.
     ends: BTreeMap<BufferId, Index>,
-    nontemporal_bytes: i64,
+}
+
+fn names<const N: usize>(mut registers: impl Iterator<Item = Register>) -> [Name; N] {
+    std::array::from_fn(|_| registers.next().map_or(0, |it| 1 + 32 * it.bank as u8 + it.number))
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(onf: &'a Onf, core: &'a Core, scope: Scope) -> Self {
-        Reader {
-            onf,
-            core,
-            scope,
-            graph: Graph::default(),
-            ports: Ports::default(),
-            registers: [[Place::default(); 32]; 3],
-            addresses: FxHashMap::default(),
-            touches: BTreeMap::new(),
-            ends: BTreeMap::new(),
-            nontemporal_bytes: 0,
-        }
-    }
-
-    /// Adds the branch after a test, which is taken in this fraction of its executions.
-    pub fn branch(&mut self, taken: f64) {
-        self.ports = self.ports.plus(Ports::taken_branch(self.core), taken);
-    }
-
-    /// Its cost, what it touches, and its non-temporal bytes. It may be the whole body of a loop.
-    pub fn finish(self, is_loop: bool) -> (Cost, Vec<Touch>, i64) {
-        let carried = |place: &Place, every, depth| {
-            Some(Carried { before: place.found?, after: place.written?, every, depth })
-        };
-        let vectors = self.registers[Bank::Vector as usize].iter();
-        let mut all: Vec<Carried> =
-            vectors.filter_map(|it| carried(it, 1.0, it.declared?.into())).collect();
-        all.extend(
-            self.addresses
-                .values()
-                .filter_map(|(it, every)| carried(it, *every, self.scope.depth - 1)),
-        );
-        all.sort_by_key(|carried| carried.before);
-        let ports = if is_loop { self.ports.rounded(self.core) } else { self.ports };
-        (
-            self.graph.cost(self.core, &all, ports),
-            self.touches.into_values().collect(),
-            self.nontemporal_bytes,
-        )
-    }
-
-    fn place(&mut self, register: Register) -> &mut Place {
-        &mut self.registers[register.bank as usize][usize::from(register.number)]
-    }
-
-    fn values(&mut self, registers: impl Iterator<Item = Register>) -> SmallVec<[Value; 4]> {
-        let read = |it: Register| {
-            self.registers[it.bank as usize][usize::from(it.number)].read(&mut self.graph)
-        };
-        registers.map(read).collect()
+    pub fn new(onf: &'a Onf, core: &'a Core, nearest: Option<Var>) -> Self {
+        let (read, touches, ends) = Default::default();
+        Reader { onf, core, nearest, read, touches, ends }
     }
 
     /// Adds an instruction, whose operand in memory may stand for elements of a buffer.
-    pub fn line(&mut self, line: &Line, touch: Option<&codegen::Touch>) {
-        let (instruction, unit) = (&line.instruction, line.instruction.unit());
-        let mut operands = self.values(instruction.sources());
-        if let Some((address, bytes)) = instruction.memory() {
-            let parts = self.values(address.parts());
-            match (unit, bytes) {
-                (_, 0) => operands.extend(parts),
-                (Unit::Prefetch, _) => self.ports.load(Access::default(), 0.0, self.core),
-                (Unit::Store, _) => {
-                    self.store(instruction, touch, operands.first().copied(), bytes)
-                }
-                _ => operands.push(self.load(instruction, touch, &parts, bytes)),
-            }
+    pub fn line(&mut self, instruction: &Instruction<Register>, touch: Option<&codegen::Touch>) {
+        let (unit, width) = (instruction.unit(), self.width_of(instruction));
+        let memory = instruction.memory().filter(|(_, bytes)| *bytes > 0);
+        let class = self.core.class(unit, width);
+        if class.is_vector() {
+            self.read.counts.compute(unit, width, self.core);
         }
-        self.ports.add(unit, self.width_of(instruction), self.core);
-        if let Some((register, _)) = instruction.result {
-            let value = self.graph.run(
-                if unit == Unit::Load { Unit::Rename } else { unit },
-                &operands,
-                self.core,
-            );
-            *self.place(register) =
-                Place { written: Some(value), declared: line.declared, ..*self.place(register) };
+        let access = memory.map(|memory| Box::new(self.access(instruction, touch, memory)));
+        let sources = match memory {
+            Some(_) => names(instruction.sources()),
+            None => names(instruction.reads()),
+        };
+        let [result] = names(instruction.result.into_iter().map(|(register, _)| register));
+        for _ in 1..instruction.length() {
+            self.read.ops.push(Op { unit, class, sources, result, access: None, jumps: false });
+        }
+        self.read.ops.push(Op { unit, class, sources, result, access, jumps: false });
+    }
+
+    /// Adds a taken branch. A conditional one goes through the core as one with its comparison.
+    pub fn jump(&mut self) {
+        match self.read.ops.last_mut() {
+            Some(test) if test.unit == Unit::Test && !test.jumps => test.jumps = true,
+            _ => {
+                let (unit, class) = (Unit::Rename, Class::default());
+                self.read.ops.push(Op { unit, class, sources: [0; _], result: 0, access: None, jumps: true });
+            }
         }
     }
 
@@ -160,73 +117,63 @@ impl<'a> Reader<'a> {
         self.width(result.map_or(operand, |(_, bytes)| bytes.max(operand)).into())
     }
 
-    /// How an access meets the cache, and its width.
     fn access(
+        &mut self,
+        instruction: &Instruction<Register>,
+        touch: Option<&codegen::Touch>,
+        (address, bytes): (Address<Register>, u16),
+    ) -> Access {
+        let (unit, core) = (instruction.unit(), self.core);
+        let cached = touch.filter(|_| !instruction.is_nontemporal() && unit != Unit::Prefetch);
+        let width = self.width(touch.map_or(bytes.into(), |it| it.count * self.onf.compute.bytes()));
+        let (split, masked) = (cached.map_or(0.0, |it| self.split(it)), instruction.is_masked_access());
+        let class = match unit {
+            Unit::Store => core.store(width, split, masked, cached.is_none_or(|it| self.adjoins(it))),
+            _ => core.load(width, split, masked),
+        };
+        let nontemporal_bytes = if instruction.is_nontemporal() { bytes.into() } else { 0 };
+        let Counts { loaded, stored, .. } = &mut self.read.counts;
+        if unit == Unit::Store { stored } else { loaded }.add(1.0, width);
+        self.read.counts.nontemporal_bytes += nontemporal_bytes as f64;
+        Access {
+            class,
+            address: names(address.parts()),
+            place: self.place(cached, (address, bytes)),
+            buffer: touch.map(|touch| touch.buffer),
+            touch: cached.map(|touch| self.touch(touch, unit == Unit::Store)),
+            split,
+            is_wide: width == 1.0,
+            nontemporal_bytes,
+        }
+    }
+
+    fn place(
         &self,
-        instruction: &Instruction<Register>,
         touch: Option<&codegen::Touch>,
-        bytes: u16,
-    ) -> (Access, f64) {
-        let masked = instruction.is_masked_access();
-        let split =
-            touch.filter(|_| !instruction.is_nontemporal()).map_or(0.0, |touch| self.split(touch));
-        let bytes = touch.map_or(bytes.into(), |touch| touch.count * self.onf.compute.bytes());
-        (Access { split, masked, adjoins: false }, self.width(bytes))
-    }
-
-    /// The address of a touch, if an innermost loop comes back to it.
-    fn revisited(&mut self, touch: &codegen::Touch) -> Option<(&mut Place, &mut Graph)> {
-        let every = period(&touch.offset, self.scope.nearest.filter(|_| self.scope.is_innermost)?)?;
-        let (place, _) = self
-            .addresses
-            .entry((touch.buffer, touch.offset.clone()))
-            .or_insert((Place::default(), every as f64));
-        Some((place, &mut self.graph))
-    }
-
-    fn load(
-        &mut self,
-        instruction: &Instruction<Register>,
-        touch: Option<&codegen::Touch>,
-        address: &[Value],
-        bytes: u16,
-    ) -> Value {
-        let ((access, width), core) = (self.access(instruction, touch, bytes), self.core);
-        self.ports.load(access, width, core);
-        let mut operands: SmallVec<[Value; 4]> = address.into();
-        if let Some(touch) = touch {
-            self.touch(touch, false);
-            if let Some((place, graph)) = self.revisited(touch) {
-                let stored = place.read(graph);
-                operands.push(
-                    graph.wait(&[stored], (core.forward_latency - core.load_latency).max(0.0)),
-                );
-            }
+        (address, bytes): (Address<Register>, u16),
+    ) -> Option<Place> {
+        if let Some(codegen::Touch { buffer, offset, count }) = touch {
+            let (origin, own) = (ORIGINS.0 * (1 + i64::from(buffer.0 % (1 << 18))), &self.onf[*buffer]);
+            let element = own.dtype.bytes();
+            let place = || Place { origin, element, offset: offset.clone(), bytes: count * element };
+            return (!matches!(own.space, Space::Argument { written: false, .. })).then(place);
         }
-        self.graph.run(Unit::Load, &operands, core)
+        let origin = match address.base {
+            Base::Frame => 0,
+            Base::Slot(slot) => -ORIGINS.1 * (1 + i64::from(slot)),
+            _ => return None,
+        };
+        let offset = i64::from(address.displacement).into();
+        Some(Place { origin, element: 1, offset, bytes: bytes.into() })
     }
 
-    fn store(
-        &mut self,
-        instruction: &Instruction<Register>,
-        touch: Option<&codegen::Touch>,
-        value: Option<Value>,
-        bytes: u16,
-    ) {
-        let (mut access, width) = self.access(instruction, touch, bytes);
-        if let Some(touch) = touch.filter(|_| instruction.is_nontemporal()) {
-            self.nontemporal_bytes += touch.count * self.onf[touch.buffer].dtype.bytes();
-        } else if let Some(touch) = touch {
-            let codegen::Touch { buffer, offset, count } = touch;
-            let step = self.scope.nearest.and_then(|var| offset.stride(var));
-            access.adjoins = match self.ends.insert(*buffer, offset.clone() + *count) {
-                Some(end) => end == *offset,
-                None => step.is_some_and(|step| (1..=ADJOINING_STORES * count).contains(&step)),
-            };
-            self.touch(touch, true);
-            self.revisited(touch).into_iter().for_each(|(place, _)| place.written = value);
+    /// Whether a store goes on where the last one ended. Their parts of a line leave as one.
+    fn adjoins(&mut self, codegen::Touch { buffer, offset, count }: &codegen::Touch) -> bool {
+        let step = self.nearest.and_then(|var| offset.stride(var));
+        match self.ends.insert(*buffer, offset.clone() + *count) {
+            Some(end) => end == *offset,
+            None => step.is_some_and(|step| (0..=ADJOINING_STORES * count).contains(&step)),
         }
-        self.ports.store(access, width, self.core);
     }
 
     /// The fraction of its executions in which it spans two lines. Arrays are taken to start on a line.
@@ -243,30 +190,16 @@ impl<'a> Reader<'a> {
         (places.filter(splits).count() as i64 * align) as f64 / line as f64
     }
 
-    pub fn touch(&mut self, one: &codegen::Touch, written: bool) {
-        let (buffer, start) = (one.buffer, one.offset.constant());
-        let new = |(_, offset): &(BufferId, Index)| Touch {
-            buffer,
-            offset: offset.clone(),
-            pieces: Vec::new(),
-            written,
-            split: 0.0,
+    /// Adds some elements to their touch, and gives its position.
+    pub fn touch(&mut self, one: &codegen::Touch, written: bool) -> usize {
+        let (start, all) = (one.offset.constant(), &mut self.read.touches);
+        let new = |(buffer, offset): &(BufferId, Index)| {
+            all.push(Touch { buffer: *buffer, offset: offset.clone(), pieces: Vec::new(), written });
+            all.len() - 1
         };
-        let split = if written { self.split(one) } else { 0.0 };
-        let touch =
-            self.touches.entry((buffer, one.offset.clone() - start)).or_insert_with_key(new);
-        touch.pieces.push((start, one.count));
-        touch.written |= written;
-        touch.split = touch.split.max(split);
-    }
-}
-
-/// The iterations after which an offset repeats, if a counter moves it only through a remainder, or not at all.
-fn period(offset: &Index, var: Var) -> Option<i64> {
-    let mut moving = offset.terms().iter().filter(|(atom, _)| atom.uses(var));
-    match (moving.next(), moving.next()) {
-        (None, _) => Some(1),
-        (Some((Atom::Mod(inner, by), _)), None) => Some(by / gcd(inner.stride(var)?, *by)),
-        _ => None,
+        let at = *self.touches.entry((one.buffer, one.offset.clone() - start)).or_insert_with_key(new);
+        all[at].pieces.push((start, one.count));
+        all[at].written |= written;
+        at
     }
 }

@@ -6,7 +6,7 @@ use rhocast_codegen::{Counted, Touch};
 use rhocast_onf::{Access, Level, Onf, Space, Stmt};
 
 use super::{Builder, Nest, Node, seldom_hold};
-use crate::rates::Core;
+use crate::core::Core;
 
 /// The counters of the unrolled loops around a statement, with their values.
 type Unrolled = [(Var, i64)];
@@ -21,7 +21,7 @@ impl Builder<'_> {
     fn accessed(&mut self, body: &[Stmt], unrolled: &Unrolled) -> Vec<Node> {
         let mut nodes = Vec::new();
         self.statements(body, unrolled, &mut nodes);
-        self.close(&mut nodes, false);
+        self.close(&mut nodes);
         nodes
     }
 
@@ -54,17 +54,16 @@ impl Builder<'_> {
                     });
                 }
                 Stmt::If { all, then, otherwise } => {
-                    self.close(nodes, false);
+                    self.close(nodes);
                     let all = all.iter().map(|index| self.resolve(index, unrolled)).collect();
-                    let [then, otherwise] =
-                        [then, otherwise].map(|arm| self.accessed(arm, unrolled));
-                    nodes.push(Node::If { all, then, otherwise });
+                    let arms = [then, otherwise].map(|arm| self.accessed(arm, unrolled));
+ nodes.push(self.choice(all, arms));
                 }
                 Stmt::Alloc { body, .. } => self.statements(body, unrolled, nodes),
                 Stmt::Part { body, .. } => {
-                    self.close(nodes, false);
+                    self.close(nodes);
                     self.statements(body, unrolled, nodes);
-                    self.close(nodes, false);
+                    self.close(nodes);
                 }
                 Stmt::Prefetch(_) => {}
             }

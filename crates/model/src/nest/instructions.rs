@@ -4,10 +4,8 @@ use rhocast_codegen::{self as codegen, Cause, Touch, Unit};
 use rhocast_onf::Onf;
 
 use super::{Builder, Nest, Node, seldom_hold};
-use crate::rates::Core;
+use crate::core::Core;
 
-/// The fraction of its executions in which a branch that can go either way is taken.
-const EVEN_ODDS: f64 = 0.5;
 
 /// Some instructions, and what the accesses of their function stand for.
 type Listed<'c> = (&'c [codegen::Node], &'c [Touch]);
@@ -23,15 +21,14 @@ impl Nest {
 }
 
 impl Builder<'_> {
-    /// The body of a phase, of an arm or of a loop, whose last block then ends in a taken branch.
-    fn body(&mut self, code: Listed, is_loop: bool) -> Vec<Node> {
+    /// The body of a phase, of an arm or of a loop, which may end in a taken branch.
+    fn body(&mut self, code: Listed, jumps: bool) -> Vec<Node> {
         let mut nodes = Vec::new();
         self.read(code, &mut nodes);
-        if is_loop {
-            self.reader().branch(1.0);
+        if jumps {
+            self.reader().jump();
         }
-        let is_whole_loop = is_loop && nodes.is_empty();
-        self.close(&mut nodes, is_whole_loop);
+        self.close(&mut nodes);
         nodes
     }
 
@@ -48,13 +45,7 @@ impl Builder<'_> {
             match node {
                 codegen::Node::Line(line) => {
                     let touch = line.instruction.touch.map(|at| &touches[at as usize]);
-                    if let Some(touch) = touch.filter(|_| line.instruction.unit() == Unit::Prefetch)
-                    {
-                        self.nest
-                            .prefetched
-                            .insert((self.nest.phases.len(), touch.buffer), self.part);
-                    }
-                    self.reader().line(line, touch);
+                    self.reader().line(&line.instruction, touch);
                 }
                 codegen::Node::Loop { counted: Some(counted), body } => {
                     self.serial(counted, nodes, |it| it.body((body, touches), true))
@@ -63,7 +54,7 @@ impl Builder<'_> {
                     self.branch(cause, arms.each_ref().map(|arm| (&arm[..], touches)), nodes)
                 }
                 codegen::Node::Title(Some(title)) if *title != self.nest.titles[self.part] => {
-                    self.close(nodes, false);
+                    self.close(nodes);
                     self.enter(title);
                 }
                 // The only loops of the back end's own are in arms that seldom run.
@@ -74,25 +65,25 @@ impl Builder<'_> {
 
     /// Only a statement's branch stays one. Any other is priced at its likelier arm.
     fn branch(&mut self, cause: &Cause, arms: [Listed; 2], nodes: &mut Vec<Node>) {
-        let (taken, likelier) = match cause {
+        // A branch jumps over one arm, unless that has no instructions.
+        let jumps = |arm: usize| *cause != Cause::Rare && !arms[1 - arm].0.is_empty();
+        let likelier = match cause {
             Cause::Statement(all) => {
-                self.reader().branch(EVEN_ODDS);
-                self.close(nodes, false);
-                let [then, otherwise] = arms.map(|arm| self.body(arm, false));
-                return nodes.push(Node::If { all: all.clone(), then, otherwise });
+                self.close(nodes);
+                let arms = [0, 1].map(|at| self.body(arms[at], jumps(at)));
+                return nodes.push(self.choice(all.clone(), arms));
             }
             Cause::Guard(all) => {
                 let works = |node: &codegen::Node| !matches!(node, codegen::Node::Line(it) if it.instruction.unit() == Unit::Rename);
-                (
-                    EVEN_ODDS,
-                    usize::from(arms[1].0.iter().any(works) && seldom_hold(all, &self.onf.vars)),
-                )
+usize::from(arms[1].0.iter().any(works) && seldom_hold(all, &self.onf.vars))
             }
-            Cause::Entry => (0.0, 0),
-            Cause::Rare => (0.0, 1),
+            Cause::Entry => 0,
+            Cause::Rare => 1,
         };
-        self.reader().branch(taken);
         self.read(arms[likelier], nodes);
+        if jumps(likelier) {
+ self.reader().jump();
+ }
     }
 }
 

@@ -3,7 +3,7 @@
 mod accesses;
 mod instructions;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use rhocast_algebra::index::VarInfo;
@@ -11,10 +11,11 @@ use rhocast_algebra::{Index, Var, Vars};
 use rhocast_codegen::Counted;
 use rhocast_onf::{BufferId, Onf};
 
-use crate::code::{Cost, Reader, Scope};
-use crate::rates::Core;
+use crate::Bound;
+use crate::code::{Counts, Op, Read, Reader};
+use crate::core::Core;
 use crate::sample::{Ragged, STEPS};
-use crate::traffic::{Counter, Reference};
+use crate::traffic::{Counter, Reference, Touch};
 
 /// A statement.
 pub(crate) enum Node {
@@ -22,6 +23,8 @@ pub(crate) enum Node {
     Block(usize),
     Loop(Loop),
     If {
+        /// Its position among all branches.
+        number: usize,
         all: Vec<Index>,
         then: Vec<Node>,
         otherwise: Vec<Node>,
@@ -52,11 +55,14 @@ pub(crate) struct Loop {
 
 /// Straight-line code.
 pub(crate) struct Block {
-    pub cost: Cost,
+    pub ops: Vec<Op>,
+    pub counts: Counts,
+    /// The cycles of its busiest resource, and which that is.
+    pub busiest: (f64, Bound),
     /// Positions in [`Nest::references`].
     pub references: Range<usize>,
-    /// Bytes of non-temporal stores in one execution.
-    pub nontemporal_bytes: i64,
+    /// Those of each touch.
+    pub touches: Vec<Range<usize>>,
     pub phase: usize,
     /// A position in [`Nest::titles`].
     pub part: usize,
@@ -68,12 +74,11 @@ pub(crate) struct Nest {
     pub blocks: Vec<Block>,
     pub references: Vec<Reference>,
     pub titles: Vec<String>,
-    /// How many serial loops there are.
+    /// How many serial loops and branches there are.
     pub loops: usize,
+    pub branches: usize,
     /// The buffers that each part stores to.
     written: BTreeSet<(usize, BufferId)>,
-    /// For a phase and a buffer, the part that prefetches its lines.
-    prefetched: BTreeMap<(usize, BufferId), usize>,
 }
 
 impl Nest {
@@ -85,19 +90,13 @@ impl Nest {
         phase: impl Fn(&mut Builder, P) -> Vec<Node>,
     ) -> Nest {
         let nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
-        let (scope, vars) = (Scope::default(), onf.vars.clone());
-        let mut builder =
-            Builder { onf, core, nest, scope, loops: Vec::new(), part: 0, vars, open: None };
+        let vars = onf.vars.clone();
+        let mut builder = Builder { onf, core, nest, loops: Vec::new(), part: 0, vars, open: None };
         for own in phases {
             let body = phase(&mut builder, own);
             builder.nest.phases.push(body);
         }
         builder.nest
-    }
-
-    /// The part that prefetches what a block reads of a buffer, if one does.
-    pub fn prefetcher(&self, block: &Block, buffer: BufferId) -> Option<usize> {
-        self.prefetched.get(&(block.phase, buffer)).copied()
     }
 
     /// Whether the lines of a buffer that a block brings in are written before they leave again.
@@ -110,7 +109,6 @@ struct Builder<'a> {
     onf: &'a Onf,
     core: &'a Core,
     nest: Nest,
-    scope: Scope,
     loops: Vec<Counter>,
     part: usize,
     /// The ONF's variables, and narrower ones to reason with.
@@ -121,21 +119,30 @@ struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     fn reader(&mut self) -> &mut Reader<'a> {
-        self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, self.scope))
+        let nearest = self.loops.last().map(|counter| counter.var);
+ self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, nearest))
     }
 
-    fn close(&mut self, nodes: &mut Vec<Node>, is_whole_loop: bool) {
+    fn close(&mut self, nodes: &mut Vec<Node>) {
         let Some(reader) = self.open.take() else { return };
-        let (cost, touches, nontemporal_bytes) = reader.finish(is_whole_loop);
+        let (busiest, Read { ops, counts, touches }) = (reader.read.busiest(self.core), reader.read);
         let first = self.nest.references.len();
-        for touch in touches {
+        let list = |touch: Touch| {
+            let first = self.nest.references.len();
             self.nest.written.extend(touch.written.then_some((self.part, touch.buffer)));
             self.nest.references.extend(touch.references(self.onf, &self.loops));
-        }
+            first..self.nest.references.len()
+        };
+        let touches = touches.into_iter().map(list).collect();
         let references = first..self.nest.references.len();
         let (phase, part) = (self.nest.phases.len(), self.part);
         nodes.push(Node::Block(self.nest.blocks.len()));
-        self.nest.blocks.push(Block { cost, references, nontemporal_bytes, phase, part });
+        self.nest.blocks.push(Block { ops, counts, busiest, references, touches, phase, part });
+    }
+
+    fn choice(&mut self, all: Vec<Index>, [then, otherwise]: [Vec<Node>; 2]) -> Node {
+        self.nest.branches += 1;
+        Node::If { number: self.nest.branches - 1, all, then, otherwise }
     }
 
     fn serial(
@@ -144,9 +151,8 @@ impl<'a> Builder<'a> {
         nodes: &mut Vec<Node>,
         body: impl FnOnce(&mut Self) -> Vec<Node>,
     ) {
-        self.close(nodes, false);
-        let (Counted { var, start, stop, innermost }, outer) = (counted.clone(), self.scope);
-        self.scope = Scope { nearest: Some(var), is_innermost: innermost, depth: outer.depth + 1 };
+        self.close(nodes);
+        let Counted { var, start, stop, innermost } = counted.clone();
         let length = stop.clone() - &start;
         let varies =
             self.loops.last().is_some_and(|outer| length.stride(outer.var).is_some_and(|k| k != 0));
@@ -154,8 +160,7 @@ impl<'a> Builder<'a> {
         self.loops.push(Counter { var, start: start.clone() });
         let body = body(self);
         self.loops.pop();
-        self.scope = outer;
-        let (depth, ragged) = (self.scope.depth, self.ragged(&body, var));
+        let (depth, ragged) = (self.loops.len(), self.ragged(&body, var));
         let blocks = first..self.nest.blocks.len();
         self.nest.loops += 1;
         nodes.push(Node::Loop(Loop {
@@ -229,7 +234,7 @@ fn any_control(
         Node::Loop(Loop { start, stop, body, .. }) => {
             test(start, false) || test(stop, false) || any_control(body, counts, test)
         }
-        Node::If { all, then, otherwise } => {
+        Node::If { all, then, otherwise, .. } => {
             (then.iter().chain(otherwise).any(matters) && all.iter().any(|index| test(index, true)))
                 || [then, otherwise].iter().any(|body| any_control(body, counts, test))
         }

@@ -22,8 +22,6 @@ pub(crate) struct Touch {
     /// The first element of each access, and how many it has.
     pub pieces: Vec<(i64, i64)>,
     pub written: bool,
-    /// The fraction of its stores that span two lines.
-    pub split: f64,
 }
 
 /// One box of a [`Touch`].
@@ -31,7 +29,6 @@ pub(crate) struct Touch {
 pub(crate) struct Reference {
     pub buffer: BufferId,
     pub written: bool,
-    pub split: f64,
     element: i64,
     offset: Index,
     /// The box when the offset is 0.
@@ -80,7 +77,6 @@ impl Touch {
         let reference = |shape| Reference {
             buffer: self.buffer,
             written: self.written,
-            split: self.split,
             element,
             offset: self.offset.clone(),
             shape,

@@ -8,6 +8,7 @@ use rhocast_device::qemu::{Family, Target};
 use rhocast_emit::c::{self, Isa};
 use rhocast_machine::Shape;
 use rhocast_measure::LOCAL;
+use rhocast_model::Call;
 use rhocast_model::trips::{self, Work};
 use rhocast_onf::{Onf, SCRATCH_ALIGN};
 
@@ -144,7 +145,9 @@ impl Form for Cpu {
 
     fn cost(&self, of: &Derivation) -> Cost {
         let (machine, flops) = (of.machine(), of.flops() as f64);
-        let model = rhocast_model::predict_at(&self.onf, &machine.0, &of.integer_values(), flops);
+        let call = Call { integers: &of.integer_values(), flops, cold: of.options().cold };
+        let mut model = rhocast_model::predict_at(&self.onf, &machine.0, call);
+ crate::prediction::copies::add(of, &mut model);
         Cost { model, basis: machine.emulated_basis(), launches: None }
     }
 

@@ -81,7 +81,9 @@ type Derived = (Box<dyn Form>, Vec<Reason>);
 impl Wanted<'_> {
     pub fn derive(&self, machine: &Machine, integers: &[IntegerInfo]) -> Result<Derived> {
         match machine.0.gpu() {
-            Some(shape) => gpu::derive(self, shape, machine, integers),
+            Some(shape) => {
+ self.options.require_warm(&format!("the GPU {}", machine.name()))?;
+ gpu::derive(self, shape, machine, integers) }
             None => cpu::derive(self, machine).map(|(cpu, why)| (Box::new(cpu) as _, why)),
         }
     }

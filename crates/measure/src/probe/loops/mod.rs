@@ -1,86 +1,79 @@
 //! The loops that the probe times. Each one keeps a single resource of the machine busy.
 
-#![allow(unsafe_code, reason = "only assembly says exactly which instructions are timed")]
+#![allow(unsafe_code, reason = "only machine code says exactly which instructions are timed")]
 
+mod generated;
 mod portable;
 #[cfg(target_arch = "riscv64")]
 mod riscv;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+use rhocast_codegen::{Format, Unit};
+
 /// A loop that stays in the core and its first cache.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Op {
     /// Integer additions, each waiting for the last: one in a cycle.
     Cycle,
-    /// Instructions that need no port.
+    /// Instructions that only the front end holds back.
     Issue,
-    /// A loop with nothing in it.
-    Branch,
-    /// Two loops of [`SHORT_LOOPS`] instructions in all, which need no port.
+    /// A loop of so many iterations of four instructions, as one operation.
+    Loop(u16),
+    /// An iteration of one of the [`SHORT_LOOPS`].
     ShortLoops,
-    /// A loop of [`PLAIN_LOOP`] instructions that index, load, add and store.
-    PlainLoop,
-    Integer,
     /// Branches of which a random half are taken.
     RandomBranch,
-    FmaF32,
-    FmaF64,
-    FmaChain,
-    /// Chains of [`WINDOW_CHAIN`] FMAs, which overlap only as far as the core's window reaches.
-    LongChains,
-    /// Chains of [`SHORT_CHAIN`], of which about as many fit in the scheduler as keep the ports busy.
-    ShortChains,
-    /// Chains of [`FILLED_CHAIN`], with [`FILLERS`] instructions that need no port after each FMA.
-    FilledChains,
+    /// Instructions that do not wait for each other.
+    Free(Unit, Format),
+    /// The same with so many of each of two units in turn.
+    Mix([(Unit, u8); 2], Format),
+    /// Instructions on vectors, each waiting for the last. A store has a load after it, and a
+    /// comparison an operation on bits.
+    Chain(Unit),
+    /// Chains of [`CHAIN`] FMAs, which overlap only as far as the core has room for them and for
+    /// what comes after each.
+    Chains(Filler),
+    /// Loads or stores.
+    Access(Unit, Access),
     /// Two loads and a store.
     LoadStore,
-    /// FMAs and additions in turn.
-    Mixed,
-    Logic,
-    Add,
-    AddChain,
-    Shuffle,
-    Permute,
-    DivideF32,
-    DivideF64,
-    DivideChain,
-    RootF32,
-    RootF64,
-    Load,
-    SplitLoad,
-    MaskedLoad,
-    Store,
-    /// Stores that span two lines, and do not adjoin.
-    SplitStore,
-    PageStore,
-    MaskedStore,
-    /// Stores and loads of one vector, each waiting for the last.
-    ForwardChain,
-    MaxChain,
-    PermuteChain,
-    ScalarMixed,
-    ScalarFma,
-    ScalarAdd,
-    ScalarDivideF32,
-    ScalarDivideF64,
-    ScalarRootF32,
-    ScalarRootF64,
-    ScalarLoad,
-    ScalarStore,
 }
 
-/// The length of a chain in [`Op::LongChains`]: over twice what a large scheduler holds.
-pub(super) const WINDOW_CHAIN: u64 = 300;
-/// That in [`Op::FilledChains`], which with its fillers is longer than all that a core has in flight.
-pub(super) const FILLED_CHAIN: u64 = 120;
-pub(super) const SHORT_CHAIN: u64 = 24;
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Filler {
+    None,
+    /// [`Filler::IDLE`] instructions that need no port.
+    Idle,
+    Store,
+}
 
-pub(super) const FILLERS: u64 = 6;
-/// Loops of 8 and of 11 instructions: no width of issue divides both.
-pub(super) const SHORT_LOOPS: f64 = 19.0;
-/// With the comparison and its branch as one.
-pub(super) const PLAIN_LOOP: f64 = 8.0;
+impl Filler {
+    pub(super) const IDLE: usize = 6;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Access {
+    Vector,
+    Scalar,
+    Masked,
+    /// Of a vector that spans two lines, or two pages.
+    Split,
+    Paged,
+}
+
+impl Op {
+    pub(super) const FMA_F32: Op = Op::Free(Unit::Fma, Format::VectorF32);
+    pub(super) const FMA_F64: Op = Op::Free(Unit::Fma, Format::VectorF64);
+    pub(super) const FMA_CHAIN: Op = Op::Chain(Unit::Fma);
+}
+
+/// Over twice what a large scheduler holds.
+pub(super) const CHAIN: usize = 300;
+/// The instructions of some loops, with a comparison and its branch as one.
+pub(super) const SHORT_LOOPS: [usize; 8] = [9, 11, 14, 16, 19, 22, 27, 33];
+/// The instructions for each line of [`Pass::Sparse`].
+const SPARSE_INSTRUCTIONS: usize = 64;
 
 /// A way to pass over memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,23 +85,15 @@ pub(super) enum Pass {
     Many,
     /// Reads every line once, in columns of a matrix whose rows have [`ROW_BYTES`].
     Strided,
-    /// The same, with 64 instructions for each line.
+    /// The same, with [`SPARSE_INSTRUCTIONS`] for each line.
     Sparse,
-    /// Reads as `Strided` does, and stores each line back.
-    StridedUpdate,
-    /// Stores across each pair of lines, in the order of `Strided`.
-    SplitStores,
     /// Reads with rows so long that a column falls into one set of L1.
     Conflicting,
-    /// Reads runs of [`RUN_BYTES`] down the columns of a matrix, and prefetches later ones.
-    Runs,
-    /// Reads, and prefetches what comes 32 KiB later.
-    Prefetched,
-    /// Reads, and multiplies each vector this many times: 1, 2, 8, 16 or 32.
+    /// The same with stores.
+    ConflictingStores,
+    /// Reads, and multiplies each vector this many times.
     Busy(u8),
-    /// The same as `Busy(16)`, and prefetches.
-    PrefetchedBusy,
-    /// Reads, and loads three more times for each vector from a line that stays in L1.
+    /// Reads each vector and the two that start at its next elements, as a stencil does.
     Contested,
     /// Reads each vector and stores it back.
     Update,
@@ -116,14 +101,12 @@ pub(super) enum Pass {
     Copy,
     /// Stores without reading the line first.
     Nontemporal,
-    /// Copies the first half to the second with such stores.
-    NontemporalCopy,
 }
 
 /// A pass covers a multiple of this many bytes.
 pub(super) const GRANULE: usize = 1024;
-/// Long enough for a prefetcher to find, and too short for it to get far ahead.
-pub(super) const RUN_BYTES: usize = 1024;
+/// And no more than an instruction can reach from its pointer.
+const MOST_BYTES: usize = 1 << 30;
 /// A multiple of the bytes in one way of most first caches.
 const CONFLICTING_ROW_BYTES: usize = 4096;
 /// The lines of a strided pass are taken to have this many bytes.
@@ -135,39 +118,19 @@ pub(super) const PAGES_APART: usize = 5;
 
 /// Runs `op` for some rounds, and returns the operations. `None` if this processor cannot.
 pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
+    let count = generated::run(op, rounds);
     #[cfg(target_arch = "x86_64")]
-    if let Some(set) = x86::Set::detect() {
-        return Some(set.run(op, rounds));
-    }
+    let count = count.or_else(|| x86::run(op, rounds));
     #[cfg(target_arch = "riscv64")]
-    if let Some(count) = riscv::run(op, rounds) {
-        return Some(count);
-    }
-    portable::run(op, rounds)
+    let count = count.or_else(|| riscv::run(op, rounds));
+    count.or_else(|| portable::run(op, rounds))
 }
 
-/// Passes once over line-aligned `bytes`, and returns those covered. `None` if it cannot.
-pub(super) fn pass(kind: Pass, bytes: &mut [u8]) -> Option<usize> {
-    let whole = bytes.len() - bytes.len() % GRANULE;
+/// Passes some times over line-aligned `bytes`, and returns the sum of those covered. `None` if it cannot.
+pub(super) fn pass(kind: Pass, bytes: &mut [u8], times: usize) -> Option<usize> {
+    let whole = (bytes.len() - bytes.len() % GRANULE).min(MOST_BYTES);
     let bytes = &mut bytes[..whole];
-    match kind {
-        Pass::Strided => return Some(portable::strided::<ROW_BYTES>(bytes, || ())),
-        Pass::StridedUpdate => return Some(portable::strided_update(bytes)),
-        #[cfg(target_arch = "x86_64")]
-        Pass::Sparse => return Some(portable::strided::<ROW_BYTES>(bytes, x86::fill)),
-        #[cfg(target_arch = "x86_64")]
-        Pass::Runs => return Some(portable::runs(bytes, x86::prefetch)),
-        Pass::SplitStores => return Some(portable::split_stores(bytes)),
-        Pass::Many => return Some(portable::many(bytes)),
-        Pass::Conflicting => return Some(portable::strided::<CONFLICTING_ROW_BYTES>(bytes, || ())),
-        _ => {}
-    }
-    #[cfg(target_arch = "x86_64")]
-    if let Some(set) = x86::Set::detect() {
-        set.pass(kind, bytes);
-        return Some(whole);
-    }
-    portable::pass(kind, bytes).map(|()| whole)
+    generated::pass(kind, bytes, times).or_else(|| (0..times).map(|_| portable::pass(kind, bytes)).sum())
 }
 
 /// Reads so many lines, `stride` bytes apart, some times over. Returns the number of reads.
@@ -185,8 +148,8 @@ mod tests {
 
     #[test]
     fn passes_keep_to_their_bytes_and_do_what_they_say() {
-        let portably = |kind, bytes: &mut [u8]| portable::pass(kind, bytes).map(|()| bytes.len());
-        for pass in [pass, portably] {
+        let once = |kind, bytes: &mut [u8]| pass(kind, bytes, 1);
+        for pass in [once, portable::pass] {
             let before: Vec<u8> = (0..5 * GRANULE).map(|n| (n % 251) as u8).collect();
             let mut buffer = Buffer::copy_of(&before).unwrap();
             for kind in [Pass::Read, Pass::Streams, Pass::Update] {
@@ -195,8 +158,6 @@ mod tests {
             }
             pass(Pass::Copy, &mut buffer[..4 * GRANULE]);
             assert_eq!(buffer[2 * GRANULE..4 * GRANULE], before[..2 * GRANULE]);
-            pass(Pass::NontemporalCopy, &mut buffer[..4 * GRANULE]);
-            assert_eq!(buffer[2 * GRANULE..4 * GRANULE], before[..2 * GRANULE]);
             pass(Pass::Nontemporal, &mut buffer[..4 * GRANULE]);
             assert_eq!(buffer[4 * GRANULE..], before[4 * GRANULE..]);
         }
@@ -204,7 +165,7 @@ mod tests {
 
     #[test]
     fn every_processor_has_the_loops_that_a_shape_needs() {
-        for op in [Op::Cycle, Op::FmaF32, Op::FmaF64, Op::FmaChain] {
+        for op in [Op::Cycle, Op::FMA_F32, Op::FMA_F64, Op::FMA_CHAIN] {
             let once = portable::run(op, 1).unwrap();
             assert_eq!(portable::run(op, 3), Some(3 * once));
         }

@@ -4,7 +4,7 @@
 use std::arch::asm;
 use std::hint::black_box;
 
-use super::{LINE_BYTES, Op, Pass, ROW_BYTES, RUN_BYTES};
+use super::{CONFLICTING_ROW_BYTES, LINE_BYTES, Op, Pass, ROW_BYTES};
 
 /// Operations of a chain in one round.
 const LINKS: u64 = 48;
@@ -41,15 +41,15 @@ pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
                 }
             }
         }
-        Op::FmaF32 => chains!(f32, 4, CHAINS, rounds),
-        Op::FmaF64 => chains!(f64, 2, CHAINS, rounds),
-        Op::FmaChain => chains!(f32, 1, 1, rounds),
+        Op::FMA_F32 => chains!(f32, 4, CHAINS, rounds),
+        Op::FMA_F64 => chains!(f64, 2, CHAINS, rounds),
+        Op::FMA_CHAIN => chains!(f32, 1, 1, rounds),
         _ => return None,
     }
     Some(rounds * LINKS)
 }
 
-pub(super) fn pass(kind: Pass, bytes: &mut [u8]) -> Option<()> {
+pub(super) fn pass(kind: Pass, bytes: &mut [u8]) -> Option<usize> {
     let join = |mut all: [u8; LINE_BYTES], line: &[u8; LINE_BYTES]| {
         all.iter_mut().zip(line).for_each(|(all, byte)| *all |= byte);
         all
@@ -68,9 +68,11 @@ pub(super) fn pass(kind: Pass, bytes: &mut [u8]) -> Option<()> {
             let (from, to) = lines.split_at_mut(lines.len() / 2);
             to.iter_mut().zip(from).for_each(|(to, from)| *to = join(zeros, from));
         }
+        Pass::Strided => return Some(strided::<ROW_BYTES>(bytes)),
+        Pass::Conflicting => return Some(strided::<CONFLICTING_ROW_BYTES>(bytes)),
         _ => return None,
     }
-    Some(())
+    Some(bytes.len())
 }
 
 /// The columns of lines in rows of this length, in order, as a kernel would walk them.
@@ -79,55 +81,11 @@ fn columns(row_bytes: usize) -> impl Iterator<Item = usize> {
 }
 
 /// Reads one byte of each line, and returns the bytes of those lines.
-pub(super) fn strided<const ROW_BYTES: usize>(bytes: &[u8], between: impl Fn()) -> usize {
+fn strided<const ROW_BYTES: usize>(bytes: &[u8]) -> usize {
     let rows = bytes.as_chunks::<ROW_BYTES>().0;
     for column in columns(ROW_BYTES) {
-        black_box(rows.iter().inspect(|_| between()).fold(0, |all, row| all | row[column]));
+        black_box(rows.iter().fold(0, |all, row| all | row[column]));
     }
     rows.len() * ROW_BYTES
 }
 
-/// The same, and stores each byte back.
-pub(super) fn strided_update(bytes: &mut [u8]) -> usize {
-    let (rows, nothing) = (bytes.as_chunks_mut::<ROW_BYTES>().0, black_box(0));
-    for column in columns(ROW_BYTES) {
-        rows.iter_mut().for_each(|row| row[column] ^= nothing);
-    }
-    rows.len() * ROW_BYTES
-}
-
-/// Stores two bytes where each pair of lines meets, and returns the bytes of those lines.
-pub(super) fn split_stores(bytes: &mut [u8]) -> usize {
-    const PAIRS: usize = ROW_BYTES / LINE_BYTES / 2;
-    let (rows, both) = (bytes.as_chunks_mut::<ROW_BYTES>().0, black_box([1; 2]));
-    for at in (0..PAIRS).map(|pair| (2 * pair + 1) * LINE_BYTES - 1) {
-        rows.iter_mut().for_each(|row| row[at..at + 2].copy_from_slice(&both));
-    }
-    rows.len() * PAIRS * 2 * LINE_BYTES
-}
-
-/// Reads one byte of each line, in runs down a matrix's columns, and prefetches some rows ahead.
-#[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "it needs a prefetch"))]
-pub(super) fn runs(bytes: &[u8], prefetch: impl Fn(&u8)) -> usize {
-    const RUNS: usize = 9;
-    const PREFETCH_ROWS: usize = 16;
-    let rows = bytes.as_chunks::<{ RUNS * RUN_BYTES }>().0;
-    for run in (0..RUNS).map(|run| run * RUN_BYTES) {
-        for (row, later) in rows.iter().zip(rows.iter().cycle().skip(PREFETCH_ROWS)) {
-            let lines = || columns(RUN_BYTES).map(|line| run + line);
-            lines().for_each(|at| prefetch(&later[at]));
-            black_box(lines().fold(0, |all, at| all | row[at]));
-        }
-    }
-    size_of_val(rows)
-}
-
-/// Reads one byte of each line of sixteen parts, which start in different sets.
-pub(super) fn many(bytes: &[u8]) -> usize {
-    const PARTS: usize = 16;
-    let lines = bytes.as_chunks::<LINE_BYTES>().0;
-    let part = (lines.len() / PARTS).saturating_sub(5);
-    let parts: [_; PARTS] = std::array::from_fn(|at| &lines[at * part..][..part]);
-    black_box((0..part).fold(0, |all, n| parts.iter().fold(all, |all, part| all | part[n][0])));
-    PARTS * part * LINE_BYTES
-}

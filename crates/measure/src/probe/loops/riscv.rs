@@ -37,9 +37,9 @@ macro_rules! fmas {
 pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
     match op {
         _ if rounds == 0 || rhocast_device::host::isa().name != "rvv" => return None,
-        Op::FmaF32 => fmas!("e32", r"v\r", rounds),
-        Op::FmaF64 => fmas!("e64", r"v\r", rounds),
-        Op::FmaChain => fmas!("e32", "v8", rounds),
+        Op::FMA_F32 => fmas!("e32", r"v\r", rounds),
+        Op::FMA_F64 => fmas!("e64", r"v\r", rounds),
+        Op::FMA_CHAIN => fmas!("e32", "v8", rounds),
         _ => return None,
     }
     Some(rounds * FMAS)

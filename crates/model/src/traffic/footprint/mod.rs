@@ -4,7 +4,7 @@ mod sets;
 
 use rhocast_algebra::Var;
 use rhocast_machine::MAX_CACHES;
-use rhocast_onf::Onf;
+use rhocast_onf::{Onf, Space};
 
 pub(crate) use self::sets::Place;
 use super::region::Region;
@@ -73,6 +73,10 @@ pub(crate) struct Ledger<'a> {
     /// The workers that run beside this one, itself included.
     pub workers: i64,
     pub misses: Vec<Misses>,
+    /// The sums of lines · (miss ratio)², which tell whether misses come in bursts.
+    pub squares: Vec<Misses>,
+    /// Those of the misses that only a cold call has.
+    pub cold: Vec<Misses>,
     /// Their sum so far.
     pub all: Misses,
     /// Lines that come from another core's caches.
@@ -127,6 +131,8 @@ impl<'a> Ledger<'a> {
             tlb: (rates.shape.page_bytes.max(rates.core.line), rates.tlb.0),
             workers: 1,
             misses: vec![Misses::default(); references.len()],
+            squares: vec![Misses::default(); references.len()],
+            cold: vec![Misses::default(); references.len()],
             walks: vec![0.0; references.len()],
             all: Misses::default(),
             travelled: vec![0.0; references.len()],
@@ -341,7 +347,8 @@ impl<'a> Ledger<'a> {
 
     /// Books the reuse from one call of so many cycles to the next. The fraction of an item's lines
     /// that `travels` between workers is in another core's private caches by then.
-    pub fn call(&mut self, footprint: &[Item], cycles: f64, travels: impl Fn(&Item) -> f64) {
+    /// A `cold` call finds no argument in any cache.
+    pub fn call(&mut self, footprint: &[Item], (cycles, cold): (f64, bool), travels: impl Fn(&Item) -> f64) {
         let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
         for (position, item) in footprint.iter().enumerate() {
@@ -349,6 +356,12 @@ impl<'a> Ledger<'a> {
             let kept = 1.0 - missed[private.max(1) - 1];
             self.travelled[item.reference] += item.fresh * travels(item) * kept;
             missed[..private].iter_mut().for_each(|miss| *miss += (1.0 - *miss) * travels(item));
+            let space = self.onf[self.references[item.reference].buffer].space;
+            if cold && matches!(space, Space::Argument { .. }) {
+                let all: Misses = std::array::from_fn(|at| f64::from(at < self.levels.len()));
+                add(&mut self.cold[item.reference], item.fresh, &std::array::from_fn(|at| all[at] - missed[at]));
+                missed = all;
+            }
             self.book(item.reference, item.fresh, &missed);
             self.note(item, Kind::First, item.fresh, f64::INFINITY);
         }
@@ -356,6 +369,7 @@ impl<'a> Ledger<'a> {
 
     fn book(&mut self, reference: usize, lines: f64, missed: &Misses) {
         add(&mut self.misses[reference], lines, missed);
+        add(&mut self.squares[reference], lines, &missed.map(|ratio| ratio * ratio));
         add(&mut self.all, lines, missed);
     }
 
@@ -408,11 +422,6 @@ impl Item {
     /// The cycles for which its lines wait, of so many that a statement takes.
     fn untouched(&self, cycles: f64) -> f64 {
         if self.skipped > 0.0 { 0.0 } else { cycles }
-    }
-
-    /// The bytes of a run, in whatever order they are touched.
-    pub fn contiguous(&self, line: i64) -> f64 {
-        self.region.closed(GAP, line).run
     }
 
     /// The number of separate runs.

@@ -55,7 +55,7 @@ impl<'a> Ledger<'a> {
         Some((period as u32, repeats.then(|| self.line_within(item, period))??))
     }
 
-    /// (1 − ways / lines per set) / sets, for the sets of L1 that an item's lines in flight go to.
+    /// (1 − ways / lines per set) / √sets, for the sets of L1 that an item's lines in flight go to.
     /// Other items that go to the same sets count too. It is 0 if the lines fit.
     pub fn set_conflict(&self, item: &Item, footprint: &[Item]) -> f64 {
         let first = &self.levels[0];
@@ -63,17 +63,21 @@ impl<'a> Ledger<'a> {
             return 0.0;
         }
         let sets_used = |item: &Item| {
-            let near = item.region.first_rows(IN_FLIGHT);
+            let mut near = item.region.first_rows(IN_FLIGHT);
+            near.run = near.run.min((IN_FLIGHT / near.rows()).ceil() * self.line as f64);
             let sets = near.sets(self.line, first.way_bytes);
             let all = item.lines / item.region.sets(self.line, first.way_bytes);
             (sets, all.max(near.lines(self.line, self.line) / sets))
         };
         let ((sets, own), place) = (sets_used(item), self.place(item));
+        if sets >= first.sets / 2.0 {
+            return 0.0;
+        }
         let beside =
             |other: &&Item| other.reference != item.reference && self.place(other) == place;
         let others = footprint.iter().filter(beside).map(sets_used).filter(|other| other.0 == sets);
         // The first lines of a set find room in it.
-        (1.0 - first.ways / (own + others.map(|other| other.1).sum::<f64>())).max(0.0) / sets
+        (1.0 - first.ways / (own + others.map(|other| other.1).sum::<f64>())).max(0.0) / sets.sqrt()
     }
 
     pub(super) fn occupancy(&self, footprint: &[Item]) -> SetOccupancy<'a> {
