@@ -167,6 +167,7 @@ keys! {
         Copy "memory.copy" BANDWIDTH, "bytes read and written by a copy, all cores";
         MemoryEfficiency "memory.efficiency" RATIO, "the part of memory.bandwidth that a kernel reaches";
         Overlap "memory.overlap" FRACTION, "the part of arithmetic that reading as long hides";
+        Startup "memory.startup" DELAY, "that a stream loses until the prefetchers have got ahead of it";
         Latency "memory.latency" DELAY, "of a load that nothing foresaw";
 
         TlbPages "tlb.pages" Real(Unit::Count, 1.0, 1e9), "of large arrays, that the last TLB holds";

@@ -13,6 +13,9 @@ use crate::{Bound, Ceilings, pipeline};
 /// Waiting that is this fraction of a block's cycles is said to bind it.
 const BINDING: f64 = 0.15;
 
+/// The lines within which a loop has lost all of `memory.startup`.
+const STARTING_LINES: f64 = 256.0;
+
 /// Cycles of one block, over all its executions.
 #[derive(Clone, Copy)]
 pub(crate) struct Cycles {
@@ -61,7 +64,9 @@ pub(crate) fn blocks((onf, nest, rates): (&Onf, &Nest, &Rates), tally: &Tally, b
         let is_shared = |level: &usize| rates.levels.get(level + 1).is_none_or(|next| next.shared_by > 1);
         let shared: f64 = (0..=last).filter(is_shared).map(|level| from[level]).sum();
         let slowdown = 1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers[block.phase]);
-        let (core, simulated) = (alone[at], calm[at] + bursts[at] * (burst[at] - calm[at]));
+        let far: f64 = tally.references[block.references.clone()].iter().map(|own| own.misses[last]).sum();
+        let startup = rates.startup * (far / STARTING_LINES).min(1.0);
+        let (core, simulated) = (alone[at], calm[at] + bursts[at] * (burst[at] - calm[at]) + startup);
         let total = simulated.max(core * slowdown.min(simulated / core * slowdown));
         let level = |level: usize| if level == last { Bound::Memory } else { Bound::Cache(level + 1) };
         let waits = (0..=last).map(|at| (from[at].max(lines.unforeseen[at] * rates.memory_levels[at].strided), level(at)));

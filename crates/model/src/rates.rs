@@ -53,6 +53,8 @@ pub(crate) struct Rates {
     pub nontemporal: (f64, f64),
     /// How many times slower a core computes when all cores do.
     pub all_core_slowdown: f64,
+    /// Cycles that a loop loses until the prefetchers have got ahead of its lines from memory.
+    pub startup: f64,
     /// Cycles to have a line that another core wrote.
     pub exchange: f64,
     /// The pages that the TLB holds, and the cycles of a miss.
@@ -119,6 +121,7 @@ impl Rates {
             limits: Limit::all(machine, compute),
             levels: (0..shape.caches.len()).map(|at| Level::new(machine, &shape, at)).collect(),
             memory_levels,
+            startup: read.or(Key::Startup, 0.0) * clock,
             exchange: machine.number(Key::Exchange).map_or(0.0, per_line),
             contention: machine.number(Key::Contention).unwrap_or(0.0),
             nontemporal: (nontemporal, cores * per_line(all_nontemporal)),

@@ -172,6 +172,8 @@ impl<'a> Transfers<'a> {
                 true => between(from.streams[1], from.streams[0], (few / n - one) / (few - one)),
                 false => between(from.streams[1], from.streams[2], (n - few) / (many - few)),
             };
+            // Prefetchers fill the gaps of a region that is in use.
+            let run = if level > 0 { run.max(own.dense / rates.core.line as f64) } else { run };
             let starts = if level == last { 1.0 } else { OVERSHOT_LINES } / run;
             let mut each = between(streamed, from.strided.max(streamed), starts) + dirty * from.dirty;
             if level < last {

@@ -48,6 +48,8 @@ pub(crate) struct ReferenceTally {
     pub travelled: f64,
     /// The bytes that it reads in a row.
     pub streamed: f64,
+    /// The most bytes with no gaps that it touches while L2 holds them.
+    pub dense: f64,
     /// The rows that it reads side by side.
     pub rows: f64,
     /// How far its lines in flight overfill their sets of L1: see [`Ledger::set_conflict`].
@@ -318,9 +320,12 @@ impl Walk<'_> {
     }
 
     fn note_streams(&mut self, footprint: &[Item]) {
+        let second = &self.rates.levels[1.min(self.rates.levels.len() - 1)];
+        let is_held = footprint.iter().map(|item| item.fresh).sum::<f64>() <= second.sets * second.ways;
         for item in footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.streamed = tally.streamed.max(item.streamed);
+            tally.dense = tally.dense.max(if is_held { item.dense(self.rates.core.line) } else { 0.0 });
         }
     }
 }

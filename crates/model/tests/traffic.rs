@@ -173,5 +173,5 @@ fn derived_kernels_match_the_simulation() {
         "causal H=2 N=150 D=32",
         "decode H=4 G=2 T=500 D=64",
     ];
-    assert_near(cases.iter().flat_map(|case| errors(case, &small)).collect(), 0.03, 0.75);
+    assert_near(cases.iter().flat_map(|case| errors(case, &small)).collect(), 0.03, 0.25);
 }

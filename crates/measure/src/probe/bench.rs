@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rhocast_codegen::{Format, Unit};
-use rhocast_device::{Buffer, Error, parallel};
+use rhocast_device::{Buffer, CAN_FLUSH, Error, flush, parallel};
 
 use super::chase::{self, Random};
 use super::gauge;
@@ -55,6 +55,8 @@ pub(super) enum Test {
     Uncached(Pass, Cores),
     /// Seconds for one read, of lines that are so many bytes apart, and so many.
     Apart(usize, usize),
+    /// Seconds for one byte of so many that were just flushed.
+    Flushed(Pass, usize),
     /// Seconds for one load from main memory.
     Latency,
     /// The length of a cycle after a rest from arithmetic on vectors, over that amid it.
@@ -72,7 +74,7 @@ impl Test {
             | Test::Cached(_, _, cores)
             | Test::Uncached(_, cores)
             | Test::Fork(cores) => cores,
-            Test::Kept(..) | Test::Apart(..) | Test::Latency | Test::Rested => {
+            Test::Kept(..) | Test::Flushed(..) | Test::Apart(..) | Test::Latency | Test::Rested => {
                 Cores::One
             }
             Test::Exchange(_) => Cores::All,
@@ -83,7 +85,7 @@ impl Test {
     pub(super) fn repeats(self, round: usize) -> usize {
         match self {
             Test::Op(Op::Mix(..), _) => 1,
-            Test::Op(..) | Test::Fork(_) => 4,
+            Test::Op(..) | Test::Fork(_) | Test::Flushed(..) => 4,
             Test::Cached(_, bytes, _) if bytes <= CACHED_BYTES => 4,
             // The far end of a large cache would take most of the probe's time.
             Test::Kept(bytes, _) if bytes > WARMING_BYTES.1 / 4 => {
@@ -217,6 +219,12 @@ impl Bench {
                 self.on(Cores::One, reads);
                 self.on(Cores::One, reads);
                 self.on(Cores::One, reads)
+            }
+            Test::Flushed(kind, bytes) => {
+                self.passes(kind, (bytes, Cores::One), 1).filter(|_| CAN_FLUSH)?;
+                flush(&[&self.memory[..bytes]], 1);
+                let start = Instant::now();
+                loops::pass(kind, &mut self.memory[..bytes], 1).map(|read| start.elapsed().as_secs_f64() / read as f64)
             }
             Test::Latency => Some(chase::time_scattered(&self.memory, &mut self.random)),
             Test::Rested => rested(),

@@ -52,6 +52,9 @@ const PREEMPTED: f64 = 2.5;
 /// left alone for as long as they would take to fill it.
 const USUAL_INTRUSION: f64 = 3e10;
 
+/// Within so many bytes, a stream has come to its full rate.
+const STARTING_BYTES: usize = 32 << 10;
+
 /// Pages that no last TLB is too small for, and that none has room for.
 const PAGES: (usize, usize) = (512, 16384);
 
@@ -140,7 +143,7 @@ impl<'a> Reader<'a> {
             Test::Cached(kind, bytes, _) => Test::Cached(kind, bytes, Cores::One),
             Test::Uncached(kind, _) => Test::Uncached(kind, Cores::One),
             Test::Fork(_) | Test::Exchange(_) => return None,
-            Test::Kept(..) | Test::Lost | Test::Apart(..) | Test::Latency | Test::Rested => test,
+            Test::Kept(..) | Test::Flushed(..) | Test::Apart(..) | Test::Latency | Test::Rested => test,
         };
         if !self.asked.contains(&test) {
             self.asked.push(test);
@@ -310,6 +313,9 @@ impl<'a> Reader<'a> {
         }
         let overlap = self.overlap();
         self.put(Key::Overlap, overlap);
+        let busy = Pass::Busy(MULTIPLIES[0]);
+        let [first, later] = [Test::Flushed(busy, STARTING_BYTES), Test::Uncached(busy, Cores::One)].map(|test| self.seconds(test));
+        self.put(Key::Startup, first.zip(later).map(|(first, later)| (first - later) * STARTING_BYTES as f64));
         let latency = self.seconds(Test::Latency);
         self.put(Key::Latency, latency);
     }

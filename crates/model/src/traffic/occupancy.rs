@@ -68,13 +68,18 @@ impl<'a> SetOccupancy<'a> {
             let (own, all) = (shares[at], self.arrays[array].1[at]);
             let rest = (self.lines - own.lines * own.sets * level.sets).max(1.0);
             let kept = (1.0 + more.min(0.0) / rest).max(0.0);
-            // Once an array has used all the sets, its other items come on top of this one.
-            let stacked = if all.sets < 1.0 { 0.0 } else { all.lines - own.lines * own.sets };
+            // Once an array has used all the sets, its other items come on top of this one, or
+            // fill its gaps if it has most of them.
+            let stacked = match own.sets {
+ _ if all.sets < 1.0 => 0.0,
+ 0.5.. => all.lines - own.lines,
+ _ => all.lines - own.lines * own.sets,
+ };
             let others = self.arrays.iter().enumerate().filter(|(other, _)| *other != array);
-            let others = others.map(|(_, (_, shares))| shares[at]);
-            let others = others.map(|share| {
+            let others = together(others.map(|(_, (_, shares))| shares[at]));
+            let others = others.iter().map(|&share| {
                 let sets = if own.fixed_sets.is_some() && share.fixed_sets == own.fixed_sets {
-                    1.0
+                    (share.sets / own.sets).min(1.0)
                 } else {
                     share.sets
                 };
@@ -91,6 +96,19 @@ impl<'a> SetOccupancy<'a> {
         }
         missed
     }
+}
+
+/// Joins the shares that keep to the same sets.
+fn together(shares: impl Iterator<Item = Share>) -> SmallVec<[Share; 8]> {
+    let mut all = SmallVec::<[Share; 8]>::new();
+    for share in shares {
+        let is_same = |known: &&mut Share| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets && (0.5..=2.0).contains(&(known.sets / share.sets));
+        match all.iter_mut().find(is_same) {
+            Some(known) => (known.sets, known.lines) = (known.sets.min(share.sets), known.lines + share.lines),
+            None => all.push(share),
+        }
+    }
+    all
 }
 
 /// The fraction of an array's lines that lose their place, if it has `own` in each set that it uses.

@@ -129,6 +129,12 @@ impl Reference {
         (region, self.align)
     }
 
+    /// Whether every loop moves both alike, but for multiples of so many bytes.
+    pub fn is_in_step(&self, other: &Reference, bytes: i64) -> bool {
+        let apart = self.offset.clone() * self.element - &(other.offset.clone() * other.element);
+        apart.terms().iter().all(|(_, k)| k % bytes == 0)
+    }
+
     /// The bytes by which each iteration of the loop at `depth` moves it, where that is constant.
     pub fn step(&self, depth: usize) -> f64 {
         match self.motions[depth].terms[..] {

@@ -105,16 +105,24 @@ impl Region {
     }
 
     /// The sets that it falls into, in a cache with `way` bytes in each way.
-    pub fn sets(&self, line: i64, way: i64) -> f64 {
+    pub fn sets(&self, (line, align): (i64, i64), way: i64) -> f64 {
         let all = (way / line) as f64;
-        let run = (self.run / line as f64).ceil();
+        // Runs that start anywhere in their lines reach one more of them now and then.
+        let run = (self.run / line as f64).ceil().max(self.lines(line, align) / self.rows());
         let (mut sets, mut period) = (run, way);
         for (stride, count) in &self.dims {
-            // The runs start on multiples of the period, and each moves on by `step`.
+            // The runs start on multiples of the period.
             period = gcd(*stride, period);
-            let step = (stride % way).min(way - stride % way) as f64 / line as f64;
-            let reachable = (way / period) as f64 * run;
-            sets = (sets * count).min(sets + step * (count - 1.0)).min(reachable);
+            let mut least = (sets * count).min((way / period) as f64 * run);
+            // Every so many `rows`, a run comes back to within `step` of an earlier one. Euclid's
+            // algorithm finds each such return that is closer than all before it.
+            let (mut before, (mut rows, mut step)) = ((0, way), (1, stride % way));
+            while (rows as f64) < *count {
+                least = least.min(rows as f64 * sets + (count - rows as f64) * step as f64 / line as f64);
+                let Some(times) = before.1.checked_div(step) else { break };
+                (before, (rows, step)) = ((rows, step), (before.0 + times * rows, before.1 % step));
+            }
+            sets = least;
         }
         sets.min(all)
     }
@@ -180,7 +188,7 @@ mod tests {
 
     #[test]
     fn a_power_of_two_stride_uses_few_sets() {
-        let column = |stride| matrix(0.0, 8.0, stride, 128.0).sets(64, 4096);
+        let column = |stride| matrix(0.0, 8.0, stride, 128.0).sets((64, 64), 4096);
         assert_eq!([column(1024), column(4096), column(960)], [4.0, 1.0, 64.0]);
         assert!(column(4100) < 9.0);
     }

@@ -13,9 +13,9 @@ clock = "1 GHz"
 vector = { width = 32, registers = 16 }
 fma = { latency = 4, ports = 2 }
 core = { issue = 6, window = 100, loads = 2, stores = 1 }
-cache.L1 = { size = "32 KiB", ways = 8, line = 64, overlap = 1 }
-cache.L2 = { size = "512 KiB", core_bandwidth = "32 GB/s", overlap = 1 }
-memory = { page = 4096, capacity = "1 GiB", bandwidth = "8 GB/s", core_bandwidth = "4 GB/s", overlap = 1 }
+cache.L1 = { size = "32 KiB", ways = 8, line = 64 }
+cache.L2 = { size = "512 KiB", core_bandwidth = "32 GB/s" }
+memory = { page = 4096, capacity = "1 GiB", bandwidth = "8 GB/s", core_bandwidth = "4 GB/s" }
 threads.fork = "1 us"
 "#;
 

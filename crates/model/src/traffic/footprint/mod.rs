@@ -16,6 +16,8 @@ use crate::sample::Stratum;
 const STREAMS: f64 = 32.0;
 /// A stream survives a gap, such as a tail, of this fraction of a run and this many lines.
 const GAP: (f64, f64) = (0.5, 8.0);
+/// The places along a pass that stand for all of it.
+const ALONG: [f64; 3] = [1.0 / 6.0, 0.5, 5.0 / 6.0];
 /// An item that adds less than this fraction of its lines to a footprint is left out of it.
 const NEGLIGIBLE: f64 = 1e-6;
 
@@ -27,6 +29,8 @@ pub(crate) type Misses = [f64; MAX_CACHES];
 pub(crate) struct Item {
     pub reference: usize,
     region: Region,
+    /// Its other executions are shifted by multiples of so many bytes.
+    align: i64,
     lines: f64,
     /// The lines that no earlier item of the footprint touches.
     pub fresh: f64,
@@ -150,6 +154,7 @@ impl<'a> Ledger<'a> {
                 reference,
                 streamed: region.run,
                 region,
+                align,
                 lines,
                 fresh: lines,
                 followed,
@@ -189,20 +194,24 @@ impl<'a> Ledger<'a> {
                 }
                 let reused = item.fresh * covered.min(1.0);
                 if reused > 0.0 {
-                    // Two passes in the same order have one pass's lines between them.
+                    // Two passes in the same order have the rest of the first and the start of the
+                    // second between them.
                     let middle = parts[latest + 1..at].iter().map(|p| total(p)).fold(0.0, f64::max);
                     let between: f64 = whole[latest + 1..].iter().flatten().sum();
-                    let ends = (total(&parts[latest]) - skipped).max(total(part) - item.skipped);
-                    let more = (between + ends).max(middle) - total(part);
-                    let occupancy = occupancy.get_or_insert_with(|| self.occupancy(part));
-                    let missed = occupancy.missed(position, more, item.untouched(cycles / 2.0));
+                    let (first, second) = (total(&parts[latest]) - skipped, total(part) - item.skipped);
+                    let more = |ends: f64| (between + ends).max(middle) - total(part);
+                    let (occupancy, mut missed) = (occupancy.get_or_insert_with(|| self.occupancy(part)), Misses::default());
+                    for along in ALONG {
+                        let own = occupancy.missed(position, more(first + along * (second - first)), item.untouched(cycles / 2.0));
+                        add(&mut missed, 1.0 / ALONG.len() as f64, &own);
+                    }
                     let renewed = renewed.zip(item.renewed).map(|(a, b): (f64, f64)| a.max(b));
                     self.book(item.reference, weight * reused, &missed);
                     self.note(
                         item,
                         Kind::Temporal,
                         weight * reused,
-                        renewed.unwrap_or(more + total(part)),
+                        renewed.unwrap_or(more(first.max(second)) + total(part)),
                     );
                 }
                 fresh.push(item.fresh - reused);
@@ -211,11 +220,16 @@ impl<'a> Ledger<'a> {
         }
         // The last touch of a line is that of the last part that has it.
         for at in 1..parts.len() {
-            let (earlier, [part, ..]) = parts.split_at_mut(at) else { break };
-            for item in part.iter().filter(|item| item.skipped > 0.0) {
-                for other in earlier.iter_mut().flatten().filter(|o| self.shared(o, item) > 0.5) {
-                    other.skipped = other.skipped.max(item.skipped);
+            let (earlier, [part, later @ ..]) = parts.split_at_mut(at) else { break };
+            // What only the parts in between touch does not come after that.
+            let mut between = 0.0;
+            for (others, fresh) in earlier.iter_mut().zip(&whole).rev() {
+                for other in others.iter_mut() {
+                    let again = part.iter().filter(|item| self.shared(other, item) > 0.5);
+                    other.skipped = again.map(|item| item.skipped + between).fold(other.skipped, f64::max);
                 }
+                let is_done = |(other, _): &(&Item, &f64)| part.iter().chain(later.iter().flatten()).all(|item| self.shared(other, item) <= 0.0);
+                between += others.iter().zip(fresh).filter(is_done).map(|(_, fresh)| fresh).sum::<f64>();
             }
         }
         let items = parts.into_iter().flatten().zip(whole.into_iter().flatten());
@@ -231,11 +245,12 @@ impl<'a> Ledger<'a> {
         depth: usize,
     ) {
         // A reuse spans the end of one iteration and the start of the next. What is touched all
-        // along both, and has moved in between, comes between it twice.
-        let spans = |item: &Item| {
+        // along both, and has moved in between, comes between it twice. A cache sees that
+        // only if the one before it does not keep the item.
+        let spans = |item: &Item, level: usize| {
             let step = self.references[item.reference].step(depth);
             let moved = step / item.region.run.max(self.line as f64);
-            1.0 + if item.skipped > 0.0 { moved.min(1.0) } else { 0.0 }
+            1.0 + if item.skipped > 0.0 && (level == 0 || self.misses[item.reference][level - 1] > 0.0) { moved.min(1.0) } else { 0.0 }
         };
         let (count, occupancy) = (stratum.count as f64, self.occupancy_of(&footprint, spans));
         sweep.iterations += count;
@@ -297,7 +312,7 @@ impl<'a> Ledger<'a> {
             let range = (track.first, track.last, track.lines / item.lines);
             let reference = &self.references[item.reference];
             let (align, period) = reference.sweep(&mut item.region, (depth, var), range, values);
-            item.lines = item.region.lines(self.line, align);
+            (item.align, item.lines) = (align, item.region.lines(self.line, align));
             item.fresh = track.fresh.min(item.lines);
             // Rows that grow into each other were still read side by side, each from its own start.
             if item.followed {
@@ -422,6 +437,11 @@ impl Item {
     /// The cycles for which its lines wait, of so many that a statement takes.
     fn untouched(&self, cycles: f64) -> f64 {
         if self.skipped > 0.0 { 0.0 } else { cycles }
+    }
+
+    /// Its bytes, if they have no gaps, in whatever order it touches them.
+    pub fn dense(&self, line: i64) -> f64 {
+        Some(self.region.closed(GAP, line)).filter(|all| all.rows() <= 1.0).map_or(0.0, |all| all.run)
     }
 
     /// The number of separate runs.

@@ -49,10 +49,18 @@ impl<'a> Ledger<'a> {
     }
 
     /// See [`Share::fixed_sets`].
-    fn fixed_sets(&self, item: &Item, level: &Level) -> Option<(u32, u32)> {
-        let period = item.region.period(level.way_bytes);
-        let repeats = item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period);
-        Some((period as u32, repeats.then(|| self.line_within(item, period))??))
+    fn fixed_sets(&self, item: &Item, footprint: &[Item], level: &Level) -> Option<(u32, u32)> {
+        let sparse = |item: &Item| {
+            let period = item.region.period(level.way_bytes);
+            (item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period)).then_some(period)
+        };
+        // A single line keeps to the sets of a column that moves along with it.
+        let with_column = |other: &Item| {
+            let [own, its] = [item, other].map(|it| &self.references[it.reference]);
+            sparse(other).filter(|period| own.is_in_step(its, *period))
+        };
+        let period = if item.lines <= 1.0 { footprint.iter().find_map(with_column) } else { sparse(item) }?;
+        Some((period as u32, self.line_within(item, period)?))
     }
 
     /// (1 − ways / lines per set) / √sets, for the sets of L1 that an item's lines in flight go to.
@@ -65,8 +73,8 @@ impl<'a> Ledger<'a> {
         let sets_used = |item: &Item| {
             let mut near = item.region.first_rows(IN_FLIGHT);
             near.run = near.run.min((IN_FLIGHT / near.rows()).ceil() * self.line as f64);
-            let sets = near.sets(self.line, first.way_bytes);
-            let all = item.lines / item.region.sets(self.line, first.way_bytes);
+            let sets = near.sets((self.line, item.align), first.way_bytes);
+            let all = item.lines / item.region.sets((self.line, item.align), first.way_bytes);
             (sets, all.max(near.lines(self.line, self.line) / sets))
         };
         let ((sets, own), place) = (sets_used(item), self.place(item));
@@ -81,16 +89,16 @@ impl<'a> Ledger<'a> {
     }
 
     pub(super) fn occupancy(&self, footprint: &[Item]) -> SetOccupancy<'a> {
-        self.occupancy_of(footprint, |_| 1.0)
+        self.occupancy_of(footprint, |_, _| 1.0)
     }
 
-    /// With each item so many `times` as large.
+    /// With each item so many `times` as large in each level.
     pub(super) fn occupancy_of(
         &self,
         footprint: &[Item],
-        times: impl Fn(&Item) -> f64,
+        times: impl Fn(&Item, usize) -> f64,
     ) -> SetOccupancy<'a> {
-        let share = |item: &Item, level: &Level| {
+        let share = |item: &Item, level: &Level, times: f64| {
             let buffer = &self.onf[self.references[item.reference].buffer];
             // Other workers have their own scratch, and other parts of an array as far as it goes.
             let copies = match buffer.space {
@@ -98,16 +106,16 @@ impl<'a> Ledger<'a> {
                 _ => (buffer.bytes() as f64 / self.line as f64 / item.lines).max(1.0),
             };
             let copies = copies.min(self.workers.min(level.shared_by) as f64);
-            let sets = item.region.sets(self.line, level.way_bytes).min(item.lines);
-            let sets_used = (sets * times(item)).min(level.sets);
-            let lines = copies * times(item) * item.fresh / sets_used;
+            let sets = item.region.sets((self.line, item.align), level.way_bytes).min(item.lines);
+            let sets_used = (sets * times).min(level.sets);
+            let lines = copies * times * item.fresh / sets_used;
             let is_argument = matches!(buffer.space, Space::Argument { .. });
             let scattered = is_argument && buffer.bytes() < HUGE_PAGE_BYTES;
-            let fixed_sets = (sets < level.sets).then(|| self.fixed_sets(item, level)).flatten();
+            let fixed_sets = (sets < level.sets).then(|| self.fixed_sets(item, footprint, level)).flatten();
             Share { sets: sets_used / level.sets, lines, scattered, fixed_sets }
         };
         let shares = |item: &Item| {
-            let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level));
+            let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level, times(item, at)));
             (self.references[item.reference].buffer, std::array::from_fn(at))
         };
         SetOccupancy::new(self.levels, total(footprint), footprint.iter().map(shares))
