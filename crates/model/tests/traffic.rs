@@ -3,16 +3,18 @@
 mod common;
 
 use common::{machine, onf};
-use rhocast_algebra::{Bindings, Expr, Kernel};
+use rhocast_algebra::{Bindings, Expr, Kernel, Var};
 use rhocast_derive::{Options, Realization, derive};
 use rhocast_machine::Cache;
 use rhocast_model::predict;
-use rhocast_onf::{Access, Onf, Space, Stmt};
+use rhocast_onf::{Access, Level, Onf, Space, Stmt};
 
 /// Runs an ONF's accesses through caches that replace the line used longest ago.
 struct Simulation<'a> {
     onf: &'a Onf,
     values: Vec<i64>,
+    /// The counter of the lanes at hand.
+    lane: Option<Var>,
     /// For each level: the cache, the lines of each set with the latest first, and the misses.
     levels: Vec<(Cache, Vec<Vec<i64>>, f64)>,
 }
@@ -22,7 +24,7 @@ impl Simulation<'_> {
     fn traffic(onf: &Onf, caches: &[Cache]) -> Vec<f64> {
         let empty = |c: &Cache| (*c, vec![Vec::new(); (c.size / c.line / c.ways) as usize], 0.0);
         let (values, levels) = (vec![0; onf.vars.len()], caches.iter().map(empty).collect());
-        let mut simulation = Simulation { onf, values, levels };
+        let mut simulation = Simulation { onf, values, lane: None, levels };
         for _ in 0..2 {
             simulation.levels.iter_mut().for_each(|level| level.2 = 0.0);
             onf.phases.iter().for_each(|phase| simulation.run(&phase.body));
@@ -33,7 +35,8 @@ impl Simulation<'_> {
     fn run(&mut self, body: &[Stmt]) {
         for statement in body {
             match statement {
-                Stmt::For { var, start, stop, body, .. } => {
+                Stmt::For { var, start, stop, level, body } => {
+                    self.lane = matches!(level, Level::Lanes(_)).then_some(*var);
                     for value in start.eval(&self.values)..stop.eval(&self.values) {
                         self.values[var.0 as usize] = value;
                         self.run(body);
@@ -60,7 +63,9 @@ impl Simulation<'_> {
             Expr::Read(access) => self.touch(access),
             Expr::Guard(all, arms) => {
                 let fails = all.iter().any(|index| index.eval(&self.values) < 0);
-                self.read(&arms[usize::from(fails)]);
+                // The machine code loads a whole vector and then blends, as long as it stays in its buffer.
+                let is_blended = self.lane.is_some_and(|lane| all.iter().any(|index| index.uses(lane)));
+                self.read(&arms[usize::from(fails && !is_blended)]);
             }
             _ => value.operands().iter().for_each(|operand| self.read(operand)),
         }
@@ -75,7 +80,7 @@ impl Simulation<'_> {
             Space::Shared { offset } => (1 << 32) + offset,
             Space::Private { offset } => offset,
         };
-        let address = base + access.offset.eval(&self.values) * buffer.dtype.bytes();
+        let address = base + access.offset.eval(&self.values).clamp(0, buffer.len - 1) * buffer.dtype.bytes();
         for (cache, sets, misses) in &mut self.levels {
             let (line, count) = (address / cache.line, sets.len());
             let set = &mut sets[line as usize % count];

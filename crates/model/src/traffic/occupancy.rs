@@ -20,6 +20,9 @@ pub(super) struct Share {
     pub sets: f64,
     /// Its lines in each of those.
     pub lines: f64,
+    /// The variance that is added to that, since some rows of a column have moved on to their next
+    /// lines and others not yet.
+    pub uneven: f64,
     /// Whether they are on small pages, which the system puts anywhere.
     pub scattered: bool,
     /// If they keep to a few sets in each page: the bytes between those, and the first of them.
@@ -98,15 +101,16 @@ impl<'a> SetOccupancy<'a> {
     }
 }
 
-/// Joins the shares that keep to the same sets.
+/// Puts the shares that keep to the same sets on top of each other, as far as both reach.
 fn together(shares: impl Iterator<Item = Share>) -> SmallVec<[Share; 8]> {
     let mut all = SmallVec::<[Share; 8]>::new();
-    for share in shares {
-        let is_same = |known: &&mut Share| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets && (0.5..=2.0).contains(&(known.sets / share.sets));
-        match all.iter_mut().find(is_same) {
-            Some(known) => (known.sets, known.lines) = (known.sets.min(share.sets), known.lines + share.lines),
-            None => all.push(share),
+    for mut share in shares {
+        if let Some(known) = all.iter_mut().find(|known| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets) {
+            let both = Share { sets: known.sets.min(share.sets), lines: known.lines + share.lines, ..share };
+            let wider = if known.sets > share.sets { *known } else { share };
+            (*known, share) = (both, Share { sets: wider.sets - both.sets, ..wider });
         }
+        all.extend((share.sets > 0.0).then_some(share));
     }
     all
 }
@@ -123,15 +127,16 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
         let (all, by_chance) = met.fold((0.0, 0.0), add);
         return level.missed_around(all, by_chance);
     }
-    let own = own.lines;
-    let ways = level.ways.round();
+    // Uneven columns put one line more into so many sets, and one less into as many.
+    let uneven = (others.clone().chain([own]).map(|share| share.sets * share.uneven).sum::<f64>() / 2.0).min(0.5);
+    let (own, ways) = (own.lines, level.ways.round());
     if own >= ways + 1.0 {
         return 1.0;
-    } else if own.ceil() + others.clone().map(|share| share.lines.ceil()).sum::<f64>() <= ways {
+    } else if own.ceil() + others.clone().map(|share| share.lines.ceil()).sum::<f64>() + uneven <= ways {
         return 0.0;
     }
-    // The chance of each number of lines up to the ways. A line is more likely to be in a fuller set.
-    let mut chances: SmallVec<[f64; 17]> = smallvec![0.0; ways as usize + 1];
+    // The chance of each number of lines up to one more than the ways. A line is more likely to be in a fuller set.
+    let mut chances: SmallVec<[f64; 18]> = smallvec![0.0; ways as usize + 2];
     chances[0] = 1.0;
     let fuller = own.fract() * own.ceil() / own;
     for (sets, lines, more) in others.map(|s| (s.sets, s.lines.floor(), s.lines.fract())).chain([(
@@ -145,5 +150,6 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
             chances[count] = (1.0 - sets) * chances[count] + sets * met;
         }
     }
-    Some(1.0 - chances.iter().sum::<f64>()).filter(|fraction| *fraction > 1e-9).unwrap_or(0.0)
+    let [full, over] = [0, 1].map(|more| chances[ways as usize + more]);
+    Some(1.0 - chances.iter().sum::<f64>() + over + uneven * (full - over)).filter(|fraction| *fraction > 1e-9).unwrap_or(0.0)
 }

@@ -41,8 +41,10 @@ pub(crate) struct Item {
     /// The footprint of its block, for as long as no loop has moved it: every execution renews it.
     renewed: Option<f64>,
     /// The lines of its footprint that do not come between its last touch in one execution and its
-    /// first in the next, since a loop touches it again in every iteration.
+    /// first in the next.
     skipped: f64,
+    /// Whether a loop touches it again in every iteration.
+    is_steady: bool,
 }
 
 /// Touches of lines that come equally long after the touch before.
@@ -83,6 +85,8 @@ pub(crate) struct Ledger<'a> {
     pub cold: Vec<Misses>,
     /// Their sum so far.
     pub all: Misses,
+    /// For each buffer, whether a line of it has missed L1 so far.
+    has_missed: Vec<bool>,
     /// Lines that come from another core's caches.
     pub travelled: Vec<f64>,
     /// Reuses of a line after its page has left the TLB.
@@ -139,6 +143,7 @@ impl<'a> Ledger<'a> {
             cold: vec![Misses::default(); references.len()],
             walks: vec![0.0; references.len()],
             all: Misses::default(),
+            has_missed: vec![false; onf.buffers.len()],
             travelled: vec![0.0; references.len()],
             reused: Vec::new(),
         }
@@ -160,6 +165,7 @@ impl<'a> Ledger<'a> {
                 followed,
                 renewed: None,
                 skipped: 0.0,
+                is_steady: false,
             }
         };
         let mut footprint: Vec<Item> = references.map(item).collect();
@@ -225,8 +231,12 @@ impl<'a> Ledger<'a> {
             let mut between = 0.0;
             for (others, fresh) in earlier.iter_mut().zip(&whole).rev() {
                 for other in others.iter_mut() {
-                    let again = part.iter().filter(|item| self.shared(other, item) > 0.5);
-                    other.skipped = again.map(|item| item.skipped + between).fold(other.skipped, f64::max);
+                    for item in part.iter() {
+                        if self.shared(other, item) > 0.5 {
+                            other.skipped = other.skipped.max(item.skipped + between);
+                            other.is_steady |= item.is_steady;
+                        }
+                    }
                 }
                 let is_done = |(other, _): &(&Item, &f64)| part.iter().chain(later.iter().flatten()).all(|item| self.shared(other, item) <= 0.0);
                 between += others.iter().zip(fresh).filter(is_done).map(|(_, fresh)| fresh).sum::<f64>();
@@ -245,14 +255,20 @@ impl<'a> Ledger<'a> {
         depth: usize,
     ) {
         // A reuse spans the end of one iteration and the start of the next. What is touched all
-        // along both, and has moved in between, comes between it twice. A cache sees that
-        // only if the one before it does not keep the item.
-        let spans = |item: &Item, level: usize| {
-            let step = self.references[item.reference].step(depth);
-            let moved = step / item.region.run.max(self.line as f64);
-            1.0 + if item.skipped > 0.0 && (level == 0 || self.misses[item.reference][level - 1] > 0.0) { moved.min(1.0) } else { 0.0 }
-        };
-        let (count, occupancy) = (stratum.count as f64, self.occupancy_of(&footprint, spans));
+        // along both, and has moved in between, comes between it twice. While L1 keeps it,
+        // the other caches see only its new lines.
+        let moved = |item: &Item| (self.references[item.reference].step(depth) / item.region.run.max(self.line as f64)).min(1.0);
+        let twice = |item: &Item| 1.0 + if item.is_steady { moved(item) } else { 0.0 };
+        let (count, mut occupancy) = (stratum.count as f64, self.occupancy_of(&footprint, moved, |at, _| twice(&footprint[at])));
+        let is_kept = |item: &Item| item.is_steady && !self.has_missed[self.references[item.reference].buffer.0 as usize];
+        if footprint.iter().any(is_kept) {
+            let lost = |(at, item): (usize, &Item)| occupancy.missed(at, -item.skipped, 0.0)[0];
+            let lost: Vec<f64> = footprint.iter().enumerate().map(lost).collect();
+            occupancy = self.occupancy_of(&footprint, moved, |at, level| match &footprint[at] {
+                item if level > 0 && is_kept(item) => (moved(item) + lost[at]).clamp(NEGLIGIBLE, 1.0),
+                item => twice(item),
+            });
+        }
         sweep.iterations += count;
         sweep.lines += count * total(&footprint);
         let pages =
@@ -352,9 +368,13 @@ impl<'a> Ledger<'a> {
             self.note(item, Kind::Spatial, weight * (reused - again), distance);
             let stays = item.region == track.item.region;
             item.renewed = item.renewed.filter(|_| stays);
-            let always = (track.last - track.first) as f64 + 1.0 >= sweep.iterations;
+            // The code for a tail may touch the same lines as the code before it.
+            let alike = sweep.tracks.iter().filter(|other| self.shared(&track.item, &other.item) > 0.5);
+            let last = alike.map(|other| other.last).fold(track.last, i64::max);
+            let always = (last - track.first) as f64 + 1.0 >= sweep.iterations;
             let others = (all - sweep.lines / sweep.iterations).max(0.0);
             item.skipped = if stays && always { item.skipped + others } else { 0.0 };
+            item.is_steady = stays && always && (item.is_steady || others > 0.0);
         }
         footprint.retain(Item::counts);
         footprint
@@ -386,6 +406,7 @@ impl<'a> Ledger<'a> {
         add(&mut self.misses[reference], lines, missed);
         add(&mut self.squares[reference], lines, &missed.map(|ratio| ratio * ratio));
         add(&mut self.all, lines, missed);
+        self.has_missed[self.references[reference].buffer.0 as usize] |= lines * missed[0] > 0.0;
     }
 
     fn note(&mut self, item: &Item, kind: Kind, lines: f64, distance: f64) {
@@ -436,7 +457,7 @@ impl Item {
 
     /// The cycles for which its lines wait, of so many that a statement takes.
     fn untouched(&self, cycles: f64) -> f64 {
-        if self.skipped > 0.0 { 0.0 } else { cycles }
+        if self.is_steady { 0.0 } else { cycles }
     }
 
     /// Its bytes, if they have no gaps, in whatever order it touches them.

@@ -89,14 +89,16 @@ impl<'a> Ledger<'a> {
     }
 
     pub(super) fn occupancy(&self, footprint: &[Item]) -> SetOccupancy<'a> {
-        self.occupancy_of(footprint, |_, _| 1.0)
+        self.occupancy_of(footprint, |_| 0.0, |_, _| 1.0)
     }
 
-    /// With each item so many `times` as large in each level.
+    /// With the item at each position so many `times` as large in each level, while the fraction
+    /// `moved` of its rows go on to their next lines.
     pub(super) fn occupancy_of(
         &self,
         footprint: &[Item],
-        times: impl Fn(&Item, usize) -> f64,
+        moved: impl Fn(&Item) -> f64,
+        times: impl Fn(usize, usize) -> f64,
     ) -> SetOccupancy<'a> {
         let share = |item: &Item, level: &Level, times: f64| {
             let buffer = &self.onf[self.references[item.reference].buffer];
@@ -112,12 +114,13 @@ impl<'a> Ledger<'a> {
             let is_argument = matches!(buffer.space, Space::Argument { .. });
             let scattered = is_argument && buffer.bytes() < HUGE_PAGE_BYTES;
             let fixed_sets = (sets < level.sets).then(|| self.fixed_sets(item, footprint, level)).flatten();
-            Share { sets: sets_used / level.sets, lines, scattered, fixed_sets }
+            let uneven = if self.is_staggered(item) { lines * moved(item) / 2.0 } else { 0.0 };
+            Share { sets: sets_used / level.sets, lines, uneven, scattered, fixed_sets }
         };
-        let shares = |item: &Item| {
-            let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level, times(item, at)));
+        let shares = |(position, item): (usize, &Item)| {
+            let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level, times(position, at)));
             (self.references[item.reference].buffer, std::array::from_fn(at))
         };
-        SetOccupancy::new(self.levels, total(footprint), footprint.iter().map(shares))
+        SetOccupancy::new(self.levels, total(footprint), footprint.iter().enumerate().map(shares))
     }
 }
