@@ -28,7 +28,7 @@ pub fn validate(args: &args::Validate) -> Result<Answer> {
     let (validation, seed) = match &args.measurements {
         Some(path) => {
             let defaults = Defaults { cold: args.cold, ..args.rows.defaults()? };
- (Validation::from_table_with(path, &defaults, name, &options)?, None)
+            (Validation::from_table_with(path, &defaults, name, &options)?, None)
         }
         None if args.rows.are_given() => {
             return Err(Error::input("--realization and --launch go with --measurements"));
@@ -36,7 +36,7 @@ pub fn validate(args: &args::Validate) -> Result<Answer> {
         None => {
             let mut suite = Suite::new(args.seed.unwrap_or(RandomState::new().hash_one(0) % SEEDS));
             suite.cases = args.cases.unwrap_or(if args.terms { TERMS_CASES } else { suite.cases });
- suite.cold = args.cold;
+            suite.cold = args.cold;
             suite.rounds = args.rounds.unwrap_or(suite.rounds);
             suite.longest_s = args.longest.unwrap_or(suite.longest_s);
             suite.device = options.device;
@@ -48,9 +48,9 @@ pub fn validate(args: &args::Validate) -> Result<Answer> {
                 true
             };
             if args.terms {
- let terms = suite.terms(&machine, &mut progress)?;
- return Ok(Answer::new(terms_page(&terms), &terms));
- }
+                let terms = suite.terms(&machine, &mut progress)?;
+                return Ok(Answer::new(terms_page(&terms), &terms));
+            }
             (suite.run(&machine, &mut progress)?, Some(suite.seed))
         }
     };
@@ -70,7 +70,7 @@ impl args::Rows {
         Ok(Defaults {
             realization: self.realization.as_deref().map(str::parse).transpose()?,
             launch: self.launch.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
- cold: false,
+            cold: false,
         })
     }
 }
@@ -134,22 +134,42 @@ fn terms_page(Terms { seed, terms, nests, .. }: &Terms) -> String {
     let mut levels: Vec<&String> = nests.iter().map(|nest| &nest.level).collect();
     levels.sort();
     levels.dedup();
-    let mut rows = vec![[vec!["bound by".into()], levels.iter().map(|level| format!("in {level}")).collect()].concat()];
+    let mut rows = vec![
+        [vec!["bound by".into()], levels.iter().map(|level| format!("in {level}")).collect()]
+            .concat(),
+    ];
     for (term, errors) in terms {
-        let cell = |level: &&String| errors.get(*level).map(|it| format!("{} ({})", text::signed(it.signed_error), it.nests));
-        rows.push([vec![term.clone()], levels.iter().map(|level| cell(level).unwrap_or_default()).collect()].concat());
+        let cell = |level: &&String| {
+            errors.get(*level).map(|it| format!("{} ({})", text::signed(it.signed_error), it.nests))
+        };
+        rows.push(
+            [
+                vec![term.clone()],
+                levels.iter().map(|level| cell(level).unwrap_or_default()).collect(),
+            ]
+            .concat(),
+        );
     }
     let mut worst: Vec<_> = nests.iter().collect();
     worst.sort_by(|a, b| b.error().abs().total_cmp(&a.error().abs()));
     let mut listed = vec![["error", "data in", "bound by", "part", "case"].map(String::from)];
     listed.extend(worst.into_iter().take(WORST).map(|it| {
-        [text::signed(it.error()), it.level.clone(), it.term.clone(), it.part.clone(), it.arguments.clone()]
+        [
+            text::signed(it.error()),
+            it.level.clone(),
+            it.term.clone(),
+            it.part.clone(),
+            it.arguments.clone(),
+        ]
     }));
     format!(
         "{BOLD}The signed error of each term, over {} from seed {seed}{BOLD:#}\n\n{}\n{}\n{BOLD}The greatest errors{BOLD:#}\n\n{}",
         text::count(nests.len(), "nest"),
         text::table("  ", &rows),
-        text::wrap("", "Each figure is the median of (predicted − measured) / measured, with the number of nests."),
+        text::wrap(
+            "",
+            "Each figure is the median of (predicted − measured) / measured, with the number of nests."
+        ),
         text::table("  ", &listed)
     )
 }

@@ -10,7 +10,8 @@ pub const CAN_FLUSH: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarc
 pub fn flush(arrays: &[&[u8]], threads: usize) {
     parallel(threads, &|thread| {
         for array in arrays {
-            let share = array.chunks(array.len().div_ceil(threads).max(1)).nth(thread).unwrap_or_default();
+            let share =
+                array.chunks(array.len().div_ceil(threads).max(1)).nth(thread).unwrap_or_default();
             // An array need not start on a line, so its last byte may be in one more.
             share.iter().step_by(BUFFER_ALIGN).chain(share.last()).for_each(line);
         }

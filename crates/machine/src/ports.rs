@@ -5,8 +5,20 @@ use strum::{EnumCount, IntoEnumIterator, VariantNames};
 use crate::{Key, Machine, Value};
 
 /// Vector instructions that have their own set of ports.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[derive(strum::Display, strum::EnumString, strum::EnumIter, EnumCount, VariantNames)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::EnumIter,
+    EnumCount,
+    VariantNames,
+)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 #[allow(missing_docs, reason = "the names say it")]
 pub enum PortKind {
@@ -40,7 +52,10 @@ impl PortSets {
         for entry in entries {
             let read = entry.split_once(':').and_then(|(kind, ports)| {
                 let add = |set, port: char| Some(set | 1 << port.to_digit(Self::MOST_PORTS)?);
-                Some((kind.trim().parse::<PortKind>().ok()?, ports.trim().chars().try_fold(0, add)?))
+                Some((
+                    kind.trim().parse::<PortKind>().ok()?,
+                    ports.trim().chars().try_fold(0, add)?,
+                ))
             });
             let (kind, set) = read.filter(|(_, set)| *set != 0).ok_or_else(|| {
                 format!(

@@ -61,7 +61,9 @@ pub(crate) fn no_such_field(path: &str, levels: usize) -> String {
     /// A path this far from a field's is taken for a slip of the finger.
     const SLIPS: usize = 2;
     if crate::file::is_retired(path) {
-        return format!("the model no longer has `{path}`; `rhocast machine local` lists the fields");
+        return format!(
+            "the model no longer has `{path}`; `rhocast machine local` lists the fields"
+        );
     }
     let wanted = path.to_ascii_lowercase();
     let group = |levels| Key::all(levels).filter(|key| key.is_in(&format!("{path}.")));

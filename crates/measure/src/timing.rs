@@ -171,8 +171,12 @@ impl Protocol {
         mut is_free: impl FnMut() -> bool,
     ) -> Result<Timing, E> {
         let (mut samples_s, mut calls, start) = (Vec::new(), 0, clock.now());
-        let (mut failure, end) = (None, start + self.warm_up_s + self.window_s * self.windows as f64);
-        while samples_s.is_empty() || (self.wants_more(&samples_s) && (clock.now() < end || samples_s.len() < FEWEST_WINDOWS)) {
+        let (mut failure, end) =
+            (None, start + self.warm_up_s + self.window_s * self.windows as f64);
+        while samples_s.is_empty()
+            || (self.wants_more(&samples_s)
+                && (clock.now() < end || samples_s.len() < FEWEST_WINDOWS))
+        {
             let until = clock.now() + self.window_s;
             let one = || call().map_err(|error| failure = Some(error)).unwrap_or(f64::MAX);
             let slices = Slices::take(one, &mut is_free, |_| clock.now() >= until);

@@ -124,11 +124,16 @@ impl Core {
     /// `fma` is the cycles from one FMA to the next.
     pub fn new(read: &Fields, shape: &Shape, compute: DType, fma: f64) -> Core {
         let [divides, scalar_divides, roots, scalar_roots] = match compute {
-            DType::F64 => [Key::DividesF64, Key::ScalarDividesF64, Key::RootsF64, Key::ScalarRootsF64],
+            DType::F64 => {
+                [Key::DividesF64, Key::ScalarDividesF64, Key::RootsF64, Key::ScalarRootsF64]
+            }
             _ => [Key::DividesF32, Key::ScalarDividesF32, Key::RootsF32, Key::ScalarRootsF32],
         };
-        let divider = |whole: f64, scalar: Key, latency: f64| {
-            Kind { ports: set(DIVIDER, 1), whole, scalar: read.each(scalar, whole.recip()), latency }
+        let divider = |whole: f64, scalar: Key, latency: f64| Kind {
+            ports: set(DIVIDER, 1),
+            whole,
+            scalar: read.each(scalar, whole.recip()),
+            latency,
         };
         let latency = read.or(Key::DivideLatency, 3.0 * shape.fma_latency as f64);
         let (divide, root) = (read.each(divides, 0.2), read.each(roots, 0.15));
@@ -140,9 +145,20 @@ impl Core {
             Memop { plain: Kind { ports, whole, scalar, latency }, split, masked }
         };
         let first = read.or(Key::Cache(0, CacheKey::Latency), 5.0) + FLOAT_LOAD_CYCLES;
-        let load = memop([Key::Loads, Key::ScalarLoads, Key::SplitLoads, Key::MaskedLoads], 2.0, LOADS, first);
-        let store = memop([Key::Stores, Key::ScalarStores, Key::SplitStores, Key::MaskedStores], 1.0, STORES, 0.0);
-        let paged = read.machine.number(Key::PageStores).map_or(0.0, |rate| rate.recip() - store.split);
+        let load = memop(
+            [Key::Loads, Key::ScalarLoads, Key::SplitLoads, Key::MaskedLoads],
+            2.0,
+            LOADS,
+            first,
+        );
+        let store = memop(
+            [Key::Stores, Key::ScalarStores, Key::SplitStores, Key::MaskedStores],
+            1.0,
+            STORES,
+            0.0,
+        );
+        let paged =
+            read.machine.number(Key::PageStores).map_or(0.0, |rate| rate.recip() - store.split);
         let pieces = (load.plain.whole / load.plain.scalar + 0.25).floor().max(1.0);
         let (integer, vector) = (read.each(Key::IntegerOps, 4.0), vector_kinds(read, shape, fma));
         let [adds, scalar_adds, scalar_fmas] = [Key::Adds, Key::ScalarAdds, Key::ScalarFmas]
@@ -169,7 +185,12 @@ impl Core {
             multiply_latency: read.or(Key::MultiplyLatency, shape.fma_latency as f64),
             divide: divider(divide, scalar_divides, latency),
             root: divider(root, scalar_roots, latency * root / divide),
-            integer: Kind { ports: set(INTEGERS, count(integer, 8)), whole: integer, scalar: integer, latency: 1.0 },
+            integer: Kind {
+                ports: set(INTEGERS, count(integer, 8)),
+                whole: integer,
+                scalar: integer,
+                latency: 1.0,
+            },
             load,
             store,
         }
@@ -179,7 +200,9 @@ impl Core {
     pub fn class(&self, unit: Unit, width: f64) -> Class {
         let of = |kind: PortKind| self.vector[kind as usize];
         let kind = match unit {
-            Unit::Rename | Unit::Load | Unit::Store | Unit::Prefetch | Unit::Call => return Class::default(),
+            Unit::Rename | Unit::Load | Unit::Store | Unit::Prefetch | Unit::Call => {
+                return Class::default();
+            }
             Unit::Integer | Unit::Test => self.integer,
             Unit::Fma => self.fma,
             Unit::Multiply => Kind { latency: self.multiply_latency, ..self.fma },
@@ -189,7 +212,10 @@ impl Core {
             Unit::Logic => of(PortKind::Logic),
             Unit::Shift => of(PortKind::Shift),
             Unit::Shuffle => of(PortKind::Shuffle),
-            Unit::Permute if width < 1.0 => Kind { latency: of(PortKind::Permute).latency.min(NARROW_PERMUTE_CYCLES), ..of(PortKind::Permute) },
+            Unit::Permute if width < 1.0 => Kind {
+                latency: of(PortKind::Permute).latency.min(NARROW_PERMUTE_CYCLES),
+                ..of(PortKind::Permute)
+            },
             Unit::Permute => of(PortKind::Permute),
             Unit::Divide => self.divide,
             Unit::Root => self.root,
@@ -204,7 +230,11 @@ impl Core {
 
     /// The same for a store. One that `adjoins` the last shares its way into the cache.
     pub fn store(&self, width: f64, split: f64, masked: bool, adjoins: bool) -> Class {
-        if adjoins { self.store.class(width, 0.0, masked) } else { self.store.class(1.0, split, masked) }
+        if adjoins {
+            self.store.class(width, 0.0, masked)
+        } else {
+            self.store.class(1.0, split, masked)
+        }
     }
 
     /// The cycles that a taken branch adds to the fetching of so many instructions since the last.
@@ -247,7 +277,8 @@ fn vector_kinds(read: &Fields, shape: &Shape, fma: f64) -> [Kind; 8] {
     let logic = read.each(Key::VectorOps, ports + 1.0).min(fma);
     let narrow = read.each(Key::ScalarOps, logic.recip()) / logic;
     let (add, add_latency) = (read.each(Key::Adds, ports), read.or(Key::AddLatency, latency));
-    let (scalar_add, quick) = (read.each(Key::ScalarAdds, add.recip()), read.or(Key::LogicLatency, 1.0));
+    let (scalar_add, quick) =
+        (read.each(Key::ScalarAdds, add.recip()), read.or(Key::LogicLatency, 1.0));
     let (known, all) = (read.machine.port_sets(), count(logic, DIVIDER));
     let kind = |kind: PortKind, whole: f64, scalar: Option<f64>, latency: f64| {
         let own = count(whole, all);
@@ -266,10 +297,25 @@ fn vector_kinds(read: &Fields, shape: &Shape, fma: f64) -> [Kind; 8] {
         kind(PortKind::Logic, logic, None, quick),
         kind(PortKind::Fma, fma, Some(read.each(Key::ScalarFmas, fma.recip())), latency),
         kind(PortKind::Add, add, Some(scalar_add), add_latency),
-        kind(PortKind::Max, unrated(PortKind::Max).max(add), Some(scalar_add), read.or(Key::MaxLatency, latency)),
-        kind(PortKind::Compare, unrated(PortKind::Compare), None, read.or(Key::CompareLatency, latency)),
+        kind(
+            PortKind::Max,
+            unrated(PortKind::Max).max(add),
+            Some(scalar_add),
+            read.or(Key::MaxLatency, latency),
+        ),
+        kind(
+            PortKind::Compare,
+            unrated(PortKind::Compare),
+            None,
+            read.or(Key::CompareLatency, latency),
+        ),
         kind(PortKind::Shift, unrated(PortKind::Shift), None, quick),
         kind(PortKind::Shuffle, read.each(Key::Shuffles, 1.0), None, quick),
-        kind(PortKind::Permute, read.each(Key::Permutes, 1.0), None, read.or(Key::PermuteLatency, 3.0)),
+        kind(
+            PortKind::Permute,
+            read.each(Key::Permutes, 1.0),
+            None,
+            read.or(Key::PermuteLatency, 3.0),
+        ),
     ]
 }

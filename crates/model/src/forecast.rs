@@ -61,6 +61,22 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call)
     let time_s = cycles / rates.clock;
 
     let [below, above] = [0, 1].map(|side| Z_90 * deviation(&rates, waiting / cycles, side));
+    if std::env::var("RHO_DBG").is_ok() {
+        let sum = |of: fn(&Cycles) -> f64| blocks.iter().map(of).sum::<f64>();
+        eprintln!(
+            "DBG {} {} {} {} {} {} {} {} {} {}",
+            cycles,
+            sum(|o| o.arithmetic),
+            sum(|o| o.core.min(o.total)),
+            sum(|o| o.shared.min(o.total)),
+            sum(|o| o.transfer.min(o.total)),
+            overhead,
+            forks,
+            onf.workers(),
+            (disturbed / cycles).ln(),
+            rates.assumed
+        );
+    }
     let arrays = arrays(onf, &nest, &rates, &tallies);
     let traffic = |level: usize| arrays.iter().fold(0.0, |sum, array| sum + array.bytes[level]);
     let traffic_bytes: Vec<f64> = (0..rates.levels.len()).map(traffic).collect();
@@ -82,7 +98,13 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call)
 }
 
 /// Walks the workers that stand for all.
-fn tallies(onf: &Onf, nest: &Nest, rates: &Rates, values: &[i64], cold: bool) -> Vec<(Stratum, Tally)> {
+fn tallies(
+    onf: &Onf,
+    nest: &Nest,
+    rates: &Rates,
+    values: &[i64],
+    cold: bool,
+) -> Vec<(Stratum, Tally)> {
     let mut phases = onf.phases.iter().zip(&nest.phases);
     let differ = phases.any(|(phase, body)| steers(body, phase.worker));
     let workers: Vec<_> =
@@ -100,7 +122,8 @@ fn counts(onf: &Onf, nest: &Nest, tallies: &[(Stratum, Tally)]) -> Counts {
     let mut all = Counts::default();
     for (stratum, tally) in tallies {
         for (block, executions) in nest.blocks.iter().zip(&tally.blocks) {
-            all = all.plus(block.counts, stratum.below(onf.phases[block.phase].workers) * executions);
+            all =
+                all.plus(block.counts, stratum.below(onf.phases[block.phase].workers) * executions);
         }
     }
     all
@@ -121,7 +144,8 @@ fn slowest(
         let mut all = phase::blocks(subject, tally, boost);
         let phase = |own: &Cycles| nest.blocks[own.block].phase;
         for own in all.chunk_by_mut(|a, b| phase(a) == phase(b)) {
-            let (workers, (longest, least)) = (onf.phases[phase(&own[0])].workers, &mut phases[phase(&own[0])]);
+            let (workers, (longest, least)) =
+                (onf.phases[phase(&own[0])].workers, &mut phases[phase(&own[0])]);
             // Workers beyond the cores take turns.
             let waves = (workers as f64 / rates.shape.cores as f64).ceil();
             *least = least.max(waves * phase::keep_to_limits(own, rates, workers, flop_worth));

@@ -58,11 +58,6 @@ pub fn predict_at(onf: &Onf, machine: &Machine, call: Call) -> Prediction {
     forecast::forecast(onf, machine, &values(&onf.vars, &onf.integers, call.integers), call)
 }
 
-pub(crate) fn knob(at: usize) -> f64 {
-    static K: std::sync::LazyLock<Vec<f64>> = std::sync::LazyLock::new(|| (0..20).map(|n| std::env::var(format!("K{n}")).map_or(0.0, |v| v.parse().unwrap())).collect());
-    K[at]
-}
-
 /// The reuse distances of each buffer in memory that the first worker uses.
 pub fn reuse(onf: &Onf, machine: &Machine, integers: &[i64]) -> Vec<Reuse> {
     reuse::of(onf, machine, &values(&onf.vars, &onf.integers, integers))

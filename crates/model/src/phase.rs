@@ -30,56 +30,81 @@ pub(crate) struct Cycles {
     /// Those of the front end.
     pub issue: f64,
     pub bound: Bound,
+    /// Those for which its busiest unit works, if that does arithmetic.
+    pub arithmetic: f64,
+    /// Those of the path into L2, and the level that takes most of them.
+    outer: (f64, Bound),
     asked: Demand,
 }
 
 impl Cycles {
     pub fn times(self, factor: f64) -> Cycles {
-        let [total, core, transfer, shared, issue] =
-            [self.total, self.core, self.transfer, self.shared, self.issue].map(|n| n * factor);
-        Cycles { total, core, transfer, shared, issue, ..self }
+        let all = [self.total, self.core, self.transfer, self.shared, self.issue, self.arithmetic];
+        let [total, core, transfer, shared, issue, arithmetic] = all.map(|n| n * factor);
+        Cycles { total, core, transfer, shared, issue, arithmetic, ..self }
     }
 }
 
 /// The cycles of each block that a worker runs. Its clock is higher by the fraction `boost`, which
 /// shared caches and memory ignore.
-pub(crate) fn blocks((onf, nest, rates): (&Onf, &Nest, &Rates), tally: &Tally, boost: f64) -> Vec<Cycles> {
+pub(crate) fn blocks(
+    (onf, nest, rates): (&Onf, &Nest, &Rates),
+    tally: &Tally,
+    boost: f64,
+) -> Vec<Cycles> {
     let workers: Vec<i64> = onf.phases.iter().map(|phase| phase.workers).collect();
     let transfers = Transfers::new(nest, rates, tally, &workers);
     let run = |mut flows: Vec<Vec<_>>| {
-        let each = pipeline::cycles(nest, &rates.core, tally, &mut flows).into_iter().zip(&nest.blocks);
-        each.zip(&tally.blocks).map(|((own, block), n)| n * own.unwrap_or(block.busiest.0)).collect::<Vec<f64>>()
+        let each =
+            pipeline::cycles(nest, &rates.core, tally, &mut flows).into_iter().zip(&nest.blocks);
+        each.zip(&tally.blocks)
+            .map(|((own, block), n)| n * own.unwrap_or(block.busiest.0))
+            .collect::<Vec<f64>>()
     };
     let alone = run(vec![Vec::new(); nest.blocks.len()]);
-    let lines: Vec<Lines> = nest.blocks.iter().map(|block| transfers.lines(block, None).into_iter().fold(Lines::default(), Lines::plus)).collect();
+    let lines: Vec<Lines> = nest
+        .blocks
+        .iter()
+        .map(|block| transfers.lines(block, None).into_iter().fold(Lines::default(), Lines::plus))
+        .collect();
     let bursts: Vec<f64> = nest.blocks.iter().map(|block| transfers.bursts(block)).collect();
     let calm = run(transfers.flows(false, &alone));
-    let burst = if bursts.iter().any(|own| *own > 0.0) { run(transfers.flows(true, &alone)) } else { calm.clone() };
+    let burst = if bursts.iter().any(|own| *own > 0.0) {
+        run(transfers.flows(true, &alone))
+    } else {
+        calm.clone()
+    };
 
     let last = rates.memory_levels.len() - 1;
     let price = |(at, block): (usize, &Block)| {
         let (executions, lines) = (tally.blocks[at], lines[at]);
-        let mut from: [f64; 4] = std::array::from_fn(|level| lines.cycles[level] + lines.prefetched[level]);
-        from[last] += executions * block.counts.nontemporal_bytes / rates.core.line as f64 * rates.nontemporal.0;
-        let is_shared = |level: &usize| rates.levels.get(level + 1).is_none_or(|next| next.shared_by > 1);
+        let mut from: [f64; 4] =
+            std::array::from_fn(|level| lines.cycles[level] + lines.prefetched[level]);
+        from[last] += executions * block.counts.nontemporal_bytes / rates.core.line as f64
+            * rates.nontemporal.0;
+        let is_shared =
+            |level: &usize| rates.levels.get(level + 1).is_none_or(|next| next.shared_by > 1);
         let shared: f64 = (0..=last).filter(is_shared).map(|level| from[level]).sum();
-        let slowdown = 1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers[block.phase]);
-        let far: f64 = tally.references[block.references.clone()].iter().map(|own| own.misses[last]).sum();
+        let slowdown =
+            1.0 + (rates.all_core_slowdown - 1.0) * rates.occupancy(workers[block.phase]);
+        let far: f64 =
+            tally.references[block.references.clone()].iter().map(|own| own.misses[last]).sum();
         let startup = rates.startup * (far / STARTING_LINES).min(1.0);
-        let (core, simulated) = (alone[at], calm[at] + bursts[at] * (burst[at] - calm[at]) + startup);
-        let total = simulated.max(core * slowdown.min(simulated / core * slowdown));
-        let level = |level: usize| if level == last { Bound::Memory } else { Bound::Cache(level + 1) };
-        let waits = (0..=last).map(|at| (from[at].max(lines.unforeseen[at] * rates.memory_levels[at].strided), level(at)));
+        let (core, simulated) =
+            (alone[at], calm[at] + bursts[at] * (burst[at] - calm[at]) + startup);
+        let total = simulated.max(core.min(simulated) * slowdown);
+        let level =
+            |level: usize| if level == last { Bound::Memory } else { Bound::Cache(level + 1) };
+        let waits = (0..=last).map(|at| {
+            (from[at].max(lines.unforeseen[at] * rates.memory_levels[at].strided), level(at))
+        });
         let bound = match () {
-            _ if simulated - core > BINDING * simulated => greatest(waits.chain([(lines.conflicts, Bound::Conflicts), (lines.walks, Bound::Tlb)])),
+            _ if simulated - core > BINDING * simulated => greatest(
+                waits.chain([(lines.conflicts, Bound::Conflicts), (lines.walks, Bound::Tlb)]),
+            ),
             _ if core - executions * block.busiest.0 > BINDING * core => Bound::Latency,
             _ => block.busiest.1,
         };
-        if crate::knob(19) > 0.0 && simulated > 0.06 * calm.iter().sum::<f64>() {
-            let e = executions;
-            println!("  b{at} {:.1}k {:14.14} n={e:.0} ops={} busy={:.2}({:?}) core={:.2} sim={:.2} calm={:.2} burst={:.2}@{:.2} cyc={:.2?} pre={:.2?} unf={:.3?} conf={:.2}", simulated / 1e3, nest.titles[block.part], block.ops.len(), block.busiest.0, block.busiest.1, core / e, simulated / e, calm[at] / e, burst[at] / e, bursts[at], &lines.cycles.map(|n| n / e)[..3], &lines.prefetched.map(|n| n / e)[1..3], &lines.unforeseen.map(|n| n / e)[..3], lines.conflicts / e);
-            for r in block.references.clone().filter(|r| tally.references[*r].misses[0] > 0.01 * e) { let t = &tally.references[r]; println!("      {} w={} miss={:.3?} run={:.0} rows={} conf={:.2} walks={:.3}", onf[nest.references[r].buffer].name, nest.references[r].written, &t.misses.map(|n| n / e)[..3], t.streamed / 64.0, t.rows, t.set_conflict, t.walks / e); }
-        }
         Cycles {
             block: at,
             total: (total + boost * shared.min(total)) / (1.0 + boost),
@@ -88,6 +113,15 @@ pub(crate) fn blocks((onf, nest, rates): (&Onf, &Nest, &Rates), tally: &Tally, b
             shared,
             issue: executions * block.ops.len() as f64 * rates.core.issue,
             bound,
+            arithmetic: if block.busiest.1 == Bound::Fma {
+                executions * block.busiest.0 / (1.0 + boost)
+            } else {
+                0.0
+            },
+            outer: (
+                from[1..].iter().sum(),
+                greatest((0..=last).map(|at| (if at > 0 { from[at] } else { 0.0 }, level(at)))),
+            ),
             asked: asked(nest, rates, tally, at),
         }
     };
@@ -100,19 +134,26 @@ fn asked(nest: &Nest, rates: &Rates, tally: &Tally, at: usize) -> Demand {
     let counts = crate::code::Counts::default().plus(block.counts, tally.blocks[at]);
     let beyond = |level: usize| {
         let moved = |at: usize| {
-            let (own, is_dirty) = (&tally.references[at], nest.is_dirtied(block, nest.references[at].buffer));
+            let (own, is_dirty) =
+                (&tally.references[at], nest.is_dirtied(block, nest.references[at].buffer));
             let updated = if is_dirty { line * (own.misses[level] - own.cold[level]) } else { 0.0 };
             Moved { read: line * own.misses[level], updated, nontemporal: 0.0 }
         };
         block.references.clone().map(moved).fold(Moved::default(), Moved::plus)
     };
     let element = rates.core.vector_bytes as f64 / rates.lanes;
-    let [read, updated] = [counts.loaded, counts.stored].map(|all| element * all.elements(rates.lanes));
+    let [read, updated] =
+        [counts.loaded, counts.stored].map(|all| element * all.elements(rates.lanes));
     Demand {
         flops: counts.under_peak.elements(rates.lanes),
         matrix_flops: 0.0,
-        caches: std::array::from_fn(|level| level.checked_sub(1).map_or(Moved { read, updated, nontemporal: 0.0 }, beyond)),
-        memory: Moved { nontemporal: counts.nontemporal_bytes, ..beyond(rates.memory_levels.len() - 1) },
+        caches: std::array::from_fn(|level| {
+            level.checked_sub(1).map_or(Moved { read, updated, nontemporal: 0.0 }, beyond)
+        }),
+        memory: Moved {
+            nontemporal: counts.nontemporal_bytes,
+            ..beyond(rates.memory_levels.len() - 1)
+        },
     }
 }
 
@@ -120,36 +161,48 @@ fn asked(nest: &Nest, rates: &Rates, tally: &Tally, at: usize) -> Demand {
 /// against which each FLOP counts for `flop_worth`. Returns the most cycles that a declared one takes.
 ///
 /// Workers are not in step, so a resource is too slow for them only if it is so over the whole phase.
-pub(crate) fn keep_to_limits(blocks: &mut [Cycles], rates: &Rates, workers: i64, flop_worth: f64) -> f64 {
+pub(crate) fn keep_to_limits(
+    blocks: &mut [Cycles],
+    rates: &Rates,
+    workers: i64,
+    flop_worth: f64,
+) -> f64 {
     let (cores, mut most) = (workers.min(rates.shape.cores) as f64, 0f64);
     let all = blocks.iter().map(|block| block.asked).fold(Demand::default(), Demand::plus);
+    let outer = || blocks.iter().map(|own| own.outer);
+    let (least, source) = (outer().map(|own| own.0).sum(), greatest(outer()));
+    stretch(blocks, least, |own| own.outer.0, source);
     if cores > 1.0 {
         let (reading, added) = rates.memory_levels[rates.memory_levels.len() - 1].all_cores;
         let cycles = |Demand { memory, .. }: &Demand| {
-            let bytes = memory.read * reading + memory.updated * added + memory.nontemporal * rates.nontemporal.1;
+            let bytes = memory.read * reading
+                + memory.updated * added
+                + memory.nontemporal * rates.nontemporal.1;
             bytes / rates.core.line as f64 * cores / rates.shape.cores as f64
         };
-        stretch(blocks, cycles(&all), cycles, Bound::Memory);
+        stretch(blocks, cycles(&all), |own| cycles(&own.asked), Bound::Memory);
     }
     let counted = Demand { flops: flop_worth * all.flops, ..all };
     for limit in &rates.limits {
         let least = cores * rates.clock * limit.least_s(&counted, cores);
-        stretch(blocks, least, |asked| limit.weight(asked), limit.bound());
+        stretch(blocks, least, |own| limit.weight(&own.asked), limit.bound());
         most = most.max(if limit.is_published { 0.0 } else { least });
     }
     most
 }
 
 /// Has the blocks wait, each by its `weight`, for what they lack of the `least` cycles of a resource.
-fn stretch(blocks: &mut [Cycles], least: f64, weight: impl Fn(&Demand) -> f64, source: Bound) {
+fn stretch(blocks: &mut [Cycles], least: f64, weight: impl Fn(&Cycles) -> f64, source: Bound) {
     let waits = least - blocks.iter().map(|block| block.total).sum::<f64>();
-    let all: f64 = blocks.iter().map(|block| weight(&block.asked)).sum();
+    let all: f64 = blocks.iter().map(&weight).sum();
     for block in blocks.iter_mut().filter(|_| waits > 0.0 && all > 0.0) {
-        let own = waits * weight(&block.asked) / all;
+        let own = waits * weight(block) / all;
         block.total += own;
         block.bound = if own > BINDING * block.total { source } else { block.bound };
         match source {
-            Bound::Memory => (block.transfer, block.shared) = (block.transfer + own, block.shared + own),
+            Bound::Memory => {
+                (block.transfer, block.shared) = (block.transfer + own, block.shared + own)
+            }
             Bound::Cache(_) => block.transfer += own,
             _ => block.core += own,
         }

@@ -58,7 +58,8 @@ pub(crate) fn modelled(
 ) -> Option<f64> {
     let idle = machine.number(Key::IdlePower)?;
     let (shape, moved) = (machine.shape(), all.loaded.plus(all.stored, 1.0));
-    let moved = moved.vectors * shape.vector_bytes as f64 + moved.scalars * onf.compute.bytes() as f64;
+    let moved =
+        moved.vectors * shape.vector_bytes as f64 + moved.scalars * onf.compute.bytes() as f64;
     // What is read into one cache comes from the next.
     let sources = Key::CACHE_ENERGIES[..traffic.len()].iter().chain([&Key::MemoryEnergy]);
     let bytes = sources.copied().zip(std::iter::once(moved).chain(traffic.iter().copied()));

@@ -152,12 +152,15 @@ fn cache(read: &Fields, shape: &Shape, level: usize, clock: f64) -> MemoryLevel 
     let per_line = |bandwidth: f64| shape.caches[0].line as f64 * clock / bandwidth;
     let cycles = |rate, usual: f64| per_line(read.or(key(rate), per_line(usual)));
     // Commonly L2 gives half a line in a cycle, and each further level half of that.
-    let share = read.machine.number(key(CacheKey::Bandwidth)).map(|all| per_line(all / shape.cores as f64));
+    let share =
+        read.machine.number(key(CacheKey::Bandwidth)).map(|all| per_line(all / shape.cores as f64));
     let single = cycles(CacheKey::CoreBandwidth, share.unwrap_or(f64::from(1 << level)));
-    let (streamed, conflicting) = (cycles(CacheKey::StreamsBandwidth, single), cycles(CacheKey::ConflictBandwidth, single));
+    let (streamed, conflicting) =
+        (cycles(CacheKey::StreamsBandwidth, single), cycles(CacheKey::ConflictBandwidth, single));
     let dirty = (cycles(CacheKey::CoreUpdate, 1.5 * single) - single).max(0.0);
     let slowdown = share.map_or(1.0, |share| (share / single).max(1.0));
-    let latency = |level: usize| read.or(Key::Cache(level, CacheKey::Latency), 5.0 * 3f64.powi(level as i32));
+    let latency =
+        |level: usize| read.or(Key::Cache(level, CacheKey::Latency), 5.0 * 3f64.powi(level as i32));
     MemoryLevel {
         streams: [single, streamed, streamed],
         strided: cycles(CacheKey::StridedBandwidth, single),

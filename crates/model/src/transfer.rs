@@ -1,7 +1,7 @@
 //! What the lines that each access misses cost.
 //!
-//! Three paths each serve one line at a time: one from L2, one into L2, and the walker of the page tables. A line's cycles on
-//! a path are those of the probed loop that is most like its own.
+//! Three paths each serve one line at a time: one from L2, one into L2, and the walker of the page
+//! tables. A line's cycles on a path are those of the probed loop that is most like its own.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,8 @@ const TRAINING_LINES: f64 = 3.0;
 const OVERSHOT_LINES: f64 = 32.0;
 /// A reference that misses in more than this fraction of its block's visits does so steadily.
 const STEADY: f64 = 0.75;
+/// Arithmetic that takes more than this many times as long as memory slows its stream no further.
+const MOST_ARITHMETIC: f64 = 4.0;
 
 /// From L2, into L2, and through the page tables.
 pub(crate) const PATHS: usize = 3;
@@ -92,7 +94,9 @@ impl<'a> Transfers<'a> {
         let mut it = Transfers { nest, rates, tally, workers, main, prefetches };
         for (block, executions) in nest.blocks.iter().zip(&tally.blocks) {
             for (_, access) in accesses(block).filter(|(unit, _)| *unit == Unit::Prefetch) {
-                access.buffer.inspect(|buffer| it.prefetches.entry((block.phase, *buffer)).or_default().0 += executions);
+                access.buffer.inspect(|buffer| {
+                    it.prefetches.entry((block.phase, *buffer)).or_default().0 += executions
+                });
             }
             for at in block.references.clone() {
                 let (own, buffer) = (&tally.references[at], nest.references[at].buffer);
@@ -110,8 +114,10 @@ impl<'a> Transfers<'a> {
         let (mut mean, mut peak) = (0.0, 0.0);
         for own in &self.tally.references[block.references.clone()] {
             for (level, from) in self.rates.memory_levels.iter().enumerate() {
-                let cycles = if own.bursts[level] < STEADY { own.misses[level] * from.strided } else { 0.0 };
-                (mean, peak) = (mean + cycles, peak + cycles / own.bursts[level].max(f64::MIN_POSITIVE));
+                let cycles =
+                    if own.bursts[level] < STEADY { own.misses[level] * from.strided } else { 0.0 };
+                (mean, peak) =
+                    (mean + cycles, peak + cycles / own.bursts[level].max(f64::MIN_POSITIVE));
             }
         }
         if mean > 0.0 { mean / peak } else { 0.0 }
@@ -130,7 +136,11 @@ impl<'a> Transfers<'a> {
                     Some(true) => peak,
                     Some(false) => ((1.0 - bursts * peak) / (1.0 - bursts)).max(0.0),
                 };
-                inner = inner.min(if own.misses[level] > 0.0 { own.misses[level] * times } else { 0.0 });
+                inner = inner.min(if own.misses[level] > 0.0 {
+                    own.misses[level] * times
+                } else {
+                    0.0
+                });
                 inner
             });
             (misses, own.rows.max(1.0))
@@ -138,10 +148,15 @@ impl<'a> Transfers<'a> {
         let misses: Vec<(Misses, f64)> = all.iter().map(scaled).collect();
         // The rows that are read side by side from beyond each level, weighed by how often they miss.
         let streams = std::array::from_fn(|level| {
-            let most = misses.iter().map(|(own, rows)| own[level] / rows).fold(f64::MIN_POSITIVE, f64::max);
+            let most = misses
+                .iter()
+                .map(|(own, rows)| own[level] / rows)
+                .fold(f64::MIN_POSITIVE, f64::max);
             misses.iter().map(|(own, _)| own[level]).sum::<f64>() / most
         });
-        let lines = |(at, (misses, _)): (usize, &(Misses, f64))| self.reference(block, at, misses, &streams);
+        let lines = |(at, (misses, _)): (usize, &(Misses, f64))| {
+            self.reference(block, at, misses, &streams)
+        };
         let mut lines: Vec<Lines> = block.references.clone().zip(&misses).map(lines).collect();
         // While the lines of some sets wait for room, those of the others go on.
         let with = |own: &ReferenceTally| {
@@ -155,15 +170,19 @@ impl<'a> Transfers<'a> {
     }
 
     fn reference(&self, block: &Block, at: usize, misses: &Misses, streams: &Misses) -> Lines {
-        let (rates, own, buffer) = (self.rates, &self.tally.references[at], self.nest.references[at].buffer);
+        let (rates, own, buffer) =
+            (self.rates, &self.tally.references[at], self.nest.references[at].buffer);
         let (last, mut lines) = (rates.memory_levels.len() - 1, Lines::default());
         // The tail of a row belongs to the stream of the code that reads most of it.
-        let run = (own.streamed.max(self.main[&(block.part, buffer)].1) / rates.core.line as f64).max(1.0);
+        let run = (own.streamed.max(self.main[&(block.part, buffer)].1) / rates.core.line as f64)
+            .max(1.0);
         let (prefetches, missed) = self.prefetches[&(block.phase, buffer)];
         let prefetched = if prefetches > 0.0 { (prefetches / missed).min(1.0) } else { 0.0 };
         let is_dirty = self.nest.is_dirtied(block, buffer);
         lines.walks = rates.tlb.1 * own.walks;
-        for (level, from) in rates.memory_levels.iter().enumerate().filter(|(at, _)| misses[*at] > 0.0) {
+        for (level, from) in
+            rates.memory_levels.iter().enumerate().filter(|(at, _)| misses[*at] > 0.0)
+        {
             let count = misses[level] - misses.get(level + 1).unwrap_or(&0.0);
             // What a cold call writes stays in the cache that would have held it anyway.
             let dirty = if is_dirty { 1.0 - own.cold[level] / own.misses[level] } else { 0.0 };
@@ -175,7 +194,8 @@ impl<'a> Transfers<'a> {
             // Prefetchers fill the gaps of a region that is in use.
             let run = if level > 0 { run.max(own.dense / rates.core.line as f64) } else { run };
             let starts = if level == last { 1.0 } else { OVERSHOT_LINES } / run;
-            let mut each = between(streamed, from.strided.max(streamed), starts) + dirty * from.dirty;
+            let mut each =
+                between(streamed, from.strided.max(streamed), starts) + dirty * from.dirty;
             if level < last {
                 let crowded = from.all_cores.0 + dirty * from.all_cores.1;
                 each = between(each, crowded.max(each), rates.occupancy(self.workers[block.phase]));
@@ -186,14 +206,17 @@ impl<'a> Transfers<'a> {
                 _ => (count * each, count * (1.0 - prefetched)),
             };
             lines.prefetched[level] = if level > 0 { cycles * prefetched } else { 0.0 };
-            lines.cycles[level] = cycles - lines.prefetched[level];
+            lines.cycles[level] = cycles * if level > 0 { 1.0 - prefetched } else { 1.0 };
             lines.unforeseen[level] = demanded * (TRAINING_LINES / run).min(1.0);
-            lines.conflicts += demanded * own.set_conflict * from.conflicting[usize::from(is_dirty)];
-            lines.fill += demanded * from.fill + if level == 0 && is_dirty { misses[0] * from.fill } else { 0.0 };
+            lines.conflicts +=
+                demanded * own.set_conflict * from.conflicting[usize::from(is_dirty)];
+            lines.fill += demanded * from.fill
+                + if level == 0 && is_dirty { misses[0] * from.fill } else { 0.0 };
         }
         // The lines of another core were priced as those of the shared cache.
         let shared = last.saturating_sub(1);
-        lines.cycles[shared] += own.travelled * (rates.exchange - rates.memory_levels[shared].streams[0]).max(0.0);
+        lines.cycles[shared] +=
+            own.travelled * (rates.exchange - rates.memory_levels[shared].streams[0]).max(0.0);
         lines
     }
 
@@ -203,7 +226,8 @@ impl<'a> Transfers<'a> {
         let mut prefetched = BTreeMap::<(usize, BufferId), Misses>::new();
         for block in &self.nest.blocks {
             for (at, lines) in block.references.clone().zip(self.lines(block, None)) {
-                let sum = prefetched.entry((block.phase, self.nest.references[at].buffer)).or_default();
+                let sum =
+                    prefetched.entry((block.phase, self.nest.references[at].buffer)).or_default();
                 *sum = std::array::from_fn(|level| sum[level] + lines.prefetched[level]);
             }
         }
@@ -213,14 +237,21 @@ impl<'a> Transfers<'a> {
             }
             let mut touches = self.touches(block, in_burst, *alone);
             let mut counts = vec![0.0; touches.len()];
-            accesses(block).filter_map(|(_, access)| access.touch).for_each(|at| counts[at] += executions);
+            accesses(block)
+                .filter_map(|(_, access)| access.touch)
+                .for_each(|at| counts[at] += executions);
             touches.iter_mut().zip(counts).for_each(|(flow, count)| *flow = flow.over(count));
-            let flow = |(nth, (unit, access)): (usize, (Unit, &Access))| match (access.touch, access.buffer) {
+            let flow = |(nth, (unit, access)): (usize, (Unit, &Access))| match (
+                access.touch,
+                access.buffer,
+            ) {
                 (Some(at), _) => touches[at].staggered(nth),
                 (None, Some(buffer)) if unit == Unit::Prefetch => {
                     let key = (block.phase, buffer);
                     let cycles = prefetched.get(&key).copied().unwrap_or_default();
-                    let flow = self.flow(&Lines { cycles, ..Lines::default() }).over(self.prefetches[&key].0);
+                    let flow = self
+                        .flow(&Lines { cycles, ..Lines::default() })
+                        .over(self.prefetches[&key].0);
                     Flow { slack: flow.lead[1], lead: [0.0; PATHS], ..flow }
                 }
                 _ => {
@@ -235,10 +266,12 @@ impl<'a> Transfers<'a> {
 
     /// The flow of all the accesses of each touch together.
     fn touches(&self, block: &Block, in_burst: bool, alone: f64) -> Vec<Flow> {
-        let (last, mut lines) = (self.rates.memory_levels.len() - 1, self.lines(block, Some(in_burst)));
+        let (last, mut lines) =
+            (self.rates.memory_levels.len() - 1, self.lines(block, Some(in_burst)));
         let far: f64 = lines.iter().map(|own| own.cycles[last]).sum();
         for own in lines.iter_mut().filter(|own| own.cycles[last] > 0.0) {
-            own.cycles[last] *= 1.0 + (1.0 - self.rates.overlap) * (alone / far).min(4.0);
+            own.cycles[last] *=
+                1.0 + (1.0 - self.rates.overlap) * (alone / far).min(MOST_ARITHMETIC);
         }
         let of_touch = |references: &std::ops::Range<usize>| {
             let own = references.clone().map(|at| lines[at - block.references.start]);
@@ -248,7 +281,8 @@ impl<'a> Transfers<'a> {
     }
 
     fn flow(&self, lines: &Lines) -> Flow {
-        let latency = |level: usize| self.rates.memory_levels.get(level).map_or(0.0, |from| from.latency);
+        let latency =
+            |level: usize| self.rates.memory_levels.get(level).map_or(0.0, |from| from.latency);
         let outer: f64 = lines.cycles[1..].iter().sum();
         let lead = (1..MAX_CACHES).map(|level| lines.cycles[level] * latency(level)).sum::<f64>();
         Flow {
@@ -256,7 +290,11 @@ impl<'a> Transfers<'a> {
             lead: [latency(0), lead / outer.max(f64::MIN_POSITIVE), 0.0],
             slack: 0.0,
             fill: lines.fill,
-            unforeseen: std::array::from_fn(|level| Unforeseen { rate: lines.unforeseen[level], owed: 0.0, latency: latency(level) }),
+            unforeseen: std::array::from_fn(|level| Unforeseen {
+                rate: lines.unforeseen[level],
+                owed: 0.0,
+                latency: latency(level),
+            }),
         }
     }
 }
@@ -279,7 +317,12 @@ impl Flow {
     /// That of one of so many executions.
     fn over(self, count: f64) -> Flow {
         let unforeseen = self.unforeseen.map(|miss| Unforeseen { rate: miss.rate / count, ..miss });
-        Flow { cycles: self.cycles.map(|all| all / count), fill: self.fill / count, unforeseen, ..self }
+        Flow {
+            cycles: self.cycles.map(|all| all / count),
+            fill: self.fill / count,
+            unforeseen,
+            ..self
+        }
     }
 
     /// The same with its misses at other executions than those of its neighbours.

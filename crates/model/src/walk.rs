@@ -163,11 +163,14 @@ fn once(
     walk.ledger.call(&footprint, (cycles, cold), |item| travels(onf, nest, &footprint, item));
     for (at, own) in walk.tally.references.iter_mut().enumerate() {
         let Ledger { misses, cold, squares, walks, travelled, .. } = &walk.ledger;
-        (own.misses, own.cold, own.walks, own.travelled) = (misses[at], cold[at], walks[at], travelled[at]);
+        (own.misses, own.cold, own.walks, own.travelled) =
+            (misses[at], cold[at], walks[at], travelled[at]);
         // Were all lines that can miss to do so at one ratio, there would be misses² / squares of them.
         let exposed = |level: usize| own.misses[level].powi(2) / squares[at][level];
         let is_steady = |level: usize| own.staggered || squares[at][level] <= 0.0;
-        own.bursts = std::array::from_fn(|level| if is_steady(level) { 1.0 } else { (exposed(level) / own.demanded).min(1.0) });
+        own.bursts = std::array::from_fn(|level| {
+            if is_steady(level) { 1.0 } else { (exposed(level) / own.demanded).min(1.0) }
+        });
     }
     Tally { reused: walk.ledger.reused, ..walk.tally }
 }
@@ -274,7 +277,8 @@ impl Walk<'_> {
             busy += count * each;
         }
         (self.in_innermost, self.budget) = (false, budget);
-        let footprint = self.ledger.finish(sweep, (inner.depth, inner.var), &mut self.tally.values, weight);
+        let footprint =
+            self.ledger.finish(sweep, (inner.depth, inner.var), &mut self.tally.values, weight);
         if inner.innermost {
             self.visit(&footprint, weight);
         }
@@ -321,11 +325,13 @@ impl Walk<'_> {
 
     fn note_streams(&mut self, footprint: &[Item]) {
         let second = &self.rates.levels[1.min(self.rates.levels.len() - 1)];
-        let is_held = footprint.iter().map(|item| item.fresh).sum::<f64>() <= second.sets * second.ways;
+        let is_held =
+            footprint.iter().map(|item| item.fresh).sum::<f64>() <= second.sets * second.ways;
         for item in footprint {
             let tally = &mut self.tally.references[item.reference];
             tally.streamed = tally.streamed.max(item.streamed);
-            tally.dense = tally.dense.max(if is_held { item.dense(self.rates.core.line) } else { 0.0 });
+            tally.dense =
+                tally.dense.max(if is_held { item.dense(self.rates.core.line) } else { 0.0 });
         }
     }
 }

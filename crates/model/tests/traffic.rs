@@ -64,7 +64,8 @@ impl Simulation<'_> {
             Expr::Guard(all, arms) => {
                 let fails = all.iter().any(|index| index.eval(&self.values) < 0);
                 // The machine code loads a whole vector and then blends, as long as it stays in its buffer.
-                let is_blended = self.lane.is_some_and(|lane| all.iter().any(|index| index.uses(lane)));
+                let is_blended =
+                    self.lane.is_some_and(|lane| all.iter().any(|index| index.uses(lane)));
                 self.read(&arms[usize::from(fails && !is_blended)]);
             }
             _ => value.operands().iter().for_each(|operand| self.read(operand)),
@@ -80,7 +81,8 @@ impl Simulation<'_> {
             Space::Shared { offset } => (1 << 32) + offset,
             Space::Private { offset } => offset,
         };
-        let address = base + access.offset.eval(&self.values).clamp(0, buffer.len - 1) * buffer.dtype.bytes();
+        let address =
+            base + access.offset.eval(&self.values).clamp(0, buffer.len - 1) * buffer.dtype.bytes();
         for (cache, sets, misses) in &mut self.levels {
             let (line, count) = (address / cache.line, sets.len());
             let set = &mut sets[line as usize % count];

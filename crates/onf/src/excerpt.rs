@@ -38,7 +38,9 @@ fn keep(body: &mut Vec<Stmt>, wanted: &str, is_inside: bool) {
             Stmt::Store { .. } | Stmt::Prefetch(_) => return is_inside,
             Stmt::Alloc { body, .. } => {
                 let mut holds = is_inside;
-                Stmt::visit(body, &mut |inner| holds |= matches!(inner, Stmt::Part { title, .. } if title == wanted));
+                Stmt::visit(body, &mut |inner| {
+                    holds |= matches!(inner, Stmt::Part { title, .. } if title == wanted)
+                });
                 return holds;
             }
             _ => is_inside,
@@ -55,7 +57,10 @@ fn shorten(body: &mut [Stmt], vars: &rhocast_algebra::Vars, depth: usize, trips:
     for statement in body {
         let mut inner = Some(depth);
         if let Stmt::For { start, stop, level: Level::Serial, .. } = statement {
-            *stop = stop.clone().lesser(start.clone() + if depth == 0 { trips } else { 1 }).simplify(vars);
+            *stop = stop
+                .clone()
+                .lesser(start.clone() + if depth == 0 { trips } else { 1 })
+                .simplify(vars);
             inner = depth.checked_sub(1);
         }
         if let Some(depth) = inner {

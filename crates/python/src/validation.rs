@@ -23,7 +23,7 @@ pub fn validate<'py>(
     answer(py, || match measurements {
         Some(path) => {
             let defaults = Defaults { cold: suite.cold, ..Defaults::default() };
- Validation::from_table_with(&path, &defaults, machine.as_deref(), &options)
+            Validation::from_table_with(&path, &defaults, machine.as_deref(), &options)
                 .map(|found| found.summary(None))
         }
         None => suite

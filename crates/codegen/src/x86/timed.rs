@@ -50,9 +50,9 @@ impl TimedLoop {
         match isa {
             Isa::Avx2 => it.put(Vpcmpeqd, &[it.vector(Format::VectorF32, MASK); 3]),
             Isa::Avx512 => {
- it.put(Kxnorw, &[R(X::K1); 3]);
- it.put(Vpmovm2d, &[it.vector(Format::VectorF32, MASK), R(X::K1)]);
- }
+                it.put(Kxnorw, &[R(X::K1); 3]);
+                it.put(Vpmovm2d, &[it.vector(Format::VectorF32, MASK), R(X::K1)]);
+            }
         }
         it.put(Movsxd, &[R(X::RSI), R(X::ESI)]);
         it.put(Rdtsc, &[]);
@@ -93,7 +93,15 @@ impl TimedLoop {
         let has_masks = self.isa == Isa::Avx512;
         let opcode = match unit {
             Unit::Integer if waits => return self.put(Add, &[integer, R(POINTER)]),
-            Unit::Integer => return self.put(Lea, &[integer, Argument::Memory(Memory { index: Some((POINTER, 1)), ..address(0, 0) })]),
+            Unit::Integer => {
+                return self.put(
+                    Lea,
+                    &[
+                        integer,
+                        Argument::Memory(Memory { index: Some((POINTER, 1)), ..address(0, 0) }),
+                    ],
+                );
+            }
             Unit::Fma => of([Vfmadd231ps, Vfmadd231pd, Vfmadd231ss, Vfmadd231sd]),
             Unit::Multiply => of([Vmulps, Vmulpd, Vmulss, Vmulsd]),
             Unit::Add => of([Vaddps, Vaddpd, Vaddss, Vaddsd]),
@@ -102,8 +110,10 @@ impl TimedLoop {
                 let result = if has_masks { R(X::K2) } else { to };
                 self.put(Vcmpps, &[result, from, other, Number(1)]);
                 let mask = has_masks.then_some((X::K2, true));
-                if waits { self.out.encode(Vandps, &[to, from, other], mask); }
- return;
+                if waits {
+                    self.out.encode(Vandps, &[to, from, other], mask);
+                }
+                return;
             }
             Unit::Shift => return self.put(Vpslld, &[to, from, Number(1)]),
             Unit::Shuffle => Vunpcklps,
@@ -111,7 +121,9 @@ impl TimedLoop {
                 let opcode = if has_masks { Vshuff32x4 } else { Vperm2f128 };
                 return self.put(opcode, &[to, from, other, Number(0x21)]);
             }
-            Unit::Divide => return self.put(of([Vdivps, Vdivpd, Vdivss, Vdivsd]), &[to, other, from]),
+            Unit::Divide => {
+                return self.put(of([Vdivps, Vdivpd, Vdivss, Vdivsd]), &[to, other, from]);
+            }
             Unit::Root if format <= Format::VectorF64 => {
                 return self.put(of([Vsqrtps, Vsqrtpd, Vsqrtss, Vsqrtsd]), &[to, from]);
             }

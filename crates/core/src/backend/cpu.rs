@@ -186,7 +186,11 @@ impl Code for HostCode {
     fn time(&self, memory: &mut Memory, protocol: Protocol) -> Result<(Timing, Draw)> {
         let (gauge, start) = (Host.gauge().unwrap_or_default(), Instant::now());
         if self.cold {
-            let timing = protocol.time_singly(&start, || self.repeat(memory, 1), || gauge.is_free(self.threads))?;
+            let timing = protocol.time_singly(
+                &start,
+                || self.repeat(memory, 1),
+                || gauge.is_free(self.threads),
+            )?;
             return Ok((timing, Err("a sensor would count the flushes between cold calls".into())));
         }
         let (mut arguments, mut outcome) = (memory.slots.arguments(), Ok(()));

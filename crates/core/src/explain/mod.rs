@@ -162,9 +162,9 @@ pub fn prediction_rows(derivation: &Derivation, prediction: &Prediction) -> Vec<
         None => "unknown".into(),
     };
     let caches = match prediction.cold {
- true => "cold: the arrays are in memory, and in no cache",
- false => "warm: the call follows one on the same arrays",
- };
+        true => "cold: the arrays are in memory, and in no cache",
+        false => "warm: the call follows one on the same arrays",
+    };
     let rows = vec![
         ["work".into(), text::prefixed(prediction.flops as f64, "FLOP")],
         ["memory".into(), memory],

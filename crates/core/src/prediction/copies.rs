@@ -25,7 +25,11 @@ pub(crate) fn add(of: &Derivation, whole: &mut Prediction) {
         whole.time_s += times * one.time_s;
         whole.time_low_s += times * one.time_low_s;
         whole.time_high_s += times * one.time_high_s;
-        whole.traffic_bytes.iter_mut().zip(&one.traffic_bytes).for_each(|(all, own)| *all += times * own);
+        whole
+            .traffic_bytes
+            .iter_mut()
+            .zip(&one.traffic_bytes)
+            .for_each(|(all, own)| *all += times * own);
         whole.memory_bytes = whole.memory_bytes.saturating_add(array.bytes() as i64);
         whole.fits = of.usable_memory().map(|usable| whole.memory_bytes <= usable);
     }
@@ -34,14 +38,22 @@ pub(crate) fn add(of: &Derivation, whole: &mut Prediction) {
 /// `None` for an array with no elements.
 fn copy(of: &Derivation, array: &ArrayInfo, strides: &[usize]) -> Option<Derivation> {
     let axes = || array.shape.iter().zip(strides).enumerate();
-    let span = axes().map(|(_, (extent, stride))| Some(extent.checked_sub(1)? * stride)).sum::<Option<usize>>()? + 1;
+    let span = axes()
+        .map(|(_, (extent, stride))| Some(extent.checked_sub(1)? * stride))
+        .sum::<Option<usize>>()?
+        + 1;
     let list = |items: Vec<String>| items.join(",");
-    let (indices, shape) = axes().map(|(at, (extent, _))| (format!("i{at}"), extent.to_string())).unzip();
+    let (indices, shape) =
+        axes().map(|(at, (extent, _))| (format!("i{at}"), extent.to_string())).unzip();
     let offset: String = axes().map(|(at, (_, stride))| format!(" + {stride} * i{at}")).collect();
     let (dtype, indices, shape) = (array.dtype, list(indices), list(shape));
-    let source = format!("kernel copy(X: {dtype}[{span}]) -> Y: {dtype}[{shape}] {{ Y[{indices}] = X[0{offset}] }}");
-    let has_rows = axes().rfind(|(_, (extent, _))| **extent > 1).is_none_or(|(_, (_, stride))| *stride <= 1);
-    let realization = if has_rows { Realization::SingleRow } else { Realization::Scalar(Vec::new()) };
+    let source = format!(
+        "kernel copy(X: {dtype}[{span}]) -> Y: {dtype}[{shape}] {{ Y[{indices}] = X[0{offset}] }}"
+    );
+    let has_rows =
+        axes().rfind(|(_, (extent, _))| **extent > 1).is_none_or(|(_, (_, stride))| *stride <= 1);
+    let realization =
+        if has_rows { Realization::SingleRow } else { Realization::Scalar(Vec::new()) };
     let options = Options::new().machine(of.machine().clone()).threads(1).realization(realization);
     Kernel::new(&source).ok()?.derive(&options.cold(of.options().cold)).ok()
 }

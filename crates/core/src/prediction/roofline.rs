@@ -68,7 +68,12 @@ impl Derivation {
             levels().map(|(bandwidth, bytes)| bytes / bandwidth).fold(flops / peak, f64::max);
         let scalar_s = || {
             let (scalar, values) = (self.scalar(self.threads() as i64), self.integer_values());
-            rhocast_model::predict_at(&scalar, machine, rhocast_model::Call { integers: &values, flops, cold: self.options().cold }).time_s
+            rhocast_model::predict_at(
+                &scalar,
+                machine,
+                rhocast_model::Call { integers: &values, flops, cold: self.options().cold },
+            )
+            .time_s
         };
         let has_gain = least_s > 0.0 && self.cost().launches.is_none();
         Roofline {

@@ -65,7 +65,12 @@ fn mix(state: u64) -> u64 {
 }
 
 /// So many bytes of which only the first are generated, and the rest repeats them. That is quicker.
-pub(crate) fn repeating(bytes: usize, dtype: DType, at: usize, signed: bool) -> Result<rhocast_device::Buffer, rhocast_device::Error> {
+pub(crate) fn repeating(
+    bytes: usize,
+    dtype: DType,
+    at: usize,
+    signed: bool,
+) -> Result<rhocast_device::Buffer, rhocast_device::Error> {
     const PATTERN_BYTES: usize = 8 * 8191;
     let mut buffer = rhocast_device::Buffer::zeroed(bytes)?;
     let (pattern, rest) = buffer.split_at_mut(PATTERN_BYTES.min(bytes));

@@ -66,7 +66,9 @@ impl Spec {
         let options = Options::new().machine(machine.clone()).device(on).threads(self.threads);
         let options = self.dtype.into_iter().fold(options, Options::dtype);
         let options = self.sizes.iter().fold(options, |all, (name, n)| all.size(name, *n));
-        kernel.derive(&options.realization(self.realization.clone()).launch(self.launch).cold(self.cold))
+        kernel.derive(
+            &options.realization(self.realization.clone()).launch(self.launch).cold(self.cold),
+        )
     }
 
     /// The case, with no measurement yet.
@@ -88,7 +90,8 @@ impl Spec {
         let ceilings = &derivation.cost().model.ceilings;
         let bytes: f64 = derivation.arrays().iter().map(|array| array.bytes() as f64).sum();
         let memory = ceilings.bandwidths[ceilings.bandwidths.len() - 1];
-        let second = derivation.machine().0.shape().caches.iter().take(2).map(|cache| cache.size).max();
+        let second =
+            derivation.machine().0.shape().caches.iter().take(2).map(|cache| cache.size).max();
         let room = second.unwrap_or(0) as u64 * derivation.threads() as u64;
         Case {
             fits_l2: derivation.form().cpu().is_some() && predicted.memory_bytes <= room,
@@ -138,8 +141,10 @@ impl Case {
         machine.set(&format!("clock={clock:.0}Hz")).ok()?;
         machine.set("boost=0").ok()?;
         let integers = derivation.integer_values();
-        let call = rhocast_model::Call { integers: &integers, flops: 0.0, cold: self.predicted.cold };
-        let time_s = rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, call).time_s;
+        let call =
+            rhocast_model::Call { integers: &integers, flops: 0.0, cold: self.predicted.cold };
+        let time_s =
+            rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, call).time_s;
         Some(time_s * clock / quantile(&cycles, part) - 1.0)
     }
 

@@ -32,14 +32,27 @@ fn kernels(names: &[String]) -> Result<Vec<(String, Kernel)>> {
     names.iter().map(|name| Ok((name.clone(), Kernel::new(name)?))).collect()
 }
 
-pub(super) fn cases(suite: &Suite, machine: &Machine, lacks_f64: bool) -> Result<Vec<(Case, Derivation)>> {
+pub(super) fn cases(
+    suite: &Suite,
+    machine: &Machine,
+    lacks_f64: bool,
+) -> Result<Vec<(Case, Derivation)>> {
     let shortest_s = SHORTEST_S.max(NEAR * least_s(suite, machine)?);
     aimed(suite, machine, (shortest_s, suite.longest_s), lacks_f64, |spec| spec)
 }
 
 /// Warm cases in the derived realization on one thread, which aim at times between these.
-pub(super) fn derived(suite: &Suite, machine: &Machine, aims_s: (f64, f64)) -> Result<Vec<(Case, Derivation)>> {
-    aimed(suite, machine, aims_s, false, |spec| Spec { realization: Realization::Derived, threads: 1, cold: false, ..spec })
+pub(super) fn derived(
+    suite: &Suite,
+    machine: &Machine,
+    aims_s: (f64, f64),
+) -> Result<Vec<(Case, Derivation)>> {
+    aimed(suite, machine, aims_s, false, |spec| Spec {
+        realization: Realization::Derived,
+        threads: 1,
+        cold: false,
+        ..spec
+    })
 }
 
 fn aimed(
@@ -79,7 +92,12 @@ fn aimed(
 
 /// Nothing is quicker than a copy of two elements, which on a GPU takes microseconds.
 fn least_s(suite: &Suite, machine: &Machine) -> Result<f64> {
-    let options = Options::new().machine(machine.clone()).device(suite.device).cold(suite.cold).threads(1).size("i", 2);
+    let options = Options::new()
+        .machine(machine.clone())
+        .device(suite.device)
+        .cold(suite.cold)
+        .threads(1)
+        .size("i", 2);
     Ok(Kernel::einsum("i->i")?.derive(&options)?.predict().time_s)
 }
 

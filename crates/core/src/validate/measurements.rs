@@ -192,7 +192,9 @@ fn spec(
         cold: match row.get("caches").map(str::to_lowercase).as_deref() {
             None => defaults.cold,
             Some(word @ ("cold" | "warm")) => word == "cold",
-            Some(other) => return Err(Error::input(format!("caches is `{other}`, not warm or cold"))),
+            Some(other) => {
+                return Err(Error::input(format!("caches is `{other}`, not warm or cold")));
+            }
         },
         realization,
     })

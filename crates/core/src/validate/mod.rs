@@ -135,7 +135,9 @@ impl Suite {
     }
 }
 
-fn stoppable(progress: &mut dyn FnMut(f64, &'static str) -> bool) -> impl FnMut(f64, &'static str) -> Result<()> {
+fn stoppable(
+    progress: &mut dyn FnMut(f64, &'static str) -> bool,
+) -> impl FnMut(f64, &'static str) -> Result<()> {
     let stopped = || Error::new(ErrorKind::Check, "the validation was stopped");
     move |done, activity| progress(done, activity).then_some(()).ok_or_else(stopped)
 }
@@ -219,7 +221,7 @@ impl Validation {
             };
             let belongs = |case: &&Case| {
                 let fit = if case.fits_l2 { FITTING } else { "" };
- [case.family, case.realization.name(), threads(case), fit].contains(&name)
+                [case.family, case.realization.name(), threads(case), fit].contains(&name)
             };
             let cases: Vec<&Case> = self.cases.iter().filter(belongs).collect();
             (!cases.is_empty()).then(|| (name, Errors::of(&cases)))

@@ -85,7 +85,7 @@ fn compile(derivations: &[Derivation], progress: Progress) -> Result<Vec<Compile
     Ok(compiled)
 }
 
-/// New arrays, which are allocated as `run` does it. 
+/// New arrays, which are allocated as `run` does it.
 fn arguments(compiled: &Compiled) -> Result<Call<'_>> {
     let signed = !generate::wants_positive(compiled.derivation().dnf());
     Call::new(compiled, 0, |at, array| {
@@ -144,7 +144,8 @@ fn time(
             }
             clocks.take();
         };
-        slices = warm_slices(each, (threads, derivation.options().cold), &mut window, &is_free, ready);
+        slices =
+            warm_slices(each, (threads, derivation.options().cold), &mut window, &is_free, ready);
     }
     outcome.into_inner()?;
     let (time_s, free) = slices.time();
@@ -164,12 +165,15 @@ pub(super) fn warm_slices(
     let in_slice = |each| if is_cold { 1 } else { Slices::calls(each) };
     let (start, mut calls) = (Instant::now(), 1);
     let spent = || start.elapsed().as_secs_f64();
-    while each <= COLD_S && (spent() < warm_up_s || (!is_cold && calls < WARM_UP_CALLS && spent() < COLD_S)) {
+    while each <= COLD_S
+        && (spent() < warm_up_s || (!is_cold && calls < WARM_UP_CALLS && spent() < COLD_S))
+    {
         let more = calls.min(in_slice(each));
         (each, calls) = (window(more), calls + more);
     }
     ready();
     let start = Instant::now();
-    let enough = |taken: &Slices| taken.free.len() >= SLICES || start.elapsed().as_secs_f64() > SAMPLE_S;
+    let enough =
+        |taken: &Slices| taken.free.len() >= SLICES || start.elapsed().as_secs_f64() > SAMPLE_S;
     Slices::take(|| window(in_slice(each)), is_free, enough)
 }

@@ -22,7 +22,6 @@ pub fn write(cases: &[Case]) -> String {
             if case.predicted.cold { "cold" } else { "warm" }.into(),
         ]
     };
-    let header =
-        "kernel sizes dtype threads realization order time_s power_w predicted_s machine launch caches";
+    let header = "kernel sizes dtype threads realization order time_s power_w predicted_s machine launch caches";
     csv::write(header.split(' ').map(String::from).collect(), cases.iter().map(row))
 }

@@ -5,7 +5,9 @@
 
 use indexmap::IndexMap;
 use rhocast_codegen::Isa;
-use rhocast_device::{Arg, ArrayParameter, Buffer, Executable, IntegerParameter, Kernel, Signature, flush};
+use rhocast_device::{
+    Arg, ArrayParameter, Buffer, Executable, IntegerParameter, Kernel, Signature, flush,
+};
 use rhocast_measure::{Gauge, median};
 use rhocast_model::{Call, Prediction, predict_at};
 use rhocast_onf::{Level, Onf, Space, Stmt};
@@ -84,24 +86,51 @@ struct Excerpt {
 impl Suite {
     /// Draws derived kernels for one thread, predicts each of their main inner nests with its data at
     /// each level, and then times those. Nothing that it finds goes into a machine.
-    pub fn terms(&self, machine: &Machine, progress: &mut dyn FnMut(f64, &'static str) -> bool) -> Result<Terms> {
+    pub fn terms(
+        &self,
+        machine: &Machine,
+        progress: &mut dyn FnMut(f64, &'static str) -> bool,
+    ) -> Result<Terms> {
         let progress: Progress = &mut super::stoppable(progress);
         let isa = Isa::of_host().filter(|_| self.device == Device::Cpu && !machine.0.is_gpu());
-        let isa = isa.ok_or_else(|| Error::new(ErrorKind::Environment, "terms are timed in rhocast's own machine code, on an x86-64 CPU with AVX2"))?;
+        let isa = isa.ok_or_else(|| {
+            Error::new(
+                ErrorKind::Environment,
+                "terms are timed in rhocast's own machine code, on an x86-64 CPU with AVX2",
+            )
+        })?;
         let shape = machine.0.shape();
         let isa = isa.min(Isa::with(shape.vector_bytes, shape.registers));
         self.check()?;
         let (mut nests, gauge) = (Vec::new(), self.device.backend().gauge().unwrap_or_default());
         progress(0.0, "predicting")?;
-        let drawn = draw::derived(self, machine, (AIMS_S.0.min(self.longest_s), AIMS_S.1.min(self.longest_s)))?;
+        let drawn = draw::derived(
+            self,
+            machine,
+            (AIMS_S.0.min(self.longest_s), AIMS_S.1.min(self.longest_s)),
+        )?;
         for (at, (case, derivation)) in drawn.iter().enumerate() {
             progress(at as f64 / drawn.len() as f64, "measuring")?;
-            let main = case.predicted.parts.iter().filter(|part| part.time_s >= LEAST_SHARE * case.predicted.time_s);
+            let main = case
+                .predicted
+                .parts
+                .iter()
+                .filter(|part| part.time_s >= LEAST_SHARE * case.predicted.time_s);
             for part in main {
-                for Excerpt { onf, level, is_cold, predicted } in excerpts(derivation, &part.title) {
-                    let measured_s = time((&onf, derivation), isa, (gauge, is_cold), self.rounds).map_err(Error::from_device)?;
-                    let (arguments, part, term) = (case.arguments(), part.title.clone(), predicted.bound.to_string());
-                    nests.push(Nest { arguments, part, level, term, predicted_s: predicted.time_s - predicted.overhead_s, measured_s });
+                for Excerpt { onf, level, is_cold, predicted } in excerpts(derivation, &part.title)
+                {
+                    let measured_s = time((&onf, derivation), isa, (gauge, is_cold), self.rounds)
+                        .map_err(Error::from_device)?;
+                    let (arguments, part, term) =
+                        (case.arguments(), part.title.clone(), predicted.bound.to_string());
+                    nests.push(Nest {
+                        arguments,
+                        part,
+                        level,
+                        term,
+                        predicted_s: predicted.time_s - predicted.overhead_s,
+                        measured_s,
+                    });
                 }
             }
         }
@@ -119,9 +148,15 @@ impl Nest {
 fn by_term(nests: &[Nest]) -> IndexMap<String, IndexMap<String, TermError>> {
     let mut terms = IndexMap::<_, IndexMap<_, _>>::new();
     for nest in nests {
-        let alike = nests.iter().filter(|other| (&other.term, &other.level) == (&nest.term, &nest.level));
-        let (signed, sizes): (Vec<f64>, Vec<f64>) = alike.map(|own| (own.error(), own.error().abs())).unzip();
-        let error = TermError { nests: signed.len(), signed_error: median(&signed), median_error: median(&sizes) };
+        let alike =
+            nests.iter().filter(|other| (&other.term, &other.level) == (&nest.term, &nest.level));
+        let (signed, sizes): (Vec<f64>, Vec<f64>) =
+            alike.map(|own| (own.error(), own.error().abs())).unzip();
+        let error = TermError {
+            nests: signed.len(),
+            signed_error: median(&signed),
+            median_error: median(&sizes),
+        };
         terms.entry(nest.term.clone()).or_default().insert_sorted(nest.level.clone(), error);
     }
     terms
@@ -140,13 +175,17 @@ fn depth(body: &[Stmt]) -> usize {
 
 /// The longest cut of a part that suits each level.
 fn excerpts(of: &Derivation, title: &str) -> Vec<Excerpt> {
-    let Some(whole) = of.form().cpu().and_then(|cpu| cpu.onf.excerpt(title)) else { return Vec::new() };
+    let Some(whole) = of.form().cpu().and_then(|cpu| cpu.onf.excerpt(title)) else {
+        return Vec::new();
+    };
     let (machine, integers) = (&of.machine().0, of.integer_values());
-    let predict = |onf: &Onf, cold| predict_at(onf, machine, Call { integers: &integers, flops: 0.0, cold });
+    let predict =
+        |onf: &Onf, cold| predict_at(onf, machine, Call { integers: &integers, flops: 0.0, cold });
     let sizes: Vec<f64> = machine.shape().caches.iter().map(|cache| cache.size as f64).collect();
     let suits = |level: usize, bytes: f64| {
         let inner = level.checked_sub(1).map(|at| sizes[at]);
-        bytes <= FILLED.0 * sizes[level] && inner.is_none_or(|inner| (OUTGROWN * inner..=FILLED.1 * inner).contains(&bytes))
+        bytes <= FILLED.0 * sizes[level]
+            && inner.is_none_or(|inner| (OUTGROWN * inner..=FILLED.1 * inner).contains(&bytes))
     };
     let mut cuts: Vec<Option<Onf>> = vec![None; sizes.len()];
     'longer: for depth in (0..depth(&whole.phases[0].body)).rev() {
@@ -166,29 +205,50 @@ fn excerpts(of: &Derivation, title: &str) -> Vec<Excerpt> {
         }
     }
     let largest = cuts.iter().flatten().last().map(|onf| (onf.clone(), "memory".into(), true));
-    let cached = (1..).zip(cuts).filter_map(|(level, onf)| Some((onf?, format!("L{level}"), false)));
-    let all = cached.chain(largest).map(|(onf, level, is_cold)| Excerpt { predicted: predict(&onf, is_cold), onf, level, is_cold });
+    let cached =
+        (1..).zip(cuts).filter_map(|(level, onf)| Some((onf?, format!("L{level}"), false)));
+    let all = cached.chain(largest).map(|(onf, level, is_cold)| Excerpt {
+        predicted: predict(&onf, is_cold),
+        onf,
+        level,
+        is_cold,
+    });
     all.filter(|it| it.predicted.overhead_s <= MOST_OVERHEAD * it.predicted.time_s).collect()
 }
 
 /// The seconds of one call without its launch: the median of some rounds, and of those on a free core if there are any.
-fn time((onf, of): (&Onf, &Derivation), isa: Isa, (gauge, is_cold): (Gauge, bool), rounds: usize) -> std::result::Result<f64, rhocast_device::Error> {
+fn time(
+    (onf, of): (&Onf, &Derivation),
+    isa: Isa,
+    (gauge, is_cold): (Gauge, bool),
+    rounds: usize,
+) -> std::result::Result<f64, rhocast_device::Error> {
     let (mut arrays, mut buffers) = (Vec::new(), Vec::new());
     for (at, own) in onf.buffers.iter().enumerate() {
-        let bytes = if matches!(own.space, Space::Argument { .. }) { own.bytes() as usize } else { 0 };
+        let bytes =
+            if matches!(own.space, Space::Argument { .. }) { own.bytes() as usize } else { 0 };
         arrays.push(ArrayParameter { name: own.name.clone(), bytes, align: 1, written: true });
         buffers.push(generate::repeating(bytes, DType::of(own.dtype), at, false)?);
     }
     let (program, values) = (rhocast_codegen::compile(onf, isa), of.integer_values());
-    let integers = values.iter().map(|value| IntegerParameter { name: String::new(), range: *value..=*value });
-    let signature = Signature { arrays, integers: integers.collect(), phases: vec![1], scratch_bytes: 0 };
-    let load = |bytes, entry| Ok::<_, rhocast_device::Error>(Kernel::of_pages(Executable::new(bytes, entry)?, program.stack_bytes(), signature.clone()));
+    let integers =
+        values.iter().map(|value| IntegerParameter { name: String::new(), range: *value..=*value });
+    let signature =
+        Signature { arrays, integers: integers.collect(), phases: vec![1], scratch_bytes: 0 };
+    let load = |bytes, entry| {
+        Ok::<_, rhocast_device::Error>(Kernel::of_pages(
+            Executable::new(bytes, entry)?,
+            program.stack_bytes(),
+            signature.clone(),
+        ))
+    };
     let (nest, nothing) = (load(program.bytes(), program.entry())?, load(&NOTHING, 0)?);
     let mut window = |kernel: &Kernel, is_cold: bool, calls: u64| {
         if is_cold {
             flush(&buffers.iter().map(|buffer| &buffer[..]).collect::<Vec<_>>(), 1);
         }
-        let mut lent: Vec<Arg> = buffers.iter_mut().map(|buffer: &mut Buffer| Arg::write(buffer)).collect();
+        let mut lent: Vec<Arg> =
+            buffers.iter_mut().map(|buffer: &mut Buffer| Arg::write(buffer)).collect();
         let start = std::time::Instant::now();
         (0..calls).for_each(|_| kernel.launch(&mut lent, &values).expect("they fit its signature"));
         start.elapsed().as_secs_f64() / calls as f64
@@ -196,10 +256,18 @@ fn time((onf, of): (&Onf, &Derivation), isa: Isa, (gauge, is_cold): (Gauge, bool
     let mut sample = || {
         let first = window(&nest, is_cold, 1);
         let calls = &mut |calls| window(&nest, is_cold, calls);
-        let (time_s, is_free) = rounds::warm_slices(first, (1, is_cold), calls, &|| gauge.is_free(1), || ()).time();
-        let launch_s = (0..LAUNCHES).map(|_| window(&nothing, false, LAUNCHES)).fold(f64::INFINITY, f64::min);
+        let (time_s, is_free) =
+            rounds::warm_slices(first, (1, is_cold), calls, &|| gauge.is_free(1), || ()).time();
+        let launch_s =
+            (0..LAUNCHES).map(|_| window(&nothing, false, LAUNCHES)).fold(f64::INFINITY, f64::min);
         (time_s - launch_s, is_free)
     };
-    let (free, shared): (Vec<_>, Vec<_>) = (0..rounds).map(|_| sample()).partition(|(_, is_free)| *is_free);
-    Ok(median(&if free.is_empty() { shared } else { free }.iter().map(|(time_s, _)| *time_s).collect::<Vec<_>>()))
+    let (free, shared): (Vec<_>, Vec<_>) =
+        (0..rounds).map(|_| sample()).partition(|(_, is_free)| *is_free);
+    Ok(median(
+        &if free.is_empty() { shared } else { free }
+            .iter()
+            .map(|(time_s, _)| *time_s)
+            .collect::<Vec<_>>(),
+    ))
 }

@@ -22,7 +22,7 @@ const OF_CACHES: [&str; 6] = [
     "overlap",
 ];
 
-pub(super) fn paths() -> impl Iterator<Item = String> {
+fn paths() -> impl Iterator<Item = String> {
     let of_cache = |level| OF_CACHES.map(|name| format!("cache.L{level}.{name}"));
     PATHS.map(String::from).into_iter().chain((1..=MAX_CACHES).flat_map(of_cache))
 }

@@ -187,8 +187,10 @@ impl Bench {
                 let rounds = op.rounds();
                 // Beside a longer sample, the start of the helpers is nothing.
                 let rounds = if cores == Cores::All { 4 * rounds } else { rounds };
-                let is_awake = matches!(last, Some(Test::Op(op, same)) if op.is_heavy() && same == cores);
- let warming = if op.is_heavy() && !is_awake { 2 * HEAVY_ROUNDS } else { rounds / 8 };
+                let is_awake =
+                    matches!(last, Some(Test::Op(op, same)) if op.is_heavy() && same == cores);
+                let warming =
+                    if op.is_heavy() && !is_awake { 2 * HEAVY_ROUNDS } else { rounds / 8 };
                 self.on(cores, |_| loops::run(op, warming).map(|n| n as usize));
                 self.on(cores, |_| loops::run(op, rounds).map(|n| n as usize))
             }
@@ -224,7 +226,8 @@ impl Bench {
                 self.passes(kind, (bytes, Cores::One), 1).filter(|_| CAN_FLUSH)?;
                 flush(&[&self.memory[..bytes]], 1);
                 let start = Instant::now();
-                loops::pass(kind, &mut self.memory[..bytes], 1).map(|read| start.elapsed().as_secs_f64() / read as f64)
+                loops::pass(kind, &mut self.memory[..bytes], 1)
+                    .map(|read| start.elapsed().as_secs_f64() / read as f64)
             }
             Test::Latency => Some(chase::time_scattered(&self.memory, &mut self.random)),
             Test::Rested => rested(),

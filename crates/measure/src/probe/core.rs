@@ -65,7 +65,8 @@ impl Reader<'_> {
             let cycles = self.quiet_cycles(Op::Chain(unit));
             self.put(key, cycles);
         }
-        let [both, logic] = [Unit::Compare, Unit::Logic].map(|unit| self.quiet_cycles(Op::Chain(unit)));
+        let [both, logic] =
+            [Unit::Compare, Unit::Logic].map(|unit| self.quiet_cycles(Op::Chain(unit)));
         self.put(Key::CompareLatency, both.zip(logic).map(|(both, logic)| both - logic));
         // A long chain overlaps with the next only at its end: once the rest of it fits in the
         // scheduler, or with its fillers in all that is in flight, or its stores in their queue.
@@ -75,11 +76,17 @@ impl Reader<'_> {
             (Key::StoreQueue, Filler::Store, 1),
         ] {
             let [alone, overlapped] = [Op::FMA_CHAIN, Op::Chains(filler)].map(|op| self.cycles(op));
-            self.put(key, alone.zip(overlapped).map(|(a, b)| (each * CHAIN) as f64 * (1.0 - b / a)));
+            self.put(
+                key,
+                alone.zip(overlapped).map(|(a, b)| (each * CHAIN) as f64 * (1.0 - b / a)),
+            );
         }
-        let ops = [Op::LoadStore, Op::Access(Load, Access::Vector), Op::Access(Store, Access::Vector)];
+        let ops =
+            [Op::LoadStore, Op::Access(Load, Access::Vector), Op::Access(Store, Access::Vector)];
         let [both, load, store] = ops.map(|op| self.cycles(op));
-        let overlap = both.zip(load.zip(store)).map(|(both, (load, store))| 1.0 - (both - store.max(2.0 * load)) / store);
+        let overlap = both
+            .zip(load.zip(store))
+            .map(|(both, (load, store))| 1.0 - (both - store.max(2.0 * load)) / store);
         self.put(Key::LoadStoreOverlap, overlap);
         for (key, op) in THROUGHPUTS {
             let cycles = self.cycles(op);
@@ -106,18 +113,28 @@ impl Reader<'_> {
     }
 
     fn ports(&mut self) -> Option<()> {
-        let alone = KINDS.map(|(_, unit)| self.quiet_cycles(Op::Free(unit, VectorF32)).map(f64::recip));
+        let alone =
+            KINDS.map(|(_, unit)| self.quiet_cycles(Op::Free(unit, VectorF32)).map(f64::recip));
         let mut mixes = Vec::new();
         for kinds in (0..KINDS.len()).flat_map(|b| (0..b).map(move |a| [a, b])) {
             for counts in PROPORTIONS {
                 let op = Op::Mix([0, 1].map(|at| (KINDS[kinds[at]].1, counts[at])), VectorF32);
-                mixes.extend(self.quiet_cycles(op).map(|cycles| Mix { kinds, counts, rate: cycles.recip() }));
+                mixes.extend(self.quiet_cycles(op).map(|cycles| Mix {
+                    kinds,
+                    counts,
+                    rate: cycles.recip(),
+                }));
             }
         }
         let alone: Vec<f64> = alone.into_iter().collect::<Option<_>>()?;
-        let most = mixes.iter().filter(|mix| mix.kinds == [1, 2]).map(|mix| mix.rate).fold(alone[0], f64::max);
+        let most = mixes
+            .iter()
+            .filter(|mix| mix.kinds == [1, 2])
+            .map(|mix| mix.rate)
+            .fold(alone[0], f64::max);
         self.put(Key::VectorOps, Some(most));
-        self.fields.push((Key::Ports, Field::new(ports::sets(&alone, &mixes).value(), Source::Measured)));
+        self.fields
+            .push((Key::Ports, Field::new(ports::sets(&alone, &mixes).value(), Source::Measured)));
         Some(())
     }
 }

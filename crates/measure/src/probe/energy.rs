@@ -72,7 +72,10 @@ pub(super) fn fields(bench: &mut Bench, layout: &Layout) -> Vec<(Key, Field)> {
     };
     let mut of = |op| point(&|_, _| loops::run(op, ROUNDS).map(|count| count as usize));
     let busy = of(Op::Cycle);
-    let operations = [(Key::ScalarEnergy, of(Op::Free(Unit::Fma, Format::ScalarF32))), (Key::VectorEnergy, of(Op::FMA_F32))];
+    let operations = [
+        (Key::ScalarEnergy, of(Op::Free(Unit::Fma, Format::ScalarF32))),
+        (Key::VectorEnergy, of(Op::FMA_F32)),
+    ];
     let mut levels = Vec::new();
     for (level, key) in Key::CACHE_ENERGIES.into_iter().enumerate().take(layout.caches.len()) {
         let wanted = layout.working_set(level, Cores::All);

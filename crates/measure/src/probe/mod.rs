@@ -117,7 +117,10 @@ pub(crate) fn probe(effort: Effort, progress: &mut dyn FnMut(Progress)) -> Resul
 fn sampled(rounds: &Rounds, layout: &Layout) -> Vec<(Key, Field)> {
     let log = &rounds.log;
     let (sharing, quiet_interval) = log.sharing().unzip();
-    let loads = rounds.gauged(Test::Op(loops::Op::Access(rhocast_codegen::Unit::Load, loops::Access::Vector), Cores::One));
+    let loads = rounds.gauged(Test::Op(
+        loops::Op::Access(rhocast_codegen::Unit::Load, loops::Access::Vector),
+        Cores::One,
+    ));
     let gauged = [
         (Key::Drift, Some(log.drift())),
         (Key::Issue, log.issue()),

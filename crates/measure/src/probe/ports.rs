@@ -42,7 +42,8 @@ pub(super) fn sets(alone: &[f64], mixes: &[Mix]) -> PortSets {
     for (kind, alone) in alone.iter().enumerate() {
         let misfit = |set: &u16| {
             let own = mixes.iter().filter(|mix| mix.kinds[1] == kind);
-            own.map(|mix| (rate([found[mix.kinds[0]], *set], mix.counts) / mix.rate).ln().powi(2)).sum::<f64>()
+            own.map(|mix| (rate([found[mix.kinds[0]], *set], mix.counts) / mix.rate).ln().powi(2))
+                .sum::<f64>()
         };
         let candidates = (1..1 << all).filter(|set: &u16| set.count_ones() == count(*alone));
         found.extend(candidates.min_by(|a, b| misfit(a).total_cmp(&misfit(b))));
@@ -59,14 +60,25 @@ mod tests {
     #[test]
     fn the_sets_of_a_known_core_are_found_again_but_for_their_numbers() {
         // Four ports in pairs, three that are nested, and two of which one shuffles.
-        for truth in [[15, 3, 12, 12, 6, 15, 6, 3], [7, 3, 6, 3, 3, 6, 4, 3], [3, 3, 3, 3, 1, 2, 2, 2u16]] {
+        for truth in
+            [[15, 3, 12, 12, 6, 15, 6, 3], [7, 3, 6, 3, 3, 6, 4, 3], [3, 3, 3, 3, 1, 2, 2, 2u16]]
+        {
             let pairs = || (0..truth.len()).flat_map(|b| (0..b).map(move |a| [a, b]));
-            let mix = |kinds: [usize; 2], counts| Mix { kinds, counts, rate: 0.95 * rate(kinds.map(|at| truth[at]), counts) };
-            let mixes: Vec<Mix> = pairs().flat_map(|kinds| PROPORTIONS.map(|counts| mix(kinds, counts))).collect();
+            let mix = |kinds: [usize; 2], counts| Mix {
+                kinds,
+                counts,
+                rate: 0.95 * rate(kinds.map(|at| truth[at]), counts),
+            };
+            let mixes: Vec<Mix> =
+                pairs().flat_map(|kinds| PROPORTIONS.map(|counts| mix(kinds, counts))).collect();
             let found = sets(&truth.map(|set| 0.95 * f64::from(set.count_ones())), &mixes);
             let found = KINDS.map(|(kind, _)| found.0[kind as usize]);
             for [a, b] in pairs() {
-                assert_eq!((found[a] & found[b]).count_ones(), (truth[a] & truth[b]).count_ones(), "{found:?}");
+                assert_eq!(
+                    (found[a] & found[b]).count_ones(),
+                    (truth[a] & truth[b]).count_ones(),
+                    "{found:?}"
+                );
             }
         }
     }

@@ -143,7 +143,9 @@ impl<'a> Reader<'a> {
             Test::Cached(kind, bytes, _) => Test::Cached(kind, bytes, Cores::One),
             Test::Uncached(kind, _) => Test::Uncached(kind, Cores::One),
             Test::Fork(_) | Test::Exchange(_) => return None,
-            Test::Kept(..) | Test::Flushed(..) | Test::Apart(..) | Test::Latency | Test::Rested => test,
+            Test::Kept(..) | Test::Flushed(..) | Test::Apart(..) | Test::Latency | Test::Rested => {
+                test
+            }
         };
         if !self.asked.contains(&test) {
             self.asked.push(test);
@@ -202,10 +204,14 @@ impl<'a> Reader<'a> {
 
     fn cache(&mut self, level: usize) {
         let layout = self.layout;
-        for (key, kind, cores) in CACHE_PASSES.into_iter().take(if level == 0 { 2 } else { usize::MAX }) {
+        for (key, kind, cores) in
+            CACHE_PASSES.into_iter().take(if level == 0 { 2 } else { usize::MAX })
+        {
             let bytes = match (kind, level) {
                 // With fewer rows, L1 would keep a good part of a column.
-                (Pass::Conflicting | Pass::ConflictingStores, 1) => self.layout.caches[1].size as usize / 2,
+                (Pass::Conflicting | Pass::ConflictingStores, 1) => {
+                    self.layout.caches[1].size as usize / 2
+                }
                 _ => self.layout.working_set(level, cores),
             };
             let rate = self.rate(Test::Cached(kind, bytes, cores));
@@ -239,17 +245,18 @@ impl<'a> Reader<'a> {
         Some(())
     }
 
-    /// Solves T = memory + (1 − overlap) · core, for the pass whose multiplications take most nearly
-    /// as long as its reading. It is 1 if T is no more than either.
+    /// Solves T = memory + (1 − overlap) · core, for the pass with the most multiplications that
+    /// take no longer than its reading, or else the fewest. It is 1 if T hardly exceeds `core`.
     fn overlap(&mut self) -> Option<f64> {
         let both = MULTIPLIES.map(|n| self.seconds(Test::Uncached(Pass::Busy(n), Cores::One)));
         let tests = [Test::Uncached(Pass::Read, Cores::One), Test::Op(Op::FMA_F32, Cores::One)];
         let [memory, each] = tests.map(|test| self.seconds(test));
         let (memory, each) = (memory?, each? / self.layout.vector_bytes as f64);
-        let all = MULTIPLIES.iter().map(|n| each * f64::from(*n)).zip(both);
-        let (core, both) = all.filter(|(core, _)| *core <= memory).last().or(Some((each * f64::from(MULTIPLIES[0]), both[0])))?;
-        let both = both?;
-        Some(if both < CONTRAST.sqrt() * core.max(memory) && core > memory { 1.0 } else { 1.0 - (both - memory) / core })
+        let cores = MULTIPLIES.map(|n| each * f64::from(n));
+        let at = cores.iter().rposition(|core| *core <= memory).unwrap_or(0);
+        let (core, both) = (cores[at], both[at]?);
+        let is_hidden = core > memory && both < CONTRAST.sqrt() * core;
+        Some(if is_hidden { 1.0 } else { 1.0 - (both - memory) / core })
     }
 
     /// Where reading slows from this level's speed to the next one's, in multiples of its size.
@@ -287,8 +294,13 @@ impl<'a> Reader<'a> {
     fn last_edge(&mut self, level: usize, sizes: &[usize]) -> Option<Edge> {
         let pause = self.layout.caches[level].size as f64 / USUAL_INTRUSION;
         let small = sizes[sizes.len().min(3) - 1];
-        let reads: Vec<_> = sizes.iter().map(|n| self.seconds(Test::Kept(*n, Duration::ZERO))).collect();
-        let [paused, miss] = [Test::Kept(small, Duration::from_secs_f64(pause)), Test::Uncached(Pass::Read, Cores::One)].map(|test| self.seconds(test));
+        let reads: Vec<_> =
+            sizes.iter().map(|n| self.seconds(Test::Kept(*n, Duration::ZERO))).collect();
+        let [paused, miss] = [
+            Test::Kept(small, Duration::from_secs_f64(pause)),
+            Test::Uncached(Pass::Read, Cores::One),
+        ]
+        .map(|test| self.seconds(test));
         let reads: Vec<f64> = reads.into_iter().collect::<Option<_>>()?;
         let (hit, miss) = (reads[0], miss?);
         let timed = |point: Point, pause: f64| {
@@ -314,8 +326,13 @@ impl<'a> Reader<'a> {
         let overlap = self.overlap();
         self.put(Key::Overlap, overlap);
         let busy = Pass::Busy(MULTIPLIES[0]);
-        let [first, later] = [Test::Flushed(busy, STARTING_BYTES), Test::Uncached(busy, Cores::One)].map(|test| self.seconds(test));
-        self.put(Key::Startup, first.zip(later).map(|(first, later)| (first - later) * STARTING_BYTES as f64));
+        let [first, later] =
+            [Test::Flushed(busy, STARTING_BYTES), Test::Uncached(busy, Cores::One)]
+                .map(|test| self.seconds(test));
+        self.put(
+            Key::Startup,
+            first.zip(later).map(|(first, later)| (first - later) * STARTING_BYTES as f64),
+        );
         let latency = self.seconds(Test::Latency);
         self.put(Key::Latency, latency);
     }

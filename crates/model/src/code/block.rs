@@ -35,11 +35,20 @@ impl Read {
         }
         let of_set = |set: u32| {
             let inside = sets.iter().filter(|(own, _)| *own & !set == 0);
-            (inside.map(|(_, cycles)| cycles).sum::<f64>() / f64::from(set.count_ones()), core.bound(set))
+            (
+                inside.map(|(_, cycles)| cycles).sum::<f64>() / f64::from(set.count_ones()),
+                core.bound(set),
+            )
         };
-        let fetched = |run: &[Op]| run.len() as f64 * core.issue + if run[run.len() - 1].jumps { core.jump(run.len()) } else { 0.0 };
+        let fetched = |run: &[Op]| {
+            run.len() as f64 * core.issue
+                + if run[run.len() - 1].jumps { core.jump(run.len()) } else { 0.0 }
+        };
         let front = self.ops.split_inclusive(|op| op.jumps).map(fetched).sum();
-        let unions = sets.keys().flat_map(|a| sets.keys().map(move |b| a | b)).filter(|set| !sets.contains_key(set));
+        let unions = sets
+            .keys()
+            .flat_map(|a| sets.keys().map(move |b| a | b))
+            .filter(|set| !sets.contains_key(set));
         let all = unions.chain(sets.keys().copied()).map(of_set);
         all.fold((front, Bound::Issue), |most, own| if own.0 >= most.0 { own } else { most })
     }
@@ -93,7 +102,14 @@ impl<'a> Reader<'a> {
             Some(test) if test.unit == Unit::Test && !test.jumps => test.jumps = true,
             _ => {
                 let (unit, class) = (Unit::Rename, Class::default());
-                self.read.ops.push(Op { unit, class, sources: [0; _], result: 0, access: None, jumps: true });
+                self.read.ops.push(Op {
+                    unit,
+                    class,
+                    sources: [0; _],
+                    result: 0,
+                    access: None,
+                    jumps: true,
+                });
             }
         }
     }
@@ -125,10 +141,14 @@ impl<'a> Reader<'a> {
     ) -> Access {
         let (unit, core) = (instruction.unit(), self.core);
         let cached = touch.filter(|_| !instruction.is_nontemporal() && unit != Unit::Prefetch);
-        let width = self.width(touch.map_or(bytes.into(), |it| it.count * self.onf.compute.bytes()));
-        let (split, masked) = (cached.map_or(0.0, |it| self.split(it)), instruction.is_masked_access());
+        let width =
+            self.width(touch.map_or(bytes.into(), |it| it.count * self.onf.compute.bytes()));
+        let (split, masked) =
+            (cached.map_or(0.0, |it| self.split(it)), instruction.is_masked_access());
         let class = match unit {
-            Unit::Store => core.store(width, split, masked, cached.is_none_or(|it| self.adjoins(it))),
+            Unit::Store => {
+                core.store(width, split, masked, cached.is_none_or(|it| self.adjoins(it)))
+            }
             _ => core.load(width, split, masked),
         };
         let nontemporal_bytes = if instruction.is_nontemporal() { bytes.into() } else { 0 };
@@ -153,9 +173,11 @@ impl<'a> Reader<'a> {
         (address, bytes): (Address<Register>, u16),
     ) -> Option<Place> {
         if let Some(codegen::Touch { buffer, offset, count }) = touch {
-            let (origin, own) = (ORIGINS.0 * (1 + i64::from(buffer.0 % (1 << 18))), &self.onf[*buffer]);
+            let (origin, own) =
+                (ORIGINS.0 * (1 + i64::from(buffer.0 % (1 << 18))), &self.onf[*buffer]);
             let element = own.dtype.bytes();
-            let place = || Place { origin, element, offset: offset.clone(), bytes: count * element };
+            let place =
+                || Place { origin, element, offset: offset.clone(), bytes: count * element };
             return (!matches!(own.space, Space::Argument { written: false, .. })).then(place);
         }
         let origin = match address.base {
@@ -194,10 +216,16 @@ impl<'a> Reader<'a> {
     pub fn touch(&mut self, one: &codegen::Touch, written: bool) -> usize {
         let (start, all) = (one.offset.constant(), &mut self.read.touches);
         let new = |(buffer, offset): &(BufferId, Index)| {
-            all.push(Touch { buffer: *buffer, offset: offset.clone(), pieces: Vec::new(), written });
+            all.push(Touch {
+                buffer: *buffer,
+                offset: offset.clone(),
+                pieces: Vec::new(),
+                written,
+            });
             all.len() - 1
         };
-        let at = *self.touches.entry((one.buffer, one.offset.clone() - start)).or_insert_with_key(new);
+        let at =
+            *self.touches.entry((one.buffer, one.offset.clone() - start)).or_insert_with_key(new);
         all[at].pieces.push((start, one.count));
         all[at].written |= written;
         at

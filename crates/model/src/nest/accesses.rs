@@ -57,7 +57,7 @@ impl Builder<'_> {
                     self.close(nodes);
                     let all = all.iter().map(|index| self.resolve(index, unrolled)).collect();
                     let arms = [then, otherwise].map(|arm| self.accessed(arm, unrolled));
- nodes.push(self.choice(all, arms));
+                    nodes.push(self.choice(all, arms));
                 }
                 Stmt::Alloc { body, .. } => self.statements(body, unrolled, nodes),
                 Stmt::Part { body, .. } => {

@@ -6,7 +6,6 @@ use rhocast_onf::Onf;
 use super::{Builder, Nest, Node, seldom_hold};
 use crate::core::Core;
 
-
 /// Some instructions, and what the accesses of their function stand for.
 type Listed<'c> = (&'c [codegen::Node], &'c [Touch]);
 
@@ -75,15 +74,15 @@ impl Builder<'_> {
             }
             Cause::Guard(all) => {
                 let works = |node: &codegen::Node| !matches!(node, codegen::Node::Line(it) if it.instruction.unit() == Unit::Rename);
-usize::from(arms[1].0.iter().any(works) && seldom_hold(all, &self.onf.vars))
+                usize::from(arms[1].0.iter().any(works) && seldom_hold(all, &self.onf.vars))
             }
             Cause::Entry => 0,
             Cause::Rare => 1,
         };
         self.read(arms[likelier], nodes);
         if jumps(likelier) {
- self.reader().jump();
- }
+            self.reader().jump();
+        }
     }
 }
 

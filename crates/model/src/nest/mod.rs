@@ -120,12 +120,13 @@ struct Builder<'a> {
 impl<'a> Builder<'a> {
     fn reader(&mut self) -> &mut Reader<'a> {
         let nearest = self.loops.last().map(|counter| counter.var);
- self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, nearest))
+        self.open.get_or_insert_with(|| Reader::new(self.onf, self.core, nearest))
     }
 
     fn close(&mut self, nodes: &mut Vec<Node>) {
         let Some(reader) = self.open.take() else { return };
-        let (busiest, Read { ops, counts, touches }) = (reader.read.busiest(self.core), reader.read);
+        let (busiest, Read { ops, counts, touches }) =
+            (reader.read.busiest(self.core), reader.read);
         let first = self.nest.references.len();
         let list = |touch: Touch| {
             let first = self.nest.references.len();

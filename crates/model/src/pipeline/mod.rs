@@ -82,7 +82,9 @@ impl<'a> Pipeline<'a> {
             self.make_room(op);
             let mut ready = self.when(&op.sources);
             match &op.access {
-                Some(access) if op.unit == Unit::Store => ready = self.store(access, flows.next(), ready, values),
+                Some(access) if op.unit == Unit::Store => {
+                    ready = self.store(access, flows.next(), ready, values)
+                }
                 Some(access) => {
                     let loaded = self.load(access, flows.next(), values);
                     ready = ready.max(loaded)
@@ -132,7 +134,9 @@ impl<'a> Pipeline<'a> {
     fn load(&mut self, access: &Access, flow: Option<&mut Flow>, values: &[i64]) -> f64 {
         let start = self.ports.book(access.class, self.dispatch, self.when(&access.address));
         let cached = flow.map_or(start, |flow| self.bring(flow, start)) + access.class.latency;
-        let Some(bytes) = access.place.as_ref().map(|place| place.bytes(values)) else { return cached };
+        let Some(bytes) = access.place.as_ref().map(|place| place.bytes(values)) else {
+            return cached;
+        };
         let mut waiting = self.stores.iter().rev().take_while(|store| store.done > start);
         match waiting.find(|store| store.bytes.start < bytes.end && bytes.start < store.bytes.end) {
             Some(store) if store.bytes.start <= bytes.start && bytes.end <= store.bytes.end => {
@@ -145,16 +149,28 @@ impl<'a> Pipeline<'a> {
     }
 
     /// When a store can retire, whose value is `ready` then. Stores reach L1 afterwards, in order.
-    fn store(&mut self, access: &Access, flow: Option<&mut Flow>, ready: f64, values: &[i64]) -> f64 {
+    fn store(
+        &mut self,
+        access: &Access,
+        flow: Option<&mut Flow>,
+        ready: f64,
+        values: &[i64],
+    ) -> f64 {
         let (core, address) = (self.core, self.when(&access.address));
         let line = flow.map_or(address, |flow| self.bring(flow, address));
         let interval = access.class.cycles / f64::from(access.class.ports.count_ones());
         if access.is_wide && core.shared_by_stores > 0.0 {
-            self.ports.book(core.loading(core.shared_by_stores * interval), self.dispatch, self.dispatch);
+            self.ports.book(
+                core.loading(core.shared_by_stores * interval),
+                self.dispatch,
+                self.dispatch,
+            );
         }
         let retire = self.retire.max(ready).max(address) + access.split * core.paged;
         let last = self.stores.back().map_or(0.0, |store| store.done);
-        let done = (last + interval + access.split * core.paged).max(line).max(retire + core.forward_latency);
+        let done = (last + interval + access.split * core.paged)
+            .max(line)
+            .max(retire + core.forward_latency);
         let bytes = access.place.as_ref().map_or(0..0, |place| place.bytes(values));
         self.stores.push_back(Store { bytes, ready, done });
         retire

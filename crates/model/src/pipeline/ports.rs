@@ -30,8 +30,12 @@ impl Ports {
             return ready;
         }
         // A core chooses the port when it dispatches, and takes the one with the least work.
-        let rests = std::iter::successors(Some(class.ports), |rest| Some(rest & (rest - 1)).filter(|rest| *rest != 0));
-        let least = rests.map(|rest| rest.trailing_zeros() as usize).min_by(|a, b| self.0[*a].load.total_cmp(&self.0[*b].load));
+        let rests = std::iter::successors(Some(class.ports), |rest| {
+            Some(rest & (rest - 1)).filter(|rest| *rest != 0)
+        });
+        let least = rests
+            .map(|rest| rest.trailing_zeros() as usize)
+            .min_by(|a, b| self.0[*a].load.total_cmp(&self.0[*b].load));
         let port = &mut self.0[least.unwrap_or(0)];
         port.load = port.load.max(dispatch) + class.cycles;
         port.owed += class.cycles;

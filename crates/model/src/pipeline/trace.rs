@@ -34,7 +34,12 @@ struct Trace<'a> {
 
 /// The mean cycles of an execution of each block, or `None` for one that no sample met. `flows` has
 /// those of each block's accesses, or none where all data is in L1.
-pub(crate) fn cycles(nest: &Nest, core: &Core, tally: &Tally, flows: &mut [Vec<Flow>]) -> Vec<Option<f64>> {
+pub(crate) fn cycles(
+    nest: &Nest,
+    core: &Core,
+    tally: &Tally,
+    flows: &mut [Vec<Flow>],
+) -> Vec<Option<f64>> {
     let mut trace = Trace {
         nest,
         tally,
@@ -66,8 +71,13 @@ impl Trace<'_> {
         for node in nodes {
             match node {
                 Node::Block(at) => {
-                    let cycles = self.pipeline.block(&self.nest.blocks[*at], &mut self.flows[*at], &self.values);
-                    self.sums[*at] = (self.sums[*at].0 + weight * cycles, self.sums[*at].1 + weight);
+                    let cycles = self.pipeline.block(
+                        &self.nest.blocks[*at],
+                        &mut self.flows[*at],
+                        &self.values,
+                    );
+                    self.sums[*at] =
+                        (self.sums[*at].0 + weight * cycles, self.sums[*at].1 + weight);
                 }
                 Node::Loop(inner) => self.serial(inner, weight, seldom),
                 Node::If { number, then, otherwise, .. } => {
@@ -95,11 +105,18 @@ impl Trace<'_> {
             return;
         }
         let instructions = self.tally.instructions(self.nest, inner.blocks.clone());
-        let (each, buffer) = ((instructions / own.sum).max(1.0), (core.reorder as f64).clamp(BUFFER.0, BUFFER.1));
-        let effort = (EFFORT * instructions / self.instructions.max(1.0)).clamp(buffer / 2.0, SAMPLE.1 * buffer);
-        let start = if each > LONG * buffer || each > 16.0 * effort { 0.0 } else { ((SAMPLE.0 * buffer).min(effort) / each).ceil().min(trips) };
+        let (each, buffer) =
+            ((instructions / own.sum).max(1.0), (core.reorder as f64).clamp(BUFFER.0, BUFFER.1));
+        let effort = (EFFORT * instructions / self.instructions.max(1.0))
+            .clamp(buffer / 2.0, SAMPLE.1 * buffer);
+        let start = if each > LONG * buffer || each > 16.0 * effort {
+            0.0
+        } else {
+            ((SAMPLE.0 * buffer).min(effort) / each).ceil().min(trips)
+        };
         let sample = (effort / each).ceil().min(trips - start);
-        let (first, stands_for) = (inner.start.eval(&self.values), (trips - start) / sample.max(1.0));
+        let (first, stands_for) =
+            (inner.start.eval(&self.values), (trips - start) / sample.max(1.0));
         for at in 0..(start + sample) as i64 {
             if at as f64 == start && stands_for > 1.0 && inner.innermost {
                 self.pipeline.catch_up();
@@ -108,7 +125,9 @@ impl Trace<'_> {
             let weight = if (at as f64) < start { weight } else { weight * stands_for };
             self.sequence(&inner.body, weight, seldom && each > buffer);
         }
-        if inner.varies || trips > core.history {
+        // A triangle's lengths come again after about the square of their mean.
+        let period = if inner.varies { trips * trips } else { trips };
+        if period > core.history {
             self.pipeline.fetch = self.pipeline.dispatch + core.mispredict;
         }
     }

@@ -74,10 +74,10 @@ impl<'a> SetOccupancy<'a> {
             // Once an array has used all the sets, its other items come on top of this one, or
             // fill its gaps if it has most of them.
             let stacked = match own.sets {
- _ if all.sets < 1.0 => 0.0,
- 0.5.. => all.lines - own.lines,
- _ => all.lines - own.lines * own.sets,
- };
+                _ if all.sets < 1.0 => 0.0,
+                0.5.. => all.lines - own.lines,
+                _ => all.lines - own.lines * own.sets,
+            };
             let others = self.arrays.iter().enumerate().filter(|(other, _)| *other != array);
             let others = together(others.map(|(_, (_, shares))| shares[at]));
             let others = others.iter().map(|&share| {
@@ -105,8 +105,15 @@ impl<'a> SetOccupancy<'a> {
 fn together(shares: impl Iterator<Item = Share>) -> SmallVec<[Share; 8]> {
     let mut all = SmallVec::<[Share; 8]>::new();
     for mut share in shares {
-        if let Some(known) = all.iter_mut().find(|known| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets) {
-            let both = Share { sets: known.sets.min(share.sets), lines: known.lines + share.lines, ..share };
+        if let Some(known) = all
+            .iter_mut()
+            .find(|known| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets)
+        {
+            let both = Share {
+                sets: known.sets.min(share.sets),
+                lines: known.lines + share.lines,
+                ..share
+            };
             let wider = if known.sets > share.sets { *known } else { share };
             (*known, share) = (both, Share { sets: wider.sets - both.sets, ..wider });
         }
@@ -128,11 +135,15 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
         return level.missed_around(all, by_chance);
     }
     // Uneven columns put one line more into so many sets, and one less into as many.
-    let uneven = (others.clone().chain([own]).map(|share| share.sets * share.uneven).sum::<f64>() / 2.0).min(0.5);
+    let uneven = (others.clone().chain([own]).map(|share| share.sets * share.uneven).sum::<f64>()
+        / 2.0)
+        .min(0.5);
     let (own, ways) = (own.lines, level.ways.round());
     if own >= ways + 1.0 {
         return 1.0;
-    } else if own.ceil() + others.clone().map(|share| share.lines.ceil()).sum::<f64>() + uneven <= ways {
+    } else if own.ceil() + others.clone().map(|share| share.lines.ceil()).sum::<f64>() + uneven
+        <= ways
+    {
         return 0.0;
     }
     // The chance of each number of lines up to one more than the ways. A line is more likely to be in a fuller set.
@@ -151,5 +162,7 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
         }
     }
     let [full, over] = [0, 1].map(|more| chances[ways as usize + more]);
-    Some(1.0 - chances.iter().sum::<f64>() + over + uneven * (full - over)).filter(|fraction| *fraction > 1e-9).unwrap_or(0.0)
+    Some(1.0 - chances.iter().sum::<f64>() + over + uneven * (full - over))
+        .filter(|fraction| *fraction > 1e-9)
+        .unwrap_or(0.0)
 }

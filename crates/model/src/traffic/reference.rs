@@ -129,6 +129,11 @@ impl Reference {
         (region, self.align)
     }
 
+    /// The bytes in a row of one execution.
+    pub fn run(&self) -> f64 {
+        self.shape.run
+    }
+
     /// Whether every loop moves both alike, but for multiples of so many bytes.
     pub fn is_in_step(&self, other: &Reference, bytes: i64) -> bool {
         let apart = self.offset.clone() * self.element - &(other.offset.clone() * other.element);

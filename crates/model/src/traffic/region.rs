@@ -118,7 +118,8 @@ impl Region {
             // algorithm finds each such return that is closer than all before it.
             let (mut before, (mut rows, mut step)) = ((0, way), (1, stride % way));
             while (rows as f64) < *count {
-                least = least.min(rows as f64 * sets + (count - rows as f64) * step as f64 / line as f64);
+                least = least
+                    .min(rows as f64 * sets + (count - rows as f64) * step as f64 / line as f64);
                 let Some(times) = before.1.checked_div(step) else { break };
                 (before, (rows, step)) = ((rows, step), (before.0 + times * rows, before.1 % step));
             }

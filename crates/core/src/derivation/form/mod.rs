@@ -82,8 +82,9 @@ impl Wanted<'_> {
     pub fn derive(&self, machine: &Machine, integers: &[IntegerInfo]) -> Result<Derived> {
         match machine.0.gpu() {
             Some(shape) => {
- self.options.require_warm(&format!("the GPU {}", machine.name()))?;
- gpu::derive(self, shape, machine, integers) }
+                self.options.require_warm(&format!("the GPU {}", machine.name()))?;
+                gpu::derive(self, shape, machine, integers)
+            }
             None => cpu::derive(self, machine).map(|(cpu, why)| (Box::new(cpu) as _, why)),
         }
     }

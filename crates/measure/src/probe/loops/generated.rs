@@ -8,7 +8,10 @@ use rhocast_codegen::Format::{ScalarF32, VectorF32};
 use rhocast_codegen::{Isa, TimedLoop, Unit};
 use rhocast_device::Executable;
 
-use super::{Access, CHAIN, CONFLICTING_ROW_BYTES, Filler, LINE_BYTES, Op, Pass, ROW_BYTES, SHORT_LOOPS, SPARSE_INSTRUCTIONS};
+use super::{
+    Access, CHAIN, CONFLICTING_ROW_BYTES, Filler, LINE_BYTES, Op, Pass, ROW_BYTES, SHORT_LOOPS,
+    SPARSE_INSTRUCTIONS,
+};
 
 /// Instructions in a round of most loops.
 const ROUND: usize = 48;
@@ -50,7 +53,8 @@ pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
 
 /// The same for a pass.
 pub(super) fn pass(kind: Pass, bytes: &mut [u8], times: usize) -> Option<usize> {
-    let wanted = (bytes.len() >= CONFLICTING_ROW_BYTES).then_some(Wanted::Pass(kind, bytes.len()))?;
+    let wanted =
+        (bytes.len() >= CONFLICTING_ROW_BYTES).then_some(Wanted::Pass(kind, bytes.len()))?;
     call(wanted, bytes, times as u64).map(|all| all as usize)
 }
 
@@ -66,10 +70,13 @@ fn call(wanted: Wanted, memory: &mut [u8], rounds: u64) -> Option<u64> {
         Some(Routine { code: Executable::new(&bytes, 0).ok()?, reach, units })
     };
     ROUTINES.with_borrow_mut(|known| {
-        let (routine, rounds) = (known.entry(wanted).or_insert_with(write).as_ref()?, rounds.clamp(1, i32::MAX as u64));
+        let (routine, rounds) =
+            (known.entry(wanted).or_insert_with(write).as_ref()?, rounds.clamp(1, i32::MAX as u64));
         assert!(routine.reach <= memory.len() && memory.as_ptr().addr().is_multiple_of(LINE_BYTES));
         // SAFETY: it was written for this processor, and touches only its `reach` of the aligned memory.
-        unsafe { routine.code.entry()(0, rounds as i32, null(), null(), memory.as_mut_ptr().cast()) };
+        unsafe {
+            routine.code.entry()(0, rounds as i32, null(), null(), memory.as_mut_ptr().cast())
+        };
         Some(rounds * routine.units as u64)
     })
 }
@@ -100,9 +107,12 @@ fn in_core(it: &mut TimedLoop, op: Op) -> usize {
             it.store(VectorF32, 0, 0);
             it.load(VectorF32, 0, 0);
         }),
-        Op::Chain(unit) => each(&|it, _| it.compute(unit, VectorF32, 0, (unit != Unit::Fma).then_some(0))),
+        Op::Chain(unit) => {
+            each(&|it, _| it.compute(unit, VectorF32, 0, (unit != Unit::Fma).then_some(0)))
+        }
         Op::Mix(units, format) => {
-            let all = units.into_iter().flat_map(|(unit, count)| std::iter::repeat_n(unit, count.into()));
+            let all =
+                units.into_iter().flat_map(|(unit, count)| std::iter::repeat_n(unit, count.into()));
             let mut sums = (0..RESULTS as u8).cycle();
             for unit in all.cycle().take(3 * ROUND) {
                 let to = if unit == Unit::Fma { sums.next() } else { None };
@@ -114,11 +124,17 @@ fn in_core(it: &mut TimedLoop, op: Op) -> usize {
             let (format, offset) = match access {
                 Access::Masked => return it.masked(unit, at as u8, LINE_BYTES * at),
                 Access::Vector => (VectorF32, LINE_BYTES * at),
-                Access::Scalar => (ScalarF32, if unit == Unit::Load { LINE_BYTES + 4 } else { 4 } * at),
+                Access::Scalar => {
+                    (ScalarF32, if unit == Unit::Load { LINE_BYTES + 4 } else { 4 } * at)
+                }
                 Access::Split => (VectorF32, 3 * LINE_BYTES * at + SPLIT_OFFSET),
                 Access::Paged => (VectorF32, PAGE_BYTES - LINE_BYTES + SPLIT_OFFSET),
             };
-            if unit == Unit::Load { it.load(format, 0, offset) } else { it.store(format, offset, 0) }
+            if unit == Unit::Load {
+                it.load(format, 0, offset)
+            } else {
+                it.store(format, offset, 0)
+            }
         }),
         Op::LoadStore => each(&|it, at| {
             (0..2).for_each(|next| it.load(VectorF32, 0, LINE_BYTES * (at + next)));
@@ -133,7 +149,9 @@ fn in_core(it: &mut TimedLoop, op: Op) -> usize {
             1
         }
         Op::ShortLoops => {
-            SHORT_LOOPS.into_iter().for_each(|length| it.repeat(ROUND / 4, 0, |it| varied(it, length - 1)));
+            SHORT_LOOPS
+                .into_iter()
+                .for_each(|length| it.repeat(ROUND / 4, 0, |it| varied(it, length - 1)));
             ROUND / 4 * SHORT_LOOPS.len()
         }
         Op::RandomBranch => {
@@ -165,7 +183,11 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
     if let Some(row) = row {
         it.repeat(row / LINE_BYTES, LINE_BYTES, |it| {
             it.repeat(bytes / row, row, |it| {
-                if kind == Pass::ConflictingStores { it.store(ScalarF32, 0, 0) } else { it.load(ScalarF32, 0, 0) }
+                if kind == Pass::ConflictingStores {
+                    it.store(ScalarF32, 0, 0)
+                } else {
+                    it.load(ScalarF32, 0, 0)
+                }
                 it.idle(if kind == Pass::Sparse { SPARSE_INSTRUCTIONS - 3 } else { 0 });
             })
         });
@@ -179,7 +201,11 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
     };
     let (step, vector) = ((STEP_BYTES / parts).max(LINE_BYTES), it.bytes(VectorF32));
     // Many parts start in different sets.
-    let part = if kind == Pass::Many { (bytes / parts).saturating_sub(5 * LINE_BYTES).max(step) } else { bytes / parts };
+    let part = if kind == Pass::Many {
+        (bytes / parts).saturating_sub(5 * LINE_BYTES).max(step)
+    } else {
+        bytes / parts
+    };
     // Its last loads reach into the step after theirs.
     let steps = part / step - usize::from(kind == Pass::Contested);
     it.repeat(steps, step, |it| {
@@ -190,10 +216,12 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
             }
             it.load(VectorF32, 0, at);
             match kind {
-                Pass::Streams | Pass::Many => (1..parts).for_each(|next| it.load(VectorF32, 0, next * part + at)),
+                Pass::Streams | Pass::Many => {
+                    (1..parts).for_each(|next| it.load(VectorF32, 0, next * part + at))
+                }
                 Pass::Update | Pass::Copy => it.store(VectorF32, (parts - 1) * part + at, 0),
                 Pass::Contested => (1..3).for_each(|next| it.load(VectorF32, 0, at + 4 * next)),
-                
+
                 Pass::Busy(times) => (0..times).for_each(|_| it.multiply_by_nan(1, 0)),
                 _ => {}
             }

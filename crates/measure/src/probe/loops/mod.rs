@@ -130,7 +130,8 @@ pub(super) fn run(op: Op, rounds: u64) -> Option<u64> {
 pub(super) fn pass(kind: Pass, bytes: &mut [u8], times: usize) -> Option<usize> {
     let whole = (bytes.len() - bytes.len() % GRANULE).min(MOST_BYTES);
     let bytes = &mut bytes[..whole];
-    generated::pass(kind, bytes, times).or_else(|| (0..times).map(|_| portable::pass(kind, bytes)).sum())
+    generated::pass(kind, bytes, times)
+        .or_else(|| (0..times).map(|_| portable::pass(kind, bytes)).sum())
 }
 
 /// Reads so many lines, `stride` bytes apart, some times over. Returns the number of reads.

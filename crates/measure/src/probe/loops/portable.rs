@@ -88,4 +88,3 @@ fn strided<const ROW_BYTES: usize>(bytes: &[u8]) -> usize {
     }
     rows.len() * ROW_BYTES
 }
-

@@ -204,11 +204,17 @@ impl<'a> Ledger<'a> {
                     // second between them.
                     let middle = parts[latest + 1..at].iter().map(|p| total(p)).fold(0.0, f64::max);
                     let between: f64 = whole[latest + 1..].iter().flatten().sum();
-                    let (first, second) = (total(&parts[latest]) - skipped, total(part) - item.skipped);
+                    let (first, second) =
+                        (total(&parts[latest]) - skipped, total(part) - item.skipped);
                     let more = |ends: f64| (between + ends).max(middle) - total(part);
-                    let (occupancy, mut missed) = (occupancy.get_or_insert_with(|| self.occupancy(part)), Misses::default());
+                    let (occupancy, mut missed) =
+                        (occupancy.get_or_insert_with(|| self.occupancy(part)), Misses::default());
                     for along in ALONG {
-                        let own = occupancy.missed(position, more(first + along * (second - first)), item.untouched(cycles / 2.0));
+                        let own = occupancy.missed(
+                            position,
+                            more(first + along * (second - first)),
+                            item.untouched(cycles / 2.0),
+                        );
                         add(&mut missed, 1.0 / ALONG.len() as f64, &own);
                     }
                     let renewed = renewed.zip(item.renewed).map(|(a, b): (f64, f64)| a.max(b));
@@ -238,8 +244,13 @@ impl<'a> Ledger<'a> {
                         }
                     }
                 }
-                let is_done = |(other, _): &(&Item, &f64)| part.iter().chain(later.iter().flatten()).all(|item| self.shared(other, item) <= 0.0);
-                between += others.iter().zip(fresh).filter(is_done).map(|(_, fresh)| fresh).sum::<f64>();
+                let is_done = |(other, _): &(&Item, &f64)| {
+                    part.iter()
+                        .chain(later.iter().flatten())
+                        .all(|item| self.shared(other, item) <= 0.0)
+                };
+                between +=
+                    others.iter().zip(fresh).filter(is_done).map(|(_, fresh)| fresh).sum::<f64>();
             }
         }
         let items = parts.into_iter().flatten().zip(whole.into_iter().flatten());
@@ -257,15 +268,25 @@ impl<'a> Ledger<'a> {
         // A reuse spans the end of one iteration and the start of the next. What is touched all
         // along both, and has moved in between, comes between it twice. While L1 keeps it,
         // the other caches see only its new lines.
-        let moved = |item: &Item| (self.references[item.reference].step(depth) / item.region.run.max(self.line as f64)).min(1.0);
+        let moved = |item: &Item| {
+            (self.references[item.reference].step(depth) / item.region.run.max(self.line as f64))
+                .min(1.0)
+        };
         let twice = |item: &Item| 1.0 + if item.is_steady { moved(item) } else { 0.0 };
-        let (count, mut occupancy) = (stratum.count as f64, self.occupancy_of(&footprint, moved, |at, _| twice(&footprint[at])));
-        let is_kept = |item: &Item| item.is_steady && !self.has_missed[self.references[item.reference].buffer.0 as usize];
+        let (count, mut occupancy) = (
+            stratum.count as f64,
+            self.occupancy_of(&footprint, moved, |at, _| twice(&footprint[at])),
+        );
+        let is_kept = |item: &Item| {
+            item.is_steady && !self.has_missed[self.references[item.reference].buffer.0 as usize]
+        };
         if footprint.iter().any(is_kept) {
             let lost = |(at, item): (usize, &Item)| occupancy.missed(at, -item.skipped, 0.0)[0];
             let lost: Vec<f64> = footprint.iter().enumerate().map(lost).collect();
             occupancy = self.occupancy_of(&footprint, moved, |at, level| match &footprint[at] {
-                item if level > 0 && is_kept(item) => (moved(item) + lost[at]).clamp(NEGLIGIBLE, 1.0),
+                item if level > 0 && is_kept(item) => {
+                    (moved(item) + lost[at]).clamp(NEGLIGIBLE, 1.0)
+                }
                 item => twice(item),
             });
         }
@@ -369,7 +390,8 @@ impl<'a> Ledger<'a> {
             let stays = item.region == track.item.region;
             item.renewed = item.renewed.filter(|_| stays);
             // The code for a tail may touch the same lines as the code before it.
-            let alike = sweep.tracks.iter().filter(|other| self.shared(&track.item, &other.item) > 0.5);
+            let alike =
+                sweep.tracks.iter().filter(|other| self.shared(&track.item, &other.item) > 0.5);
             let last = alike.map(|other| other.last).fold(track.last, i64::max);
             let always = (last - track.first) as f64 + 1.0 >= sweep.iterations;
             let others = (all - sweep.lines / sweep.iterations).max(0.0);
@@ -383,7 +405,12 @@ impl<'a> Ledger<'a> {
     /// Books the reuse from one call of so many cycles to the next. The fraction of an item's lines
     /// that `travels` between workers is in another core's private caches by then.
     /// A `cold` call finds no argument in any cache.
-    pub fn call(&mut self, footprint: &[Item], (cycles, cold): (f64, bool), travels: impl Fn(&Item) -> f64) {
+    pub fn call(
+        &mut self,
+        footprint: &[Item],
+        (cycles, cold): (f64, bool),
+        travels: impl Fn(&Item) -> f64,
+    ) {
         let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
         for (position, item) in footprint.iter().enumerate() {
@@ -394,7 +421,11 @@ impl<'a> Ledger<'a> {
             let space = self.onf[self.references[item.reference].buffer].space;
             if cold && matches!(space, Space::Argument { .. }) {
                 let all: Misses = std::array::from_fn(|at| f64::from(at < self.levels.len()));
-                add(&mut self.cold[item.reference], item.fresh, &std::array::from_fn(|at| all[at] - missed[at]));
+                add(
+                    &mut self.cold[item.reference],
+                    item.fresh,
+                    &std::array::from_fn(|at| all[at] - missed[at]),
+                );
                 missed = all;
             }
             self.book(item.reference, item.fresh, &missed);
@@ -462,7 +493,9 @@ impl Item {
 
     /// Its bytes, if they have no gaps, in whatever order it touches them.
     pub fn dense(&self, line: i64) -> f64 {
-        Some(self.region.closed(GAP, line)).filter(|all| all.rows() <= 1.0).map_or(0.0, |all| all.run)
+        Some(self.region.closed(GAP, line))
+            .filter(|all| all.rows() <= 1.0)
+            .map_or(0.0, |all| all.run)
     }
 
     /// The number of separate runs.

@@ -52,14 +52,16 @@ impl<'a> Ledger<'a> {
     fn fixed_sets(&self, item: &Item, footprint: &[Item], level: &Level) -> Option<(u32, u32)> {
         let sparse = |item: &Item| {
             let period = item.region.period(level.way_bytes);
-            (item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period)).then_some(period)
+            (item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period))
+                .then_some(period)
         };
         // A single line keeps to the sets of a column that moves along with it.
         let with_column = |other: &Item| {
             let [own, its] = [item, other].map(|it| &self.references[it.reference]);
             sparse(other).filter(|period| own.is_in_step(its, *period))
         };
-        let period = if item.lines <= 1.0 { footprint.iter().find_map(with_column) } else { sparse(item) }?;
+        let period =
+            if item.lines <= 1.0 { footprint.iter().find_map(with_column) } else { sparse(item) }?;
         Some((period as u32, self.line_within(item, period)?))
     }
 
@@ -71,7 +73,8 @@ impl<'a> Ledger<'a> {
             return 0.0;
         }
         let sets_used = |item: &Item| {
-            let mut near = item.region.first_rows(IN_FLIGHT);
+            let each = (self.references[item.reference].run() / self.line as f64).ceil();
+            let mut near = item.region.first_rows((IN_FLIGHT / each).max(1.0));
             near.run = near.run.min((IN_FLIGHT / near.rows()).ceil() * self.line as f64);
             let sets = near.sets((self.line, item.align), first.way_bytes);
             let all = item.lines / item.region.sets((self.line, item.align), first.way_bytes);
@@ -113,12 +116,17 @@ impl<'a> Ledger<'a> {
             let lines = copies * times * item.fresh / sets_used;
             let is_argument = matches!(buffer.space, Space::Argument { .. });
             let scattered = is_argument && buffer.bytes() < HUGE_PAGE_BYTES;
-            let fixed_sets = (sets < level.sets).then(|| self.fixed_sets(item, footprint, level)).flatten();
+            let fixed_sets =
+                (sets < level.sets).then(|| self.fixed_sets(item, footprint, level)).flatten();
             let uneven = if self.is_staggered(item) { lines * moved(item) / 2.0 } else { 0.0 };
             Share { sets: sets_used / level.sets, lines, uneven, scattered, fixed_sets }
         };
         let shares = |(position, item): (usize, &Item)| {
-            let at = |at| self.levels.get(at).map_or(Share::default(), |level| share(item, level, times(position, at)));
+            let at = |at| {
+                self.levels
+                    .get(at)
+                    .map_or(Share::default(), |level| share(item, level, times(position, at)))
+            };
             (self.references[item.reference].buffer, std::array::from_fn(at))
         };
         SetOccupancy::new(self.levels, total(footprint), footprint.iter().enumerate().map(shares))
