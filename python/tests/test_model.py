@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rhocast
@@ -11,6 +12,30 @@ def test_the_parts_add_up_to_the_time() -> None:
     prediction = rhocast.predict("softmax", M=64, N=1000)
     parts = sum(part.time_s for part in prediction.parts)
     assert parts + prediction.overhead_s == pytest.approx(prediction.time_s)
+
+
+def test_a_cold_call_takes_longer_and_says_so() -> None:
+    warm, cold = (rhocast.predict("gemv", M=128, N=128, cold=it) for it in (False, True))
+    assert (warm.cold, cold.cold) == (False, True)
+    assert cold.time_s > 1.5 * warm.time_s
+    run = rhocast.run("gemv", M=128, N=128, cold=True)
+    assert run.verified.ok
+    assert run.predicted.cold
+
+
+def test_the_copy_of_an_argument_that_is_not_dense_is_priced() -> None:
+    wide, x = np.ones((300, 600), np.float32), np.ones(300, np.float32)
+    dense = rhocast.predict("gemv", wide[:, :300].copy(), x)
+    assert not any("copy" in part.title for part in dense.parts)
+    added = []
+    for matrix in wide[:, :300], wide[:, ::2], wide[:, :300].T, wide[::-1, :300]:
+        whole = rhocast.predict("gemv", matrix, x)
+        copy = whole.parts[-1]
+        assert copy.title == "dense copy of A"
+        assert whole.time_s == pytest.approx(dense.time_s + copy.time_s)
+        assert whole.memory_bytes == dense.memory_bytes + matrix.nbytes
+        added.append(copy.time_s)
+    assert added[0] < min(added[1:3])
 
 
 def test_the_ceiling_fits_and_the_next_size_does_not() -> None:

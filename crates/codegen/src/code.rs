@@ -55,9 +55,6 @@ pub enum Node {
 pub struct Line {
     /// The instruction.
     pub instruction: Instruction<Register>,
-    /// If its result is a value of one of the ONF's registers, the number of loops around that
-    /// register's `Alloc`.
-    pub declared: Option<u16>,
     /// Whether it moves an accumulator of the nearest loop to or from the stack.
     pub spills_accumulator: bool,
 }

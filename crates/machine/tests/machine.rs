@@ -1,6 +1,6 @@
 //! Machine files, ψ and `--set`, on a file that a probe wrote in version 1 of the format.
 
-use rhocast_machine::{Cache, Key, MAX_CACHES, Machine, Source};
+use rhocast_machine::{Cache, Key, MAX_CACHES, Machine, PortKind, Source};
 use rhocast_testkit::fuzz::fuzz;
 use serde_json::json;
 
@@ -304,4 +304,28 @@ fn a_mutant_of_a_file_or_a_setting_is_refused_or_can_be_saved_and_read() {
         let mut machine = stored.clone();
         _ = machine.set(setting).map(|()| survives(machine));
     });
+}
+
+#[test]
+fn a_retired_field_opens_in_a_file_and_is_refused_as_a_setting() {
+    for path in ["core.loop_rounding", "memory.core_prefetched", "Cache.L2.Overlap"] {
+        let name = path.rsplit('.').next().unwrap().to_lowercase();
+        assert!(STORED.contains(&format!("\n{name} ")), "{name}");
+        let message = stored().set(&format!("{path}=1")).unwrap_err().to_string();
+        assert!(message.contains("no longer") && message.contains(path), "{message}");
+    }
+    let misspelt = Machine::from_toml(&STORED.replace("loop_rounding", "loop_round"), "m");
+    assert!(misspelt.unwrap_err().to_string().contains("core.loop_round"));
+}
+
+#[test]
+fn sets_of_ports_are_a_kind_and_digits() {
+    let machine = with(&["core.ports=FMA:01, add:32"]);
+    let sets = machine.port_sets();
+    assert_eq!([sets.0[PortKind::Fma as usize], sets.0[PortKind::Add as usize]], [0b11, 0b1100]);
+    assert_eq!(Machine::from_toml(&machine.to_toml(), "m").unwrap().port_sets(), sets);
+    for wrong in ["fma", "fma:", "fma:0x", "sum:01"] {
+        let message = stored().set(&format!("core.ports={wrong}")).unwrap_err().to_string();
+        assert!(message.contains(&format!("`{wrong}`")) && message.contains("fma:01"), "{message}");
+    }
 }

@@ -13,30 +13,15 @@ use crate::prediction::greatest;
 use crate::rates::Rates;
 use crate::sample::{Budget, Stratum, strata};
 use crate::walk::{Tally, walk};
-use crate::{ArrayTraffic, Bound, Call, PartCost, Prediction};
+use crate::{ArrayTraffic, Bound, Call, PartCost, Prediction, interval};
 
 /// Workers that stand for all: the first, the last and two between.
 const SAMPLED_WORKERS: i64 = 4;
 /// Instructions of a launch: checking the arguments, and setting and restoring the rounding mode. This
 /// is the cost in an optimized build. An unoptimized one adds about 0.7 µs.
 const CALL_INSTRUCTIONS: f64 = 250.0;
-/// The standard deviation of the logarithm of the model's error, for calls that are quicker and for
-/// those that are slower than predicted: where a core and its own caches bind,
-const CORE_ERROR: [f64; 2] = [0.085, 0.12];
-/// and where a shared cache or memory does. What the model leaves out mostly costs time.
-const SHARED_ERROR: [f64; 2] = [0.13, 0.3];
-/// The fractions of the time in such transfers between which the one error gives way to the other.
-const SHARED_FRACTIONS: (f64, f64) = (0.25, 0.55);
-/// The fraction of the clock's drift that is left in a time, which spans several of its moments.
-const DRIFT_LEFT: f64 = 0.5;
-/// What it grows by on a machine that gives none of the optional rates.
-const ASSUMED_ERROR: f64 = 0.3;
 /// The quiet intervals for which a timing looks for free cores.
 const QUIET_INTERVALS: i32 = 4;
-/// Standard deviations on each side of a 90% interval.
-const Z_90: f64 = 1.645;
-/// Standard deviations in the interquartile range of a normal distribution.
-const DEVIATIONS_IN_IQR: f64 = 1.349;
 
 pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
@@ -48,7 +33,10 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call)
     let forks = onf.phases.iter().map(|phase| fork(&rates, phase.workers)).sum::<f64>();
     let overhead = CALL_INSTRUCTIONS * rates.core.issue + forks;
     let sum = |of: fn(&Cycles) -> f64| blocks.iter().map(of).sum::<f64>();
-    let (free, waiting) = (sum(|own| own.total), forks + sum(|own| own.shared.min(own.total)));
+    let free = sum(|own| own.total);
+    let stalled = free - sum(|own| own.core.min(own.total));
+    let waiting = forks + stalled.max(sum(|own| own.shared.min(own.total)));
+    let shares = [sum(|own| own.arithmetic), waiting].map(|part| part / (overhead + free));
     // Something else on a core's other hardware thread takes every second slot of the front end, and
     // so doubles what issue binds. It also competes for the caches.
     let issue = sum(|own| own.issue) / free.max(f64::MIN_POSITIVE);
@@ -60,23 +48,7 @@ pub(crate) fn forecast(onf: &Onf, machine: &Machine, values: &[i64], call: Call)
     let disturbed = overhead + free * (1.0 + met.cbrt() * slowed);
     let time_s = cycles / rates.clock;
 
-    let [below, above] = [0, 1].map(|side| Z_90 * deviation(&rates, waiting / cycles, side));
-    if std::env::var("RHO_DBG").is_ok() {
-        let sum = |of: fn(&Cycles) -> f64| blocks.iter().map(of).sum::<f64>();
-        eprintln!(
-            "DBG {} {} {} {} {} {} {} {} {} {}",
-            cycles,
-            sum(|o| o.arithmetic),
-            sum(|o| o.core.min(o.total)),
-            sum(|o| o.shared.min(o.total)),
-            sum(|o| o.transfer.min(o.total)),
-            overhead,
-            forks,
-            onf.workers(),
-            (disturbed / cycles).ln(),
-            rates.assumed
-        );
-    }
+    let [below, above] = interval::widths(&rates, shares);
     let arrays = arrays(onf, &nest, &rates, &tallies);
     let traffic = |level: usize| arrays.iter().fold(0.0, |sum, array| sum + array.bytes[level]);
     let traffic_bytes: Vec<f64> = (0..rates.levels.len()).map(traffic).collect();
@@ -177,15 +149,6 @@ fn exposure(rates: &Rates, workers: i64, cycles: f64) -> f64 {
     let (in_vain, outlasts) =
         (any.powi(QUIET_INTERVALS), cycles / (cycles + quiet / cores).max(1.0));
     usually * (in_vain + (1.0 - in_vain) * outlasts * usually)
-}
-
-/// The standard deviation of the logarithm of measured over predicted time, on one side.
-fn deviation(rates: &Rates, waiting: f64, side: usize) -> f64 {
-    let shared = ((waiting - SHARED_FRACTIONS.0) / (SHARED_FRACTIONS.1 - SHARED_FRACTIONS.0))
-        .clamp(0.0, 1.0);
-    let model = CORE_ERROR[side] + (SHARED_ERROR[side] - CORE_ERROR[side]) * shared;
-    let host = (shared * rates.noise).hypot(DRIFT_LEFT * rates.drift) / DEVIATIONS_IN_IQR;
-    model.hypot(host).hypot(ASSUMED_ERROR * rates.assumed)
 }
 
 fn bound<'a>(blocks: impl Iterator<Item = &'a Cycles>, overhead: f64) -> Bound {

@@ -4,7 +4,7 @@
 //! 2. `walk` visits a few iterations of each loop, and counts executions and `traffic`.
 //! 3. `transfer` prices the lines, and `pipeline` runs a sample of the instructions on a model of the
 //!    `core`. `phase` keeps the result within the machine's `limits`.
-//! 4. `forecast` joins the workers and the phases.
+//! 4. `forecast` joins the workers and the phases, and gives their time an `interval`.
 //!
 //! `docs/model.md` outlines the model and gives its accuracy. A GPU has a model of its own, in [`gpu`].
 
@@ -15,6 +15,7 @@ pub mod trips;
 mod code;
 mod core;
 mod forecast;
+mod interval;
 mod limits;
 mod nest;
 mod phase;

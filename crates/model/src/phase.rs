@@ -30,7 +30,7 @@ pub(crate) struct Cycles {
     /// Those of the front end.
     pub issue: f64,
     pub bound: Bound,
-    /// Those for which its busiest unit works, if that does arithmetic.
+    /// Those for which the FMA ports work, if nothing is busier.
     pub arithmetic: f64,
     /// Those of the path into L2, and the level that takes most of them.
     outer: (f64, Bound),

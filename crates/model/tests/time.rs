@@ -5,7 +5,7 @@ mod common;
 use common::{machine, onf};
 use rhocast_algebra::BUILTINS;
 use rhocast_machine::{Key, MAX_CACHES};
-use rhocast_model::{Bound, Prediction, predict};
+use rhocast_model::{Bound, Call, Prediction, predict, predict_at};
 
 fn prediction(case: &str, settings: &[&str]) -> Prediction {
     let machine = machine(settings);
@@ -116,27 +116,76 @@ fn lines_that_are_a_period_apart_overfill_one_set_of_a_blurred_cache() {
 }
 
 #[test]
-fn stores_across_lines_wait_only_among_many_rows() {
-    let slow = ["memory.core_split_stores=0.5GB/s", "cache.L2.core_split_stores=1GB/s"];
-    assert!(slowdown("transpose M=1001 N=1000", &[], &slow) > 1.5);
-    assert_eq!(slowdown("transpose M=1008 N=1008", &[], &slow), 1.0);
-    assert_eq!(slowdown("stencil M=1000 N=1001", &[], &slow), 1.0);
+fn kinds_that_share_ports_wait_for_each_other() {
+    let case = "softmax M=8 N=400";
+    let rates = ["core.vector_ops=4", "core.issue=12", "core.adds=2", "core.window=400"];
+    let [apart, shared] = ["23", "01"].map(|ports| {
+        format!("core.ports=logic:0123,fma:01,add:{ports},max:{ports},compare:{ports}")
+    });
+    assert!(slowdown(case, &[&rates[..], &[&apart]].concat(), &[&shared]) > 1.1);
+    // A product has nothing but FMAs to give them.
+    let product = slowdown("matmul M=48 N=48 K=48", &[&rates[..], &[&apart]].concat(), &[&shared]);
+    assert!((product - 1.0).abs() < 0.01, "{product}");
 }
 
 #[test]
-fn a_short_loop_takes_whole_cycles_on_a_core_that_rounds_them_up() {
-    let rounds = ["core.loop_rounding=1", "scalar.loads=3", "scalar.integer_ops=6"];
-    takes("dot N=4000 scalar", &rounds, 2.0 * 4000.0, Bound::Issue);
-    assert!(slowdown("dot N=4000 scalar", &rounds, &["core.loop_rounding=0"]) < 0.9);
+fn a_sum_that_goes_through_memory_waits_for_each_store() {
+    // Each row of C is one element, which the next step loads again.
+    let case = "matmul M=4 N=1 K=900 i,k,j";
+    let [quick, slow] = ["core.forward_latency=10", "core.forward_latency=30"]
+        .map(|latency| prediction(case, &[latency]).time_s * 1e9 / 3600.0);
+    assert!((slow - quick - 20.0).abs() < 1.0, "{quick} {slow}");
 }
 
 #[test]
-fn reading_hides_some_of_the_writing_back() {
+fn the_end_of_a_loop_is_foreseen_only_within_the_history() {
+    let (case, costly) = ("gemv M=40 N=60 scalar", ["core.mispredict=1000", "core.history=100"]);
+    let lost = |history| prediction(case, &[costly[0], history]).time_s * 1e9;
+    let each = (lost("core.history=50") - lost(costly[1])) / 40.0;
+    assert!((900.0..1100.0).contains(&each), "{each}");
+}
+
+#[test]
+fn writing_back_adds_to_the_cost_of_a_line() {
+    // Of four lines that come in two cycles each, one takes eight with its writing back.
     let slow = ["cache.L2.core_update=8GB/s", "cache.L2.core_streams=32GB/s"];
-    let [hidden, added] = ["cache.L2.core_copy=16GB/s", "cache.L2.core_copy=12.8GB/s"];
-    // Four lines are read in two cycles each, and updating one of them takes eight.
-    takes("triad N=16384", &[slow[0], slow[1], hidden], 8.0 * 1024.0, Bound::Cache(1));
-    takes("triad N=16384", &[slow[0], slow[1], added], 14.0 * 1024.0, Bound::Cache(1));
+    takes("triad N=16384", &slow, 14.0 * 1024.0, Bound::Cache(1));
+}
+
+#[test]
+fn arithmetic_that_memory_does_not_hide_adds_to_its_time() {
+    let case = "dot N=100000000 scalar";
+    let [hidden, added] =
+        ["memory.overlap=1", "memory.overlap=0"].map(|it| prediction(case, &[it]));
+    let core: f64 = hidden.parts.iter().map(|part| part.core_s).sum();
+    assert!((hidden.time_s / 0.2 - 1.0).abs() < 0.05, "{hidden:#?}");
+    assert!(((added.time_s - hidden.time_s) / core - 1.0).abs() < 0.1, "{hidden:#?} {added:#?}");
+}
+
+#[test]
+fn a_cold_call_reads_its_arguments_from_memory_once() {
+    let machine = machine(&["memory.overlap=1"]);
+    let cold =
+        |case| predict_at(&onf(case, &machine), &machine, Call { cold: true, ..Call::default() });
+    let (stream, bytes) = (cold("dot N=32768"), 8.0 * 32768.0);
+    assert!((stream.traffic_bytes[1] / bytes - 1.0).abs() < 0.01, "{stream:#?}");
+    assert!((stream.time_s * 4e9 / bytes - 1.0).abs() < 0.1 && stream.bound == Bound::Memory);
+    // The panels that a product packs are not arguments, and what it uses again is cached.
+    let product = cold("matmul M=128 N=128 K=128").traffic_bytes[1];
+    assert!((product / (12.0 * 128.0 * 128.0) - 1.0).abs() < 0.02, "{product}");
+    let large = "dot N=100000000";
+    assert!(
+        (cold(large).time_s / predict(&onf(large, &machine), &machine).time_s - 1.0).abs() < 0.01
+    );
+}
+
+#[test]
+fn the_interval_is_narrow_where_the_fma_ports_bind() {
+    let width = |case| {
+        let it = prediction(case, &[]);
+        (it.time_high_s / it.time_low_s).ln()
+    };
+    assert!(width("matmul M=96 N=96 K=96") < 0.6 * width("dot N=100000000"));
 }
 
 #[test]

@@ -200,3 +200,25 @@ fn the_verifier_names_the_rule_that_is_broken() {
         assert!(fault.kind == FaultKind::Malformed && fault.what.contains(message), "{fault}");
     }
 }
+
+#[test]
+fn an_excerpt_has_one_part_with_its_loops_and_can_be_cut_short() {
+    let mut onf = sums_of_squares();
+    let part = |title: &str, body| Stmt::Part { title: title.into(), body: vec![body] };
+    let [wanted, other] = [("wanted", SQUARES), ("other", Y)]
+        .map(|(title, to)| part(title, store(to, STEP, read(X, STEP))));
+    let mut both = each(STEP, 2, Level::Serial, wanted);
+    if let Stmt::For { body, .. } = &mut both {
+        body.push(other);
+    }
+    onf.phases[1].body.push(both);
+    assert!(onf.excerpt("absent").is_none());
+    let whole = onf.excerpt("wanted").unwrap();
+    assert_eq!(whole.buffers[SQUARES as usize].space, Space::Argument { written: true });
+    for (onf, trips) in [(whole.shortened(0, 1), 1), (whole.shortened(0, 9), 2), (whole, 2)] {
+        let listing = onf.to_string();
+        assert!(listing.contains(&format!("for i < {trips}:")), "{listing}");
+        assert!(listing.contains("x_2[i] = x[i]") && !listing.contains("y[i]"), "{listing}");
+        assert_eq!(onf.phases.len(), 1);
+    }
+}

@@ -273,7 +273,6 @@ impl Allocator<'_> {
         let moves_it = matches!(instruction.unit(), x86::Unit::Load | x86::Unit::Store);
 
         self.out.push(code::Node::Line(Line {
-            declared,
             spills_accumulator: declared.is_some()
                 && moves_it
                 && instruction.slot().is_some()
@@ -283,7 +282,7 @@ impl Allocator<'_> {
     }
 
     fn emit_effect(&mut self, instruction: Instruction<Register>) {
-        let line = Line { instruction, declared: None, spills_accumulator: false };
+        let line = Line { instruction, spills_accumulator: false };
         self.out.push(code::Node::Line(line));
     }
 }

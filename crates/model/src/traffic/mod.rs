@@ -4,10 +4,10 @@
 //! from one iteration to a later one, or a sequence, from one statement to a later one. The first
 //! touches are reuses too, carried from one warm call to the next. What a construct carries is what its
 //! parts touch, less the footprint of the whole. It misses a cache if what is touched meanwhile
-//! overfills the line's set. Known gaps: a prefetch is taken to bring only what is used, and to evict
-//! nothing. L3 keeps a line only when it is used again, which is not modelled. Nor is the slowdown of a
-//! stencil that writes one large array at the offsets at which it reads another; its likely cause is a
-//! load that the core mistakes for a recent store.
+//! overfills the line's set. In a cold call, the first touches of the arguments miss every cache.
+//!
+//! Known gaps: a prefetch is taken to bring only what is used, and to evict nothing. A last cache that
+//! keeps a line only when it is used again, or keeps fewer lines that were written, is not modelled.
 
 mod footprint;
 mod level;

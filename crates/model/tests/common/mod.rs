@@ -5,17 +5,17 @@ use rhocast_derive::{Options, Realization, derive};
 use rhocast_machine::Machine;
 use rhocast_onf::Onf;
 
-/// One cycle is one nanosecond.
+/// One cycle is one nanosecond. As on a real core, no overlap is perfect.
 const MACHINE: &str = r#"
 version = 1
 cores = 4
 clock = "1 GHz"
 vector = { width = 32, registers = 16 }
 fma = { latency = 4, ports = 2 }
-core = { issue = 6, window = 100, loads = 2, stores = 1 }
+core = { issue = 6, window = 100, loads = 2, stores = 1, load_store_overlap = 0.8 }
 cache.L1 = { size = "32 KiB", ways = 8, line = 64 }
 cache.L2 = { size = "512 KiB", core_bandwidth = "32 GB/s" }
-memory = { page = 4096, capacity = "1 GiB", bandwidth = "8 GB/s", core_bandwidth = "4 GB/s" }
+memory = { page = 4096, capacity = "1 GiB", bandwidth = "8 GB/s", core_bandwidth = "4 GB/s", overlap = 0.6 }
 threads.fork = "1 us"
 "#;
 

@@ -4,6 +4,7 @@ mod answers;
 mod audit;
 mod bad_input;
 mod ceilings;
+mod cold;
 mod compare;
 mod cuda;
 mod directives;

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::sandbox::Sandbox;
+use crate::sandbox::{MACHINE, Sandbox};
 
 fn number(value: &Value) -> f64 {
     value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
@@ -97,6 +97,30 @@ fn a_seed_draws_the_same_cases_and_their_table_reads_back() {
     for name in ["arguments", "predicted_s", "measured_s"] {
         assert_eq!(column(&read, name), column(&second, name));
     }
+}
+
+#[test]
+fn terms_are_timed_at_several_levels_and_change_no_machine() {
+    if rhocast_codegen::Isa::of_host().is_none() {
+        return rhocast_testkit::skip("an x86-64 CPU with AVX2");
+    }
+    let (sandbox, line) = (Sandbox::new(), "validate --terms --seed 3 --cases 4 --rounds 1");
+    let json = sandbox.json(&format!("{line} --longest 2e-3"));
+    let nests = json["nests"].as_array().unwrap();
+    for level in ["L2", "memory"] {
+        assert!(nests.iter().any(|nest| nest["level"] == level), "{json}");
+    }
+    for nest in nests {
+        let [term, level] = ["term", "level"].map(|key| nest[key].as_str().unwrap());
+        let alike = nests.iter().filter(|other| other["term"] == term && other["level"] == level);
+        let errors: Vec<f64> =
+            alike.map(|it| number(&it["predicted_s"]) / number(&it["measured_s"]) - 1.0).collect();
+        let cell = &json["terms"][term][level];
+        assert_eq!(cell["nests"], errors.len());
+        assert!((number(&cell["signed_error"]) - rhocast_measure::median(&errors)).abs() < 1e-9);
+    }
+    assert_eq!(sandbox.read(sandbox.local_machine().to_str().unwrap()), MACHINE.as_bytes());
+    sandbox.fails(&format!("{line} --machine h100"), 3, &["machine code"]);
 }
 
 #[test]

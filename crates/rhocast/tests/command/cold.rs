@@ -1,0 +1,44 @@
+//! Calls whose arrays are in no cache.
+
+use crate::sandbox::Sandbox;
+
+#[test]
+fn the_output_says_which_caches_were_assumed() {
+    let (sandbox, line) = (Sandbox::new(), "predict gemv M=128 N=128");
+    let [warm, cold] = ["", "--cold"].map(|flag| sandbox.json(&format!("{line} {flag}")));
+    let [warm, cold] = [&warm["predicted"], &cold["predicted"]];
+    assert!(warm["cold"] == false && cold["cold"] == true);
+    assert!(cold["time_s"].as_f64().unwrap() > 1.5 * warm["time_s"].as_f64().unwrap());
+    assert_eq!(warm["traffic_bytes"]["L2"], 0);
+    assert_eq!(cold["traffic_bytes"]["L2"], 4 * (128 * 128 + 2 * 128));
+    assert!(sandbox.text(line).contains("warm: "));
+    assert!(sandbox.text(&format!("{line} --cold")).contains("cold: "));
+}
+
+#[test]
+fn a_cold_run_is_verified_and_times_each_call_alone() {
+    let json = Sandbox::new().json("run gemv M=67 N=131 --cold");
+    assert!(json["verified"]["ok"] == true && json["predicted"]["cold"] == true, "{json}");
+    assert_eq!(json["measured"]["calls_per_sample"], 1);
+}
+
+#[test]
+fn a_table_of_cold_calls_reads_back_as_cold() {
+    let sandbox = Sandbox::new();
+    let drawn =
+        sandbox.json("validate --cold --seed 3 --cases 3 --rounds 1 --longest 1e-4 -o t.csv");
+    let read = sandbox.json("validate --measurements t.csv");
+    assert!(drawn["cold"] == true && read["cold"] == true);
+    for at in 0..3 {
+        assert!(read["rows"][at]["arguments"].as_str().unwrap().ends_with(" --cold"));
+        assert_eq!(read["rows"][at]["predicted_s"], drawn["rows"][at]["predicted_s"]);
+    }
+}
+
+#[test]
+fn what_cannot_be_cold_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.fails("predict matmul --machine h100 --cold", 2, &["cold"]);
+    sandbox.fails("split matmul --on local:2 --cold", 2, &["cold"]);
+    sandbox.fails("validate --terms --cold", 2, &["--cold"]);
+}
