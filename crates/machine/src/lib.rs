@@ -24,7 +24,7 @@ mod shape;
 mod value;
 
 pub use error::Error;
-pub use file::Earlier;
+pub use file::{Earlier, is_retired};
 pub use gpu::{Features, GpuShape};
 pub use key::{CacheKey, Key, MAX_CACHES, RealizedKey};
 pub use machine::Machine;

@@ -308,13 +308,13 @@ fn a_mutant_of_a_file_or_a_setting_is_refused_or_can_be_saved_and_read() {
 
 #[test]
 fn a_retired_field_opens_in_a_file_and_is_refused_as_a_setting() {
-    for path in ["core.loop_rounding", "memory.core_prefetched", "Cache.L2.Overlap"] {
-        let name = path.rsplit('.').next().unwrap().to_lowercase();
-        assert!(STORED.contains(&format!("\n{name} ")), "{name}");
+    for path in ["core.loop_rounding", "core.chain_overlap", "cache.L2.Overlap"] {
+        let file = BY_HAND.replace("[cache.L1]", &format!("{path} = 1\n[cache.L1]"));
+        assert_eq!(Machine::from_toml(&file, "m"), Machine::from_toml(BY_HAND, "m"));
         let message = stored().set(&format!("{path}=1")).unwrap_err().to_string();
         assert!(message.contains("no longer") && message.contains(path), "{message}");
     }
-    let misspelt = Machine::from_toml(&STORED.replace("loop_rounding", "loop_round"), "m");
+    let misspelt = Machine::from_toml(&format!("core.loop_round = 1\n{BY_HAND}"), "m");
     assert!(misspelt.unwrap_err().to_string().contains("core.loop_round"));
 }
 

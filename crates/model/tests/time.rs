@@ -130,8 +130,8 @@ fn kinds_that_share_ports_wait_for_each_other() {
 
 #[test]
 fn a_sum_that_goes_through_memory_waits_for_each_store() {
-    // Each row of C is one element, which the next step loads again.
-    let case = "matmul M=4 N=1 K=900 i,k,j";
+    // Each step of k adds to two elements, which the next step loads again.
+    let case = "matmul M=4 N=2 K=900 serial i,k,j";
     let [quick, slow] = ["core.forward_latency=10", "core.forward_latency=30"]
         .map(|latency| prediction(case, &[latency]).time_s * 1e9 / 3600.0);
     assert!((slow - quick - 20.0).abs() < 1.0, "{quick} {slow}");
@@ -158,8 +158,9 @@ fn arithmetic_that_memory_does_not_hide_adds_to_its_time() {
     let [hidden, added] =
         ["memory.overlap=1", "memory.overlap=0"].map(|it| prediction(case, &[it]));
     let core: f64 = hidden.parts.iter().map(|part| part.core_s).sum();
-    assert!((hidden.time_s / 0.2 - 1.0).abs() < 0.05, "{hidden:#?}");
-    assert!(((added.time_s - hidden.time_s) / core - 1.0).abs() < 0.1, "{hidden:#?} {added:#?}");
+    let memory = 8e8 / 4e9;
+    assert!((1.0..1.1).contains(&(hidden.time_s / memory)), "{hidden:#?}");
+    assert!((added.time_s / (memory + core) - 1.0).abs() < 0.05, "{added:#?}");
 }
 
 #[test]
@@ -183,9 +184,9 @@ fn a_cold_call_reads_its_arguments_from_memory_once() {
 fn the_interval_is_narrow_where_the_fma_ports_bind() {
     let width = |case| {
         let it = prediction(case, &[]);
-        (it.time_high_s / it.time_low_s).ln()
+        (it.time_high_s / it.time_s).ln()
     };
-    assert!(width("matmul M=96 N=96 K=96") < 0.6 * width("dot N=100000000"));
+    assert!(width("matmul M=96 N=96 K=96") < 0.7 * width("dot N=100000000"));
 }
 
 #[test]

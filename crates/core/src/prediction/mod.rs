@@ -1,6 +1,5 @@
 //! The cost of a call, before anything runs.
 
-pub(crate) mod copies;
 mod power;
 mod roofline;
 mod summary;

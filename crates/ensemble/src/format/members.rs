@@ -202,7 +202,9 @@ fn member(entry: &Item) -> Result<Member, Fault> {
 /// Adds `PATH=VALUE` for each value under `item`.
 fn settings(path: &str, item: &Item, all: &mut Vec<String>) -> Result<(), Fault> {
     let DeValue::Table(table) = item.get_ref() else {
-        return word(item).map(|value| all.push(format!("{}={value}", &path[1..])));
+        let setting = format!("{}={}", &path[1..], word(item)?);
+        all.extend((!rhocast_machine::is_retired(&path[1..])).then_some(setting));
+        return Ok(());
     };
     table
         .iter()

@@ -36,6 +36,12 @@ fn an_ensemble_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn an_ensemble_file_that_sets_a_retired_field_opens_without_it() {
+    let earlier = FILE.replace("power = 300", "power = 300, cache.L2.overlap = 0.5");
+    assert_eq!(members::read(&earlier, "e.toml"), members::read(FILE, "e.toml"));
+}
+
+#[test]
 fn a_fault_in_an_ensemble_file_has_its_line() {
     for (from, to, wanted) in [
         ("count = 4", "count = 0", "e.toml:6: the count `0`"),

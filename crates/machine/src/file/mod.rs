@@ -8,7 +8,7 @@ mod retired;
 mod write;
 
 pub use earlier::Earlier;
-pub(crate) use retired::is_retired;
+pub use retired::is_retired;
 
 /// The format that this program writes, and the newest that it reads.
 const VERSION: i64 = 1;

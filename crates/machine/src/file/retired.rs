@@ -27,6 +27,7 @@ fn paths() -> impl Iterator<Item = String> {
     PATHS.map(String::from).into_iter().chain((1..=MAX_CACHES).flat_map(of_cache))
 }
 
-pub(crate) fn is_retired(path: &str) -> bool {
+/// Whether a stored file may have this path, although no machine has.
+pub fn is_retired(path: &str) -> bool {
     paths().any(|retired| retired.eq_ignore_ascii_case(path))
 }

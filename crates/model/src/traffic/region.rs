@@ -191,7 +191,8 @@ mod tests {
     fn a_power_of_two_stride_uses_few_sets() {
         let column = |stride| matrix(0.0, 8.0, stride, 128.0).sets((64, 64), 4096);
         assert_eq!([column(1024), column(4096), column(960)], [4.0, 1.0, 64.0]);
-        assert!(column(4100) < 9.0);
+        // Its 128 elements cover the bytes up to 516 of a way, which are in nine sets.
+        assert!((column(4100) - 9.0).abs() < 0.1);
     }
 
     #[test]

@@ -16,10 +16,10 @@ fn the_output_says_which_caches_were_assumed() {
 }
 
 #[test]
-fn a_cold_run_is_verified_and_times_each_call_alone() {
+fn a_cold_run_is_verified_and_has_no_power() {
     let json = Sandbox::new().json("run gemv M=67 N=131 --cold");
     assert!(json["verified"]["ok"] == true && json["predicted"]["cold"] == true, "{json}");
-    assert_eq!(json["measured"]["calls_per_sample"], 1);
+    assert!(json["measured"]["power_note"].as_str().unwrap().contains("flushes"), "{json}");
 }
 
 #[test]

@@ -79,7 +79,7 @@ fn merged_results_have_the_bits_of_a_single_run() {
     );
     for (problem, axis) in [
         ("stencil --in x.npy --cast", "j"),
-        ("causal H=2 N=9 D=16 --seed 3", "i"),
+        ("causal H=2 N=19 D=16 --seed 3", "i"),
         ("dot N=100001", "i"),
         ("both.moa N=70000 n=60000", "i"),
     ] {

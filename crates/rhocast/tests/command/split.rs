@@ -79,10 +79,10 @@ fn a_triangle_is_weighed_by_its_work_and_a_useless_device_is_left_out() {
     let sandbox = sandbox();
     let plan = sandbox.json("split causal H=1 N=8Ki --threads 1 --on local:2");
     let rows = column(&plan, "count");
-    assert!(
-        plan["axis"] == "i" && (0.67..0.74).contains(&(rows[0] / 8192.0)) && spread(&plan) < 0.03,
-        "{plan:#}"
-    );
+    assert!(plan["axis"] == "i" && (0.67..0.74).contains(&(rows[0] / 8192.0)), "{plan:#}");
+    // The shares need not end together, since rows of some lengths conflict in the caches.
+    let alone = sandbox.json("predict causal H=1 N=8Ki --threads 1")["predicted"]["time_s"].clone();
+    assert!(plan["time_s"].as_f64().unwrap() < 1.015 * alone.as_f64().unwrap() / 2.0, "{plan:#}");
 
     let plan = sandbox.json("split triad N=1000 --on h100 --on local");
     assert_eq!(

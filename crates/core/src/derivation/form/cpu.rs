@@ -147,7 +147,7 @@ impl Form for Cpu {
         let (machine, flops) = (of.machine(), of.flops() as f64);
         let call = Call { integers: &of.integer_values(), flops, cold: of.options().cold };
         let mut model = rhocast_model::predict_at(&self.onf, &machine.0, call);
-        crate::prediction::copies::add(of, &mut model);
+        super::copies::add(of, &mut model);
         Cost { model, basis: machine.emulated_basis(), launches: None }
     }
 

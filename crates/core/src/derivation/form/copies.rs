@@ -8,7 +8,7 @@ use rhocast_model::{PartCost, Prediction};
 use crate::{ArrayInfo, Derivation, Kernel, Options, Realization, Role};
 
 /// Adds them to the prediction for the call itself.
-pub(crate) fn add(of: &Derivation, whole: &mut Prediction) {
+pub(super) fn add(of: &Derivation, whole: &mut Prediction) {
     for (name, strides) in &of.options().strided {
         let Some(array) = of.arrays().iter().find(|array| array.name == *name) else { continue };
         let Some(copy) = copy(of, array, strides) else { continue };
