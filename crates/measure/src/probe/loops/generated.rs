@@ -28,7 +28,7 @@ const SPLIT_OFFSET: usize = 44;
 #[repr(align(4096))]
 struct Page([f32; (PAGE_BYTES + LINE_BYTES) / 4]);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Wanted {
     Op(Op),
     Pass(Pass, usize),
@@ -59,26 +59,33 @@ pub(super) fn pass(kind: Pass, bytes: &mut [u8], times: usize) -> Option<usize> 
 }
 
 fn call(wanted: Wanted, memory: &mut [u8], rounds: u64) -> Option<u64> {
-    let write = || {
-        let mut units = 0;
-        let (bytes, reach) = TimedLoop::write(Isa::of_host()?, |it| {
+    ROUTINES.with_borrow_mut(|known| {
+        let write = || Routine::write(Isa::of_host()?, wanted);
+        Some(known.entry(wanted).or_insert_with(write).as_ref()?.call(memory, rounds))
+    })
+}
+
+impl Routine {
+    /// `None` if this processor lacks the instructions, or the system forbids new code.
+    fn write(isa: Isa, wanted: Wanted) -> Option<Routine> {
+        let (isa, mut units) = (Isa::of_host().filter(|host| isa <= *host).map(|_| isa)?, 0);
+        let (bytes, reach) = TimedLoop::write(isa, |it| {
             units = match wanted {
                 Wanted::Op(op) => in_core(it, op),
                 Wanted::Pass(kind, bytes) => sweep(it, kind, bytes),
             }
         });
         Some(Routine { code: Executable::new(&bytes, 0).ok()?, reach, units })
-    };
-    ROUTINES.with_borrow_mut(|known| {
-        let (routine, rounds) =
-            (known.entry(wanted).or_insert_with(write).as_ref()?, rounds.clamp(1, i32::MAX as u64));
-        assert!(routine.reach <= memory.len() && memory.as_ptr().addr().is_multiple_of(LINE_BYTES));
+    }
+
+    /// Runs some rounds, and gives their operations or bytes.
+    fn call(&self, memory: &mut [u8], rounds: u64) -> u64 {
+        let rounds = rounds.clamp(1, i32::MAX as u64);
+        assert!(self.reach <= memory.len() && memory.as_ptr().addr().is_multiple_of(LINE_BYTES));
         // SAFETY: it was written for this processor, and touches only its `reach` of the aligned memory.
-        unsafe {
-            routine.code.entry()(0, rounds as i32, null(), null(), memory.as_mut_ptr().cast())
-        };
-        Some(rounds * routine.units as u64)
-    })
+        unsafe { self.code.entry()(0, rounds as i32, null(), null(), memory.as_mut_ptr().cast()) };
+        rounds * self.units as u64
+    }
 }
 
 /// Instructions of which any core can run as many as its front end delivers. They are as long as those of
@@ -221,11 +228,53 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
                 }
                 Pass::Update | Pass::Copy => it.store(VectorF32, (parts - 1) * part + at, 0),
                 Pass::Contested => (1..3).for_each(|next| it.load(VectorF32, 0, at + 4 * next)),
-
                 Pass::Busy(times) => (0..times).for_each(|_| it.multiply_by_nan(1, 0)),
                 _ => {}
             }
         }
     });
     parts * steps * step
+}
+
+#[cfg(test)]
+mod tests {
+    use rhocast_codegen::Format::{ScalarF64, VectorF64};
+    use rhocast_device::Buffer;
+
+    use super::*;
+
+    /// A probe meets only the widest instructions of its processor, so this runs the others too.
+    #[test]
+    fn every_loop_runs_in_each_instruction_set_and_keeps_to_its_reach() {
+        use Unit::*;
+        let vector = [Fma, Multiply, Add, Extreme, Compare, Logic, Shift, Shuffle, Permute, Divide];
+        let mut ops = vec![Op::Cycle, Op::Issue, Op::Loop(3), Op::ShortLoops, Op::RandomBranch];
+        ops.extend([Op::LoadStore, Op::Chain(Store), Op::Free(Integer, ScalarF32)]);
+        ops.extend([Filler::None, Filler::Idle, Filler::Store].map(Op::Chains));
+        ops.extend(vector.iter().flat_map(|unit| [Op::Chain(*unit), Op::Free(*unit, VectorF32)]));
+        for format in [VectorF32, VectorF64, ScalarF32, ScalarF64] {
+            ops.extend([Fma, Add, Divide, Root].map(|unit| Op::Free(unit, format)));
+        }
+        for how in [Access::Vector, Access::Scalar, Access::Masked, Access::Split, Access::Paged] {
+            ops.extend([Load, Store].map(|unit| Op::Access(unit, how)));
+        }
+        let reads = [Pass::Read, Pass::Streams, Pass::Many, Pass::Strided, Pass::Sparse];
+        let others = [Pass::Conflicting, Pass::Busy(8), Pass::Contested];
+        let writes = [Pass::ConflictingStores, Pass::Update, Pass::Copy, Pass::Nontemporal];
+        let bytes = 4 * PAGE_BYTES;
+        let passes = [&reads[..], &others, &writes].concat();
+        let all = ops.into_iter().map(Wanted::Op);
+        let before: Vec<u8> = (0..2 * bytes).map(|n| (n % 251) as u8).collect();
+        for wanted in all.chain(passes.into_iter().map(|kind| Wanted::Pass(kind, bytes))) {
+            for isa in [Isa::Avx2, Isa::Avx512].into_iter().filter(|it| Some(*it) <= Isa::of_host())
+            {
+                let routine = Routine::write(isa, wanted).unwrap();
+                let mut memory = Buffer::copy_of(&before).unwrap();
+                let most =
+                    if matches!(wanted, Wanted::Op(_)) { PAGE_BYTES + LINE_BYTES } else { bytes };
+                assert!(routine.call(&mut memory[..most], 2) > 0);
+                assert!(memory[routine.reach..] == before[routine.reach..], "{isa:?} {wanted:?}");
+            }
+        }
+    }
 }
