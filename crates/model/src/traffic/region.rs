@@ -128,8 +128,29 @@ impl Region {
         sets.min(all)
     }
 
+    /// The same with every row between its groups of rows, if `other` has rows of that stride and
+    /// no such groups, and the fraction of those rows that are its own.
+    fn ungrouped(&self, other: &Region) -> Option<(Region, f64)> {
+        let ([.., (stride, rows), (apart, groups)], [.., (same, _)]) =
+            (&self.dims[..], &other.dims[..])
+        else {
+            return None;
+        };
+        (stride == same && apart % stride == 0).then(|| {
+            let (mut all, count) = (self.clone(), rows + (groups - 1.0) * (apart / stride) as f64);
+            all.dims.truncate(self.dims.len() - 2);
+            all.dims.push((*stride, count));
+            (all, rows * groups / count)
+        })
+    }
+
     /// The fraction of it that `other` touches too, were they as alike as their outlines allow.
     pub fn shared_with(&self, other: &Region, line: i64) -> f64 {
+        if let Some((all, _)) = self.ungrouped(other) {
+            return all.shared_with(other, line);
+        } else if let Some((all, own)) = other.ungrouped(self) {
+            return own * self.shared_with(&all, line);
+        }
         let line = line as f64;
         // Neighbours share a line where they meet, and small regions are nothing but that line.
         let ends = |base: f64, bytes: f64| ((base / line).floor(), ((base + bytes) / line).ceil());
@@ -193,6 +214,21 @@ mod tests {
         assert_eq!([column(1024), column(4096), column(960)], [4.0, 1.0, 64.0]);
         // Its 128 elements cover the bytes up to 516 of a way, which are in nine sets.
         assert!((column(4100) - 9.0).abs() < 0.1);
+    }
+
+    #[test]
+    fn a_strip_that_skips_some_rows_shares_nothing_with_the_strip_beside_it() {
+        let mut skipping = matrix(0.0, 128.0, 1024, 30.0);
+        skipping.repeat(40 * 1024, 10.0);
+        let [same, beside] = [0.0, 128.0].map(|base| matrix(base, 128.0, 1024, 390.0));
+        assert_eq!(
+            [skipping.shared_with(&beside, 64), beside.shared_with(&skipping, 64)],
+            [0.0; 2]
+        );
+        assert_eq!(
+            [skipping.shared_with(&same, 64), same.shared_with(&skipping, 64)],
+            [1.0, 300.0 / 390.0]
+        );
     }
 
     #[test]
