@@ -161,9 +161,14 @@ impl Reference {
         let motion = &self.motions[depth];
         let fill = iterations / ((last - first) as f64 + 1.0);
         let mut period = 1.0;
+        let is_linear = motion.terms.iter().any(|(atom, _)| matches!(atom, Atom::Var(_)));
         for (atom, k) in &motion.terms {
-            let Progression { least, step, count, period: own } =
-                progression(atom, var, first, last, values);
+            // A tail starts elsewhere in the last iteration, but each iteration still has only one.
+            let usual = (is_linear && last - first > 1)
+                .then(|| progression(atom, var, first, last - 1, values));
+            let Progression { least, step, count, period: own } = usual
+                .filter(|usual| usual.count <= 1.0)
+                .unwrap_or_else(|| progression(atom, var, first, last, values));
             let lowest = least as f64 + if *k < 0 { step as f64 * (count - 1.0) } else { 0.0 };
             region.base += (lowest - atom.eval(values) as f64) * *k as f64 * self.element as f64;
             let stride = k.saturating_mul(step).saturating_mul(self.element).saturating_abs();

@@ -136,8 +136,9 @@ impl Region {
         else {
             return None;
         };
-        (stride == same && apart % stride == 0).then(|| {
-            let (mut all, count) = (self.clone(), rows + (groups - 1.0) * (apart / stride) as f64);
+        (stride == same).then(|| {
+            let (mut all, count) =
+                (self.clone(), rows + (groups - 1.0) * *apart as f64 / *stride as f64);
             all.dims.truncate(self.dims.len() - 2);
             all.dims.push((*stride, count));
             (all, rows * groups / count)

@@ -16,6 +16,21 @@ fn the_output_says_which_caches_were_assumed() {
 }
 
 #[test]
+fn strips_and_tails_of_an_array_are_each_read_from_memory() {
+    let sandbox = Sandbox::new();
+    for (case, bytes) in [
+        ("mil,i->ml m=121 i=35 l=47 --dtype f64", 8 * 121 * 36 * 47),
+        ("ij,ij->j i=612 j=241 --dtype f64", 16 * 612 * 241),
+        ("jk,ik-> i=753 j=738 k=478", 4 * (753 + 738) * 478),
+        ("lj,il->j i=674 j=206 l=433", 4 * (674 + 206) * 433),
+    ] {
+        let line = format!("predict {case} --cold --threads 1 --set cache.L2.size=16MiB");
+        let read = sandbox.json(&line)["predicted"]["traffic_bytes"]["L2"].as_f64().unwrap();
+        assert!((0.98..1.15).contains(&(read / f64::from(bytes))), "{case}: {read}");
+    }
+}
+
+#[test]
 fn a_cold_run_is_verified_and_has_no_power() {
     let json = Sandbox::new().json("run gemv M=67 N=131 --cold");
     assert!(json["verified"]["ok"] == true && json["predicted"]["cold"] == true, "{json}");
