@@ -2,17 +2,17 @@
 //!
 //! Each kind of cycle has its own error, and a call has their mean, by its share of each kind. The
 //! errors are standard deviations of the logarithm of measured over predicted time, below and above.
-//! They put a twentieth of 480 drawn cases on each side of the interval. What the model leaves out
-//! mostly costs time.
+//! They put about a twentieth of 1200 drawn cases on each side of the interval. What the model leaves
+//! out mostly costs time.
 
 use crate::rates::Rates;
 
 /// Cycles in which the FMA ports bind and are busy.
-const FMA_ERROR: [f64; 2] = [0.025, 0.055];
+const FMA_ERROR: [f64; 2] = [0.04, 0.06];
 /// The other cycles of the core.
-const CORE_ERROR: [f64; 2] = [0.1, 0.15];
+const CORE_ERROR: [f64; 2] = [0.13, 0.16];
 /// Those in which it waits for lines or for other threads, or in which shared caches and memory work.
-const WAITING_ERROR: [f64; 2] = [0.15, 0.36];
+const WAITING_ERROR: [f64; 2] = [0.2, 0.36];
 /// The error that is added on a machine that gives none of the optional rates.
 const ASSUMED_ERROR: f64 = 0.3;
 /// The fraction of the clock's drift that is left in a time, which spans several of its moments.
