@@ -6,6 +6,7 @@ use crate::limits::{Amount, Demand, Moved, within};
 use crate::nest::{Block, Nest};
 use crate::prediction::greatest;
 use crate::rates::{MemoryLevel, Rates};
+use crate::traffic::Misses;
 use crate::transfer::{Lines, Transfers};
 use crate::walk::Tally;
 use crate::{Bound, Ceilings, pipeline};
@@ -78,7 +79,7 @@ pub(crate) fn blocks(
     let last = rates.memory_levels.len() - 1;
     let price = |(at, block): (usize, &Block)| {
         let (executions, lines) = (tally.blocks[at], lines[at]);
-        let mut from: [f64; 4] =
+        let mut from: Misses =
             std::array::from_fn(|level| lines.cycles[level] + lines.prefetched[level]);
         from[last] += executions * block.counts.nontemporal_bytes / rates.core.line as f64
             * rates.nontemporal.0;
