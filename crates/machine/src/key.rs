@@ -101,6 +101,7 @@ keys! {
         History "core.history" Real(Unit::Count, 0.0, 1e9), "iterations up to which the end of a loop is foreseen";
         Window "core.window" Real(Unit::Count, 0.0, 1e5), "instructions that may wait for operands";
         Reorder "core.reorder" Real(Unit::Count, 1.0, 1e5), "instructions of any kind in flight";
+        StoreStall "core.store_stall" Real(Unit::Cycles, 0.0, 1e4), "that FMAs lose to a burst of stores, as at the end of a tile";
         StoreQueue "core.store_queue" Real(Unit::Count, 1.0, 1e5), "vector stores in flight";
         Ports "core.ports" List, "the ports to which each kind of vector instruction can go";
         VectorOps "core.vector_ops" PER_CYCLE, "vector instructions of all kinds together";
@@ -162,6 +163,7 @@ keys! {
         ConflictBandwidth "memory.core_conflicting" BANDWIDTH, "reading lines that share a set of L1, one core";
         CoreUpdate "memory.core_update" BANDWIDTH, "reading and writing back, one core";
         Update "memory.update" BANDWIDTH, "reading and writing back, all cores";
+        NontemporalCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a copy past the caches, one core";
         CoreNontemporal "memory.core_bypass" BANDWIDTH, "writing past the caches, one core";
         Nontemporal "memory.bypass" BANDWIDTH, "writing past the caches, all cores";
         Copy "memory.copy" BANDWIDTH, "bytes read and written by a copy, all cores";
@@ -171,6 +173,7 @@ keys! {
         Latency "memory.latency" DELAY, "of a load that nothing foresaw";
 
         TlbPages "tlb.pages" Real(Unit::Count, 1.0, 1e9), "of large arrays, that the last TLB holds";
+        TlbOverflows "tlb.spills" RATIO, "from this many times those pages, every one misses";
         TlbMiss "tlb.miss" CYCLES, "that a miss adds, among many at once";
 
         Fork "threads.fork" DELAY, "to start and join all workers";

@@ -16,7 +16,9 @@ pub(crate) const PORTS: usize = INTEGERS as usize + 8;
 
 /// What a load into a vector register takes beyond one of an integer, on the cores of Intel and AMD.
 const FLOAT_LOAD_CYCLES: f64 = 3.0;
-/// The most that a shuffle across half a vector takes on them.
+/// How many times as many instructions they fetch in a cycle as they issue. A taken branch ends that cycle's.
+const FETCHED_FOR_ISSUED: f64 = 4.0 / 3.0;
+/// The most that a fixed shuffle across 32 bytes takes on them.
 const NARROW_PERMUTE_CYCLES: f64 = 3.0;
 
 /// What an instruction takes: one of some ports for so many cycles, and the cycles until its result.
@@ -84,6 +86,8 @@ pub(crate) struct Core {
     pub reorder: usize,
     /// Stores in flight.
     pub store_queue: usize,
+    /// The cycles from the last FMA before a burst of stores to the first after it.
+    pub store_stall: f64,
     /// Cycles of the front end: for an instruction, for a taken branch, and for one that was not foreseen.
     pub issue: f64,
     branch: f64,
@@ -171,6 +175,7 @@ impl Core {
             window: (read.or(Key::Window, 64.0).round() as usize).max(1),
             reorder: read.or(Key::Reorder, 256.0).round() as usize,
             store_queue: read.or(Key::StoreQueue, 64.0).round() as usize,
+            store_stall: read.machine.number(Key::StoreStall).unwrap_or(0.0),
             issue: read.each(Key::Issue, 2.0 * shape.fma_ports as f64 + 1.0),
             branch: read.each(Key::Branches, 1.0),
             mispredict: read.or(Key::Mispredict, 16.0),
@@ -212,11 +217,11 @@ impl Core {
             Unit::Logic => of(PortKind::Logic),
             Unit::Shift => of(PortKind::Shift),
             Unit::Shuffle => of(PortKind::Shuffle),
-            Unit::Permute if width < 1.0 => Kind {
+            Unit::Permute if width * self.vector_bytes as f64 <= 32.0 => Kind {
                 latency: of(PortKind::Permute).latency.min(NARROW_PERMUTE_CYCLES),
                 ..of(PortKind::Permute)
             },
-            Unit::Permute => of(PortKind::Permute),
+            Unit::Permute | Unit::Lookup => of(PortKind::Permute),
             Unit::Divide => self.divide,
             Unit::Root => self.root,
         };
@@ -239,7 +244,9 @@ impl Core {
 
     /// The cycles that a taken branch adds to the fetching of so many instructions since the last.
     pub fn jump(&self, instructions: usize) -> f64 {
-        (self.branch - instructions as f64 * self.issue).max(self.loop_slots * self.issue)
+        let (count, width) = (instructions as f64, (FETCHED_FOR_ISSUED / self.issue).ceil());
+        let fetching = self.branch + (count / width).ceil() - 1.0;
+        (fetching - count * self.issue).max(self.loop_slots * self.issue)
     }
 
     /// So many cycles of all the load ports.

@@ -81,8 +81,8 @@ pub(crate) fn blocks(
         let (executions, lines) = (tally.blocks[at], lines[at]);
         let mut from: Misses =
             std::array::from_fn(|level| lines.cycles[level] + lines.prefetched[level]);
-        from[last] += executions * block.counts.nontemporal_bytes / rates.core.line as f64
-            * rates.nontemporal.0;
+        let past = executions * block.counts.nontemporal_bytes / rates.core.line as f64;
+        from[last] = (from[last] + past * rates.nontemporal_amid).max(past * rates.nontemporal.0);
         let is_shared =
             |level: &usize| rates.levels.get(level + 1).is_none_or(|next| next.shared_by > 1);
         let shared: f64 = (0..=last).filter(is_shared).map(|level| from[level]).sum();
@@ -176,9 +176,8 @@ pub(crate) fn keep_to_limits(
     if cores > 1.0 {
         let (reading, added) = rates.memory_levels[rates.memory_levels.len() - 1].all_cores;
         let cycles = |Demand { memory, .. }: &Demand| {
-            let bytes = memory.read * reading
-                + memory.updated * added
-                + memory.nontemporal * rates.nontemporal.1;
+            let mixed = memory.read * reading + (memory.updated + memory.nontemporal) * added;
+            let bytes = mixed.max(memory.nontemporal * rates.nontemporal.1);
             bytes / rates.core.line as f64 * cores / rates.shape.cores as f64
         };
         stretch(blocks, cycles(&all), |own| cycles(&own.asked), Bound::Memory);

@@ -51,14 +51,17 @@ pub(crate) struct Rates {
     pub memory_levels: Vec<MemoryLevel>,
     /// Cycles for a line that is stored non-temporally, by one core and when every core does.
     pub nontemporal: (f64, f64),
+    /// Those by which it holds up the lines that one core reads meanwhile.
+    pub nontemporal_amid: f64,
     /// How many times slower a core computes when all cores do.
     pub all_core_slowdown: f64,
     /// Cycles that a loop loses until the prefetchers have got ahead of its lines from memory.
     pub startup: f64,
     /// Cycles to have a line that another core wrote.
     pub exchange: f64,
-    /// The pages that the TLB holds, and the cycles of a miss.
+    /// The pages that the TLB holds, and those from which every one misses.
     pub tlb: (f64, f64),
+    pub tlb_miss: f64,
     /// The fraction of the computing during which the prefetchers go on reading memory.
     pub overlap: f64,
     /// The fraction of the time in which a core is shared, and its quiet interval in cycles.
@@ -111,11 +114,13 @@ impl Rates {
         let memory_levels: Vec<_> = caches.chain([memory(&read, &shape, &core, clock)]).collect();
         let all_nontemporal = read.or(Key::Nontemporal, read.or(Key::Bandwidth, 1.0));
         let nontemporal = per_line(read.or(Key::CoreNontemporal, all_nontemporal));
+        let pages = machine.number(Key::TlbPages).unwrap_or(f64::INFINITY);
+        let reading = memory_levels[memory_levels.len() - 1].streams[0];
+        let amid = machine.number(Key::NontemporalCopy).map(|both| 2.0 * per_line(both) - reading);
         Rates {
-            tlb: machine
-                .number(Key::TlbPages)
-                .zip(machine.number(Key::TlbMiss))
-                .unwrap_or((f64::INFINITY, 0.0)),
+            nontemporal_amid: amid.unwrap_or(nontemporal).max(0.0).min(nontemporal),
+            tlb: (pages, pages * machine.number(Key::TlbOverflows).unwrap_or(f64::INFINITY)),
+            tlb_miss: machine.number(Key::TlbMiss).unwrap_or(0.0),
             core,
             lanes: fma_flops / 2.0,
             limits: Limit::all(machine, compute),

@@ -1,7 +1,8 @@
 //! What the lines that each access misses cost.
 //!
-//! Three paths each serve one line at a time: one from L2, one into L2, and the walker of the page
-//! tables. A line's cycles on a path are those of the probed loop that is most like its own.
+//! Four paths each serve one line at a time: one from L2, one into L2, the walker of the page tables,
+//! and one for stores past the caches. A line's cycles on a path are those of the probed loop that is
+//! most like its own.
 
 use std::collections::BTreeMap;
 
@@ -26,8 +27,8 @@ const STEADY: f64 = 0.75;
 /// Arithmetic that takes more than this many times as long as memory slows its stream no further.
 const MOST_ARITHMETIC: f64 = 4.0;
 
-/// From L2, into L2, and through the page tables.
-pub(crate) const PATHS: usize = 3;
+/// From L2, into L2, through the page tables, and past the caches.
+pub(crate) const PATHS: usize = 4;
 
 /// What one execution of an access asks of the memory system on average.
 #[derive(Clone, Copy, Default, Debug)]
@@ -179,7 +180,7 @@ impl<'a> Transfers<'a> {
         let (prefetches, missed) = self.prefetches[&(block.phase, buffer)];
         let prefetched = if prefetches > 0.0 { (prefetches / missed).min(1.0) } else { 0.0 };
         let is_dirty = self.nest.is_dirtied(block, buffer);
-        lines.walks = rates.tlb.1 * own.walks;
+        lines.walks = rates.tlb_miss * own.walks;
         for (level, from) in
             rates.memory_levels.iter().enumerate().filter(|(at, _)| misses[*at] > 0.0)
         {
@@ -256,7 +257,8 @@ impl<'a> Transfers<'a> {
                 }
                 _ => {
                     let lines = access.nontemporal_bytes as f64 / self.rates.core.line as f64;
-                    Flow { cycles: [0.0, lines * self.rates.nontemporal.0, 0.0], ..Flow::default() }
+                    let each = [0.0, self.rates.nontemporal_amid, 0.0, self.rates.nontemporal.0];
+                    Flow { cycles: each.map(|cycles| lines * cycles), ..Flow::default() }
                 }
             };
             accesses(block).enumerate().map(flow).collect()
@@ -286,8 +288,8 @@ impl<'a> Transfers<'a> {
         let outer: f64 = lines.cycles[1..].iter().sum();
         let lead = (1..MAX_CACHES).map(|level| lines.cycles[level] * latency(level)).sum::<f64>();
         Flow {
-            cycles: [lines.cycles[0].max(lines.conflicts), outer, lines.walks],
-            lead: [latency(0), lead / outer.max(f64::MIN_POSITIVE), 0.0],
+            cycles: [lines.cycles[0].max(lines.conflicts), outer, lines.walks, 0.0],
+            lead: [latency(0), lead / outer.max(f64::MIN_POSITIVE), 0.0, 0.0],
             slack: 0.0,
             fill: lines.fill,
             unforeseen: std::array::from_fn(|level| Unforeseen {

@@ -304,13 +304,53 @@ impl Walk<'_> {
         self.tally.is_sampled |= !exact;
         let visit = self.walked[inner.number];
         self.walked[inner.number] += 1;
-        strata(start, stop, samples).map(move |stratum| {
-            let seen = match ragged {
-                Ragged::No => stratum.off_diagonal(depth),
-                _ => stratum.for_visit(visit, depth),
+        // A triangle may lie in a corner of its loop, which even samples would miss.
+        let corner = if exact || ragged != Ragged::Throughout {
+            None
+        } else {
+            self.corner(inner, start, stop)
+        };
+        let parts = match corner {
+            Some((at, true)) => [(start, at, 1), (at, stop, samples.max(3))],
+            Some((at, false)) => [(start, at, samples.max(3)), (at, stop, 1)],
+            None => [(start, stop, samples), (stop, stop, 0)],
+        };
+        parts.into_iter().flat_map(|(start, stop, samples)| strata(start, stop, samples)).map(
+            move |stratum| {
+                let seen = match ragged {
+                    Ragged::No => stratum.off_diagonal(depth),
+                    _ => stratum.for_visit(visit, depth),
+                };
+                (seen, budget.within(samples, stratum.count as f64 / trips as f64))
+            },
+        )
+    }
+
+    /// Where some inner loops begin or cease to run, if they are idle in the first or the last third
+    /// of the iterations. The flag tells that they begin.
+    fn corner(&mut self, inner: &Loop, start: i64, stop: i64) -> Option<(i64, bool)> {
+        let mut running = |at: i64| {
+            self.tally.values[inner.var.0 as usize] = at;
+            let values = &self.tally.values;
+            let runs = |node: &&Node| match node {
+                Node::Loop(it) => !it.innermost && it.stop.eval(values) > it.start.eval(values),
+                _ => false,
             };
-            (seen, budget.within(samples, stratum.count as f64 / trips as f64))
-        })
+            inner.body.iter().filter(runs).count()
+        };
+        let third = (stop - start) / 3;
+        let [first, early, late, last] =
+            [start, start + third, stop - 1 - third, stop - 1].map(&mut running);
+        let (mut low, mut high, idle, rises) = match () {
+            _ if first == early && early < last => (start + third, stop - 1, early, true),
+            _ if first > late && late == last => (start, stop - 1 - third, late, false),
+            _ => return None,
+        };
+        while high - low > 1 {
+            let middle = low + (high - low) / 2;
+            *(if (running(middle) > idle) == rises { &mut high } else { &mut low }) = middle;
+        }
+        Some((high, rises))
     }
 
     /// Notes what an innermost loop, or a block outside those, touches before other code runs.

@@ -69,6 +69,36 @@ fn a_triangle_costs_half_of_its_square() {
 }
 
 #[test]
+fn a_triangle_in_a_corner_of_its_loop_is_not_missed() {
+    // Only the last T queries see a key, so the others add next to nothing.
+    for threads in [1, 2] {
+        let [corner, alone] = [16384, 4096].map(|n| {
+            prediction(&format!("causal B=1 H=8 G=8 D=256 T=4096 N={n} threads={threads}"), &[])
+        });
+        let ratio = corner.time_s / alone.time_s;
+        assert!((0.95..1.3).contains(&ratio), "{threads}: {ratio}");
+    }
+}
+
+#[test]
+fn a_product_loses_a_stall_to_the_stores_of_each_tile() {
+    let time = |case, stall| prediction(case, &[stall]).time_s * 1e9;
+    let added = |case| time(case, "core.store_stall=200") - time(case, "core.store_stall=100");
+    let each = added("matmul M=48 N=48 K=32") / 24.0;
+    assert!((90.0..110.0).contains(&each), "{each}");
+    assert_eq!(added("triad N=1000"), 0.0);
+}
+
+#[test]
+fn stores_past_the_caches_overlap_with_reads_as_in_the_probed_copy() {
+    let (case, stores) = ("triad N=100000000", ["memory.overlap=1", "memory.core_bypass=2GB/s"]);
+    let with = |copy| [stores[0], stores[1], copy];
+    // The three reads of an element take 3 ns, and its store takes 2.
+    takes(case, &with("memory.core_bypass_copy=4GB/s"), 4e8, Bound::Memory);
+    takes(case, &with("memory.core_bypass_copy=8GB/s"), 3e8, Bound::Memory);
+}
+
+#[test]
 fn only_a_call_with_no_arithmetic_on_vectors_has_the_boost_and_only_in_its_core() {
     let boosted = |case| slowdown(case, &[], &["boost=0.25"]);
     assert!((boosted("matmul M=9 N=9 K=500 scalar") - 0.8).abs() < 0.01);
@@ -93,6 +123,9 @@ fn a_column_of_more_pages_than_the_tlb_holds_misses_it() {
     let (slow, tlb) = (["tlb.miss=40"], ["tlb.pages=1000"]);
     assert!(slowdown("transpose M=2000 N=1100 scalar", &slow, &tlb) > 2.0);
     assert_eq!(slowdown("transpose M=500 N=1100 scalar", &slow, &tlb), 1.0);
+    // Half of the pages hit a TLB that evicts at random, and none hits one with a sharp edge.
+    let sharp = slowdown("transpose M=2000 N=1100 scalar", &[slow[0], tlb[0]], &["tlb.spills=1.5"]);
+    assert!((1.7..2.1).contains(&sharp), "{sharp}");
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub enum Unit {
     Shuffle,
     /// A shuffle across a vector, or a conversion between widths.
     Permute,
+    /// A shuffle across a vector in the order that another register gives.
+    Lookup,
     /// A division.
     Divide,
     /// A square root.
@@ -95,10 +97,11 @@ impl<V: Copy> Instruction<V> {
                 Unit::Shuffle
             }
             Vpermilps => Unit::Shuffle,
-            Vpermps | Vpermt2ps | Valignd | Vperm2f128 | Vshuff32x4 | Vbroadcastss
-            | Vbroadcastsd | Vpbroadcastd | Vpbroadcastq | Vmovd | Vmovq | Vextractf128
-            | Vextractf32x4 | Vextractf32x8 | Vinsertf128 | Vinsertf32x4 | Vinsertf32x8
-            | Vcvtph2ps | Vcvtps2ph | Vcvtps2pd | Vcvtpd2ps | Vpmovzxwd | Vpmovdw => Unit::Permute,
+            Vpermps | Vpermt2ps => Unit::Lookup,
+            Valignd | Vperm2f128 | Vshuff32x4 | Vbroadcastss | Vbroadcastsd | Vpbroadcastd
+            | Vpbroadcastq | Vmovd | Vmovq | Vextractf128 | Vextractf32x4 | Vextractf32x8
+            | Vinsertf128 | Vinsertf32x4 | Vinsertf32x8 | Vcvtph2ps | Vcvtps2ph | Vcvtps2pd
+            | Vcvtpd2ps | Vpmovzxwd | Vpmovdw => Unit::Permute,
             opcode if fma_forms(opcode).is_some() => Unit::Fma,
             _ => Unit::Logic,
         }

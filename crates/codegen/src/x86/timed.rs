@@ -121,6 +121,7 @@ impl TimedLoop {
                 let opcode = if has_masks { Vshuff32x4 } else { Vperm2f128 };
                 return self.put(opcode, &[to, from, other, Number(0x21)]);
             }
+            Unit::Lookup => return self.put(Vpermps, &[to, other, from]),
             Unit::Divide => {
                 return self.put(of([Vdivps, Vdivpd, Vdivss, Vdivsd]), &[to, other, from]);
             }

@@ -2,14 +2,13 @@
 
 use crate::MAX_CACHES;
 
-const PATHS: [&str; 8] = [
+const PATHS: [&str; 7] = [
     "core.loop_rounding",
     "core.chain_overlap",
     "memory.core_runs",
     "memory.core_prefetched",
     "memory.core_strided_update",
     "memory.core_split_stores",
-    "memory.core_bypass_copy",
     "memory.prefetched_overlap",
 ];
 

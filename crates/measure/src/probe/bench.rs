@@ -104,6 +104,7 @@ impl Op {
         match self {
             Op::Free(unit, VectorF32 | VectorF64) => !matches!(unit, Unit::Divide | Unit::Root),
             Op::Mix(_, format) => format == VectorF32,
+            Op::Tile(_) => true,
             _ => false,
         }
     }
@@ -112,7 +113,7 @@ impl Op {
     fn rounds(self) -> u64 {
         match self {
             Op::FMA_F32 | Op::FMA_F64 => 4 * ROUNDS,
-            Op::Chains(_) | Op::Access(_, Access::Paged) => ROUNDS / 8,
+            Op::Chains(_) | Op::Tile(_) | Op::Access(_, Access::Paged) => ROUNDS / 8,
             Op::Loop(trips) => 32 * ROUNDS / u64::from(trips),
             _ => ROUNDS,
         }

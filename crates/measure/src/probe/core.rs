@@ -42,7 +42,7 @@ const LATENCIES: [(Key, Unit); 7] = [
     (Key::MultiplyLatency, Unit::Multiply),
     (Key::MaxLatency, Unit::Extreme),
     (Key::LogicLatency, Unit::Logic),
-    (Key::PermuteLatency, Unit::Permute),
+    (Key::PermuteLatency, Unit::Lookup),
     (Key::DivideLatency, Unit::Divide),
     (Key::ForwardLatency, Store),
 ];
@@ -92,6 +92,11 @@ impl Reader<'_> {
             let cycles = self.cycles(op);
             self.put(key, cycles.map(f64::recip));
         }
+        let [with, without] = [12, 0].map(|stores| self.quiet_cycles(Op::Tile(stores)));
+        self.put(
+            Key::StoreStall,
+            with.zip(without).map(|(with, without)| (with - without).max(0.0)),
+        );
         self.ports();
     }
 

@@ -25,7 +25,7 @@ const CACHE_PASSES: [(CacheKey, Pass, Cores); 7] = [
     (CacheKey::ConflictStores, Pass::ConflictingStores, Cores::One),
 ];
 
-const MEMORY_PASSES: [(Key, Pass, Cores); 12] = [
+const MEMORY_PASSES: [(Key, Pass, Cores); 13] = [
     (Key::SparseBandwidth, Pass::Sparse, Cores::One),
     (Key::ManyBandwidth, Pass::Many, Cores::One),
     (Key::ConflictBandwidth, Pass::Conflicting, Cores::One),
@@ -37,6 +37,7 @@ const MEMORY_PASSES: [(Key, Pass, Cores); 12] = [
     (Key::Update, Pass::Update, Cores::All),
     (Key::Copy, Pass::Copy, Cores::All),
     (Key::CoreNontemporal, Pass::Nontemporal, Cores::One),
+    (Key::NontemporalCopy, Pass::NontemporalCopy, Cores::One),
     (Key::Nontemporal, Pass::Nontemporal, Cores::All),
 ];
 
@@ -55,8 +56,8 @@ const USUAL_INTRUSION: f64 = 3e10;
 /// Within so many bytes, a stream has come to its full rate.
 const STARTING_BYTES: usize = 32 << 10;
 
-/// Pages that no last TLB is too small for, and that none has room for.
-const PAGES: (usize, usize) = (512, 16384);
+/// Pages that no last TLB is too small for, and the steps of half an octave to as many as none has room for.
+const PAGES: (usize, usize) = (512, 10);
 
 /// Every sample of every test, in the order of the rounds.
 pub(super) type Samples = BTreeMap<Test, Vec<f64>>;
@@ -276,11 +277,14 @@ impl<'a> Reader<'a> {
     }
 
     fn inner_edge(&mut self, level: usize, sizes: &[usize]) -> Option<Edge> {
-        let read = |bytes: &usize| self.seconds(Test::Cached(Pass::Read, *bytes, Cores::One));
-        let times: Vec<Option<f64>> = sizes.iter().map(read).collect();
         let layout = self.layout;
-        let next = layout.working_set(level + 1, Cores::One);
-        let mut miss = self.seconds(Test::Cached(Pass::Read, next, Cores::One))?;
+        // Other load on the next level would move the edge.
+        let mut read = |bytes: usize| {
+            self.samples(Test::Cached(Pass::Read, bytes, Cores::One))
+                .map(|all| quantile(all, QUIET))
+        };
+        let times: Vec<Option<f64>> = sizes.iter().map(|bytes| read(*bytes)).collect();
+        let mut miss = read(layout.working_set(level + 1, Cores::One))?;
         let mut times: Vec<f64> = times.into_iter().collect::<Option<_>>()?;
         if miss < CONTRAST * times[0] {
             // Prefetchers hide the edge from a stream, but not from dependent loads.
@@ -337,18 +341,21 @@ impl<'a> Reader<'a> {
         self.put(Key::Latency, latency);
     }
 
-    /// A TLB of T entries hits T / n of n cycled pages. Two counts above T give T and a miss's cost.
+    /// Where reading one line of each page slows down, and by how much in the end.
     fn tlb(&mut self) -> Option<()> {
         let most = self.layout.most_bytes / self.layout.page_bytes / (PAGES_APART + 1);
-        let (few, many) = (PAGES.0, PAGES.1.min(most));
+        let counts = (0..=PAGES.1).map(|step| (PAGES.0 * (2 + step % 2) / 2) << (step / 2));
+        let counts: Vec<usize> = counts.filter(|count| *count <= most).collect();
         // Each line is in the next set of the caches.
         let stride = PAGES_APART * self.layout.page_bytes + LINE_BYTES;
-        let [hit, some, all] = [few, many / 4, many].map(|n| self.seconds(Test::Apart(stride, n)));
-        let (cycle, some, all) = (self.seconds(CYCLE)?, some? - hit?, all? - hit?);
-        let miss = (4.0 * all - some) / 3.0;
-        let pages = many as f64 * (1.0 - all / miss);
-        self.put(Key::TlbPages, (miss > cycle).then_some(pages.max(few as f64).round()));
+        let times: Vec<_> = counts.iter().map(|n| self.seconds(Test::Apart(stride, *n))).collect();
+        let (cycle, times) =
+            (self.seconds(CYCLE)?, times.into_iter().collect::<Option<Vec<f64>>>()?);
+        let miss = *times.last()? - times[0];
         self.put(Key::TlbMiss, Some(miss / cycle));
+        let edge = Edge::of(&curve(&counts, &times, times[0] + miss).filter(|_| miss > cycle)?)?;
+        self.put(Key::TlbPages, Some(edge.holds.round()));
+        self.put(Key::TlbOverflows, Some(edge.overflows / edge.holds));
         Some(())
     }
 }

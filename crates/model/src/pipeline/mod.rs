@@ -28,6 +28,15 @@ pub(crate) use trace::cycles;
 const HELD_CYCLES: f64 = 8.0;
 /// Instructions that the front end can be ahead.
 const FETCH_QUEUE: f64 = 64.0;
+/// So many stores with no FMA between them are a burst. Generated tiles lose nothing to four.
+const BURST: usize = 6;
+
+impl Op {
+    /// Whether it waits for its operands in the scheduler of the vector units, as a store does for its value.
+    fn is_scheduled(&self) -> bool {
+        self.class.is_vector() || self.unit == Unit::Store
+    }
+}
 
 /// A store that may not have reached L1 yet.
 struct Store {
@@ -52,6 +61,10 @@ struct Pipeline<'a> {
     /// The bits of the times at which those in the scheduler start. They sort as the times do.
     scheduler: BinaryHeap<Reverse<u64>>,
     stores: VecDeque<Store>,
+    /// The start of the last FMA, and the stores since.
+    multiplied: (f64, usize),
+    /// When FMAs can go on after the last burst of stores.
+    stalled: f64,
     /// When each path has done all that was asked of it.
     paths: [f64; PATHS],
 }
@@ -69,6 +82,8 @@ impl<'a> Pipeline<'a> {
             reorder: VecDeque::new(),
             scheduler: BinaryHeap::new(),
             stores: VecDeque::new(),
+            multiplied: (f64::NEG_INFINITY, 0),
+            stalled: 0.0,
             paths: [0.0; _],
         }
     }
@@ -91,8 +106,8 @@ impl<'a> Pipeline<'a> {
                 }
                 None => {}
             }
-            let start = self.ports.book(op.class, self.dispatch, ready);
-            if op.class.is_vector() {
+            let start = self.start(op, ready);
+            if op.is_scheduled() {
                 self.scheduler.push(Reverse((start + HELD_CYCLES).to_bits()));
             }
             let end = start + op.class.latency;
@@ -117,12 +132,30 @@ impl<'a> Pipeline<'a> {
         if self.reorder.len() >= self.core.reorder {
             wait(self.reorder.pop_front());
         }
-        if op.class.is_vector() && self.scheduler.len() >= self.core.window {
+        if op.is_scheduled() && self.scheduler.len() >= self.core.window {
             wait(self.scheduler.pop().map(|Reverse(bits)| f64::from_bits(bits)));
         }
         if op.unit == Unit::Store && self.stores.len() >= core.store_queue {
             wait(self.stores.pop_front().map(|store| store.done));
         }
+    }
+
+    /// Books the ports of an instruction whose operands are `ready` then, and gives its start.
+    fn start(&mut self, op: &Op, ready: f64) -> f64 {
+        let (core, (last, stores)) = (self.core, self.multiplied);
+        match op.unit {
+            Unit::Fma | Unit::Multiply => {
+                let start = self.ports.book(op.class, self.dispatch, ready.max(self.stalled));
+                self.multiplied = (start.max(last), 0);
+                return start;
+            }
+            Unit::Store if stores + 1 == BURST && core.store_stall > 0.0 => {
+                self.stalled = last + core.store_stall
+            }
+            _ => {}
+        }
+        self.multiplied.1 += usize::from(op.unit == Unit::Store);
+        self.ports.book(op.class, self.dispatch, ready)
     }
 
     /// When the instruction at hand has these registers.

@@ -65,12 +65,19 @@ impl Level {
     /// The miss ratio, if on average `lines` pass through a set between reuses, the line included.
     pub fn missed(&self, lines: f64) -> f64 {
         match self.edge {
-            Some((holds, overflows)) => {
-                (1.0 / holds - self.ways / lines) / (1.0 / holds - 1.0 / overflows)
-            }
+            Some(edge) => past(edge, lines / self.ways),
             // Some sets get one line more than they have ways, and lose all of them.
             None => (lines - self.ways) * (self.ways + 1.0) / lines,
         }
         .clamp(0.0, 1.0)
+    }
+}
+
+/// The miss ratio of a working set, which rises between these two in step with the inverse of its `size`.
+pub(super) fn past((holds, overflows): (f64, f64), size: f64) -> f64 {
+    if size > holds {
+        ((1.0 / holds - 1.0 / size) / (1.0 / holds - 1.0 / overflows)).min(1.0)
+    } else {
+        0.0
     }
 }

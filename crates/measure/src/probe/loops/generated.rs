@@ -147,6 +147,20 @@ fn in_core(it: &mut TimedLoop, op: Op) -> usize {
             (0..2).for_each(|next| it.load(VectorF32, 0, LINE_BYTES * (at + next)));
             it.store(VectorF32, PAGE_BYTES / 2 + LINE_BYTES * at, 1);
         }),
+        Op::Tile(stores) => {
+            it.repeat(RESULTS, 0, |it| {
+                for at in 0..ROUND {
+                    if at % 3 != 2 {
+                        it.load(VectorF32, RESULTS as u8, LINE_BYTES * (at % RESULTS));
+                    }
+                    it.compute(Unit::Fma, VectorF32, (at % RESULTS) as u8, Some(RESULTS as u8));
+                }
+            });
+            (0..stores).for_each(|at| {
+                it.store(VectorF32, PAGE_BYTES / 2 + LINE_BYTES * usize::from(at), at)
+            });
+            1
+        }
         Op::Issue => {
             varied(it, 4 * ROUND - 1);
             4 * ROUND
@@ -203,7 +217,7 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
     let parts = match kind {
         Pass::Streams => 4,
         Pass::Many => 16,
-        Pass::Copy => 2,
+        Pass::Copy | Pass::NontemporalCopy => 2,
         _ => 1,
     };
     let (step, vector) = ((STEP_BYTES / parts).max(LINE_BYTES), it.bytes(VectorF32));
@@ -227,6 +241,7 @@ fn sweep(it: &mut TimedLoop, kind: Pass, bytes: usize) -> usize {
                     (1..parts).for_each(|next| it.load(VectorF32, 0, next * part + at))
                 }
                 Pass::Update | Pass::Copy => it.store(VectorF32, (parts - 1) * part + at, 0),
+                Pass::NontemporalCopy => it.store_nontemporal(part + at, 0),
                 Pass::Contested => (1..3).for_each(|next| it.load(VectorF32, 0, at + 4 * next)),
                 Pass::Busy(times) => (0..times).for_each(|_| it.multiply_by_nan(1, 0)),
                 _ => {}
@@ -249,7 +264,13 @@ mod tests {
         use Unit::*;
         let vector = [Fma, Multiply, Add, Extreme, Compare, Logic, Shift, Shuffle, Permute, Divide];
         let mut ops = vec![Op::Cycle, Op::Issue, Op::Loop(3), Op::ShortLoops, Op::RandomBranch];
-        ops.extend([Op::LoadStore, Op::Chain(Store), Op::Free(Integer, ScalarF32)]);
+        ops.extend([
+            Op::Tile(12),
+            Op::Chain(Lookup),
+            Op::LoadStore,
+            Op::Chain(Store),
+            Op::Free(Integer, ScalarF32),
+        ]);
         ops.extend([Filler::None, Filler::Idle, Filler::Store].map(Op::Chains));
         ops.extend(vector.iter().flat_map(|unit| [Op::Chain(*unit), Op::Free(*unit, VectorF32)]));
         for format in [VectorF32, VectorF64, ScalarF32, ScalarF64] {
@@ -260,7 +281,13 @@ mod tests {
         }
         let reads = [Pass::Read, Pass::Streams, Pass::Many, Pass::Strided, Pass::Sparse];
         let others = [Pass::Conflicting, Pass::Busy(8), Pass::Contested];
-        let writes = [Pass::ConflictingStores, Pass::Update, Pass::Copy, Pass::Nontemporal];
+        let writes = [
+            Pass::ConflictingStores,
+            Pass::Update,
+            Pass::Copy,
+            Pass::Nontemporal,
+            Pass::NontemporalCopy,
+        ];
         let bytes = 4 * PAGE_BYTES;
         let passes = [&reads[..], &others, &writes].concat();
         let all = ops.into_iter().map(Wanted::Op);

@@ -38,6 +38,8 @@ pub(super) enum Op {
     Access(Unit, Access),
     /// Two loads and a store.
     LoadStore,
+    /// The FMAs of a product's tile and then so many stores of its sums, as one operation.
+    Tile(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -101,6 +103,8 @@ pub(super) enum Pass {
     Copy,
     /// Stores without reading the line first.
     Nontemporal,
+    /// Copies with such stores.
+    NontemporalCopy,
 }
 
 /// A pass covers a multiple of this many bytes.
