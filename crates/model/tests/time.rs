@@ -91,11 +91,11 @@ fn a_product_loses_a_stall_to_the_stores_of_each_tile() {
 
 #[test]
 fn stores_past_the_caches_overlap_with_reads_as_in_the_probed_copy() {
-    let (case, stores) = ("triad N=100000000", ["memory.overlap=1", "memory.core_bypass=2GB/s"]);
+    let (case, stores) = ("triad N=100000000", ["memory.overlap=1", "memory.core_bypass=1GB/s"]);
     let with = |copy| [stores[0], stores[1], copy];
-    // The three reads of an element take 3 ns, and its store takes 2.
-    takes(case, &with("memory.core_bypass_copy=4GB/s"), 4e8, Bound::Memory);
-    takes(case, &with("memory.core_bypass_copy=8GB/s"), 3e8, Bound::Memory);
+    // The three reads of an element take 3 ns, and its store takes 4. A copy of it takes 5, or 4.
+    takes(case, &with("memory.core_bypass_copy=1.6GB/s"), 7e8, Bound::Memory);
+    takes(case, &with("memory.core_bypass_copy=2GB/s"), 6e8, Bound::Memory);
 }
 
 #[test]
