@@ -108,6 +108,7 @@ keys! {
         Adds "core.adds" PER_CYCLE, "vector additions";
         Shuffles "core.shuffles" PER_CYCLE, "shuffles within 16 bytes";
         Permutes "core.permutes" PER_CYCLE, "shuffles across a vector";
+        Lookups "core.lookups" PER_CYCLE, "the same in the order that a register gives";
         DividesF32 "core.divides_f32" PER_CYCLE, "vector divisions";
         DividesF64 "core.divides_f64" PER_CYCLE, "vector divisions";
         RootsF32 "core.roots_f32" PER_CYCLE, "vector square roots";

@@ -107,6 +107,7 @@ pub(crate) struct Core {
     /// By [`PortKind`].
     vector: [Kind; 8],
     multiply_latency: f64,
+    lookup: Kind,
     divide: Kind,
     root: Kind,
     integer: Kind,
@@ -167,6 +168,8 @@ impl Core {
         let (integer, vector) = (read.each(Key::IntegerOps, 4.0), vector_kinds(read, shape, fma));
         let [adds, scalar_adds, scalar_fmas] = [Key::Adds, Key::ScalarAdds, Key::ScalarFmas]
             .map(|key| read.machine.get(key).is_some_and(Field::was_set));
+        let permute = vector[PortKind::Permute as usize];
+        let lookup = read.machine.number(Key::Lookups).map_or(0.0, f64::recip).max(permute.whole);
         Core {
             target: Target::of_machine(read.machine.isa(), shape.vector_bytes, shape.registers),
             vector_bytes: shape.vector_bytes,
@@ -188,6 +191,7 @@ impl Core {
             fma: vector[PortKind::Fma as usize],
             vector,
             multiply_latency: read.or(Key::MultiplyLatency, shape.fma_latency as f64),
+            lookup: Kind { whole: lookup, ..permute },
             divide: divider(divide, scalar_divides, latency),
             root: divider(root, scalar_roots, latency * root / divide),
             integer: Kind {
@@ -221,7 +225,8 @@ impl Core {
                 latency: of(PortKind::Permute).latency.min(NARROW_PERMUTE_CYCLES),
                 ..of(PortKind::Permute)
             },
-            Unit::Permute | Unit::Lookup => of(PortKind::Permute),
+            Unit::Permute => of(PortKind::Permute),
+            Unit::Lookup => self.lookup,
             Unit::Divide => self.divide,
             Unit::Root => self.root,
         };

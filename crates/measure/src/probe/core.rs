@@ -10,7 +10,7 @@ use super::ports::{self, KINDS, Mix, PROPORTIONS};
 use super::rates::{CYCLE, Reader};
 
 /// Loops whose operations in a cycle are a field.
-const THROUGHPUTS: [(Key, Op); 24] = [
+const THROUGHPUTS: [(Key, Op); 25] = [
     (Key::IntegerOps, Op::Free(Unit::Integer, ScalarF32)),
     (Key::ScalarOps, Op::Mix([(Unit::Fma, 1), (Unit::Add, 1)], ScalarF32)),
     (Key::ScalarFmas, Op::Free(Unit::Fma, ScalarF32)),
@@ -35,6 +35,7 @@ const THROUGHPUTS: [(Key, Op); 24] = [
     (Key::Adds, Op::Free(Unit::Add, VectorF32)),
     (Key::Shuffles, Op::Free(Unit::Shuffle, VectorF32)),
     (Key::Permutes, Op::Free(Unit::Permute, VectorF32)),
+    (Key::Lookups, Op::Free(Unit::Lookup, VectorF32)),
 ];
 
 const LATENCIES: [(Key, Unit); 7] = [

@@ -262,15 +262,10 @@ mod tests {
     #[test]
     fn every_loop_runs_in_each_instruction_set_and_keeps_to_its_reach() {
         use Unit::*;
-        let vector = [Fma, Multiply, Add, Extreme, Compare, Logic, Shift, Shuffle, Permute, Divide];
+        let vector =
+            [Fma, Multiply, Add, Extreme, Compare, Logic, Shift, Shuffle, Permute, Lookup, Divide];
         let mut ops = vec![Op::Cycle, Op::Issue, Op::Loop(3), Op::ShortLoops, Op::RandomBranch];
-        ops.extend([
-            Op::Tile(12),
-            Op::Chain(Lookup),
-            Op::LoadStore,
-            Op::Chain(Store),
-            Op::Free(Integer, ScalarF32),
-        ]);
+        ops.extend([Op::Tile(12), Op::LoadStore, Op::Chain(Store), Op::Free(Integer, ScalarF32)]);
         ops.extend([Filler::None, Filler::Idle, Filler::Store].map(Op::Chains));
         ops.extend(vector.iter().flat_map(|unit| [Op::Chain(*unit), Op::Free(*unit, VectorF32)]));
         for format in [VectorF32, VectorF64, ScalarF32, ScalarF64] {
