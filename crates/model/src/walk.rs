@@ -305,12 +305,8 @@ impl Walk<'_> {
         let visit = self.walked[inner.number];
         self.walked[inner.number] += 1;
         // A triangle may lie in a corner of its loop, which even samples would miss.
-        let corner = if exact || ragged != Ragged::Throughout {
-            None
-        } else {
-            self.corner(inner, start, stop)
-        };
-        let parts = match corner {
+        let may_hide = !exact && ragged == Ragged::Throughout;
+        let parts = match may_hide.then(|| self.corner(inner, start, stop)).flatten() {
             Some((at, true)) => [(start, at, 1), (at, stop, samples.max(3))],
             Some((at, false)) => [(start, at, samples.max(3)), (at, stop, 1)],
             None => [(start, stop, samples), (stop, stop, 0)],
@@ -341,10 +337,12 @@ impl Walk<'_> {
         let third = (stop - start) / 3;
         let [first, early, late, last] =
             [start, start + third, stop - 1 - third, stop - 1].map(&mut running);
-        let (mut low, mut high, idle, rises) = match () {
-            _ if first == early && early < last => (start + third, stop - 1, early, true),
-            _ if first > late && late == last => (start, stop - 1 - third, late, false),
-            _ => return None,
+        let (mut low, mut high, idle, rises) = if first == early && early < last {
+            (start + third, stop - 1, early, true)
+        } else if first > late && late == last {
+            (start, stop - 1 - third, late, false)
+        } else {
+            return None;
         };
         while high - low > 1 {
             let middle = low + (high - low) / 2;

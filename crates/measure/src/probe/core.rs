@@ -94,10 +94,7 @@ impl Reader<'_> {
             self.put(key, cycles.map(f64::recip));
         }
         let [with, without] = [12, 0].map(|stores| self.quiet_cycles(Op::Tile(stores)));
-        self.put(
-            Key::StoreStall,
-            with.zip(without).map(|(with, without)| (with - without).max(0.0)),
-        );
+        self.put(Key::StoreStall, with.zip(without).map(|(with, without)| with - without));
         self.ports();
     }
 

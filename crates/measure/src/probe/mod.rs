@@ -196,5 +196,10 @@ fn memory_bytes(caches: &[Cache], cores: usize) -> usize {
 
 /// 4 KiB, 6 KiB, 8 KiB, 12 KiB and so on, up to `most` bytes.
 fn ladder(most: u64) -> impl Iterator<Item = u64> {
-    (11..62).flat_map(|power| [2 << power, 3 << power]).take_while(move |bytes| *bytes <= most)
+    half_octaves(4096..=most)
+}
+
+/// Those of 2, 3, 4, 6, 8, 12 and so on that are in a range.
+fn half_octaves(range: std::ops::RangeInclusive<u64>) -> impl Iterator<Item = u64> {
+    (0..62).flat_map(|power| [2 << power, 3 << power]).filter(move |step| range.contains(step))
 }

@@ -56,8 +56,8 @@ const USUAL_INTRUSION: f64 = 3e10;
 /// Within so many bytes, a stream has come to its full rate.
 const STARTING_BYTES: usize = 32 << 10;
 
-/// Pages that no last TLB is too small for, and the steps of half an octave to as many as none has room for.
-const PAGES: (usize, usize) = (512, 10);
+/// Pages that no last TLB is too small for, and that none has room for.
+const PAGES: (u64, u64) = (512, 16384);
 
 /// Every sample of every test, in the order of the rounds.
 pub(super) type Samples = BTreeMap<Test, Vec<f64>>;
@@ -344,8 +344,8 @@ impl<'a> Reader<'a> {
     /// Where reading one line of each page slows down, and by how much in the end.
     fn tlb(&mut self) -> Option<()> {
         let most = self.layout.most_bytes / self.layout.page_bytes / (PAGES_APART + 1);
-        let counts = (0..=PAGES.1).map(|step| (PAGES.0 * (2 + step % 2) / 2) << (step / 2));
-        let counts: Vec<usize> = counts.filter(|count| *count <= most).collect();
+        let counts = super::half_octaves(PAGES.0..=PAGES.1.min(most as u64));
+        let counts: Vec<usize> = counts.map(|count| count as usize).collect();
         // Each line is in the next set of the caches.
         let stride = PAGES_APART * self.layout.page_bytes + LINE_BYTES;
         let times: Vec<_> = counts.iter().map(|n| self.seconds(Test::Apart(stride, *n))).collect();

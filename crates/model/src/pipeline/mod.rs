@@ -62,7 +62,8 @@ struct Pipeline<'a> {
     scheduler: BinaryHeap<Reverse<u64>>,
     stores: VecDeque<Store>,
     /// The start of the last FMA, and the stores since.
-    multiplied: (f64, usize),
+    last_fma: f64,
+    stores_since: usize,
     /// When FMAs can go on after the last burst of stores.
     stalled: f64,
     /// When each path has done all that was asked of it.
@@ -82,7 +83,8 @@ impl<'a> Pipeline<'a> {
             reorder: VecDeque::new(),
             scheduler: BinaryHeap::new(),
             stores: VecDeque::new(),
-            multiplied: (f64::NEG_INFINITY, 0),
+            last_fma: f64::NEG_INFINITY,
+            stores_since: 0,
             stalled: 0.0,
             paths: [0.0; _],
         }
@@ -142,19 +144,17 @@ impl<'a> Pipeline<'a> {
 
     /// Books the ports of an instruction whose operands are `ready` then, and gives its start.
     fn start(&mut self, op: &Op, ready: f64) -> f64 {
-        let (core, (last, stores)) = (self.core, self.multiplied);
-        match op.unit {
-            Unit::Fma | Unit::Multiply => {
-                let start = self.ports.book(op.class, self.dispatch, ready.max(self.stalled));
-                self.multiplied = (start.max(last), 0);
-                return start;
-            }
-            Unit::Store if stores + 1 == BURST && core.store_stall > 0.0 => {
-                self.stalled = last + core.store_stall
-            }
-            _ => {}
+        if matches!(op.unit, Unit::Fma | Unit::Multiply) {
+            let start = self.ports.book(op.class, self.dispatch, ready.max(self.stalled));
+            (self.last_fma, self.stores_since) = (start.max(self.last_fma), 0);
+            return start;
         }
-        self.multiplied.1 += usize::from(op.unit == Unit::Store);
+        if op.unit == Unit::Store {
+            self.stores_since += 1;
+            if self.stores_since == BURST && self.core.store_stall > 0.0 {
+                self.stalled = self.last_fma + self.core.store_stall;
+            }
+        }
         self.ports.book(op.class, self.dispatch, ready)
     }
 

@@ -74,8 +74,9 @@ pub(crate) struct Ledger<'a> {
     references: &'a [Reference],
     levels: &'a [Level],
     line: i64,
-    /// The bytes of a page, and the pages between which the TLB has its edge.
-    tlb: (i64, (f64, f64)),
+    page: i64,
+    /// The pages between which the TLB has its edge.
+    tlb: (f64, f64),
     /// The workers that run beside this one, itself included.
     pub workers: i64,
     pub misses: Vec<Misses>,
@@ -136,7 +137,8 @@ impl<'a> Ledger<'a> {
             references,
             levels: &rates.levels,
             line: rates.core.line,
-            tlb: (rates.shape.page_bytes.max(rates.core.line), rates.tlb),
+            page: rates.shape.page_bytes.max(rates.core.line),
+            tlb: rates.tlb,
             workers: 1,
             misses: vec![Misses::default(); references.len()],
             squares: vec![Misses::default(); references.len()],
@@ -292,10 +294,9 @@ impl<'a> Ledger<'a> {
         }
         sweep.iterations += count;
         sweep.lines += count * total(&footprint);
-        let pages =
-            |item: &Item| item.region.lines(self.tlb.0, self.line) * item.fresh / item.lines;
-        let unmapped = match total(&footprint) > self.tlb.1.0 {
-            true => super::level::past(self.tlb.1, footprint.iter().map(pages).sum()),
+        let pages = |item: &Item| item.region.lines(self.page, self.line) * item.fresh / item.lines;
+        let unmapped = match total(&footprint) > self.tlb.0 {
+            true => super::level::past(self.tlb, footprint.iter().map(pages).sum()),
             false => 0.0,
         };
         for (position, item) in footprint.into_iter().enumerate() {

@@ -52,7 +52,7 @@ impl<'a> Ledger<'a> {
     fn fixed_sets(&self, item: &Item, footprint: &[Item], level: &Level) -> Option<(u32, u32)> {
         let sparse = |item: &Item| {
             let period = item.region.period(level.way_bytes);
-            (item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.tlb.0).contains(&period))
+            (item.rows() > 1.0 && (SPARSE_SETS * self.line..=self.page).contains(&period))
                 .then_some(period)
         };
         // A single line keeps to the sets of a column that moves along with it.
