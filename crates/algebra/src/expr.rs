@@ -1,16 +1,22 @@
 //! Scalar expressions, shared by both normal forms.
 
+use crate::dtype::DType;
 use crate::index::{Index, Var, Vars};
 use crate::math::Function;
 
-/// A value in the kernel's compute type. `R` says what a read is. Every operation rounds once.
+/// A value. `R` says what a read is. Every operation rounds once.
+///
+/// A value is of the kernel's compute type, unless its node names another: `I32`, `I64` or `F64`.
+/// Only [`Unary::Convert`] changes a type, but `Const(0.0)` is the zero of every type.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr<R> {
     /// A number, rounded to the compute type where it is used.
     Const(f64),
     /// An integer, rounded to the compute type.
     Index(Index),
-    /// An element of an array, widened to the compute type.
+    /// An integer of this type.
+    Int(DType, Index),
+    /// An element of an array, widened to the type that it is [held as](DType::held_as).
     Read(R),
     /// The accumulator of the stage's fold. Only the DNF has it.
     Acc,
@@ -21,6 +27,7 @@ pub enum Expr<R> {
     /// `a·b + c`.
     Fma(Box<[Expr<R>; 3]>),
     /// `[a, b, x, y]` is `x` if `a` compares so to `b`, and else `y`. All four may be evaluated.
+    /// They have one size in bytes.
     Select(Compare, Box<[Expr<R>; 4]>),
     /// `[x, y]` is `x` if no index is negative, and else `y`. Only the chosen one is evaluated, so
     /// the reads of the other may be out of range.
@@ -38,6 +45,9 @@ pub enum Unary {
     Sqrt,
     /// A function that [`crate::math`] defines.
     Math(Function),
+    /// From one type to another. An integer wraps into a narrower one. A real becomes an integer by
+    /// truncation, saturates, and gives 0 if it is NaN.
+    Convert(DType, DType),
 }
 
 /// An operation on two values.
@@ -55,9 +65,73 @@ pub enum Binary {
     Max,
     /// NaN if either is; else `a` if `a < b`; else `b`.
     Min,
+    /// `a + b` in `F64`, whatever the compute type.
+    WideAdd,
+    /// An operation on integers of this type, which wraps.
+    Int(DType, IntOp),
 }
 
-/// An IEEE comparison. `>`, `>=` and `!=` are these with operands or branches exchanged.
+/// An operation on two integers, with NumPy's results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum IntOp {
+    /// `a + b`.
+    Add,
+    /// `a - b`.
+    Sub,
+    /// `a * b`.
+    Mul,
+    /// `a // b`, which rounds down, and is 0 if `b` is.
+    Div,
+    /// `a % b`, which has the sign of `b`, and is 0 if `b` is.
+    Mod,
+    /// The greater.
+    Max,
+    /// The lesser.
+    Min,
+    /// `a & b`.
+    And,
+    /// `a | b`.
+    Or,
+    /// `a ^ b`.
+    Xor,
+    /// `a << b`, which is 0 if `b` is negative or too large.
+    Shl,
+    /// `a >> b`, which is then the sign.
+    Shr,
+    /// A signed half of the byte `a`: the low one if `b` is 0, and the high one if it is 1.
+    Nibble,
+}
+
+impl IntOp {
+    /// The result in 64 bits.
+    pub fn apply(self, a: i64, b: i64) -> i64 {
+        let count = u32::try_from(b).ok().filter(|count| *count < i64::BITS);
+        let rounds_up = || a.wrapping_rem(b) != 0 && (a < 0) != (b < 0);
+        match self {
+            IntOp::Add => a.wrapping_add(b),
+            IntOp::Sub => a.wrapping_sub(b),
+            IntOp::Mul => a.wrapping_mul(b),
+            IntOp::Div | IntOp::Mod if b == 0 => 0,
+            IntOp::Div => a.wrapping_div(b) - i64::from(rounds_up()),
+            IntOp::Mod => a.wrapping_rem(b) + if rounds_up() { b } else { 0 },
+            IntOp::Max => a.max(b),
+            IntOp::Min => a.min(b),
+            IntOp::And => a & b,
+            IntOp::Or => a | b,
+            IntOp::Xor => a ^ b,
+            IntOp::Shl => count.map_or(0, |count| a << count),
+            IntOp::Shr => a >> count.unwrap_or(i64::BITS - 1),
+            IntOp::Nibble => DType::I4.wrap(a >> (4 * (b & 1))),
+        }
+    }
+
+    /// Its sign or its name in kernels.
+    pub fn spelling(self) -> &'static str {
+        ["+", "-", "*", "//", "%", "max", "min", "&", "|", "^", "<<", ">>", "nibble"][self as usize]
+    }
+}
+
+/// A comparison, which for reals is IEEE's. `>`, `>=` and `!=` are these with operands or branches exchanged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Compare {
     /// `a < b`.
@@ -66,12 +140,24 @@ pub enum Compare {
     LessEqual,
     /// `a == b`.
     Equal,
+    /// `a < b`, for integers of this type.
+    Below(DType),
+    /// `a == b`, for integers of this type.
+    Same(DType),
 }
 
 impl Compare {
+    /// The type of what it compares.
+    pub fn operand_type(self, compute: DType) -> DType {
+        match self {
+            Compare::Below(dtype) | Compare::Same(dtype) => dtype,
+            _ => compute,
+        }
+    }
+
     /// Its operator between spaces, which kernels, C and Python spell alike.
     pub fn infix(self) -> &'static str {
-        [" < ", " <= ", " == "][self as usize]
+        match self { Compare::Less | Compare::Below(_) => " < ", Compare::LessEqual => " <= ", Compare::Equal | Compare::Same(_) => " == " }
     }
 }
 
@@ -89,6 +175,40 @@ impl<R> Expr<R> {
         Expr::Binary(op, Box::new([a, b]))
     }
 
+    /// `a op b`, for integers of a type.
+    pub fn int(dtype: DType, op: IntOp, a: Self, b: Self) -> Self {
+        Expr::binary(Binary::Int(dtype, op), a, b)
+    }
+
+    /// This value of the type `from`, in the type `to`.
+    pub fn convert(self, from: DType, to: DType) -> Self {
+        if from == to { self } else { Expr::Unary(Unary::Convert(from, to), Box::new(self)) }
+    }
+
+    /// `x` if `a` compares so to `b`, and else `y`.
+    pub fn select(compare: Compare, a: Self, b: Self, x: Self, y: Self) -> Self {
+        Expr::Select(compare, Box::new([a, b, x, y]))
+    }
+
+    /// The type of the value, given that of each read. Numbers and the accumulator do not say theirs.
+    pub fn dtype(&self, compute: DType, of_read: &impl Fn(&R) -> DType) -> Option<DType> {
+        let either = |arms: &[Self]| arms.iter().find_map(|arm| arm.dtype(compute, of_read));
+        match self {
+            Expr::Const(_) | Expr::Acc => None,
+            Expr::Read(read) => Some(of_read(read).held_as(compute)),
+            Expr::Int(dtype, _) | Expr::Unary(Unary::Convert(_, dtype), _) | Expr::Binary(Binary::Int(dtype, _), _) => Some(*dtype),
+            Expr::Binary(Binary::WideAdd, _) => Some(DType::F64),
+            Expr::Select(_, x) => either(&x[2..]),
+            Expr::Guard(_, x) => either(&x[..]),
+            _ => Some(compute),
+        }
+    }
+
+    /// Whether this node, or one of its operands, is of another type than the compute type.
+    pub fn is_typed(&self) -> bool {
+        matches!(self, Expr::Int(..) | Expr::Unary(Unary::Convert(..), _) | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) | Expr::Select(Compare::Below(_) | Compare::Same(_), _))
+    }
+
     /// exp(a − b).
     pub fn exp_less(a: Self, b: Self) -> Self {
         Expr::Unary(Unary::Math(Function::Exp), Box::new(Expr::binary(Binary::Sub, a, b)))
@@ -102,7 +222,7 @@ impl<R> Expr<R> {
     /// The direct operands.
     pub fn operands(&self) -> &[Self] {
         match self {
-            Expr::Const(_) | Expr::Index(_) | Expr::Read(_) | Expr::Acc => &[],
+            Expr::Const(_) | Expr::Index(_) | Expr::Int(..) | Expr::Read(_) | Expr::Acc => &[],
             Expr::Unary(_, a) => std::slice::from_ref(a),
             Expr::Binary(_, operands) | Expr::Guard(_, operands) => &operands[..],
             Expr::Fma(operands) => &operands[..],
@@ -113,7 +233,7 @@ impl<R> Expr<R> {
     /// The direct operands, to be rewritten.
     pub fn operands_mut(&mut self) -> &mut [Self] {
         match self {
-            Expr::Const(_) | Expr::Index(_) | Expr::Read(_) | Expr::Acc => &mut [],
+            Expr::Const(_) | Expr::Index(_) | Expr::Int(..) | Expr::Read(_) | Expr::Acc => &mut [],
             Expr::Unary(_, a) => std::slice::from_mut(a),
             Expr::Binary(_, operands) | Expr::Guard(_, operands) => &mut operands[..],
             Expr::Fma(operands) => &mut operands[..],
@@ -167,7 +287,7 @@ impl<R> Expr<R> {
     pub fn map_reads<S>(&self, f: &mut impl FnMut(&R) -> Expr<S>) -> Expr<S> {
         match self {
             Expr::Const(value) => Expr::Const(*value),
-            Expr::Index(index) => Expr::Index(index.clone()),
+            Expr::Index(index) => Expr::Index(index.clone()), Expr::Int(dtype, index) => Expr::Int(*dtype, index.clone()),
             Expr::Read(read) => f(read),
             Expr::Acc => Expr::Acc,
             Expr::Unary(op, a) => Expr::Unary(*op, Box::new(a.map_reads(f))),
@@ -189,7 +309,7 @@ impl<R: Located> Expr<R> {
     /// The indices of this node, not those of its operands.
     pub fn own_indices(&self) -> &[Index] {
         match self {
-            Expr::Index(index) => std::slice::from_ref(index),
+            Expr::Index(index) | Expr::Int(_, index) => std::slice::from_ref(index),
             Expr::Read(read) => read.indices(),
             Expr::Guard(all, _) => all,
             _ => &[],
@@ -205,7 +325,7 @@ impl<R: Located> Expr<R> {
     pub fn map_indices(&mut self, f: &mut impl FnMut(&Index) -> Index) {
         self.rewrite(&mut |node| {
             let indices = match node {
-                Expr::Index(index) => std::slice::from_mut(index),
+                Expr::Index(index) | Expr::Int(_, index) => std::slice::from_mut(index),
                 Expr::Read(read) => read.indices_mut(),
                 Expr::Guard(all, _) => all,
                 _ => &mut [],

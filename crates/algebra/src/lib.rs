@@ -9,6 +9,7 @@ pub mod limits;
 pub mod math;
 pub mod oracle;
 pub mod order;
+pub mod program;
 pub mod relax;
 pub mod share;
 

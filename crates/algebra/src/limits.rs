@@ -5,8 +5,12 @@
 pub const SOURCE_BYTES: usize = 4 << 20;
 /// Characters in a name.
 pub const NAME_LENGTH: usize = 128;
-/// Statements in a kernel.
+/// Statements in a kernel, with those of its calls and of its unrolled loops written out.
 pub const STATEMENTS: usize = 10_000;
+/// Loops inside one another, through calls too.
+pub const LOOPS: usize = 16;
+/// Calls inside one another.
+pub const CALLS: usize = 16;
 /// Arguments and results of a kernel together, and operands of an einsum.
 pub const PARAMETERS: usize = 256;
 /// Levels of brackets, signs and `else`s inside one another.
@@ -21,3 +25,8 @@ pub const RANK: usize = 64;
 pub const INDEX_ATOMS: usize = 128;
 /// The magnitude of an integer expression. Half of `i64`, so that two can be subtracted.
 pub const INDEX_MAGNITUDE: i64 = 1 << 62;
+
+/// Runs a level of a recursion whose frames are large, on a new stack if this one is nearly used up.
+pub(crate) fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(1 << 20, 8 << 20, level)
+}

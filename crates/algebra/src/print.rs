@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::dnf::{Array, Dnf, Fold, FoldAxis, Read, Role, Stage};
-use crate::expr::{Binary, Expr, Unary};
+use crate::dnf::{Array, ArrayId, Dnf, Fold, FoldAxis, Read, Role, Stage};
+use crate::expr::{Binary, Expr, IntOp, Unary};
 use crate::index::Index;
+use crate::program::Item;
 
 /// How tightly the outermost operation of a text binds.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -29,16 +30,15 @@ impl fmt::Display for Dnf {
             write!(f, " -> {}", results.join(", "))?;
         }
         writeln!(f, " {{")?;
-        for stage in &self.stages {
-            writeln!(f, "  {}", self.show_stage(stage))?;
-        }
+        for line in self.show_statements() { writeln!(f, "  {line}")?; }
         write!(f, "}}")
     }
 }
 
 fn declaration(array: &Array) -> String {
     let inout = if array.role == Role::InOut { "inout " } else { "" };
-    format!("{}: {inout}{}[{}]", array.name, array.dtype, joined(&array.shape, i64::to_string))
+    let dtype = if array.declared.is_complex() { array.dtype } else { array.declared };
+format!("{}: {inout}{dtype}[{}]", array.name, joined(&array.shape, i64::to_string))
 }
 
 fn joined<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
@@ -46,16 +46,41 @@ fn joined<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> 
 }
 
 impl Dnf {
-    /// One stage as a statement, with the order of its fold as a comment.
+    /// Its variables, and then its stages, indented within their loops.
+pub fn show_statements(&self) -> Vec<String> {
+let variables = self.arrays.iter().filter(|array| array.role == Role::Variable);
+variables.map(|array| format!("var {}", declaration(array))).chain(self.show_items(&self.items())).collect()
+}
+
+fn show_items(&self, items: &[Item]) -> Vec<String> {
+let printer = Printer { dnf: self, fold: None };
+let lines = |item: &Item| match item {
+Item::Stage(stage) => vec![self.show_stage(stage)],
+Item::Exit(test) => vec![format!("break unless {}", printer.condition(test))],
+Item::Loop(axis, body) => {
+let body = self.show_items(body).into_iter().map(|line| format!("  {line}"));
+[format!("for {} {{", printer.axis(axis))].into_iter().chain(body).chain(["}".into()]).collect()
+}
+};
+items.iter().flat_map(lines).collect()
+}
+
+/// One stage as a statement, with the order of its fold as a comment.
     pub fn show_stage(&self, stage: &Stage) -> String {
         let out = &self[stage.out];
         let temporary = out.role == Role::Temporary;
-        let axes = joined(stage.axes.iter().zip(&out.shape), |(var, extent)| {
+        let mut axes = joined(stage.axes.iter().zip(&out.shape), |(var, extent)| {
             let name = &self.vars[*var].name;
             if temporary { format!("{name} < {extent}") } else { name.clone() }
         });
         let printer = Printer { dnf: self, fold: stage.fold.as_ref() };
-        let value = printer.at_least(Binding::Sum, &stage.value);
+        let mut value = printer.at_least(Binding::Sum, &stage.value);
+if let Some(update) = &stage.update {
+axes = joined(&update.subscripts, |index| printer.index(index));
+let ranges = stage.axes.iter().zip(&update.lengths);
+let ranges = joined(ranges, |(var, length)| format!("{} < {}", self.vars[*var].name, printer.index(length)));
+value += &if ranges.is_empty() { ranges } else { format!(" for all {ranges}") };
+}
         let order = printer.fold.map_or(String::new(), |fold| format!("  # order: {}", fold.order));
         format!("{}{}[{axes}] = {value}{order}", if temporary { "let " } else { "" }, out.name)
     }
@@ -68,7 +93,7 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn index(&self, index: &Index) -> String {
-        index.show(&|var| self.dnf.vars[var].name.clone())
+        index.show_with(&|var| self.dnf.vars[var].name.clone(), &|array| self.dnf[ArrayId(array)].name.clone())
     }
 
     fn at_least(&self, needed: Binding, expr: &Expr<Read>) -> String {
@@ -95,7 +120,16 @@ impl Printer<'_> {
                 (self.index(index), Binding::Sign)
             }
             Expr::Index(index) => (format!("float({})", self.index(index)), Binding::Atom),
-            Expr::Read(read) => {
+            Expr::Int(_, index) if index.as_var().is_some() || index.as_constant().is_some() => (self.index(index), Binding::Sign),
+Expr::Int(_, index) => (self.index(index), Binding::Sum),
+Expr::Unary(Unary::Convert(_, to), _) => self.call(to.name(), expr.operands()),
+Expr::Binary(Binary::Int(_, op), x) => match op {
+IntOp::Max | IntOp::Min | IntOp::Nibble => self.call(op.spelling(), &x[..]),
+IntOp::Add | IntOp::Sub => self.infix(op.spelling(), Binding::Sum, &x[..]),
+IntOp::Mul | IntOp::Div | IntOp::Mod => self.infix(op.spelling(), Binding::Product, &x[..]),
+_ => (format!("({})", self.infix(op.spelling(), Binding::Product, &x[..]).0), Binding::Atom),
+},
+Expr::Read(read) => {
                 let subscripts = joined(&read.subscripts, |index| self.index(index));
                 (format!("{}[{subscripts}]", self.dnf[read.array].name), Binding::Atom)
             }
@@ -106,7 +140,7 @@ impl Printer<'_> {
             Expr::Unary(Unary::Abs, _) => self.call("abs", expr.operands()),
             Expr::Unary(Unary::Sqrt, _) => self.call("sqrt", expr.operands()),
             Expr::Unary(Unary::Math(function), _) => self.call(function.name(), expr.operands()),
-            Expr::Binary(Binary::Add, x) => self.infix("+", Binding::Sum, &x[..]),
+            Expr::Binary(Binary::Add | Binary::WideAdd, x) => self.infix("+", Binding::Sum, &x[..]),
             Expr::Binary(Binary::Sub, x) => self.infix("-", Binding::Sum, &x[..]),
             Expr::Binary(Binary::Mul, x) => self.infix("*", Binding::Product, &x[..]),
             Expr::Binary(Binary::Div, x) => self.infix("/", Binding::Product, &x[..]),

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use crate::dnf::{Fold, FoldAxis, FoldOp, Run};
-use crate::index::Vars;
+use crate::dnf::{Fold, FoldAxis, FoldOp, Kind, Run};
+use crate::index::{Index, Vars};
 use crate::order::{length, pieces};
 
 /// What gives the terms of a fold their values.
@@ -15,6 +15,9 @@ pub trait Folder {
 
     /// The value of each variable.
     fn place(&mut self) -> &mut [i64];
+
+/// The value of a bound there.
+fn bound(&mut self, index: &Index) -> i64 { index.eval(self.place()) }
     /// The result over an empty range.
     fn identity(&self, op: FoldOp) -> Self::Value;
     /// `total = op(part, total)`.
@@ -94,11 +97,11 @@ impl<F: Folder> Walk<'_, F> {
     ) -> Result<(), F::Stop> {
         let FoldAxis { start, stop, .. } = &self.fold.axes[axis];
         let (mut start, mut stop) =
-            (start.eval(self.folder.place()), stop.eval(self.folder.place()));
+            (self.folder.bound(start), self.folder.bound(stop));
         if let Some(window) = self.window.get(axis) {
             (start, stop) = (start + window.start, stop.min(start + window.end));
         }
-        let origin = (axis < self.window.len()).then_some(start);
+        let origin = (axis < self.window.len() || self.fold.order.kind == Kind::Ragged).then_some(start);
         self.runs((axis, origin), start..stop, runs, strands)
     }
 

@@ -4,7 +4,7 @@ mod reach;
 
 use std::collections::VecDeque;
 
-use crate::dnf::{Dnf, FoldAxis, Read};
+use crate::dnf::{Dnf, FoldAxis, LoopId, Read, Stage};
 use crate::expr::{Expr, Unary};
 use crate::index::{Index, Var};
 
@@ -29,22 +29,38 @@ impl Dnf {
     /// temporary counts only the elements that the ranges of its readers reach. Under bounds with very
     /// many corners, such as a long staircase, the steps are estimated from samples.
     pub fn flops_at(&self, integers: &[i64]) -> u128 {
+if self.status.is_none() { return self.operations_at(integers, 0); }
+let mut unchecked = Dnf { status: None, ..self.clone() };
+crate::lower::drop_dead(&mut unchecked);
+unchecked.operations_at(integers, 0) }
+
+/// The same with the checks, where each element and each step counts for so many `more`.
+pub(crate) fn operations_at(&self, integers: &[i64], more: u128) -> u128 {
         let mut values = vec![0; self.vars.len()];
         for (var, value) in self.integers.iter().zip(integers) {
             values[var.0 as usize] = *value;
         }
-        let stages = self.stages.iter().zip(reach::needed(self, integers));
+        let ranges = if self.has_updates() { self.stages.iter().map(|stage| self.ranges(stage)).collect() } else { reach::needed(self, integers) };
+let stages = self.stages.iter().zip(ranges);
         stages.fold(0u128, |total, (stage, mut axes)| {
             let elements = self.points(&axes, &mut values);
-            let total = total.saturating_add(elements.saturating_mul(operations(&stage.value)));
+            let total = total.saturating_add(elements.saturating_mul(more + operations(&stage.value)));
             let Some(fold) = &stage.fold else { return total };
             axes.extend(fold.axes.iter().cloned());
             let steps = self.points(&axes, &mut values);
-            total.saturating_add(steps.saturating_mul(operations(&fold.step)))
+            total.saturating_add(steps.saturating_mul(more + operations(&fold.step)))
         })
     }
 
-    /// The number of points in nested ranges.
+    /// The loops around a stage, and then its free axes. A loop that seldom runs has no steps.
+fn ranges(&self, stage: &Stage) -> Vec<FoldAxis> {
+let lengths = stage.update.as_ref().map_or_else(|| self[stage.out].shape.iter().map(|n| Index::from(*n)).collect(), |it| it.lengths.clone());
+let counter = |id: LoopId| match &self[id] { it if it.is_rare => FoldAxis { stop: 0.into(), ..it.axis.clone() }, it => it.axis.clone() };
+let free = stage.axes.iter().zip(lengths).map(|(var, stop)| FoldAxis { var: *var, start: 0.into(), stop });
+self.nest(stage).into_iter().map(counter).chain(free).collect()
+}
+
+/// The number of points in nested ranges.
     fn points(&self, axes: &[FoldAxis], values: &mut [i64]) -> u128 {
         let bounds_other = |var: Var| axes.iter().any(|axis| axis.depends_on(var));
         let fixed = |bound: &Index| bound.vars().iter().all(|var| self.integers.contains(var));
@@ -66,9 +82,9 @@ fn operations(expr: &Expr<Read>) -> u128 {
     match expr {
         Expr::Guard(..) => operands.max().unwrap_or(0),
         Expr::Fma(_) => 2 + operands.sum::<u128>(),
-        Expr::Unary(Unary::Neg | Unary::Abs, _) => operands.sum(),
+        Expr::Unary(Unary::Neg | Unary::Abs | Unary::Convert(..), _) => operands.sum(),
         Expr::Unary(..) | Expr::Binary(..) | Expr::Select(..) => 1 + operands.sum::<u128>(),
-        Expr::Const(_) | Expr::Index(_) | Expr::Read(_) | Expr::Acc => 0,
+        Expr::Const(_) | Expr::Index(_) | Expr::Int(..) | Expr::Read(_) | Expr::Acc => 0,
     }
 }
 

@@ -4,12 +4,14 @@
 //! comes near the ends of `i64`, so saturation is never seen past it.
 
 mod bounds;
+mod load;
 mod print;
 mod simplify;
 
 use std::ops::{Add, Mul, Neg, Sub};
 
 pub use bounds::Side;
+pub use load::{Data, Guess, Load};
 
 /// An integer variable: an axis, a loop counter or a run-time integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -35,6 +37,8 @@ pub enum Atom {
     Min(Index, Index),
     /// The greater of two.
     Max(Index, Index),
+    /// An integer that is data.
+    Load(Box<Load>),
 }
 
 /// The name of a variable and a range that holds all of its values.
@@ -88,24 +92,21 @@ impl std::ops::Index<Var> for Vars {
 }
 
 impl Atom {
-    /// The value when each variable has the value at its position in `values`.
-    #[inline]
-    pub fn eval(&self, values: &[i64]) -> i64 {
-        match self {
-            Atom::Var(var) => values[var.0 as usize],
-            Atom::Div(a, c) => a.eval(values).div_euclid(*c),
-            Atom::Mod(a, c) => a.eval(values).rem_euclid(*c),
-            Atom::Min(a, b) => a.eval(values).min(b.eval(values)),
-            Atom::Max(a, b) => a.eval(values).max(b.eval(values)),
-        }
-    }
+    /// As [`Index::eval`].
+#[inline] pub fn eval(&self, values: &[i64]) -> i64 { self.eval_on(values, &Load::guessed) }
+
+#[inline] fn eval_on(&self, values: &[i64], data: Data) -> i64 {
+let eval = |index: &Index| index.eval_on(values, data);
+match self {
+Atom::Var(var) => values[var.0 as usize], Atom::Div(a, c) => eval(a).div_euclid(*c), Atom::Mod(a, c) => eval(a).rem_euclid(*c), Atom::Min(a, b) => eval(a).min(eval(b)), Atom::Max(a, b) => eval(a).max(eval(b)),
+Atom::Load(load) => load.hold(data(load, eval(&load.offset))), } }
 
     /// Whether `var` occurs.
     pub fn uses(&self, var: Var) -> bool {
         match self {
             Atom::Var(v) => *v == var,
             Atom::Div(a, _) | Atom::Mod(a, _) => a.uses(var),
-            Atom::Min(a, b) | Atom::Max(a, b) => a.uses(var) || b.uses(var),
+            Atom::Min(a, b) | Atom::Max(a, b) => a.uses(var) || b.uses(var), Atom::Load(load) => load.offset.uses(var),
         }
     }
 }
@@ -153,11 +154,11 @@ impl Index {
     }
 
     /// Calls `f` on every atom, at any depth.
-    pub fn visit(&self, f: &mut impl FnMut(&Atom)) {
+    pub fn visit<'a>(&'a self, f: &mut impl FnMut(&'a Atom)) {
         for (atom, _) in &self.terms {
             f(atom);
             match atom {
-                Atom::Var(_) => {}
+                Atom::Var(_) => {} Atom::Load(load) => load.offset.visit(f),
                 Atom::Div(a, _) | Atom::Mod(a, _) => a.visit(f),
                 Atom::Min(a, b) | Atom::Max(a, b) => {
                     a.visit(f);
@@ -187,10 +188,13 @@ impl Index {
         size
     }
 
-    /// The value when each variable has the value at its position in `values`.
-    pub fn eval(&self, values: &[i64]) -> i64 {
+    /// The value when each variable has the value at its position in `values`. Data is guessed.
+pub fn eval(&self, values: &[i64]) -> i64 { self.eval_on(values, &Load::guessed) }
+
+/// The same on real data.
+pub fn eval_on(&self, values: &[i64], data: Data) -> i64 {
         self.terms.iter().fold(self.constant, |sum, (atom, k)| {
-            sum.wrapping_add(atom.eval(values).wrapping_mul(*k))
+            sum.wrapping_add(atom.eval_on(values, data).wrapping_mul(*k))
         })
     }
 
@@ -206,7 +210,7 @@ impl Index {
             Atom::Div(a, c) => a.substitute(f).div_floor(*c),
             Atom::Mod(a, c) => a.substitute(f).modulo(*c),
             Atom::Min(a, b) => a.substitute(f).lesser(b.substitute(f)),
-            Atom::Max(a, b) => a.substitute(f).greater(b.substitute(f)),
+            Atom::Max(a, b) => a.substitute(f).greater(b.substitute(f)), Atom::Load(load) => load.at(load.offset.substitute(f)),
         })
     }
 
@@ -223,7 +227,7 @@ impl Index {
                 Atom::Div(a, c) => others.push(a.fix(f).div_floor(*c) * *k),
                 Atom::Mod(a, c) => others.push(a.fix(f).modulo(*c) * *k),
                 Atom::Min(a, b) => others.push(a.fix(f).lesser(b.fix(f)) * *k),
-                Atom::Max(a, b) => others.push(a.fix(f).greater(b.fix(f)) * *k),
+                Atom::Max(a, b) => others.push(a.fix(f).greater(b.fix(f)) * *k), Atom::Load(load) => others.push(load.at(load.offset.fix(f)) * *k),
             }
         }
         others.into_iter().fold(sum, |sum, other| sum + other)

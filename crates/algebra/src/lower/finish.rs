@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::dnf::{ArrayId, Dnf, Read, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, Loop, LoopId, Read, Stage};
 use crate::expr::Expr;
 use crate::index::{Index, Var, Vars};
 use crate::order;
@@ -14,9 +14,11 @@ pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
     // Renumbering can decide guards and so kill temporaries, whose axes the second round forgets.
     for _ in 0..2 {
         renumber(&mut dnf);
-        drop_dead_temporaries(&mut dnf);
+        drop_dead(&mut dnf);
     }
-    name_temporaries(&mut dnf);
+    super::fills::drop_needless(&mut dnf);
+super::narrow::narrow(&mut dnf);
+name_temporaries(&mut dnf);
     order::assign(&mut dnf);
     dnf
 }
@@ -31,18 +33,23 @@ pub(crate) fn renumber(dnf: &mut Dnf) {
     for var in &dnf.integers {
         dnf.vars.add(&old[*var].name, old[*var].min, old[*var].max);
     }
-    let mut origins: HashMap<ArrayId, Vec<i64>> = HashMap::new();
-    for stage in &mut dnf.stages {
-        origins.insert(stage.out, stage.axes.iter().map(|var| old[*var].min).collect());
+    let mut counters: HashMap<Var, Index> = HashMap::new();
+for Loop { axis, .. } in &mut dnf.loops {
+for bound in [&mut axis.start, &mut axis.stop] { *bound = bound.substitute(&|var| counters.get(&var).cloned()).simplify(&dnf.vars); }
+let var = dnf.vars.add(&old[axis.var].name, old[axis.var].min, old[axis.var].max);
+counters.insert(std::mem::replace(&mut axis.var, var), var.into());
+}
+let mut origins: HashMap<ArrayId, Vec<i64>> = HashMap::new(); for stage in &mut dnf.stages {
+if stage.update.is_none() { origins.insert(stage.out, stage.axes.iter().map(|var| old[*var].min).collect()); }
         rewrite_reads(stage, |read| {
             let origin = origins.get(&read.array).into_iter().flatten();
             read.subscripts.iter_mut().zip(origin).for_each(|(i, first)| *i = i.clone() - *first);
         });
-        renumber_stage(stage, &old, &mut dnf.vars, &dnf.integers);
+        renumber_stage(stage, (&old, &counters), &mut dnf.vars, &dnf.integers);
     }
 }
 
-fn renumber_stage(stage: &mut Stage, old: &Vars, vars: &mut Vars, integers: &[Var]) {
+fn renumber_stage(stage: &mut Stage, (old, counters): (&Vars, &HashMap<Var, Index>), vars: &mut Vars, integers: &[Var]) {
     let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| &axis.var);
     let written = integers.iter().chain(&stage.axes).chain(folded).map(|var| &*old[*var].name);
     let mut names = distinct_names(&written.collect::<Vec<_>>()).into_iter().skip(integers.len());
@@ -54,14 +61,14 @@ fn renumber_stage(stage: &mut Stage, old: &Vars, vars: &mut Vars, integers: &[Va
     }
     for (axis, name) in stage.fold.iter_mut().flat_map(|fold| &mut fold.axes).zip(names) {
         for bound in [&mut axis.start, &mut axis.stop] {
-            *bound = bound.substitute(&|var| new.get(&var).cloned()).simplify(vars);
+            *bound = bound.substitute(&|var| new.get(&var).or(counters.get(&var)).cloned()).simplify(vars);
         }
         let var = vars.add(name, axis.start.range(vars).0, axis.stop.range(vars).1 - 1);
         new.insert(std::mem::replace(&mut axis.var, var), var.into());
     }
-    for expr in stage.exprs_mut() {
-        *expr = expr.substitute(&|var| new.get(&var).cloned(), vars);
-    }
+    let new = |var| new.get(&var).or(counters.get(&var)).cloned();
+for expr in stage.exprs_mut() { *expr = expr.substitute(&new, vars); }
+for index in stage.update.iter_mut().flat_map(|it| it.subscripts.iter_mut().chain(&mut it.lengths)) { *index = index.substitute(&new).simplify(vars); }
     if !stage.value.any(&|node| *node == Expr::Acc) {
         stage.fold = None;
     }
@@ -82,29 +89,55 @@ fn distinct_names(names: &[&str]) -> Vec<String> {
     taken
 }
 
-fn drop_dead_temporaries(dnf: &mut Dnf) {
-    let mut live: Vec<bool> =
-        dnf.arrays.iter().map(|array| array.role != Role::Temporary).collect();
-    for stage in dnf.stages.iter_mut().rev() {
-        if live[stage.out.0 as usize] {
-            rewrite_reads(stage, |read| live[read.array.0 as usize] = true);
+/// Removes the arrays that no result needs, with their stages, and the loops that are left empty.
+pub(crate) fn drop_dead(dnf: &mut Dnf) {
+    let mut writers: Vec<Vec<&Stage>> = vec![Vec::new(); dnf.arrays.len()];
+    dnf.stages.iter().for_each(|stage| writers[stage.out.0 as usize].push(stage));
+    let (mut live, mut runs) = (vec![false; dnf.arrays.len()], vec![false; dnf.loops.len()]);
+    let visible = (0..dnf.arrays.len() as u32).map(ArrayId).filter(|id| dnf[*id].role.is_visible());
+    let mut pending: Vec<ArrayId> = visible.chain(dnf.status).collect();
+    while let Some(array) = pending.pop() {
+        if std::mem::replace(&mut live[array.0 as usize], true) {
+            continue;
+        }
+        for stage in &writers[array.0 as usize] {
+            pending.extend(stage.sources());
+            for id in dnf.nest(stage) {
+                let loads = [&dnf[id].axis.start, &dnf[id].axis.stop].into_iter().flat_map(Index::loads);
+                pending.extend(loads.map(|load| ArrayId(load.array)).chain(dnf[id].test));
+                runs[id.0 as usize] = true;
+            }
         }
     }
-    let mut ids = 0..;
-    let ids: Vec<_> = live.iter().map(|live| live.then(|| ids.next()).flatten()).collect();
-    let renamed = |id: ArrayId| ids[id.0 as usize].map_or(id, ArrayId);
+    let [arrays, loops] = [&live, &runs].map(|kept| {
+        kept.iter().scan(0, |next, kept| Some(std::mem::replace(next, *next + u32::from(*kept)))).collect::<Vec<u32>>()
+    });
+    let renamed = |id: ArrayId| ArrayId(arrays[id.0 as usize]);
+    let moved = |id: Option<LoopId>| id.map(|id| LoopId(loops[id.0 as usize]));
     dnf.stages.retain(|stage| live[stage.out.0 as usize]);
     for stage in &mut dnf.stages {
-        stage.out = renamed(stage.out);
-        rewrite_reads(stage, |read| read.array = renamed(read.array));
+        stage.rename_arrays(&renamed);
+        stage.within = moved(stage.within);
     }
-    let mut live = live.into_iter();
+    let (mut live, mut runs) = (live.into_iter(), runs.into_iter());
     dnf.arrays.retain(|_| live.next() == Some(true));
+    dnf.loops.retain(|_| runs.next() == Some(true));
+    for it in &mut dnf.loops {
+        (it.within, it.test) = (moved(it.within), it.test.map(renamed));
+        for bound in [&mut it.axis.start, &mut it.axis.stop] {
+            *bound = bound.edit_loads(&mut |load| load.array = renamed(ArrayId(load.array)).0);
+        }
+    }
+    dnf.status = dnf.status.map(renamed);
 }
 
 /// Turns each `y'`, a temporary that serves `y`, into `y_1`, `y_2`, …
 fn name_temporaries(dnf: &mut Dnf) {
-    let taken: HashSet<String> = dnf.arrays.iter().map(|array| array.name.clone()).collect();
+    // A `let` of a loop's step, or of a kernel that is called, may have a name that is in use.
+let mut taken: HashSet<String> = HashSet::new();
+for array in &mut dnf.arrays {
+if !taken.insert(array.name.clone()) && !array.name.ends_with('\'') { array.name.push('\''); taken.insert(array.name.clone()); }
+}
     let mut counts: HashMap<String, usize> = HashMap::new();
     for array in &mut dnf.arrays {
         let Some(stem) = array.name.strip_suffix('\'').map(str::to_owned) else { continue };

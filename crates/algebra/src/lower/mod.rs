@@ -4,88 +4,146 @@
 //! notation gives views with no axes of their own, and each MoA operator is a substitution in its
 //! operands' views ([`psi`]). A fold becomes a temporary at once, and the statement takes one fold
 //! back into its own stage. Every read is proved in range where it is written; a stage that covers
-//! more than that place, such as the box around a triangle, gets the guards that keep it safe.
+//! more than that place, such as the box around a triangle, gets the guards that keep it safe. A
+//! subscript that is [`data`] is held in range instead, and gets a [`check`].
+//!
+//! Complex numbers, `bool`, `f8` and calls end here: the DNF has only reals and integers.
 
+mod assign;
+mod call;
+mod check;
 mod choice;
+mod data;
+mod fills;
 mod finish;
+mod fold;
+mod functions;
+mod narrow;
 mod operator;
+mod place;
 mod psi;
 mod read;
+mod repeat;
+mod scatter;
 mod scope;
 mod stage;
 mod statement;
+mod typed;
 mod value;
 mod view;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use crate::bindings::{Bindings, Instance};
-use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Read, Role, Stage};
+use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Loop, LoopId, Read, Role, Stage};
 use crate::dtype::DType;
-use crate::error::{Error, Result, Source};
+use crate::error::{Result, Source};
 use crate::expr::Expr;
-use crate::index::Var;
+use crate::index::{Index, Var};
 use crate::prove::{Fact, Prover};
 use crate::sizes::Sizes;
 use crate::syntax::Program;
-pub(crate) use finish::{finish, renumber};
+pub(crate) use finish::{drop_dead, finish, renumber};
+use place::Place;
+use typed::Value;
 use view::Axes;
 
-type Value = Expr<Read>;
+/// One real or one integer.
+type Term = Expr<Read>;
 
 struct Lowering<'a> {
     source: &'a Source,
     sizes: &'a Sizes<'a>,
+    main: &'a Program,
     compute: DType,
+    /// The type that the caller gives every real array.
+    reals: Option<DType>,
     axes: Axes,
     integers: Vec<Var>,
     arrays: Vec<Array>,
     /// For each array, axes that span it. Until [`finish()`], a temporary's need not start at 0.
     boxes: Vec<Vec<Var>>,
     stages: Vec<Stage>,
-    named: HashMap<&'a str, Named>,
+    loops: Vec<Loop>,
+    checks: check::Checks,
+    env: Env<'a>,
+    /// The kernels that are being called, outermost first.
+    calls: Vec<&'a str>,
+    /// The loops around the current statement, and what their bounds say.
+    nest: Vec<LoopId>,
+    ambient: Vec<Fact>,
     /// The indices in scope, outermost first.
-    scope: Vec<Var>,
+    scope: Vec<FoldAxis>,
     /// What holds here, beyond the ranges in `axes`.
     facts: Vec<Fact>,
+    /// The conditions under which the current expression counts.
+    tests: Vec<choice::Test>,
+    /// The indices and counters whose ranges depend on data.
+    data_bounded: HashSet<Var>,
+    /// The results and variables that will not be written again.
+    settled: HashSet<ArrayId>,
+    /// The type of each `var` that has none written, by its place in the text, once it has had to widen.
+    widened: HashMap<usize, DType>,
     prover: Prover,
     /// The array that the current statement defines.
     target: &'a str,
     /// The stages of the folds in the current statement.
     folds: HashMap<ArrayId, usize>,
+    /// Whether `/` rounds down, as it does in a subscript.
+    in_subscript: bool,
+    /// The statements and the nodes that have been lowered, with those of calls.
+    statements: usize,
+    nodes: usize,
+}
+
+/// What the names of one kernel mean, in one call of it.
+struct Env<'a> {
+    program: &'a Program,
+    named: HashMap<&'a str, Named>,
+    /// The run-time integers and the counters.
+    integers: Vec<(&'a str, Index)>,
+    /// The sizes that its arguments give it, if it is called.
+    sizes: HashMap<&'a str, i64>,
+    /// How many of the indices in scope are those of its callers.
+    frame: usize,
+    /// The arrays that one statement outside all loops assigns, and no other.
+    single: HashSet<&'a str>,
 }
 
 /// An array that the text can name.
 #[derive(Clone)]
 struct Named {
-    id: ArrayId,
     /// Where it may be read.
     ranges: Vec<FoldAxis>,
-    /// For a `let` that is only indexing, its element in terms of `ranges`.
+    /// Its element in terms of `ranges`, unless it is a result that has no value yet.
+    element: Option<Value>,
+    /// For a `let` that is only indexing, what that element stands for.
     formula: Option<Value>,
-    defined: bool,
+    /// Where it is stored, if it has storage.
+    place: Option<Place>,
+    /// What it is to the kernel that names it.
+    role: Role,
 }
 
-pub(crate) fn instance(
-    program: &Program,
-    source: &Source,
-    bindings: &Bindings,
-) -> Result<Instance> {
+pub(crate) fn instance(program: &Program, source: &Source, bindings: &Bindings) -> Result<Instance> {
     let sizes = Sizes::resolve(program, bindings)?;
     let arrays = sizes.arrays(source, bindings)?;
-    let mut lowering = Lowering::new(source, &sizes, program, arrays)?;
-    for statement in &program.statements {
-        lowering.statement(statement)?;
-    }
-    let mut names = program.arrays.iter().map(|array| &array.name);
-    if let Some(name) = names.find(|name| !lowering.named[&*name.text].defined) {
-        return Err(Error::at(name.span, format!("the result `{}` is never defined", name.text))
-            .with_hint(format!("add a statement `{}[…] = …`", name.text)));
-    }
-    let Lowering { compute, axes, integers, arrays, stages, .. } = lowering;
-    let name = program.name.text.clone();
+    // A `var` has the widest type that it is ever given, so lowering starts again when one widens.
+    let mut widened = HashMap::new();
+    let lowering = loop {
+        let mut lowering = Lowering::new(source, &sizes, program, (arrays.clone(), bindings.dtype))?;
+        lowering.widened.clone_from(&widened);
+        let outcome = lowering.main();
+        if lowering.widened == widened {
+            break outcome.map(|()| lowering)?;
+        }
+        widened = lowering.widened;
+    };
+    let Lowering { compute, axes, integers, arrays, stages, loops, checks, .. } = lowering;
+    let stages = [checks.first, stages].concat();
+    let dnf = Dnf::new(program.name.text.clone(), compute, (axes.vars, integers), arrays, stages);
     Ok(Instance {
-        dnf: finish(Dnf { name, compute, vars: axes.vars, integers, arrays, stages }),
+        dnf: finish(Dnf { loops, checks: checks.all, status: checks.status, ..dnf }),
         sizes: sizes.list(),
         integers: program.integers.iter().map(|(name, _)| sizes.get(&name.text)).collect(),
         contractions: Vec::new(),
@@ -94,38 +152,55 @@ pub(crate) fn instance(
 }
 
 impl<'a> Lowering<'a> {
-    fn new(
-        source: &'a Source,
-        sizes: &'a Sizes<'a>,
-        program: &'a Program,
-        arrays: Vec<Array>,
-    ) -> Result<Lowering<'a>> {
-        let mut axes = Axes::default();
-        let mut integers = Vec::new();
-        for (name, range) in &program.integers {
+    fn new(source: &'a Source, sizes: &'a Sizes<'a>, main: &'a Program, (arrays, reals): (Vec<Array>, Option<DType>)) -> Result<Lowering<'a>> {
+        let (mut axes, mut env, mut integers) = (Axes::default(), Env::of(main, 0), Vec::new());
+        for (name, range) in &main.integers {
             let (min, max) = sizes.integer_range(name, range)?;
-            integers.push(axes.add(&name.text, min, max));
+            let var = axes.add(&name.text, min, max);
+            integers.push(var);
+            env.integers.push((&name.text, var.into()));
         }
-        let boxes: Vec<Vec<Var>> = arrays.iter().map(|array| axes.fresh(&array.shape)).collect();
-        let named = program.arrays.iter().zip(&boxes).zip(0..).map(|((array, spanning), id)| {
-            let (ranges, defined) = (axes.ranges(spanning), array.role == Role::Input);
-            (array.name.text.as_str(), Named { id: ArrayId(id), ranges, formula: None, defined })
-        });
+        let is_double = arrays.iter().any(|array| array.dtype == DType::F64);
         Ok(Lowering {
             source,
             sizes,
-            compute: arrays.iter().map(|array| array.dtype).fold(DType::F32, DType::max),
-            named: named.collect(),
+            main,
+            compute: if is_double { DType::F64 } else { DType::F32 },
+            reals,
+            boxes: arrays.iter().map(|array| axes.fresh(&array.shape)).collect(),
             axes,
             integers,
             arrays,
-            boxes,
             stages: Vec::new(),
+            loops: Vec::new(),
+            checks: check::Checks::default(),
+            env,
+            calls: Vec::new(),
+            nest: Vec::new(),
+            ambient: Vec::new(),
             scope: Vec::new(),
             facts: Vec::new(),
+            tests: Vec::new(),
+            data_bounded: HashSet::new(),
+            settled: HashSet::new(),
+            widened: HashMap::new(),
             prover: Prover::new(),
             target: "",
             folds: HashMap::new(),
+            in_subscript: false,
+            statements: 0,
+            nodes: 0,
         })
+    }
+
+    fn main(&mut self) -> Result<()> {
+        let declarations = || self.main.arrays.iter().zip((0..).map(ArrayId));
+        let (before, after) = (declarations().collect::<Vec<_>>(), declarations().collect::<Vec<_>>());
+        for (declaration, id) in before {
+            let named = self.argument(id)?;
+            self.env.named.insert(&declaration.name.text, named);
+        }
+        self.kernel_body()?;
+        after.into_iter().try_for_each(|(declaration, id)| self.pack_halves(&declaration.name.text, id))
     }
 }

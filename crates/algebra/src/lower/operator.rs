@@ -1,13 +1,14 @@
 //! Calls: which operator a call names, and applying it, to whole arrays or through Ω.
 
 use super::view::{View, index_sizes};
+use super::functions::Pointwise;
 use super::{Lowering, psi};
 use crate::dnf::FoldOp;
 use crate::error::{Error, Result, Span};
-use crate::expr::{Binary, Expr, Unary};
+use crate::expr::Binary;
 use crate::index::{Index, indices};
 use crate::integer::Integers;
-use crate::math::Function;
+
 use crate::sizes::{check_rank, length};
 use crate::syntax::{Kind, Name, Node};
 
@@ -16,13 +17,13 @@ use crate::syntax::{Kind, Name, Node};
 const SUBSCRIPT_ATOMS: usize = 48;
 
 /// How each function is called, for hints.
-const FORMS: [&str; 24] = [
+const FORMS: [&str; 34] = [
     "exp(A)",
     "log(A)",
     "sqrt(A)",
     "tanh(A)",
     "erf(A)",
-    "abs(A)",
+    "abs(A)", "sin(A)", "cos(A)", "floor(A)", "atan2(Y, X)", "pow(X, Y)", "int(A)", "conj(A)", "real(A)", "imag(A)", "complex(RE, IM)",
     "max(A, B)",
     "min(A, B)",
     "where(a < b, A, B)",
@@ -45,8 +46,7 @@ const FORMS: [&str; 24] = [
 
 /// An operator with all but its array operands.
 enum Operator {
-    Unary(Unary),
-    Psi(Vec<Index>),
+    Pointwise(Pointwise), Psi(Vec<Index>),
     Reshape(Vec<i64>),
     Ravel,
     Transpose(Option<Vec<i64>>),
@@ -67,7 +67,7 @@ impl Operator {
     fn arity(&self) -> usize {
         match self {
             Operator::Binary(_) | Operator::Cat | Operator::Outer(_) | Operator::Inner(..) => 2,
-            Operator::Omega(_, ranks) => ranks.len(),
+            Operator::Omega(_, ranks) => ranks.len(), Operator::Pointwise(function) => function.arity(),
             _ => 1,
         }
     }
@@ -75,6 +75,7 @@ impl Operator {
 
 impl Lowering<'_> {
     pub(super) fn call(&mut self, name: &Name, arguments: &[Node]) -> Result<View> {
+if self.is_kernel(&name.text) { return self.call_for_value(name, arguments); }
         let operands = match (name.text.as_str(), arguments) {
             ("where", [condition, x, y]) => return self.choose(condition, x, y),
             ("iota", [n]) => {
@@ -82,8 +83,7 @@ impl Lowering<'_> {
                 return psi::iota(&mut self.axes, n);
             }
             ("omega", [_, _, operands @ ..]) => operands.len(),
-            ("max" | "min" | "cat" | "outer" | "inner", _) => 2,
-            _ => 1,
+            ("max" | "min" | "cat" | "outer" | "inner", _) => 2, (name, _) => Pointwise::named(name).map_or(1, Pointwise::arity),
         };
         let (parameters, operands) = arguments.split_at(arguments.len().saturating_sub(operands));
         let operator = self.operator(&name.text, name.span, parameters)?;
@@ -97,14 +97,8 @@ impl Lowering<'_> {
     fn operator(&self, name: &str, span: Span, parameters: &[Node]) -> Result<Operator> {
         let constants = |node| items(node).iter().map(|n| self.constant(n)).collect::<Result<_>>();
         let integers = |node| items(node).iter().map(|n| self.index(n)).collect::<Result<_>>();
-        let math = |function| Operator::Unary(Unary::Math(function));
-        Ok(match (name, parameters) {
-            ("exp", []) => math(Function::Exp),
-            ("log", []) => math(Function::Log),
-            ("tanh", []) => math(Function::Tanh),
-            ("erf", []) => math(Function::Erf),
-            ("sqrt", []) => Operator::Unary(Unary::Sqrt),
-            ("abs", []) => Operator::Unary(Unary::Abs),
+        if let Some(function) = Pointwise::named(name).filter(|_| parameters.is_empty()) { return Ok(Operator::Pointwise(function)); }
+Ok(match (name, parameters) {
             ("max", []) => Operator::Binary(Binary::Max),
             ("min", []) => Operator::Binary(Binary::Min),
             ("psi", [index]) => Operator::Psi(integers(index)?),
@@ -151,10 +145,10 @@ impl Lowering<'_> {
         let (message, hint) = if !forms.is_empty() {
             let hint = format!("write `{}`", forms.join("` or `"));
             (format!("`{name}` has the wrong number of arguments"), hint)
-        } else if matches!(name, "sum" | "prod") {
+        } else if matches!(name, "sum" | "prod" | "argmax" | "argmin") {
             let hint = format!("write `{name}(i: x[i])`, or use `reduce` on a whole array");
             (format!("`{name}` needs an index"), hint)
-        } else if self.named.contains_key(name) {
+        } else if self.env.named.contains_key(name) {
             (format!("`{name}` is an array, not a function"), format!("write `{name}[i]`"))
         } else {
             let mut names = FORMS.map(callee).to_vec();
@@ -169,9 +163,8 @@ impl Lowering<'_> {
             return self.omega(inner, ranks, operands);
         }
         let a = operands.remove(0);
-        let axes = &mut self.axes;
-        let result = match operator {
-            Operator::Unary(op) => View { element: Expr::Unary(*op, Box::new(a.element)), ..a },
+        let (axes, compute) = (&mut self.axes, self.compute); let result = match operator {
+            Operator::Pointwise(function) => self.pointwise(*function, a, operands.pop())?,
             Operator::Psi(index) => {
                 self.require_within(index, &a)?;
                 psi::psi(&mut self.axes, index, &a)?
@@ -185,17 +178,17 @@ impl Lowering<'_> {
             Operator::Rotate(counts) => psi::rotate(axes, counts, &a)?,
             Operator::Reduce(op) => self.reduce(*op, a)?,
             Operator::Binary(op) => self.combine(*op, a, operands.remove(0))?,
-            Operator::Cat => psi::cat(axes, &a, &operands[0])?,
-            Operator::Outer(op) => psi::outer(*op, a, operands.remove(0)),
+            Operator::Cat => psi::cat(axes, [&a, &operands[0]], compute)?,
+            Operator::Outer(op) => { let [a, b] = self.for_complex([a, operands.remove(0)])?; psi::outer(|a, b| a.arithmetic(*op, b, compute), a, b)? }
             Operator::Inner(fold, op) => {
-                let terms = psi::inner_terms(axes, *op, a, &operands[0])?;
+                let [a, b] = self.for_complex([a, operands.remove(0)])?;
+let terms = psi::inner_terms(&self.axes, |a, b| a.arithmetic(*op, b, compute), a, &b)?;
                 self.reduce(*fold, terms)?
             }
             Operator::Omega(..) => unreachable!("applied above"),
         };
         check_rank(result.axes.len())?;
-        let grown = index_sizes(&result.element).iter().any(|size| *size > SUBSCRIPT_ATOMS);
-        if grown { self.hoist(None, result) } else { Ok(result) }
+        let grown = result.element.parts().flat_map(index_sizes).any(|size| size > SUBSCRIPT_ATOMS); if grown { self.hoist(result) } else { Ok(result) }
     }
 
     /// `i ψ (op reduce A) = op over k of (⟨k⟩ ++ i) ψ A`
@@ -262,4 +255,9 @@ fn reducing(node: &Node) -> Result<FoldOp> {
         Error::at(node.span, "expected a reducing operator")
             .with_hint("only `+`, `*`, `max` and `min` can reduce")
     })
+}
+
+/// Whether a name is that of a function of the language.
+pub(super) fn is_function(name: &str) -> bool {
+    FORMS.iter().any(|form| form.split('(').next() == Some(name))
 }

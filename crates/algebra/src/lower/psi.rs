@@ -1,9 +1,11 @@
 //! ψ-reduction. Each operator is one identity, which turns an index into its result into indices
 //! into its operands. `i` is an index, `i₀` its first part and `i'` the rest; `++` joins two.
 
+use super::Value;
 use super::view::{Axes, View};
+use crate::dtype::DType;
 use crate::error::{Error, Result, counted};
-use crate::expr::{Binary, Expr};
+use crate::expr::Expr;
 use crate::index::{Index, gamma, indices, unravel};
 use crate::integer::overflow;
 use crate::limits;
@@ -16,7 +18,7 @@ pub(super) fn psi(axes: &mut Axes, p: &[Index], a: &View) -> Result<View> {
 
 /// `i ψ (ι n) = i₀`
 pub(super) fn iota(axes: &mut Axes, n: i64) -> Result<View> {
-    axes.tabulate(&[n], |_, i| Ok(Expr::Index(i[0].clone())))
+    axes.tabulate(&[n], |_, i| Ok(Value::Whole(Expr::Index(i[0].clone()), super::typed::index(i[0].clone()))))
 }
 
 /// `i ψ (s reshape A) = γ⁻¹(γ(i, s), ρA) ψ A`
@@ -84,7 +86,7 @@ pub(super) fn rotate(axes: &mut Axes, k: &[Index], a: &View) -> Result<View> {
 }
 
 /// `i ψ (A cat B) = i ψ A` for `i₀ < n`, and else `(⟨i₀ − n⟩ ++ i') ψ B`, where A has `n` rows
-pub(super) fn cat(axes: &mut Axes, a: &View, b: &View) -> Result<View> {
+pub(super) fn cat(axes: &mut Axes, [a, b]: [&View; 2], compute: DType) -> Result<View> {
     let (upper, lower) = (leading(axes, a, 1, "cat")?, leading(axes, b, 1, "cat")?);
     if upper[1..] != lower[1..] {
         return Err(Error::new(format!("`cat` cannot join the shapes {upper:?} and {lower:?}"))
@@ -94,19 +96,15 @@ pub(super) fn cat(axes: &mut Axes, a: &View, b: &View) -> Result<View> {
     axes.tabulate(&[&[rows], &upper[1..]].concat(), |axes, mut i| {
         let (in_a, from_a) = (Index::from(n - 1) - &i[0], axes.at(a, &i)?);
         i[0] = i[0].clone() - n;
-        let mut element = Expr::guard(vec![in_a], from_a, axes.at(b, &i)?);
-        element.simplify(&axes.vars);
-        Ok(element)
+        Ok(from_a.either(axes.at(b, &i)?, compute, |x, y| { let mut element = Expr::guard(vec![in_a.clone()], x, y); element.simplify(&axes.vars); element }))
     })
 }
 
 /// `(i ++ j) ψ (A ∘.op B) = (i ψ A) op (j ψ B)`
-pub(super) fn outer(op: Binary, a: View, b: View) -> View {
-    View { axes: [a.axes, b.axes].concat(), element: Expr::binary(op, a.element, b.element) }
-}
+pub(super) fn outer(op: impl FnOnce(Value, Value) -> Result<Value>, a: View, b: View) -> Result<View> { Ok(View { axes: [a.axes, b.axes].concat(), element: op(a.element, b.element)? }) }
 
 /// `(⟨k⟩ ++ i ++ j) ψ T = ((i ++ ⟨k⟩) ψ A) op ((⟨k⟩ ++ j) ψ B)`. The inner product is `reduce T`.
-pub(super) fn inner_terms(axes: &Axes, op: Binary, mut a: View, b: &View) -> Result<View> {
+pub(super) fn inner_terms(axes: &Axes, op: impl FnOnce(Value, Value) -> Result<Value>, mut a: View, b: &View) -> Result<View> {
     let (left, right) = (leading(axes, &a, 1, "inner")?, leading(axes, b, 1, "inner")?);
     if left.last() != right.first() {
         return Err(Error::new(format!(
@@ -116,14 +114,14 @@ pub(super) fn inner_terms(axes: &Axes, op: Binary, mut a: View, b: &View) -> Res
     }
     a.axes.rotate_right(1);
     let element = axes.substitute(&b.element, &b.axes[..1], &[a.axes[0].into()])?;
-    Ok(outer(op, a, View { axes: b.axes[1..].to_vec(), element }))
+    outer(op, a, View { axes: b.axes[1..].to_vec(), element })
 }
 
 /// `i ψ f(A, B, …) = f(i ψ A, i ψ B, …)`, where a scalar is its own element at every `i`
 pub(super) fn pointwise<const N: usize>(
     axes: &Axes,
     mut operands: [View; N],
-    f: impl FnOnce([super::Value; N]) -> super::Value,
+    f: impl FnOnce([Value; N]) -> Result<Value>,
 ) -> Result<View> {
     let mut shaped = operands.iter_mut().filter(|view| !view.axes.is_empty());
     let common = shaped.next().map(|view| view.axes.clone()).unwrap_or_default();
@@ -135,7 +133,7 @@ pub(super) fn pointwise<const N: usize>(
         }
         other.element = axes.at(other, &indices(&common))?;
     }
-    Ok(View { axes: common, element: f(operands.map(|view| view.element)) })
+    Ok(View { axes: common, element: f(operands.map(|view| view.element))? })
 }
 
 /// A box within A. `part` gives the start and the length along an axis from its count and extent.

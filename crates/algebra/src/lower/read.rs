@@ -1,10 +1,10 @@
 //! Reads of named arrays, and the proof that they are in range.
 
 use super::view::{View, index_sizes};
-use super::{Lowering, Named, Value};
-use crate::dnf::{FoldAxis, Read, Role};
+use super::{Lowering, Named, Term, Value, typed};
+use crate::dnf::{ArrayId, FoldAxis, Role};
 use crate::error::{Error, Result, Span, counted};
-use crate::expr::Expr;
+use crate::expr::{Expr, Unary};
 use crate::index::{Index, Var, indices};
 use crate::integer::Integers;
 use crate::prove::Verdict;
@@ -14,10 +14,11 @@ use crate::syntax::{Name, Node};
 /// the `let` stays a stage, so that a chain of them cannot grow.
 const FORMULA_WEIGHT: usize = 96;
 
-/// A read before it is known to be in range.
+/// An array with its first subscripts.
 pub(super) struct Access {
-    named: Named,
-    subscripts: Vec<Index>,
+    name: String,
+    pub named: Named,
+    pub subscripts: Vec<Index>,
     /// Where each subscript must lie, given the others.
     ranges: Vec<FoldAxis>,
 }
@@ -31,85 +32,96 @@ impl Access {
 
 /// Whether `value` only moves elements about, and is small enough to be substituted.
 pub(super) fn is_formula(value: &Value) -> bool {
-    let computes = |node: &Value| {
-        !matches!(node, Expr::Const(_) | Expr::Index(_) | Expr::Read(_) | Expr::Guard(..))
+    let computes = |node: &Term| match node {
+        Expr::Unary(Unary::Convert(from, to), _) => !from.is_integer() || !to.is_integer(),
+        _ => !node.operands().is_empty() && !matches!(node, Expr::Guard(..)),
     };
-    !value.any(&computes)
-        && value.size() + index_sizes(value).iter().sum::<usize>() <= FORMULA_WEIGHT
+    value.parts().all(|part| !part.any(&computes) && part.size() + index_sizes(part).iter().sum::<usize>() <= FORMULA_WEIGHT)
 }
 
 impl Lowering<'_> {
-    /// `array[subscripts]`, which must be in range.
-    pub(super) fn read(&self, array: &Name, subscripts: &[Node], span: Span) -> Result<Value> {
-        let access = self.access(array, subscripts, span)?;
-        for ((index, range), node) in access.subscripts.iter().zip(&access.ranges).zip(subscripts) {
-            let subscript = format!("`{:.60}`", self.source.quote(node.span));
-            self.require(index, range, &format!("this read of `{}`", array.text), &subscript)
-                .map_err(|error| error.or_at(node.span))?;
-        }
-        Ok(self.element(&access))
+    /// `array[subscripts]`, which must be in range. With too few subscripts it is a sub-array.
+    pub(super) fn read(&mut self, array: &Name, subscripts: &[Node], span: Span) -> Result<View> {
+        let access = self.access(array, subscripts, span, false)?;
+        self.element(&access, span)
     }
 
-    pub(super) fn access(&self, array: &Name, subscripts: &[Node], span: Span) -> Result<Access> {
-        let named = self.subscripted(array, subscripts.len(), span)?.clone();
-        let subscripts = subscripts.iter().map(|n| Ok(self.index(n)?.simplify(&self.axes.vars)));
-        let subscripts = subscripts.collect::<Result<Vec<Index>>>()?;
-        let own: Vec<Var> = named.ranges.iter().map(|range| range.var).collect();
+    /// The subscripts of a read. They are in range, unless it `has_else`.
+    pub(super) fn access(&mut self, array: &Name, nodes: &[Node], span: Span, has_else: bool) -> Result<Access> {
+        let named = self.subscripted(array, nodes.len(), span)?.clone();
+        let mut access = Access { name: array.text.clone(), named, subscripts: Vec::new(), ranges: Vec::new() };
+        for node in nodes {
+            let range = self.next_range(&access.named.ranges, &access.subscripts, span)?;
+            access.subscripts.push(self.subscript(node, &range, (&array.text, "read"), has_else)?);
+            access.ranges.push(range);
+        }
+        Ok(access)
+    }
+
+    /// The range of the dimension that follows these subscripts.
+    pub(super) fn next_range(&self, ranges: &[FoldAxis], subscripts: &[Index], span: Span) -> Result<FoldAxis> {
+        let own: Vec<Var> = ranges[..subscripts.len()].iter().map(|range| range.var).collect();
         let bound = |bound: &Index| {
-            let bound = self.axes.substitute_index(bound, &own, &subscripts)?;
+            let bound = self.axes.substitute_index(bound, &own, subscripts)?;
             self.check(&bound, span).map(|()| bound)
         };
-        let range =
-            |r: &FoldAxis| Ok(FoldAxis { start: bound(&r.start)?, stop: bound(&r.stop)?, ..*r });
-        let ranges = named.ranges.iter().map(range).collect::<Result<_>>()?;
-        Ok(Access { named, subscripts, ranges })
+        let range = &ranges[subscripts.len()];
+        Ok(FoldAxis { start: bound(&range.start)?, stop: bound(&range.stop)?, var: range.var })
     }
 
-    /// The value of a read that is in range.
-    pub(super) fn element(&self, access: &Access) -> Value {
-        let Access { named, subscripts, .. } = access;
-        let own = &self.boxes[named.id.0 as usize];
-        let formula = named.formula.as_ref();
-        let substituted = formula.and_then(|f| self.axes.substitute(f, own, subscripts).ok());
-        let stored = || Expr::Read(Read { array: named.id, subscripts: subscripts.clone() });
-        substituted.filter(is_formula).unwrap_or_else(stored)
-    }
-
-    /// All of an array.
-    pub(super) fn whole(&mut self, name: &str, span: Span) -> Result<View> {
-        let named = self.readable(name, span)?.clone();
-        let spanning = self.boxes[named.id.0 as usize].clone();
-        if named.ranges != self.axes.ranges(&spanning) {
+    /// Axes for the dimensions that an access leaves open, and all its subscripts.
+    pub(super) fn complete(&mut self, access: &Access, span: Span) -> Result<(Vec<Var>, Vec<Index>)> {
+        let rest = &access.named.ranges[access.subscripts.len()..];
+        let spanning: Vec<Var> = rest.iter().map(|range| range.var).collect();
+        if *rest != self.axes.ranges(&spanning) {
+            let name = &access.name;
             return Err(Error::at(span, format!("`{name}` is not rectangular"))
                 .with_hint(format!("fill it out first: `let full[i,j] = {name}[i,j] else 0`")));
         }
         let axes = self.axes.fresh(&self.axes.shape(&spanning));
-        let shifted = indices(&axes).into_iter().zip(&named.ranges).map(|(i, r)| i + &r.start);
-        let subscripts = shifted.map(|index| index.simplify(&self.axes.vars)).collect();
-        Ok(View { element: self.element(&Access { named, subscripts, ranges: Vec::new() }), axes })
+        let shifted = indices(&axes).into_iter().zip(rest).map(|(i, r)| (i + &r.start).simplify(&self.axes.vars));
+        Ok((axes.clone(), access.subscripts.iter().cloned().chain(shifted).collect()))
+    }
+
+    /// The value of a read that is in range.
+    pub(super) fn element(&mut self, access: &Access, span: Span) -> Result<View> {
+        let ((axes, subscripts), named) = (self.complete(access, span)?, &access.named);
+        let own: Vec<Var> = named.ranges.iter().map(|range| range.var).collect();
+        let stored = named.element.as_ref().ok_or_else(|| recurrence(&access.name, span))?;
+        let substituted = named.formula.as_ref().and_then(|f| self.axes.substitute(f, &own, &subscripts).ok());
+        let mut element = match substituted.filter(is_formula) {
+            Some(formula) => formula,
+            None => self.axes.substitute(stored, &own, &subscripts)?,
+        };
+        // The check of such a read fails if it is ever reached.
+        if access.subscripts.iter().zip(&own).any(|(at, var)| self.axes.extent(*var) == 0 && self.follows_data(at)) {
+            element = element.try_map(|_, is_integer| Ok(if is_integer { typed::index(0) } else { Expr::Const(0.0) }))?;
+        }
+        Ok(View { axes, element })
+    }
+
+    /// Whether nothing that a term reads will be written again.
+    pub(super) fn is_stable(&self, term: &Term) -> bool {
+        term.reads().iter().all(|read| self.is_final(read.array))
+    }
+
+    pub(super) fn is_final(&self, array: ArrayId) -> bool {
+        matches!(self.arrays[array.0 as usize].role, Role::Input | Role::Temporary) || self.settled.contains(&array)
     }
 
     /// An array that may be read here with `count` subscripts.
     pub(super) fn subscripted(&self, array: &Name, count: usize, span: Span) -> Result<&Named> {
-        let named = self.readable(&array.text, array.span)?;
-        check_subscripts(&array.text, named.ranges.len(), count, span).map(|()| named)
-    }
-
-    fn readable(&self, name: &str, span: Span) -> Result<&Named> {
-        let Some(named) = self.named.get(name) else {
-            return Err(match self.lookup(name, span) {
-                Ok(_) => Error::at(span, format!("`{name}` is an integer, not an array"))
-                    .with_hint("only an array takes subscripts"),
+        let name = array.text.as_str();
+        let Some(named) = self.env.named.get(name) else {
+            return Err(match self.lookup(name, array.span) {
+                Ok(_) => Error::at(array.span, format!("`{name}` is an integer, not an array")).with_hint("only an array takes subscripts"),
                 Err(unknown) => unknown,
             });
         };
-        match self.arrays[named.id.0 as usize].role {
-            _ if named.defined => Ok(named),
-            Role::InOut if name == self.target => Ok(named),
-            Role::InOut => Err(misread_inout(name, span)
-                .with_hint(format!("move this read into the statement that defines `{name}`"))),
-            _ => Err(Error::at(span, format!("`{name}` is read before it is defined"))
-                .with_hint("only later statements may read a result; `inout` updates an array")),
+        match named.element {
+            Some(_) => check_subscripts(name, named.ranges.len(), count, span).map(|()| named),
+            None if name == self.target => Err(recurrence(name, array.span)),
+            None => Err(Error::at(array.span, format!("`{name}` is read before it is defined")).with_hint("only later statements may read a result; `inout` updates an array")),
         }
     }
 
@@ -122,7 +134,7 @@ impl Lowering<'_> {
         subscript: &str,
     ) -> Result<()> {
         for claim in range.within(index) {
-            let message = match self.prover.check(&claim, &self.facts, &self.axes.vars) {
+            let message = match self.verdict(&claim) {
                 Verdict::Holds => continue,
                 Verdict::Unknown => format!("{read} is too intricate to be proved in range"),
                 Verdict::Fails(witness) => {
@@ -150,19 +162,16 @@ impl Lowering<'_> {
 }
 
 pub(super) fn check_subscripts(name: &str, rank: usize, count: usize, span: Span) -> Result<()> {
-    if rank == count {
+    if count <= rank {
         return Ok(());
     }
-    let (rank, count) =
-        (counted(rank, "dimension", "dimensions"), counted(count, "subscript", "subscripts"));
-    Err(Error::at(span, format!("`{name}` has {rank}, but {count}"))
-        .with_hint("write one subscript for each dimension; `psi` selects a sub-array"))
+    let (rank, count) = (counted(rank, "dimension", "dimensions"), counted(count, "subscript", "subscripts"));
+    Err(Error::at(span, format!("`{name}` has {rank}, but {count}")).with_hint("write one subscript for each dimension, or fewer for a sub-array"))
 }
 
-pub(super) fn misread_inout(name: &str, span: Span) -> Error {
-    Error::at(
-        span,
-        format!("the inout array `{name}` may be read only at the element being written"),
-    )
-    .with_hint("to read other elements, take it as an input and give a separate result")
+/// The error for an array that is read in its own definition.
+pub(super) fn recurrence(name: &str, span: Span) -> Error {
+    Error::at(span, format!("`{name}` is read in its own definition")).with_hint(format!(
+        "a recurrence needs a loop, and a result or a `var`: `for i < N {{ {name}[i] = ({name}[i-1] else 0) + … }}`"
+    ))
 }

@@ -1,57 +1,98 @@
 //! Stages: making them safe on their whole box, and giving them their fold.
 
 use super::view::View;
-use super::{Lowering, Value};
-use crate::dnf::{Array, ArrayId, Fold, FoldAxis, Read, Role, Stage};
+use super::typed::{self, WORD};
+use super::{Lowering, Term};
+use crate::dnf::{Array, ArrayId, Fold, FoldAxis, Read, Role, Stage, Update};
+use crate::dtype::DType;
 use crate::error::Result;
 use crate::expr::Expr;
-use crate::index::{Index, Var, indices};
+use crate::index::{Index, Var, indices, product};
 use crate::prove::{Fact, not_all};
-use crate::sizes::check_rank;
+use crate::sizes::{check_rank, check_shape};
 
 impl Lowering<'_> {
-    /// Keeps a view, which may be that of a fold, as a temporary over the indices in scope that it
-    /// uses and its own axes. Returns the view that reads it.
-    pub(super) fn hoist(&mut self, fold: Option<Fold>, view: View) -> Result<View> {
-        let in_fold = |fold: &Fold, var: Var| {
-            fold.step.uses(var) || fold.axes.iter().any(|axis| axis.depends_on(var))
-        };
-        let used = |var: &Var| view.element.uses(*var) || fold.iter().any(|f| in_fold(f, *var));
-        let axes: Vec<Var> =
-            self.scope.iter().copied().filter(used).chain(view.axes.clone()).collect();
-        let out = self.temporary(format!("{}'", self.target), &axes)?;
+    /// Keeps a view as temporaries over the indices in scope that it uses and its own axes. Returns
+    /// the view that reads them.
+    pub(super) fn hoist(&mut self, View { axes, element }: View) -> Result<View> {
+        let element = element.try_map(|term, is_integer| self.hoist_term(None, &axes, term, is_integer))?;
+        Ok(View { axes, element })
+    }
+
+    /// The same for one part, which may be the result of a fold.
+    pub(super) fn hoist_term(&mut self, fold: Option<Fold>, own: &[Var], value: Term, is_integer: bool) -> Result<Term> {
+        let in_fold = |fold: &Fold, var: Var| fold.step.uses(var) || fold.axes.iter().any(|axis| axis.depends_on(var));
+        let used = |var: &Var| value.uses(*var) || fold.iter().any(|f| in_fold(f, *var));
+        let axes: Vec<Var> = self.in_scope().filter(used).chain(own.iter().copied()).collect();
+        let out = self.temporary(format!("{}'", self.target), &axes, is_integer)?;
         let mut element = Expr::Read(Read { array: out, subscripts: indices(&axes) });
         element.simplify(&self.axes.vars);
         if fold.is_some() {
             self.folds.insert(out, self.stages.len());
         }
-        self.store(Stage { out, axes, fold, value: view.element })?;
-        Ok(View { axes: view.axes, element })
+        self.store(Stage::new(out, axes, fold, value))?;
+        Ok(element)
     }
 
-    pub(super) fn temporary(&mut self, name: String, axes: &[Var]) -> Result<ArrayId> {
-        check_rank(axes.len())?;
-        let shape = self.axes.shape(axes);
-        self.arrays.push(Array { name, role: Role::Temporary, dtype: self.compute, shape });
-        self.boxes.push(axes.to_vec());
+    /// A view whose element may be written several times, without the kernel growing by it.
+    pub(super) fn small(&mut self, view: View) -> Result<View> {
+        /// The most nodes of such an element.
+        const NODES: usize = 32;
+        if view.element.parts().any(|part| part.size() > NODES) { self.hoist(view) } else { Ok(view) }
+    }
+
+    pub(super) fn temporary(&mut self, name: String, axes: &[Var], is_integer: bool) -> Result<ArrayId> {
+        let dtype = if is_integer { WORD } else { self.compute };
+        self.add_array(Array::new(name, Role::Temporary, dtype, self.axes.shape(axes)), axes.to_vec())
+    }
+
+    /// A variable, whose subscripts start at 0.
+    pub(super) fn variable(&mut self, name: String, dtype: DType, shape: &[i64]) -> Result<ArrayId> {
+        check_shape(name.trim_end_matches('\''), dtype, shape)?;
+        let spanning = self.axes.fresh(shape);
+        self.add_array(Array::new(name, Role::Variable, dtype, shape.to_vec()), spanning)
+    }
+
+    fn add_array(&mut self, array: Array, spanning: Vec<Var>) -> Result<ArrayId> {
+        check_rank(spanning.len())?;
+        self.arrays.push(array);
+        self.boxes.push(spanning);
         Ok(ArrayId(self.arrays.len() as u32 - 1))
+    }
+
+    /// An element of an array, which is an integer of full width or a real.
+    pub(super) fn term_at(&self, array: ArrayId, subscripts: Vec<Index>) -> Term {
+        typed::widened(Expr::Read(Read { array, subscripts }), self.arrays[array.0 as usize].dtype)
+    }
+
+    /// Adds the update `out[subscripts] = value`, for the whole box of `axes`.
+    pub(super) fn store_over(&mut self, axes: Vec<Var>, (out, subscripts): (ArrayId, Vec<Index>), value: Term) -> Result<()> {
+        let lengths = self.axes.shape(&axes).into_iter().map(Index::from).collect();
+        self.store(Stage { update: Some(Update { subscripts, lengths }), ..Stage::new(out, axes, None, value) })
     }
 
     /// Adds a stage whose reads are in range wherever the present facts hold.
     pub(super) fn store(&mut self, mut stage: Stage) -> Result<()> {
         stage.value.simplify(&self.axes.vars);
-        if !self.facts.is_empty() && self.elements(stage.out) > 0 {
+        if !self.facts.is_empty() && self.elements(&stage.axes) > 0 {
             self.make_total(&mut stage);
         }
+        self.store_total(stage)
+    }
+
+    /// Adds a stage whose reads are in range wherever it runs.
+    pub(super) fn store_total(&mut self, mut stage: Stage) -> Result<()> {
         if stage.fold.is_none() {
             self.absorb_fold(&mut stage)?;
         }
-        self.stages.push(stage);
+        if stage.update.is_none() || self.elements(&stage.axes) > 0 {
+            self.stages.push(Stage { within: self.nest.last().copied(), ..stage });
+        }
         Ok(())
     }
 
-    fn elements(&self, array: ArrayId) -> i64 {
-        self.arrays[array.0 as usize].elements()
+    pub(super) fn elements(&self, axes: &[Var]) -> i64 {
+        product(self.axes.shape(axes))
     }
 
     /// Indices of which none is negative if `read` is inside the box of its array.
@@ -63,18 +104,19 @@ impl Lowering<'_> {
     /// Guards the reads that were in range only by the present facts. Where those fail, nothing
     /// uses the stage's value, so any will do.
     fn make_total(&self, stage: &mut Stage) {
-        let own = |var: &Var| stage.axes.contains(var) || self.integers.contains(var);
+        let own = |var: &Var| stage.axes.contains(var) || self.in_scope().all(|it| it != *var);
         let certain = self.facts.iter().filter(|fact| fact.len() == 1).flatten();
         let carried: Vec<Index> =
             certain.filter(|index| index.vars().iter().all(own)).cloned().collect();
-        self.guard_reads(&mut stage.value, &mut Vec::new(), &carried);
+        self.guard_reads(&mut stage.value, &mut self.ambient.clone(), &carried);
         if let Some(Fold { axes, step, .. }) = &mut stage.fold {
             let bounds = axes.iter().flat_map(|axis| axis.within(&axis.var.into()));
-            self.guard_reads(step, &mut bounds.map(|bound| vec![bound]).collect(), &carried);
+            let mut known = bounds.map(|bound| vec![bound]).chain(self.ambient.clone()).collect();
+self.guard_reads(step, &mut known, &carried);
         }
     }
 
-    fn guard_reads(&self, value: &mut Value, known: &mut Vec<Fact>, carried: &[Index]) {
+    fn guard_reads(&self, value: &mut Term, known: &mut Vec<Fact>, carried: &[Index]) {
         match value {
             Expr::Read(read) => {
                 let conditions = self.conditions(read, known, carried);
@@ -123,15 +165,14 @@ impl Lowering<'_> {
         let Some(read) = self.absorbable(stage, &stage.value, false).cloned() else {
             return Ok(());
         };
-        let donor = &mut self.stages[self.folds[&read.array]];
-        let Some(fold) = donor.fold.take() else { return Ok(()) };
+        let donor = &self.stages[self.folds[&read.array]]; let Some(fold) = donor.fold.clone() else { return Ok(()) };
         let bound =
             |index: &Index| self.axes.substitute_index(index, &donor.axes, &read.subscripts);
         let axis =
             |a: &FoldAxis| Ok(FoldAxis { start: bound(&a.start)?, stop: bound(&a.stop)?, ..*a });
         stage.fold = Some(Fold {
             axes: fold.axes.iter().map(axis).collect::<Result<_>>()?,
-            step: self.axes.substitute(&fold.step, &donor.axes, &read.subscripts)?,
+            step: self.axes.substitute_term(&fold.step, &donor.axes, &read.subscripts)?,
             ..fold
         });
         stage.value.rewrite(&mut |node| {
@@ -142,7 +183,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn absorbable<'v>(&self, stage: &Stage, value: &'v Value, guarded: bool) -> Option<&'v Read> {
+    fn absorbable<'v>(&self, stage: &Stage, value: &'v Term, guarded: bool) -> Option<&'v Read> {
         let Expr::Read(read) = value else {
             let guarded = guarded || matches!(value, Expr::Guard(..));
             return value.operands().iter().find_map(|x| self.absorbable(stage, x, guarded));
@@ -150,9 +191,9 @@ impl Lowering<'_> {
         let varies = |var: &Var| {
             self.axes.extent(*var) <= 1 || read.subscripts.iter().any(|index| index.uses(*var))
         };
-        let once = self.elements(stage.out) == 0
+        let once = self.elements(&stage.axes) == 0
             || (stage.axes.iter().all(varies)
-                && self.elements(stage.out) <= self.elements(read.array));
+                && self.elements(&stage.axes) <= self.arrays[read.array.0 as usize].elements());
         // The fold runs for every element, whatever the guards around its use say.
         let safe = || self.in_box(read).iter().all(|index| index.range(&self.axes.vars).0 >= 0);
         (self.folds.contains_key(&read.array) && once && (!guarded || safe())).then_some(read)

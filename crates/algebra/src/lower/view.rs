@@ -1,6 +1,6 @@
 //! Arrays as formulas, and the axes that the formulas are written in.
 
-use super::Value;
+use super::{Term, Value};
 use crate::dnf::FoldAxis;
 use crate::error::Result;
 use crate::index::{Index, Var, Vars, indices};
@@ -19,6 +19,11 @@ impl From<Value> for View {
     fn from(element: Value) -> View {
         View { axes: Vec::new(), element }
     }
+}
+
+impl View {
+/// The same array with another element.
+pub fn map(self, f: impl FnOnce(Value) -> Result<Value>) -> Result<View> { Ok(View { element: f(self.element)?, axes: self.axes }) }
 }
 
 /// The variables, with their true extents: [`Vars`] cannot tell an empty range from a single value.
@@ -43,7 +48,10 @@ impl Axes {
         self.extents[var.0 as usize]
     }
 
-    /// ρ.
+    /// The least value of a variable, and one past the greatest.
+pub fn span(&self, var: Var) -> (i64, i64) { (self.vars[var].min, self.vars[var].min + self.extent(var)) }
+
+/// ρ.
     pub fn shape(&self, axes: &[Var]) -> Vec<i64> {
         axes.iter().map(|var| self.extent(*var)).collect()
     }
@@ -83,6 +91,10 @@ impl Axes {
 
     /// `value` with each of `vars` replaced by its part of `index`.
     pub fn substitute(&self, value: &Value, vars: &[Var], index: &[Index]) -> Result<Value> {
+value.clone().try_map(|term, _| self.substitute_term(&term, vars, index)) }
+
+/// The same for one of its parts.
+pub fn substitute_term(&self, value: &Term, vars: &[Var], index: &[Index]) -> Result<Term> {
         let mut result = Ok(());
         let mut value = value.clone();
         value.map_indices(&mut |old| {
@@ -108,7 +120,7 @@ impl Axes {
 }
 
 /// The size of each index in `value`.
-pub(super) fn index_sizes(value: &Value) -> Vec<usize> {
+pub(super) fn index_sizes(value: &Term) -> Vec<usize> {
     let mut sizes = Vec::new();
     value.visit(&mut |node| sizes.extend(node.own_indices().iter().map(Index::size)));
     sizes

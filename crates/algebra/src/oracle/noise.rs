@@ -132,7 +132,7 @@ impl Arithmetic for Noise {
     fn unary(&mut self, op: Unary, a: Trials) -> Trials {
         let mut values = a.0.map(|x| scalar::reference(op, x));
         let (roundings, is_rooted) = match op {
-            Unary::Neg | Unary::Abs => return Trials(values),
+            Unary::Neg | Unary::Abs | Unary::Convert(..) => return Trials(values),
             Unary::Sqrt => (QUOTIENT_ROUNDINGS, true),
             Unary::Math(function) => (2.0 * function.ulps(), function == Function::Log),
         };

@@ -35,13 +35,13 @@ pub fn assign(dnf: &mut Dnf) {
     for at in 0..dnf.stages.len() {
         let mut stage = dnf.stages[at].clone();
         let largest = largest_operand(dnf, &stage, &grain);
-        let along = largest.as_ref().and_then(|(read, _)| contiguous_axis(read, &grain, &dnf.vars));
+        let along = largest.as_ref().and_then(|(read, _)| contiguous_axis(read, &grain, dnf));
         let terms = stage
             .fold
             .iter()
             .flat_map(|fold| &fold.axes)
             .map(|axis| length(axis, &dnf.vars) as f64);
-        let results = dnf[stage.out].elements();
+        let results = dnf.written(&stage);
         let reads =
             terms.product::<f64>() * results as f64 / largest.as_ref().map_or(1.0, |(_, n)| *n);
         let reusing = largest.is_some() && reads > STREAMING_READS;
@@ -53,7 +53,7 @@ pub fn assign(dnf: &mut Dnf) {
             *out = if free { None } else { own.or(*out) };
         }
         if let Some(fold) = stage.fold.as_mut().filter(|fold| !fold.order.is_pinned()) {
-            if free && results >= FEWEST_RESULTS {
+            if is_ragged(fold, &stage.axes, &dnf.vars) { fold.order = Order { kind: Kind::Ragged, ..Order::SERIAL }; } else if free && results >= FEWEST_RESULTS {
                 follow_operands(dnf, fold, &grain);
                 fold.order = Order { kind: Kind::Reusing, ..Order::SERIAL };
             } else {
@@ -69,6 +69,16 @@ pub fn assign(dnf: &mut Dnf) {
         dnf.stages[at] = stage;
     }
     bound(dnf);
+}
+
+/// Whether the data says where a fold's rows start, or ends them long before they could end.
+fn is_ragged(fold: &Fold, free: &[Var], vars: &Vars) -> bool {
+/// Rows that can be longer than this are taken to be mostly far shorter.
+const LONGEST_ROW: i64 = 1 << 24;
+fold.axes.iter().any(|axis| {
+let starts_apart = axis.start.is_data() && free.iter().any(|var| axis.start.uses(*var));
+starts_apart || ((axis.start.is_data() || axis.stop.is_data()) && length(axis, vars) > LONGEST_ROW)
+})
 }
 
 fn is_free(dnf: &Dnf, read: &Read, grain: &[Option<usize>]) -> bool {
@@ -91,6 +101,7 @@ fn largest_operand(dnf: &Dnf, stage: &Stage, grain: &[Option<usize>]) -> Option<
     let expr = stage.fold.as_ref().map_or(&stage.value, |fold| &fold.step);
     let touched = |read: &Read| {
         let mut axes: Vec<Var> = read.subscripts.iter().flat_map(Index::vars).collect();
+axes.retain(|var| dnf.loops.iter().all(|it| it.axis.var != *var));
         axes.sort();
         axes.dedup();
         let points: f64 = axes.iter().map(|axis| dnf.vars.extent(*axis) as f64).product();
@@ -105,7 +116,8 @@ fn largest_operand(dnf: &Dnf, stage: &Stage, grain: &[Option<usize>]) -> Option<
 }
 
 /// The longest axis that steps through neighbouring elements of what `read` reads.
-fn contiguous_axis(read: &Read, grain: &[Option<usize>], vars: &Vars) -> Option<Var> {
+fn contiguous_axis(read: &Read, grain: &[Option<usize>], dnf: &Dnf) -> Option<Var> {
+let (vars, counters): (_, Vec<Var>) = (&dnf.vars, dnf.loops.iter().map(|it| it.axis.var).collect());
     let dimension = grain[read.array.0 as usize]?;
     let subscript = &read.subscripts[dimension];
     let elsewhere = |var: Var| {
@@ -115,7 +127,7 @@ fn contiguous_axis(read: &Read, grain: &[Option<usize>], vars: &Vars) -> Option<
             .any(|(d, other)| d != dimension && other.stride(var).is_some_and(|k| k != 0))
     };
     let steps = |var: &Var| subscript.stride(*var).is_none_or(|k| k.abs() == 1) && !elsewhere(*var);
-    subscript.vars().into_iter().filter(steps).max_by_key(|var| vars.extent(*var))
+    subscript.vars().into_iter().filter(steps).filter(|var| !counters.contains(var)).max_by_key(|var| vars.extent(*var))
 }
 
 /// Makes the innermost axis that along which the largest input lies, of those that lie along a long
@@ -124,7 +136,7 @@ fn follow_operands(dnf: &Dnf, fold: &mut Fold, grain: &[Option<usize>]) {
     let mut reads = fold.step.reads();
     reads.retain(|read| dnf[read.array].role != Role::Temporary);
     reads.sort_by_key(|read| std::cmp::Reverse(dnf[read.array].elements()));
-    let mut along = reads.into_iter().filter_map(|read| contiguous_axis(read, grain, &dnf.vars));
+    let mut along = reads.into_iter().filter_map(|read| contiguous_axis(read, grain, dnf));
     let long = |var: &Var| {
         fold.axes.iter().any(|axis| axis.var == *var && length(axis, &dnf.vars) >= LINE_STEPS)
     };
@@ -154,7 +166,7 @@ fn strands(dnf: &mut Dnf, fold: &mut Fold, along: Option<Var>, results: i64, rea
 /// The kind of a fold that streams.
 fn streaming(dnf: &Dnf, fold: &Fold, grain: &[Option<usize>]) -> Kind {
     let [outermost, _, ..] = &fold.axes[..] else { return Kind::Streaming };
-    let lies_along = |read: &&Read| contiguous_axis(read, grain, &dnf.vars) == Some(outermost.var);
+    let lies_along = |read: &&Read| contiguous_axis(read, grain, dnf) == Some(outermost.var);
     let is_matrix = |read: &&Read| {
         fold.axes.iter().all(|axis| read.subscripts.iter().any(|index| index.uses(axis.var)))
     };

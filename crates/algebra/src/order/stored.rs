@@ -16,7 +16,7 @@ pub fn of_first_plans(dnf: &mut Dnf) {
         let inner = lengths.fold(1, i64::saturating_mul);
         let each = outermost.saturating_mul(inner) / 64;
         let (terms, fewest) = match fold.order.kind {
-            Kind::Pinned => continue,
+            Kind::Pinned | Kind::Ragged => continue,
             Kind::Reusing => ((each >= results).then_some(each.max(2048)), 1),
             Kind::Streaming => (Some(256 * fold.order.strands), 1),
             Kind::Crosswise => (Some(256 * fold.order.strands), LINE_STEPS),

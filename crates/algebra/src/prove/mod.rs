@@ -132,7 +132,7 @@ impl System<'_> {
         let (least, most) = Index::from(atom.clone()).range(self.vars);
         self.between(&x, least, most)?;
         match atom {
-            Atom::Var(_) | Atom::Mod(..) => {}
+            Atom::Var(_) | Atom::Mod(..) | Atom::Load(_) => {}
             Atom::Div(a, c) => {
                 let remainder = self.row(a)?.mix(1, &x, -i128::from(*c))?;
                 self.between(&remainder, 0, c - 1)?;

@@ -225,7 +225,7 @@ impl<'a> Blocks<'a> {
         };
         let shape = axes.iter().map(extent).collect();
         let out = self.draft.declare(name, Role::Temporary, shape);
-        self.draft.stages.push(Stage { out, axes: axes.to_vec(), fold, value });
+        self.draft.stages.push(Stage::new(out, axes.to_vec(), fold, value));
         out
     }
 }

@@ -8,12 +8,14 @@
 mod axes;
 mod folds;
 mod narrow;
+mod program;
 
 use std::ops::Range;
 
 use crate::dnf::{ArrayId, Dnf, Role, Stage};
 use axes::Classes;
 use folds::Folds;
+pub use program::obstacle;
 
 /// A join may do at most the kernel's arithmetic divided by this, or too little is left to share.
 const HEAVIEST_JOIN: u128 = 4;
@@ -40,6 +42,7 @@ pub struct Cut {
     /// without goes to the first share.
     direct: Vec<(ArrayId, Option<usize>)>,
     folds: Option<Folds>,
+carried: Option<crate::program::Carried>,
 }
 
 /// A kernel of its own that computes part of another.
@@ -63,7 +66,7 @@ pub struct Window {
 
 impl Cut {
     /// Every axis along which `dnf` can be cut: the free ones, outermost first, and then the folds'.
-    pub fn all(dnf: &Dnf) -> Vec<Cut> {
+    pub fn all(dnf: &Dnf) -> Vec<Cut> { if dnf.novelty().is_some() { return program::cuts(dnf); }
         let classes = Classes::of(dnf);
         let mut cuts = free_cuts(dnf, &classes);
         cuts.extend(Folds::all(dnf, &classes).into_iter().filter_map(|cut| weighed(dnf, cut)));
@@ -79,7 +82,7 @@ impl Cut {
             is_contiguous: false,
             is_light: true,
             direct: results(dnf).map(|result| (result, None)).collect(),
-            folds: None,
+            folds: None, carried: None,
         }
     }
 
@@ -101,7 +104,7 @@ impl Cut {
     }
 
     /// The kernel that computes the stretch `range` of the axis.
-    pub fn share(&self, dnf: &Dnf, range: Range<i64>) -> Share {
+    pub fn share(&self, dnf: &Dnf, range: Range<i64>) -> Share { if dnf.novelty().is_some() { return program::share(dnf, self.carried.as_ref(), range); }
         let part = |(result, dimension): &(ArrayId, Option<usize>)| {
             let mut region = whole(&dnf[*result].shape);
             let Some(dimension) = *dimension else {
@@ -136,26 +139,20 @@ impl Cut {
 pub fn specialize(dnf: &Dnf, integers: &[i64]) -> Dnf {
     let value = |var| Some(integers[dnf.integers.iter().position(|own| *own == var)?].into());
     let mut fixed = Dnf { integers: Vec::new(), ..dnf.clone() };
-    for stage in &mut fixed.stages {
-        for axis in stage.fold.iter_mut().flat_map(|fold| &mut fold.axes) {
-            for bound in [&mut axis.start, &mut axis.stop] {
-                *bound = bound.substitute(&value);
-            }
-        }
-        stage.exprs_mut().for_each(|expr| *expr = expr.substitute(&value, &dnf.vars));
-    }
+    fixed.map_indices(&mut |index| index.substitute(&value));
+fixed.stages.iter_mut().flat_map(Stage::exprs_mut).for_each(|expr| expr.simplify(&dnf.vars));
     crate::lower::renumber(&mut fixed);
     fixed
 }
 
 /// The bytes of a kernel's arguments and results.
 pub fn visible_bytes(dnf: &Dnf) -> u128 {
-    bytes(dnf, |role| role != Role::Temporary)
+    bytes(dnf, Role::is_visible)
 }
 
 fn bytes(dnf: &Dnf, counts: impl Fn(Role) -> bool) -> u128 {
     let counted = dnf.arrays.iter().filter(|array| counts(array.role));
-    counted.map(|array| array.elements() as u128 * array.dtype.bytes() as u128).sum()
+    counted.map(|array| array.bytes() as u128).sum()
 }
 
 /// One cut for each dimension of a result that no earlier cut has taken along.
@@ -185,7 +182,7 @@ fn free_cuts(dnf: &Dnf, classes: &Classes) -> Vec<Cut> {
                 is_contiguous: classes.is_contiguous(dnf, class),
                 is_light: true,
                 direct: results(dnf).map(follow).collect(),
-                folds: None,
+                folds: None, carried: None,
             });
         }
     }

@@ -61,7 +61,7 @@ pub fn narrow(dnf: &Dnf, wanted: &[(ArrayId, Region)]) -> Share {
     };
     let windows = kept.iter().filter(|(at, _)| role(*at) != Role::Temporary).map(window).collect();
     let (name, arrays) = (dnf.name.clone(), kept.iter().map(array).collect());
-    let mut dnf = Dnf { name, compute: dnf.compute, vars, integers: Vec::new(), arrays, stages };
+    let mut dnf = Dnf::new(name, dnf.compute, (vars, Vec::new()), arrays, stages);
     crate::lower::renumber(&mut dnf);
     Share { dnf, windows }
 }

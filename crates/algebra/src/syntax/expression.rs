@@ -1,14 +1,15 @@
-//! Tokens to expressions. From loosest to tightest: `else`, a comparison, `+ -`, `* / %`, a sign.
+//! Tokens to expressions. Operators bind as in Python, and `else` binds loosest.
 
 use super::lex::{Class, too_deep};
 use super::parse::Parser;
-use super::{Binder, Folding, Kind, Name, Node, Range, Relation};
+use super::{Binder, Folding, Kind, Name, Node, Relation};
 use crate::dnf::FoldOp;
 use crate::error::{Error, Result, Span};
-use crate::expr::Binary;
-use crate::limits;
+use crate::expr::{Binary, IntOp};
+use crate::limits::{self, with_stack};
 
-const FOLD_FORM: &str = "a fold looks like `sum(k: x[k])`, with `sum`, `prod`, `max` or `min`";
+const FOLD_FORM: &str = "a fold looks like `sum(k: x[k])`, with `sum`, `prod`, `max`, `min`, \
+                         `argmax` or `argmin`";
 const LIST_FORM: &str = "an operator or a comma may be missing";
 
 fn operator(text: &str) -> Option<Binary> {
@@ -21,9 +22,26 @@ fn operator(text: &str) -> Option<Binary> {
     }
 }
 
+/// The infix operators, from the loosest level to the tightest. `not` stands before a comparison.
+const LEVELS: [&[&str]; 9] = [&["or"], &["and"], &["<", "<=", ">", ">=", "==", "!="], &["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "//", "%"]];
+const COMPARISON: usize = 2;
+
+fn infix_kind(text: &str, operands: Box<[Node; 2]>) -> Kind {
+use Relation::*;
+let relation = LEVELS[COMPARISON].iter().position(|sign| *sign == text);
+let integer = [IntOp::Div, IntOp::Mod, IntOp::And, IntOp::Or, IntOp::Xor, IntOp::Shl, IntOp::Shr].into_iter().find(|op| op.spelling() == text);
+match (operator(text), relation, integer) {
+(Some(op), ..) => Kind::Arithmetic(op, operands),
+(_, Some(at), _) => Kind::Compare([Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual][at], operands),
+(.., Some(op)) => Kind::Integer(op, operands),
+_ if text == "and" => Kind::And(operands),
+_ => Kind::Or(operands),
+}
+}
+
 impl Parser<'_> {
     pub fn expression(&mut self) -> Result<Node> {
-        let read = self.comparison()?;
+        let read = self.infix(0)?;
         if !self.take("else") {
             return Ok(read);
         }
@@ -35,36 +53,30 @@ impl Parser<'_> {
         self.node(first, Kind::Else(Box::new([read, value])))
     }
 
-    fn comparison(&mut self) -> Result<Node> {
-        let left = self.arithmetic()?;
-        let relation = match self.peek().text {
-            "<" => Relation::Less,
-            "<=" => Relation::LessEqual,
-            ">" => Relation::Greater,
-            ">=" => Relation::GreaterEqual,
-            "==" => Relation::Equal,
-            "!=" => Relation::NotEqual,
-            _ => return Ok(left),
-        };
-        self.advance();
-        let (first, right) = (left.span, self.arithmetic()?);
-        self.node(first, Kind::Compare(relation, Box::new([left, right])))
-    }
-
+    /// An expression with no comparison at its top, such as a bound.
     pub fn arithmetic(&mut self) -> Result<Node> {
-        self.chain(&["+", "-"], |parser| parser.chain(&["*", "/", "%"], Self::signed))
+        self.infix(COMPARISON + 1)
     }
 
-    fn chain(&mut self, symbols: &[&str], operand: fn(&mut Self) -> Result<Node>) -> Result<Node> {
-        let mut left = operand(self)?;
-        while symbols.contains(&self.peek().text) {
-            let (first, op) = (left.span, operator(self.advance().text));
-            let operands = Box::new([left, operand(self)?]);
-            let kind = match op {
-                Some(op) => Kind::Arithmetic(op, operands),
-                None => Kind::Remainder(operands),
-            };
-            left = self.node(first, kind)?;
+    /// An expression whose operators are of this level or tighter.
+    fn infix(&mut self, loosest: usize) -> Result<Node> {
+        let (first, next) = (self.peek().span, self.ahead(1));
+        // No word is reserved, so `not` may be a name.
+        let is_operand = !matches!(next.class, Class::Symbol | Class::End) && !matches!(next.text, "and" | "or" | "else");
+        let mut left = if loosest <= COMPARISON && (is_operand || next.text == "(") && self.take("not") {
+            let operand = self.nested(|parser| parser.infix(COMPARISON))?;
+            self.node(first, Kind::Not(Box::new(operand)))?
+        } else {
+            self.signed()?
+        };
+        let mut compared = false;
+        while let Some(level) = (loosest..LEVELS.len()).find(|at| LEVELS[*at].contains(&self.peek().text)) {
+            let sign = self.advance();
+            if std::mem::replace(&mut compared, level == COMPARISON) && compared {
+                return Err(Error::at(sign.span, "comparisons do not chain").with_hint("write `a < b and b < c`"));
+            }
+            let (first, right) = (left.span, self.infix(level + 1)?);
+            left = self.node(first, infix_kind(sign.text, Box::new([left, right])))?;
         }
         Ok(left)
     }
@@ -96,7 +108,8 @@ impl Parser<'_> {
         } else {
             let hint = match token.text {
                 "\n" => "a statement goes on to the next line only inside `(` or `[`",
-                "*" => "there is no power operator: write `x * x`, or `exp(y * log(x))`",
+                "*" => "there is no power operator: write `x * x`, or `pow(x, y)`",
+"&" | "|" => "conditions join with `and` and `or`",
                 _ => "a value is a number, a name, a read such as `x[i]`, or a call",
             };
             let name = self.name("a value", hint)?;
@@ -123,7 +136,9 @@ impl Parser<'_> {
     }
 
     fn fold(&mut self, name: &Name) -> Result<Kind> {
-        let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == name.text) else {
+        let finds = matches!(&*name.text, "argmax" | "argmin");
+let stem = &name.text[if finds { "arg".len() } else { 0 }..];
+let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == stem) else {
             let error = Error::at(name.span, format!("`{}` is not a fold", name.text));
             return Err(error.with_hint(FOLD_FORM));
         };
@@ -139,7 +154,7 @@ impl Parser<'_> {
         let indices = self.binders(":")?;
         let term = self.expression()?;
         self.expect(")", LIST_FORM)?;
-        Ok(Kind::Fold(Box::new(Folding { op, serial, indices, term })))
+        Ok(Kind::Fold(Box::new(Folding { op, serial, finds, indices, term })))
     }
 
     fn nested<T>(&mut self, inner: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
@@ -147,8 +162,7 @@ impl Parser<'_> {
             return Err(too_deep(self.peek().span));
         }
         self.depth += 1;
-        let result = inner(self);
-        self.depth -= 1;
+        let result = with_stack(|| inner(self)); self.depth -= 1;
         result
     }
 
@@ -157,7 +171,7 @@ impl Parser<'_> {
         let mut node = Node { kind, span: self.since(first), height: 0 };
         let binders: &[Binder] =
             if let Kind::Fold(fold) = &node.kind { &fold.indices } else { &[] };
-        let bounds = binders.iter().flat_map(|binder| &binder.range).flat_map(Range::bounds);
+        let bounds = binders.iter().flat_map(Binder::bounds);
         let below = node.operands().iter().chain(bounds).map(|operand| operand.height + 1);
         node.height = below.max().unwrap_or(0);
         self.nodes += 1;

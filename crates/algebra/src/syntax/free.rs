@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 
-use super::{Binder, Kind, Node, Program, Range};
+use super::{Binder, Kind, Left, Node, Program, Statement};
+use crate::dnf::Role;
 
 /// Operators of which the first so many arguments name other operators.
 const HIGHER_ORDER: [(&str, usize); 4] = [("reduce", 1), ("outer", 1), ("inner", 2), ("omega", 1)];
@@ -26,20 +27,44 @@ impl Program {
         for node in bounds.chain(self.defaults.iter().map(|(_, value)| value)) {
             free_names(node, &mut Vec::new(), &mut names);
         }
-        let mut used = Vec::new();
-        for statement in &self.statements {
-            let indices = statement.indices.as_deref().unwrap_or_default();
-            free_under(indices, &statement.value, &mut Vec::new(), &mut used);
+        names.extend(self.unexplained_names());
+        for helper in &self.helpers {
+            let arguments = helper.arrays.iter().filter(|array| array.role != Role::Output);
+            let read_off: HashSet<&str> = arguments.flat_map(|array| &array.dimensions).filter_map(Node::as_name).collect();
+            let integers = helper.integers.iter().map(|(name, _)| name.text.as_str());
+            let own: HashSet<&str> = read_off.into_iter().chain(integers).collect();
+            names.extend(helper.size_names().into_iter().filter(|name| !own.contains(name)));
         }
-        let arrays = self.arrays.iter().map(|array| &array.name);
-        let arrays = arrays.chain(self.statements.iter().map(|statement| &statement.target));
-        let arrays: HashSet<&str> = arrays.map(|name| name.text.as_str()).chain(["inf"]).collect();
-        names.extend(used.into_iter().filter(|name| !arrays.contains(name)));
         let mut seen: HashSet<&str> =
             self.integers.iter().map(|(name, _)| name.text.as_str()).collect();
-        names.retain(|name| seen.insert(name));
-        names
-    }
+        names.retain(|name| seen.insert(name)); names }
+
+fn unexplained_names(&self) -> Vec<&str> {
+let mut used = Vec::new();
+free_in(&self.statements, &mut Vec::new(), &mut used);
+let mut arrays: HashSet<&str> = self.arrays.iter().map(|array| array.name.text.as_str()).chain(["inf"]).collect();
+Statement::visit(&self.statements, &mut |statement| match statement {
+Statement::Assign(it) => drop(arrays.insert(&it.target.text)),
+Statement::Call(names, _) => arrays.extend(names.iter().map(|name| name.text.as_str())),
+Statement::For(_) => {}
+});
+used.retain(|name| !arrays.contains(name));
+used
+}
+}
+
+fn free_in<'a>(body: &'a [Statement], bound: &mut Vec<&'a str>, names: &mut Vec<&'a str>) {
+for statement in body {
+let outer = bound.len();
+match statement {
+Statement::Assign(it) => bound.extend(it.indices.iter().flatten().filter_map(|left| match left { Left::Index(binder) => Some(binder.name.text.as_str()), Left::Position(_) => None })),
+Statement::For(it) => bound.push(&it.counter.name.text),
+Statement::Call(..) => {}
+}
+statement.nodes().into_iter().for_each(|node| free_names(node, bound, names));
+if let Statement::For(it) = statement { free_in(&it.body, bound, names); }
+bound.truncate(outer);
+}
 }
 
 fn free_names<'a>(node: &'a Node, bound: &mut Vec<&'a str>, names: &mut Vec<&'a str>) {
@@ -67,7 +92,7 @@ fn free_under<'a>(
 ) {
     let outer = bound.len();
     for index in indices {
-        index.range.iter().flat_map(Range::bounds).for_each(|node| free_names(node, bound, names));
+        index.bounds().for_each(|node| free_names(node, bound, names));
         bound.push(&index.name.text);
     }
     free_names(term, bound, names);

@@ -5,8 +5,8 @@ use crate::error::{Error, Result, Span};
 use crate::limits;
 
 /// Longest first, so that `..=` is not read as `..`.
-const SYMBOLS: [&str; 25] = [
-    "..=", "..", "->", "+=", "<=", ">=", "==", "!=", "<", ">", "=", "+", "-", "*", "/", "%", ",",
+const SYMBOLS: [&str; 34] = [
+    "..=", "..", "->", "+=", "-=", "*=", "/=", "//", "<<", ">>", "&", "|", "^", "<=", ">=", "==", "!=", "<", ">", "=", "+", "-", "*", "/", "%", ",",
     ":", "(", ")", "[", "]", "{", "}", "\n",
 ];
 const SUFFIXES: [(&str, i64); 5] =
@@ -156,8 +156,7 @@ fn number(text: &str) -> (Result<Number>, usize) {
 fn stray(c: char) -> Error {
     let hint = match c {
         ';' => "write one statement to a line, with no `;`",
-        '^' => "there is no power operator: write `x * x`, or `exp(y * log(x))`",
-        '&' | '|' | '!' => "a `where` takes one comparison: nest them to join several",
+        '!' | '~' => "write `not` before a condition, and `x ^ -1` for the complement of an integer",
         '\0' => "save the file as UTF-8, not as UTF-16",
         _ if c.is_ascii() => "a comment starts with `#`",
         _ => "outside comments a kernel is ASCII",

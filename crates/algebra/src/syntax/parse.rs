@@ -1,9 +1,9 @@
-//! Tokens to declarations and statements.
+//! Tokens to declarations.
 
 use std::collections::HashSet;
 
 use super::lex::{self, Class, Token};
-use super::{Binder, Declaration, Form, Name, Node, Program, Range, Statement};
+use super::{Binder, Declaration, Name, Node, Program, Range};
 use crate::dnf::Role;
 use crate::dtype::DType;
 use crate::error::{Error, Result, Span};
@@ -12,25 +12,24 @@ use crate::limits;
 const KERNEL_FORM: &str = "a kernel looks like `kernel f(x: f32[N]) -> y: f32[N] { … }`";
 const SIZE_FORM: &str = "defaults look like `size M = 512, N = 512`";
 const ARRAY_FORM: &str = "an array looks like `A: f32[M,N]`, and a scalar like `a: f32[]`";
-const STATEMENT_FORM: &str = "a statement looks like `y[i] = …`, `let t[i] = …` or `y = …`";
+
 const RANGE_FORM: &str = "an index looks like `k`, `k < K`, `k <= i` or `k in lo..hi`";
 
 pub(crate) fn parse(text: &str) -> Result<Program> {
-    let mut parser = Parser { tokens: lex::tokens(text)?, at: 0, depth: 0, nodes: 0 };
-    let mut defaults = parser.defaults()?;
+    let mut parser = Parser { tokens: lex::tokens(text)?, at: 0, depth: 0, nodes: 0, statements: 0, loops: 0 };
+    let (mut defaults, mut helpers) = (parser.defaults()?, Vec::new());
     let mut program = parser.kernel()?;
     defaults.extend(parser.defaults()?);
-    if parser.peek().class != Class::End {
-        return Err(parser.unexpected("the end of the file", "a file holds one kernel"));
+    while parser.peek().class != Class::End {
+        helpers.push(std::mem::replace(&mut program, parser.kernel()?));
+        defaults.extend(parser.defaults()?);
     }
-    program.defaults = defaults;
-    distinct(program.defaults.iter().map(|(name, _)| name))?;
-    let arrays = program.arrays.iter().map(|array| &array.name);
-    distinct(arrays.chain(program.integers.iter().map(|(name, _)| name)))?;
-    Ok(program)
+    distinct(defaults.iter().map(|(name, _)| name))?;
+    distinct(helpers.iter().chain([&program]).map(|kernel| &kernel.name))?;
+    Ok(Program { defaults, helpers, ..program })
 }
 
-fn distinct<'a>(names: impl IntoIterator<Item = &'a Name>) -> Result<()> {
+pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a Name>) -> Result<()> {
     let mut seen = HashSet::new();
     names.into_iter().find(|name| !seen.insert(&name.text)).map_or(Ok(()), |name| {
         Err(Error::at(name.span, format!("`{}` is declared twice", name.text))
@@ -45,6 +44,8 @@ pub(super) struct Parser<'a> {
     pub depth: usize,
     /// Nodes so far.
     pub nodes: usize,
+/// Statements so far, and the loops around the one being read.
+pub statements: usize, pub loops: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -112,7 +113,7 @@ impl<'a> Parser<'a> {
         Ok(items)
     }
 
-    fn skip_lines(&mut self) {
+    pub fn skip_lines(&mut self) {
         while self.take("\n") {}
     }
 
@@ -139,8 +140,7 @@ impl<'a> Parser<'a> {
             defaults: Vec::new(),
             arrays: Vec::new(),
             integers: Vec::new(),
-            statements: Vec::new(),
-        };
+            statements: Vec::new(), helpers: Vec::new(), };
         self.expect("(", KERNEL_FORM)?;
         self.list(")", ARRAY_FORM, |parser| parser.parameter(&mut program, Role::Input))?;
         self.skip_lines();
@@ -157,7 +157,9 @@ impl<'a> Parser<'a> {
                 .with_hint("declare one after `->`, or mark an argument `inout`"));
         }
         program.statements = self.body()?;
-        Ok(program)
+let arrays = program.arrays.iter().map(|array| &array.name);
+distinct(arrays.chain(program.integers.iter().map(|(name, _)| name)))?;
+Ok(program)
     }
 
     fn parameter(&mut self, program: &mut Program, role: Role) -> Result<()> {
@@ -176,9 +178,7 @@ impl<'a> Parser<'a> {
             program.integers.push((name, range));
             return Ok(());
         }
-        let Some(dtype) = DType::ALL.into_iter().find(|dtype| self.take(dtype.name())) else {
-            return Err(self.unexpected("an element type", "the types are f64, f32, f16 and bf16"));
-        };
+        let dtype = self.dtype()?;
         self.expect("[", ARRAY_FORM)?;
         let dimensions = self.list("]", ARRAY_FORM, Self::expression)?;
         let (role, span) = (if inout { Role::InOut } else { role }, self.since(name.span));
@@ -186,50 +186,19 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn body(&mut self) -> Result<Vec<Statement>> {
-        let mut statements = Vec::new();
-        self.skip_lines();
-        while !self.take("}") {
-            if self.peek().class == Class::End {
-                return Err(self.unexpected("`}`", "a kernel's statements end with `}`"));
-            }
-            if statements.len() == limits::STATEMENTS {
-                let message = format!("more statements than the limit of {}", limits::STATEMENTS);
-                return Err(Error::at(self.peek().span, message).with_hint("split the kernel"));
-            }
-            statements.push(self.statement()?);
-            if !matches!(self.peek().text, "\n" | "}" | "") {
-                let hint = "write one statement to a line";
-                return Err(self.unexpected("an operator or the end of the line", hint));
-            }
-            self.skip_lines();
-        }
-        Ok(statements)
-    }
+    pub fn dtype(&mut self) -> Result<DType> {
+DType::DECLARABLE.into_iter().find(|dtype| self.take(dtype.name())).ok_or_else(|| {
+let hint = format!("the types are {}", DType::DECLARABLE.map(DType::name).join(", "));
+self.unexpected("an element type", &hint) })
+}
 
-    fn statement(&mut self) -> Result<Statement> {
-        let is_let = self.ahead(1).class == Class::Word && self.take("let");
-        let hint = match self.peek().text {
-            "+" | "-" | "*" | "/" => "a statement goes on to the next line only inside `(` or `[`",
-            _ => STATEMENT_FORM,
-        };
-        let target = self.name("a statement", hint)?;
-        let indices = if self.take("[") { Some(self.binders("]")?) } else { None };
-        let form = if is_let { Form::Let } else { Form::Define };
-        let form = if !is_let && self.take("+=") { Form::Add } else { form };
-        if form != Form::Add {
-            self.expect("=", STATEMENT_FORM)?;
-        }
-        Ok(Statement { form, target, indices, value: self.expression()? })
-    }
-
-    pub fn binders(&mut self, closer: &str) -> Result<Vec<Binder>> {
+pub fn binders(&mut self, closer: &str) -> Result<Vec<Binder>> {
         let binders = self.list(closer, RANGE_FORM, Self::binder)?;
         distinct(binders.iter().map(|binder| &binder.name))?;
         Ok(binders)
     }
 
-    fn binder(&mut self) -> Result<Binder> {
+    pub fn binder(&mut self) -> Result<Binder> {
         let name = self.name("the name of an index", RANGE_FORM)?;
         let inclusive = self.take("<=");
         let range = if inclusive || self.take("<") {
