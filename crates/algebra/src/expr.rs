@@ -69,6 +69,8 @@ pub enum Binary {
     WideAdd,
     /// An operation on integers of this type, which wraps.
     Int(DType, IntOp),
+    /// A function of two arguments that [`crate::math`] defines.
+    Math(Function),
 }
 
 /// An operation on two integers, with NumPy's results.

@@ -146,6 +146,7 @@ Expr::Read(read) => {
             Expr::Binary(Binary::Div, x) => self.infix("/", Binding::Product, &x[..]),
             Expr::Binary(Binary::Max, x) => self.call("max", &x[..]),
             Expr::Binary(Binary::Min, x) => self.call("min", &x[..]),
+            Expr::Binary(Binary::Math(function), x) => self.call(function.name(), &x[..]),
             Expr::Fma(x) => self.call("fma", &x[..]),
             Expr::Select(compare, x) => {
                 self.choice(self.expr(&x[0]).0 + compare.infix() + &self.expr(&x[1]).0, &x[2..])

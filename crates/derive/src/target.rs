@@ -2,6 +2,7 @@
 
 use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::index::gcd;
+use rhocast_algebra::math::Function;
 use rhocast_algebra::{DType, Expr};
 use rhocast_machine::{Cache, Shape};
 
@@ -11,6 +12,8 @@ use crate::{Options, Pins, Realization};
 const DIVIDE_OPS: i64 = 8;
 /// Vector operations that `exp` and its kin are worth.
 const FUNCTION_OPS: i64 = 16;
+/// The same for `pow`, which is a `log` and an `exp` in twice the precision.
+const POWER_OPS: i64 = 6 * FUNCTION_OPS;
 
 /// The shape, with lengths in elements of the compute type.
 pub(crate) struct Target<'a> {
@@ -95,7 +98,9 @@ impl<'a> Target<'a> {
 pub(crate) fn operations<R>(expr: &Expr<R>) -> i64 {
     let own = match expr {
         Expr::Const(_) | Expr::Read(_) | Expr::Acc | Expr::Guard(..) => 0,
-        Expr::Unary(Unary::Math(_), _) => FUNCTION_OPS,
+        Expr::Unary(Unary::Math(Function::Floor), _) => 1,
+        Expr::Binary(Binary::Math(Function::Pow), _) => POWER_OPS,
+        Expr::Unary(Unary::Math(_), _) | Expr::Binary(Binary::Math(_), _) => FUNCTION_OPS,
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div, _) => DIVIDE_OPS,
         Expr::Select(..) | Expr::Binary(Binary::Max | Binary::Min, _) => 2,
         _ => 1,
@@ -109,7 +114,9 @@ pub(crate) fn is_heavy<R>(expr: &Expr<R>) -> bool {
 }
 
 pub(crate) fn has_function<R>(expr: &Expr<R>) -> bool {
-    expr.any(&|node| matches!(node, Expr::Unary(Unary::Math(_), _)))
+    expr.any(&|node| {
+        matches!(node, Expr::Unary(Unary::Math(_), _) | Expr::Binary(Binary::Math(_), _))
+    })
 }
 
 /// ⌈a / b⌉ for positive numbers.

@@ -3,7 +3,7 @@
 use std::ops::{Add, Index as At, Mul};
 
 use rhocast_algebra::eval::holds;
-use rhocast_algebra::expr::Unary;
+use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::math::Step;
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_onf::grid::{self, Grid};
@@ -178,10 +178,10 @@ fn arithmetic(value: &Expr<Access>, compute: DType, vector: bool) -> Amounts {
     let mut sum = Amounts::default();
     value.visit(&mut |expr| match expr {
         Expr::Fma(_) => sum = sum + fused,
-        Expr::Binary(..) | Expr::Unary(Unary::Sqrt, _) => sum = sum + plain,
-        Expr::Unary(Unary::Math(function), _) => {
-            sum = function.program(compute).iter().map(step).fold(sum, Add::add);
+        Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+            sum = function.usual_steps(compute).iter().map(step).fold(sum, Add::add);
         }
+        Expr::Binary(..) | Expr::Unary(Unary::Sqrt, _) => sum = sum + plain,
         _ => {}
     });
     sum

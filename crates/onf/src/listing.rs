@@ -111,6 +111,7 @@ impl<'a, 'f> Page<'a, 'f> {
             Expr::Binary(Binary::Div, x) => infix("/", 2, x),
             Expr::Binary(Binary::Max, _) => call("max"),
             Expr::Binary(Binary::Min, _) => call("min"),
+            Expr::Binary(Binary::Math(function), _) => call(function.name()),
             Expr::Fma(_) => call("fma"),
             Expr::Select(op, operands) => {
                 let [a, b, x, y] = operands.each_ref().map(whole);

@@ -93,7 +93,17 @@ Binary::Int(dtype, op) => return DType::to_slot(dtype.wrap(op.apply(DType::of_sl
         Binary::Div => a / b,
         Binary::Max => pass_on(a > b),
         Binary::Min => pass_on(a < b),
+        Binary::Math(function) => function.apply2(compute, a, b),
     })
+}
+
+/// The same in f64, with a library's functions.
+#[inline]
+pub(crate) fn binary_reference(op: Binary, a: f64, b: f64) -> f64 {
+    match op {
+        Binary::Math(function) => function.reference2(a, b),
+        _ => binary(DType::F64, op, a, b),
+    }
 }
 
 pub(crate) fn fma(compute: DType, a: f64, b: f64, c: f64) -> f64 {

@@ -1,4 +1,4 @@
-"""Fits the polynomials of programs.rs. Needs mpmath: `python fit.py > coefficients.rs`."""
+"""Fits the programs' polynomials. Needs mpmath: `python fit.py > coefficients.rs`."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -8,6 +8,9 @@ import mpmath as mp
 mp.mp.dps = 60
 NODES = 120
 REWEIGHTINGS = 12
+PRECISIONS = (24, 53)
+# The digits of 1/2π that the greatest f32 and f64 need.
+DIGITS = (9, 23)
 Curve = Callable[[mp.mpf], mp.mpf]
 
 
@@ -60,6 +63,42 @@ FITS = [
         (4, 6),
         (9, 23),
     ),
+    Fit(
+        "SIN",
+        "(sin r − r) / r³ in z = r², for |r| ≤ 0.792",
+        lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.sinc(mp.sqrt(z)),
+        0,
+        (0.6273, 0.6173),
+        (3, 6),
+    ),
+    Fit(
+        "COS",
+        "(cos r − 1) / r² in z = r², for |r| ≤ 0.792",
+        lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
+        lambda z: z / mp.cos(mp.sqrt(z)),
+        0,
+        (0.6273, 0.6173),
+        (4, 7),
+    ),
+    Fit(
+        "ATAN",
+        "(atan t − t) / t³ in z = t², for |t| ≤ 1",
+        lambda z: (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+        lambda z: z * mp.sqrt(z) / mp.atan(mp.sqrt(z)),
+        0,
+        (1, 1),
+        (9, 20),
+    ),
+    Fit(
+        "ATANH",
+        "(atanh s − s − s³/3) / s⁵ in z = s², for |s| ≤ 3 − 2√2",
+        lambda z: (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1 - z / 3) / z**2,
+        lambda z: z**2,
+        0,
+        (0.02944, 0.02944),
+        (3, 7),
+    ),
 ]
 
 
@@ -99,21 +138,50 @@ def minimax(fit: Fit, high: float, terms: int, bits: int) -> tuple[mp.mpf, list[
     return min(tries)
 
 
+def parts(x: mp.mpf, bits: int, count: int) -> list[mp.mpf]:
+    """Numbers of `bits` bits, each the nearest to what those before it leave of `x`."""
+    found: list[mp.mpf] = []
+    for _ in range(count):
+        found.append(mp.fadd(x - sum(found), 0, prec=bits))
+    return found
+
+
+def digits(bits: int, count: int) -> list[mp.mpf]:
+    """The first digits of 1/2π in base 2 ** `bits`."""
+    with mp.workprec(bits * (count + 2)):
+        return [mp.floor(2 ** (bits * (at + 1)) / (2 * mp.pi)) % 2**bits for at in range(count)]
+
+
+def print_table(name: str, meaning: str, rows: list[list[mp.mpf]]) -> None:
+    print(f"\n/// {meaning}.")
+    print(f"#[rustfmt::skip]\npub const {name}: [&[f64]; 2] = [")
+    for row in rows:
+        print("    &[")
+        for at in range(0, len(row), 3):
+            print("       ", *(f"{float(c)!r}," for c in row[at : at + 3]))
+        print("    ],")
+    print("];")
+
+
 def main() -> None:
     print(
         "//! Written by fit.py. Each polynomial is given for f32 and for f64, highest power first."
     )
     for fit in FITS:
-        fitted = [minimax(fit, *size) for size in zip(fit.high, fit.terms, (24, 53), strict=True)]
+        fitted = [minimax(fit, *size) for size in zip(fit.high, fit.terms, PRECISIONS, strict=True)]
         errors = " and ".join(f"{float(error):.1e}" for error, _ in fitted)
-        print(f"\n/// {fit.meaning}. Adds relative errors of {errors}.")
-        print(f"#[rustfmt::skip]\npub const {fit.name}: [&[f64]; 2] = [")
-        for _, found in fitted:
-            print("    &[")
-            for at in range(0, len(found), 3):
-                print("       ", *(f"{float(c)!r}," for c in found[at : at + 3]))
-            print("    ],")
-        print("];")
+        meaning = f"{fit.meaning}. Adds relative errors of {errors}"
+        print_table(fit.name, meaning, [found for _, found in fitted])
+    print_table(
+        "HALF_PI_TAIL",
+        "Not a polynomial: two numbers whose sum is what rounding π/2 loses",
+        [parts(mp.pi / 2, bits, 3)[1:] for bits in PRECISIONS],
+    )
+    print_table(
+        "TURNS_PER_RADIAN",
+        "Not a polynomial: the digits of 1/2π after the point, in bases 2²⁴ and 2⁵³",
+        [digits(*size) for size in zip(PRECISIONS, DIGITS, strict=True)],
+    )
 
 
 if __name__ == "__main__":

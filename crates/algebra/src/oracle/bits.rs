@@ -35,7 +35,7 @@ impl Arithmetic for Bits {
 
     #[inline]
     fn binary(&mut self, op: Binary, a: Pair, b: Pair) -> Pair {
-        let wide = scalar::binary(DType::F64, op, a.wide, b.wide);
+        let wide = scalar::binary_reference(op, a.wide, b.wide);
         Pair { own: scalar::binary(self.0, op, a.own, b.own), wide }
     }
 

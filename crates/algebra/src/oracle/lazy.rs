@@ -11,7 +11,7 @@ use super::terms::{Abreast, Along};
 use crate::dnf::{ArrayId, Dnf, Read, Role};
 use crate::eval::fold::reduce;
 use crate::eval::{first_place, holds, scalar};
-use crate::expr::{Expr, Unary};
+use crate::expr::{Binary, Expr, Unary};
 use crate::index::{Index, Var};
 
 // Work is counted, never timed, so that the same elements are checked on every machine.
@@ -159,6 +159,8 @@ impl<'a, A: Arithmetic> Lazy<'a, A> {
             Expr::Binary(op, _) => {
                 let (mut a, b) = (operand(0)?, operand(1)?);
                 a.iter_mut().zip(b).for_each(|(a, b)| *a = self.arithmetic.binary(*op, *a, b));
+                self.work +=
+                    if let Binary::Math(_) = op { FUNCTION_WORK * count as u64 } else { 0 };
                 a
             }
             Expr::Fma(_) => {

@@ -131,14 +131,19 @@ impl Arithmetic for Noise {
 
     fn unary(&mut self, op: Unary, a: Trials) -> Trials {
         let mut values = a.0.map(|x| scalar::reference(op, x));
-        let (roundings, is_rooted) = match op {
+        // The second number is the distance over which the function is nearly straight.
+        let (roundings, straight) = match op {
             Unary::Neg | Unary::Abs | Unary::Convert(..) => return Trials(values),
-            Unary::Sqrt => (QUOTIENT_ROUNDINGS, true),
-            Unary::Math(function) => (2.0 * function.ulps(), function == Function::Log),
+            Unary::Sqrt => (QUOTIENT_ROUNDINGS, a.clean().abs() / 2.0),
+            Unary::Math(log @ Function::Log) => (2.0 * log.ulps(), a.clean().abs() / 2.0),
+            Unary::Math(Function::Floor | Function::FromF8 | Function::ToF8) => (0.0, 0.0),
+            Unary::Math(function) => (2.0 * function.ulps(), 1.0),
         };
         // Where a function bends within the slack, the few trials do not show how far it can go.
         let slack = a.slack();
-        if slack > if is_rooted { a.clean().abs() / 2.0 } else { 1.0 } {
+        if slack > straight && matches!(op, Unary::Math(Function::Sin | Function::Cos)) {
+            values[BIASED] = -values[CLEAN].signum();
+        } else if slack > straight {
             let [low, high] = [-slack, slack].map(|off| scalar::reference(op, a.clean() + off));
             let is_farther = (high - values[CLEAN]).abs() > (low - values[CLEAN]).abs();
             values[BIASED] = if is_farther { high } else { low };
@@ -149,7 +154,7 @@ impl Arithmetic for Noise {
     #[inline]
     fn binary(&mut self, op: Binary, a: Trials, b: Trials) -> Trials {
         let mut values: [f64; TRIALS] =
-            from_fn(|at| scalar::binary(DType::F64, op, a.0[at], b.0[at]));
+            from_fn(|at| scalar::binary_reference(op, a.0[at], b.0[at]));
         match op {
             Binary::Max | Binary::Min if (a.clean() - b.clean()).is_finite() && a.is_near(&b) => {
                 // The trials may all have taken one operand, where the kernel took the other.
@@ -162,6 +167,19 @@ impl Arithmetic for Noise {
                     values[BIASED] = if values[CLEAN].is_nan() { 0.0 } else { f64::NAN };
                 }
                 self.rounded(self.compute, QUOTIENT_ROUNDINGS, values)
+            }
+            Binary::Math(function) => {
+                // Both functions jump or have a pole where an operand is 0, and `pow` is an exponential.
+                let (p, q) = (a.slack(), b.slack());
+                if p > a.clean().abs() / 2.0 || q > (b.clean().abs() / 2.0).min(1.0) {
+                    let corners = [(-p, -q), (-p, q), (p, -q), (p, q)]
+                        .map(|(p, q)| function.reference2(a.clean() + p, b.clean() + q));
+                    let distance = |x: &f64| (x - values[CLEAN]).abs();
+                    let farthest =
+                        corners.into_iter().max_by(|x, y| distance(x).total_cmp(&distance(y)));
+                    values[BIASED] = farthest.unwrap_or(f64::NAN);
+                }
+                self.rounded(self.compute, 2.0 * function.ulps(), values)
             }
             _ => self.rounded(self.compute, 1.0, values),
         }

@@ -1,7 +1,7 @@
 //! Serial loops that are so short that they are written out. Starting and ending one would cost as
 //! much as its body, and the loop around it can then step pointers and hoist loads.
 
-use rhocast_algebra::expr::Unary;
+use rhocast_algebra::expr::{Binary, Unary};
 use rhocast_algebra::{DType, Expr, Index};
 use rhocast_onf::{Access, Level, Stmt};
 
@@ -39,7 +39,9 @@ pub fn instructions(body: &[Stmt]) -> Option<i64> {
 fn operations(expr: &Expr<Access>) -> i64 {
     let own = match expr {
         Expr::Const(_) | Expr::Read(_) => 0,
-        Expr::Unary(Unary::Math(function), _) => function.program(DType::F32).len() as i64,
+        Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+            function.program(DType::F32).len() as i64
+        }
         _ => 1,
     };
     own + expr.operands().iter().map(operations).sum::<i64>()

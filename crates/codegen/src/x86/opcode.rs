@@ -18,7 +18,7 @@ pub enum Unit {
     Fma,
     /// A multiplication of floats, or a replacement of special values.
     Multiply,
-    /// An addition of floats, or a conversion from an integer.
+    /// An addition of floats, a rounding, or a conversion from an integer.
     Add,
     /// A maximum or minimum.
     Extreme,
@@ -30,7 +30,7 @@ pub enum Unit {
     Shift,
     /// A shuffle within 16 bytes.
     Shuffle,
-    /// A shuffle across a vector, or a conversion between widths.
+    /// A shuffle across a vector, a conversion between widths, or a move between kinds of registers.
     Permute,
     /// A shuffle across a vector in the order that another register gives.
     Lookup,
@@ -87,6 +87,8 @@ impl<V: Copy> Instruction<V> {
             Vmulps | Vmulpd | Vmulss | Vmulsd => Unit::Multiply,
             Vaddps | Vaddpd | Vaddss | Vaddsd | Vsubps | Vsubpd | Vsubss | Vsubsd => Unit::Add,
             Vcvtsi2ss | Vcvtsi2sd => Unit::Add,
+            Vroundps | Vroundpd | Vrndscaleps | Vrndscalepd => Unit::Add,
+            Vmovmskps | Vmovmskpd | Kmovq => Unit::Permute,
             Vmaxps | Vmaxpd | Vmaxss | Vmaxsd | Vminps | Vminpd | Vminss | Vminsd => Unit::Extreme,
             Vfixupimmps | Vfixupimmpd | Vfixupimmss | Vfixupimmsd => Unit::Multiply,
             Vcmpps | Vcmppd | Vcmpss | Vcmpsd | Vpcmpgtd | Vpcmpgtq => Unit::Compare,
@@ -148,6 +150,7 @@ fn memory_place<V: Copy>(instruction: &Instruction<V>) -> Option<usize> {
     let place = match instruction.opcode {
         _ if instruction.memory().is_some() => return None,
         Vblendvps | Vblendvpd => 1,
+        Vmovmskps | Vmovmskpd | Kmovq => return None,
         Cmovg | Cmovl | Mulx | Vinsertps | Vmovd | Vmovq | Vcvtsi2ss | Vcvtsi2sd | Vcvtps2ph
         | Vcvtpd2ps | Vpmovdw | Vextractf128 | Vextractf32x4 | Vextractf32x8 | Vpslld | Vpsllq
         | Vpsrld | Vpsrlq | Vpbroadcastd | Vpbroadcastq | Kandw | Kandnw => return None,

@@ -37,12 +37,13 @@ pub fn fill_from(
     }
 }
 
-/// Whether the kernel takes a root or a logarithm of its data, or divides by it. Signed inputs
+/// Whether the kernel takes a root, a power or a logarithm of its data, or divides by it. Signed inputs
 /// would then give NaN or cancel to nothing, and the check would prove little.
 pub fn wants_positive(dnf: &Dnf) -> bool {
     let is_data = |x: &Expr<_>| x.any(&|node| matches!(node, Expr::Read(_) | Expr::Acc));
     let is_partial = |node: &Expr<_>| match node {
         Expr::Unary(Unary::Sqrt | Unary::Math(Function::Log), operand) => is_data(operand),
+        Expr::Binary(Binary::Math(Function::Pow), operands) => is_data(&operands[0]),
         Expr::Binary(Binary::Div, operands) => is_data(&operands[1]),
         _ => false,
     };

@@ -92,7 +92,12 @@ impl<'a> Count<'a> {
     /// The registers that an operation needs beyond those of its operands.
     fn extra(&self, expr: &Expr<Access>) -> i64 {
         match expr {
-            Expr::Unary(Unary::Math(function), _) => most_live(function.program(self.compute)) - 1,
+            Expr::Unary(Unary::Math(function), _) => {
+                most_live(function.usual_steps(self.compute)) - 1
+            }
+            Expr::Binary(Binary::Math(function), _) => {
+                most_live(function.usual_steps(self.compute)) - 2
+            }
             Expr::Binary(Binary::Max | Binary::Min, _) | Expr::Select(..) | Expr::Guard(..) => {
                 i64::from(!self.has_masks)
             }

@@ -4,11 +4,11 @@
 //! masked load at a border goes lane by lane too.
 
 use std::collections::BTreeSet;
-use std::fmt::Write;
 
 use rhocast_algebra::DType;
-use rhocast_algebra::math::{Function, Step};
+use rhocast_algebra::math::Function;
 
+use super::function::program;
 use super::isa;
 use crate::family::{self, storage_type, template};
 
@@ -45,9 +45,7 @@ impl Helpers {
                 .map_or((helper, None), |(stem, n)| (stem, n.parse().ok()));
             let template = match Function::ALL.into_iter().find(|function| function.name() == stem)
             {
-                Some(function) => {
-                    program(helper, function.program(self.compute), count, self.compute)
-                }
+                Some(function) => program(helper, function, count, self.compute),
                 None => definition(helper, width, self.compute),
             };
             let expanded = self.expand(&template, width);
@@ -94,69 +92,6 @@ fn definition(helper: &str, width: i64, compute: DType) -> String {
         tag == compute.name() || (tag == "scalar" && width == 1) || (tag == bytes && width > 1)
     };
     template::find(TEMPLATES, helper, holds).unwrap_or_default()
-}
-
-/// A function's program as a template: for one value, or with each step for `count` values in turn.
-fn program(name: &str, steps: &[Step], count: Option<usize>, compute: DType) -> String {
-    let each = || 0..count.unwrap_or(1);
-    let parameters: Vec<String> = each().map(|n| format!("@vec@ *x{n}")).collect();
-    let mut text = match count {
-        None => format!("RC_INLINE @vec@ @{name}@(@vec@ x) {{\n"),
-        Some(_) => format!("RC_INLINE void @{name}@({}) {{\n", parameters.join(", ")),
-    };
-    let shared = |at: usize| count.is_none() || matches!(steps[at], Step::Const(_) | Step::Bits(_));
-    let value =
-        |at: usize, n: usize| if shared(at) { format!("t{at}") } else { format!("t{at}_{n}") };
-    for (at, step) in steps.iter().enumerate() {
-        let define = |n: usize| {
-            let argument = if count.is_some() { format!("*x{n}") } else { "x".into() };
-            format!(
-                "{} = {}",
-                value(at, n),
-                operation(step, argument, &|at| value(*at, n), compute)
-            )
-        };
-        let definitions: Vec<String> =
-            each().take(if shared(at) { 1 } else { usize::MAX }).map(define).collect();
-        let _ = writeln!(text, "  const @vec@ {};", definitions.join(",\n    "));
-    }
-    for n in each() {
-        let target = if count.is_some() { format!("*x{n} =") } else { "return".into() };
-        let _ = writeln!(text, "  {target} {};", value(steps.len() - 1, n));
-    }
-    text + "}"
-}
-
-fn operation(
-    step: &Step,
-    argument: String,
-    t: &dyn Fn(&usize) -> String,
-    compute: DType,
-) -> String {
-    let infix = |a, sign: &str, b| format!("{} {sign} {}", t(a), t(b));
-    let bits =
-        |a, sign: &str, b| format!("@of_bits@(@to_bits@({}) {sign} @to_bits@({}))", t(a), t(b));
-    let pick =
-        |condition: String, c, d| format!("@pick@((@mask@)({condition}), {}, {})", t(c), t(d));
-    match step {
-        Step::Argument => argument,
-        Step::Const(value) => format!("@splat@({})", literal(*value, compute)),
-        Step::Bits(bits) => format!("@of_bits@((@bits@){{0}} + ($U){bits:#x})"),
-        Step::Add(a, b) => infix(a, "+", b),
-        Step::Sub(a, b) => infix(a, "-", b),
-        Step::Mul(a, b) => infix(a, "*", b),
-        Step::Div(a, b) => infix(a, "/", b),
-        Step::Fma(a, b, c) => format!("@fma@({}, {}, {})", t(a), t(b), t(c)),
-        Step::Least(a, b) => format!("@least@({}, {})", t(a), t(b)),
-        Step::Greatest(a, b) => format!("@greatest@({}, {})", t(a), t(b)),
-        Step::IfLess(a, b, c, d) => pick(infix(a, "<", b), c, d),
-        Step::IfEqual(a, b, c, d) => pick(infix(a, "==", b), c, d),
-        Step::And(a, b) => bits(a, "&", b),
-        Step::Or(a, b) => bits(a, "|", b),
-        Step::IntAdd(a, b) => bits(a, "+", b),
-        Step::ShiftLeft(a, count) => format!("@of_bits@(@to_bits@({}) << {count})", t(a)),
-        Step::ShiftRight(a, count) => format!("@of_bits@(@to_bits@({}) >> {count})", t(a)),
-    }
 }
 
 /// `value`, rounded to `compute`.

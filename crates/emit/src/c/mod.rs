@@ -4,6 +4,7 @@
 //! module is right on any host, whichever shape it was derived for. A file that stands alone is
 //! built with flags that nobody has checked, so it asks for its instructions itself (`isa.rs`).
 
+mod function;
 mod helpers;
 mod isa;
 mod levers;

@@ -100,6 +100,7 @@ impl Printer<'_> {
                     Expr::Binary(Binary::Div, _) => infix(" / "),
                     Expr::Binary(Binary::Max, _) => call("maximum"),
                     Expr::Binary(Binary::Min, _) => call("minimum"),
+                    Expr::Binary(Binary::Math(function), _) => call(function.name()),
                     _ if vector && accumulates => call("accumulate"),
                     _ => call("fma"),
                 };

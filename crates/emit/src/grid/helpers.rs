@@ -206,6 +206,9 @@ fn program(function: Function, compute: DType) -> String {
             Step::IntAdd(a, b) => bits(a, "+", b),
             Step::ShiftLeft(a, count) => format!("@as_$T@(@$T_bits@(t{a}) << {count})"),
             Step::ShiftRight(a, count) => format!("@as_$T@(@$T_bits@(t{a}) >> {count})"),
+            Step::SecondArgument | Step::Floor(_) | Step::Xor(..) | Step::ReturnUnlessLess(..) => {
+                unreachable!("no kernel for a GPU has `{}`", function.name())
+            }
         };
         text += &format!("  const $T t{at} = {value};\n");
     }

@@ -46,7 +46,9 @@ impl Printer<'_> {
             Expr::Binary(Binary::Max, _) if self.launch.approximate => {
                 &["quick_maximum", "maximum"]
             }
-            Expr::Unary(Unary::Math(function), _) => &[function.name()],
+            Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+                &[function.name()]
+            }
             Expr::Unary(Unary::Abs, _) => &["abs"],
             Expr::Unary(Unary::Sqrt, _) => &["sqrt"],
             Expr::Binary(Binary::Mul, _) => &["mul"],

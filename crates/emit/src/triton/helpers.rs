@@ -86,6 +86,12 @@ impl Helpers {
                 Step::IntAdd(a, b) => of_bits(format!("{} + {}", bits(a), bits(b))),
                 Step::ShiftLeft(a, count) => of_bits(format!("{} << {count}", bits(a))),
                 Step::ShiftRight(a, count) => of_bits(format!("{} >> {count}", bits(a))),
+                Step::SecondArgument
+                | Step::Floor(_)
+                | Step::Xor(..)
+                | Step::ReturnUnlessLess(..) => {
+                    unreachable!("no kernel for a GPU has `{}`", function.name())
+                }
             };
             text += &format!("    t{at} = {value}\n");
         }

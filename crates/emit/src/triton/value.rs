@@ -84,7 +84,9 @@ impl Printer<'_> {
             Expr::Unary(Unary::Math(Function::Exp), _) if self.launch.approximate => {
                 "tl.exp".into()
             }
-            Expr::Unary(Unary::Math(function), _) => self.helpers.name(function.name()),
+            Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+                self.helpers.name(function.name())
+            }
             Expr::Unary(Unary::Abs, _) => "tl.abs".into(),
             Expr::Binary(Binary::Max, _) => self.helpers.name("maximum"),
             Expr::Binary(Binary::Min, _) => self.helpers.name("minimum"),

@@ -221,6 +221,9 @@ impl Machine {
             Lea => self.address(it),
             Mulx => ((u128::from(self.general[2]) * u128::from(self.integer(it, 2)?)) >> 64) as u64,
             Kmovw => self.integer(it, 1)? & 0xffff,
+            Kmovq => self.integer(it, 1)?,
+            Vmovmskps => self.signs(it.op1_register(), 4),
+            Vmovmskpd => self.signs(it.op1_register(), 8),
             Kandw => self.integer(it, 1)? & self.integer(it, 2)? & 0xffff,
             Kandnw => !self.integer(it, 1)? & self.integer(it, 2)? & 0xffff,
             Add | Sub | And | Or | Neg | Imul | Sar | Shr => {

@@ -46,6 +46,7 @@ fn elements(mnemonic: Mnemonic) -> (usize, bool) {
         | Vfmadd213pd | Vfmadd231pd | Vandpd | Vandnpd | Vorpd | Vxorpd | Vpaddq | Vpsllq
         | Vpsrlq | Vpcmpgtq | Vblendmpd | Vblendvpd | Vmovupd | Vmovsd | Vmovq | Vmovhps
         | Vmovddup | Vbroadcastsd | Vpbroadcastq | Vcvtps2pd | Vfixupimmpd => (8, false),
+        Vroundpd | Vrndscalepd => (8, false),
         _ => (4, false),
     }
 }
@@ -80,6 +81,12 @@ impl Machine {
             _ => vector.set(8, 0, self.integer(it, at)?),
         }
         Ok(vector)
+    }
+
+    /// The sign bits of a register's elements of so many bytes.
+    pub(super) fn signs(&self, register: Register, size: usize) -> u64 {
+        let elements = self.vectors[register.number()][..register.size()].chunks(size);
+        elements.rfold(0, |bits, element| bits << 1 | u64::from(element[size - 1] >> 7))
     }
 
     pub(super) fn vector_step(&mut self, it: &Instruction) -> Outcome {
@@ -189,6 +196,7 @@ fn element(
         Vminps | Vminpd | Vminss | Vminsd => [b, a][usize::from(p < q)],
         Vsqrtps | Vsqrtpd => bits(size, p.sqrt()),
         Vsqrtss | Vsqrtsd => bits(size, q.sqrt()),
+        Vroundps | Vroundpd | Vrndscaleps | Vrndscalepd if number == 9 => bits(size, p.floor()),
         Vcmpps | Vcmppd | Vcmpss | Vcmpsd => {
             let unordered = p.is_nan() || q.is_nan();
             let of_0_to_3 = [p == q, p < q, p <= q, unordered];

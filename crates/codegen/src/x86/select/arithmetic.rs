@@ -1,8 +1,7 @@
 //! Operations on floats, each with the bits that the DNF defines.
 
 use iced_x86::Mnemonic::*;
-use rhocast_algebra::expr::{Binary, Compare};
-use rhocast_algebra::math::{Function, Step};
+use rhocast_algebra::expr::Binary;
 
 use super::mask::{ORDERED, UNORDERED};
 use super::{Select, on};
@@ -13,15 +12,15 @@ use crate::x86::Opcode;
 /// An operation on vectors of f32 and of f64, and on one of each.
 pub(super) type Forms = [Opcode; 4];
 
-const ADD: Forms = [Vaddps, Vaddpd, Vaddss, Vaddsd];
-const SUBTRACT: Forms = [Vsubps, Vsubpd, Vsubss, Vsubsd];
-const MULTIPLY: Forms = [Vmulps, Vmulpd, Vmulss, Vmulsd];
-const DIVIDE: Forms = [Vdivps, Vdivpd, Vdivss, Vdivsd];
+pub(super) const ADD: Forms = [Vaddps, Vaddpd, Vaddss, Vaddsd];
+pub(super) const SUBTRACT: Forms = [Vsubps, Vsubpd, Vsubss, Vsubsd];
+pub(super) const MULTIPLY: Forms = [Vmulps, Vmulpd, Vmulss, Vmulsd];
+pub(super) const DIVIDE: Forms = [Vdivps, Vdivpd, Vdivss, Vdivsd];
 const ROOT: Forms = [Vsqrtps, Vsqrtpd, Vsqrtss, Vsqrtsd];
 const FMA: Forms = [Vfmadd231ps, Vfmadd231pd, Vfmadd231ss, Vfmadd231sd];
 /// These two give their second operand if the two are equal, or if either is NaN.
-const GREATEST: Forms = [Vmaxps, Vmaxpd, Vmaxss, Vmaxsd];
-const LEAST: Forms = [Vminps, Vminpd, Vminss, Vminsd];
+pub(super) const GREATEST: Forms = [Vmaxps, Vmaxpd, Vmaxss, Vmaxsd];
+pub(super) const LEAST: Forms = [Vminps, Vminpd, Vminss, Vminsd];
 /// It takes a lane of its second operand in place of the first's, by a table of classes of floats.
 const FIX_UP: Forms = [Vfixupimmps, Vfixupimmpd, Vfixupimmss, Vfixupimmsd];
 /// The table that takes both classes of NaN.
@@ -32,7 +31,7 @@ impl Select {
         self.either([(number as f32).to_bits().into(), number.to_bits()])
     }
 
-    fn splat(&mut self, bits: u64, lanes: i64) -> Value {
+    pub(super) fn splat(&mut self, bits: u64, lanes: i64) -> Value {
         self.repeated(self.bytes(1), bits, self.bytes(lanes))
     }
 
@@ -71,7 +70,7 @@ impl Select {
         }
     }
 
-    fn apply(&mut self, forms: Forms, values: &[Value], lanes: i64) -> Value {
+    pub(super) fn apply(&mut self, forms: Forms, values: &[Value], lanes: i64) -> Value {
         self.add(self.form(forms, values, lanes), self.floats(lanes))
     }
 
@@ -106,6 +105,7 @@ impl Select {
             Binary::Mul => MULTIPLY,
             Binary::Max => return self.extreme(GREATEST, a, b, lanes),
             Binary::Min => return self.extreme(LEAST, a, b, lanes),
+            Binary::Math(function) => return self.calls(function, &[[a, b]], lanes)[0],
             Binary::Div => match self.known(b).and_then(|by| self.exact_reciprocal(by)) {
                 Some(reciprocal) => {
                     let factor = self.float(reciprocal, lanes);
@@ -149,48 +149,5 @@ impl Select {
         let (plain, nan) =
             (self.apply(forms, &[a, b], lanes), self.predicate(UNORDERED, a, a, lanes));
         self.bitwise([Vorps, Vorpd], &[plain, nan], lanes)
-    }
-
-    /// A function of each argument. Their steps alternate, so that their latencies overlap.
-    pub fn function(&mut self, function: Function, arguments: &[Value], lanes: i64) -> Vec<Value> {
-        let mut done: Vec<Vec<Value>> = vec![Vec::new(); arguments.len()];
-        for step in function.program(self.compute) {
-            for (steps, argument) in done.iter_mut().zip(arguments) {
-                let value = self.step(*step, *argument, steps, lanes);
-                steps.push(value);
-            }
-        }
-        done.iter().filter_map(|steps| steps.last().copied()).collect()
-    }
-
-    fn step(&mut self, step: Step, argument: Value, x: &[Value], lanes: i64) -> Value {
-        let bytes = self.bytes(lanes);
-        match step {
-            Step::Argument => argument,
-            Step::Const(number) => self.float(number, lanes),
-            Step::Bits(bits) => self.splat(bits, lanes),
-            Step::Add(a, b) => self.apply(ADD, &[x[a], x[b]], lanes),
-            Step::Sub(a, b) => self.apply(SUBTRACT, &[x[a], x[b]], lanes),
-            Step::Mul(a, b) => self.apply(MULTIPLY, &[x[a], x[b]], lanes),
-            Step::Div(a, b) => self.apply(DIVIDE, &[x[a], x[b]], lanes),
-            Step::Fma(a, b, c) => self.fma([x[a], x[b], x[c]], lanes),
-            Step::Least(a, b) => self.apply(LEAST, &[x[a], x[b]], lanes),
-            Step::Greatest(a, b) => self.apply(GREATEST, &[x[a], x[b]], lanes),
-            Step::IfLess(a, b, c, d) => {
-                self.choose(Compare::Less, [a, b, c, d].map(|at| x[at]), lanes)
-            }
-            Step::IfEqual(a, b, c, d) => {
-                self.choose(Compare::Equal, [a, b, c, d].map(|at| x[at]), lanes)
-            }
-            Step::And(a, b) => self.bitwise([Vandps, Vandpd], &[x[a], x[b]], lanes),
-            Step::Or(a, b) => self.bitwise([Vorps, Vorpd], &[x[a], x[b]], lanes),
-            Step::IntAdd(a, b) => self.bitwise([Vpaddd, Vpaddq], &[x[a], x[b]], lanes),
-            Step::ShiftLeft(a, by) => {
-                self.packed(self.either([Vpslld, Vpsllq]), bytes, &[x[a]], Some(by.into()))
-            }
-            Step::ShiftRight(a, by) => {
-                self.packed(self.either([Vpsrld, Vpsrlq]), bytes, &[x[a]], Some(by.into()))
-            }
-        }
     }
 }

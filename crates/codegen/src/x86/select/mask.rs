@@ -98,7 +98,7 @@ impl Select {
         let mut merged = Instruction { result: None, ..own.clone() };
         match (own.unit(), own.opcode) {
             (Unit::Fma, _) => (own.operands[0].value() == Some(y)).then_some(merged),
-            (_, Vcvtsi2ss | Vcvtsi2sd) => None,
+            (_, Vcvtsi2ss | Vcvtsi2sd | Vrndscaleps | Vrndscalepd) => None,
             _ if own.tied => None,
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) if self.is_zero(y) => Some(merged),
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) => {

@@ -4,6 +4,7 @@
 //! Whatever else its register holds means nothing.
 
 mod arithmetic;
+mod function;
 mod integer;
 mod mask;
 mod memory;

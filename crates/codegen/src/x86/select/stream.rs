@@ -45,7 +45,7 @@ impl Select {
     }
 
     /// The values of `rare` if two integers differ, and else those of `usual`.
-    fn unless_equal<const N: usize>(
+    pub(super) fn unless_equal<const N: usize>(
         &mut self,
         (a, b): (Value, Operand<Value>),
         rare: impl FnOnce(&mut Select) -> [Value; N],

@@ -1,32 +1,10 @@
-//! The four programs, written once for both compute types.
+//! `exp`, `log`, `tanh` and `erf`.
 
-use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E};
+use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E};
 
-use super::Step::{self, *};
-use super::{Function, coefficients};
-use crate::dtype::DType;
-
-/// ln 2 − `LN_2`.
-const LN_2_TAIL: f64 = 2.3190468138462996e-17;
-/// The position of [`Step::Argument`].
-const X: usize = 0;
-
-/// The program of `function`.
-pub fn build(function: Function, compute: DType) -> Vec<Step> {
-    let mut program = Program { steps: vec![Argument], compute };
-    match function {
-        Function::Exp => program.exp(),
-        Function::Log => program.log(),
-        Function::Tanh => program.tanh(),
-        Function::Erf => program.erf(),
-    };
-    program.steps
-}
-
-struct Program {
-    steps: Vec<Step>,
-    compute: DType,
-}
+use super::Step::*;
+use super::coefficients;
+use super::program::{Program, X};
 
 impl Program {
     /// eˣ = eʳ·2ⁿ·2ⁿ, where x = 2n·ln 2 + r.
@@ -34,7 +12,7 @@ impl Program {
     /// No one float spans the exponents from the least subnormal to overflow. Two equal factors
     /// do, at the price of a wider r, and only the last product rounds. At the lower clamp 2ⁿ is
     /// exactly 0, so a masked score of −∞ or −10⁹ meets no subnormal.
-    fn exp(&mut self) -> usize {
+    pub fn exp(&mut self) -> usize {
         let [low, high] = self.pick([[-176.0, 89.0], [-1418.0, 710.0]]).map(|c| self.number(c));
         let x = self.push(Greatest(low, X));
         let x = self.push(Least(high, x));
@@ -47,8 +25,8 @@ impl Program {
     }
 
     /// ln x = n·ln 2 + ln(1 + f), where ln(1 + f) = 2 atanh s, s = f / (2 + f) and 2s = f − s·f.
-    fn log(&mut self) -> usize {
-        let (n, f) = self.split_exponent();
+    pub fn log(&mut self) -> usize {
+        let (n, f) = self.split_exponent(X);
         let minus_two = self.number(-2.0);
         let divisor = self.push(Sub(minus_two, f));
         let minus_s = self.push(Div(f, divisor));
@@ -63,15 +41,14 @@ impl Program {
         let zero = self.number(0.0);
         let [infinity, minus_infinity] =
             [f64::INFINITY, f64::NEG_INFINITY].map(|c| self.push(Bits(self.bits(c))));
-        let quiet = 1 << (self.fraction_bits() - 1);
-        let nan = self.push(Bits(self.bits(f64::INFINITY) | quiet));
+        let nan = self.nan();
         let not_positive = self.push(IfEqual(X, zero, minus_infinity, nan));
         let y = self.push(IfLess(zero, X, y, not_positive));
         self.push(IfLess(X, infinity, y, X))
     }
 
     /// tanh a = e / (e + 2), where e = e²ᵃ − 1.
-    fn tanh(&mut self) -> usize {
+    pub fn tanh(&mut self) -> usize {
         self.odd([10.0, 20.0], |program, a| {
             let twice = program.push(Add(a, a));
             let e = program.expm1(twice);
@@ -82,7 +59,7 @@ impl Program {
     }
 
     /// erf a = |eʸ − 1|, where y = ln erfc a is smooth enough for one polynomial.
-    fn erf(&mut self) -> usize {
+    pub fn erf(&mut self) -> usize {
         self.odd([4.0, 6.0], |program, a| {
             let factor = program.polynomial(coefficients::ERF, a);
             let sign = program.push(Bits(program.bits(-0.0)));
@@ -99,8 +76,7 @@ impl Program {
         let a = self.magnitude(X);
         let a = self.push(Least(flat, a));
         let y = positive(self, a);
-        let mask = self.push(Bits(self.bits(-0.0)));
-        let sign = self.push(And(X, mask));
+        let sign = self.sign(X);
         self.push(Or(y, sign))
     }
 
@@ -128,19 +104,19 @@ impl Program {
         (r, self.push(ShiftLeft(shifted, self.fraction_bits())))
     }
 
-    /// n and f, where a positive argument is 2ⁿ·(1 + f) and √½ ≤ 1 + f < √2.
-    fn split_exponent(&mut self) -> (usize, usize) {
+    /// n and f, where a positive x is 2ⁿ·(1 + f) and √½ ≤ 1 + f < √2.
+    pub fn split_exponent(&mut self, x: usize) -> (usize, usize) {
         let (width, whole) = (self.fraction_bits(), self.first_without_fraction());
         let least_normal = self.number(self.compute.least_normal());
         let lift = self.number(whole);
-        let lifted = self.push(Mul(X, lift));
-        let x = self.push(IfLess(X, least_normal, lifted, X));
+        let lifted = self.push(Mul(x, lift));
+        let normal = self.push(IfLess(x, least_normal, lifted, x));
         let [plain, raised] = [0, width].map(|n| self.number(whole + self.bias() + f64::from(n)));
-        let origin = self.push(IfLess(X, least_normal, raised, plain));
+        let origin = self.push(IfLess(x, least_normal, raised, plain));
 
         // Adding this carries into the exponent field just where the significand reaches √2.
         let carry = self.push(Bits(self.bits(1.0) - self.bits(FRAC_1_SQRT_2)));
-        let carried = self.push(IntAdd(x, carry));
+        let carried = self.push(IntAdd(normal, carry));
         let field = self.push(ShiftRight(carried, width));
         let as_float = self.push(Or(field, lift));
         let n = self.push(Sub(as_float, origin));
@@ -151,59 +127,5 @@ impl Program {
         let significand = self.push(IntAdd(fraction, root_half));
         let one = self.number(1.0);
         (n, self.push(Sub(significand, one)))
-    }
-
-    /// Horner's rule.
-    fn polynomial(&mut self, coefficients: [&[f64]; 2], x: usize) -> usize {
-        let coefficients = self.pick(coefficients);
-        let leading = self.number(coefficients[0]);
-        coefficients[1..].iter().fold(leading, |sum, c| {
-            let c = self.number(*c);
-            self.push(Fma(sum, x, c))
-        })
-    }
-
-    /// `factor`·ln 2 as the sum of two numbers, for a factor that is a power of two.
-    fn ln_2(&mut self, factor: f64) -> [usize; 2] {
-        let head = self.compute.round(LN_2);
-        [head, LN_2 - head + LN_2_TAIL].map(|part| self.number(factor * part))
-    }
-
-    fn magnitude(&mut self, x: usize) -> usize {
-        let mask = self.push(Bits(self.bits(-0.0) - 1));
-        self.push(And(x, mask))
-    }
-
-    fn number(&mut self, value: f64) -> usize {
-        self.push(Const(self.compute.round(value)))
-    }
-
-    /// The position of `step`, which is added unless the program has it already.
-    fn push(&mut self, step: Step) -> usize {
-        self.steps.iter().position(|known| *known == step).unwrap_or_else(|| {
-            self.steps.push(step);
-            self.steps.len() - 1
-        })
-    }
-
-    fn pick<T: Copy>(&self, f32_and_f64: [T; 2]) -> T {
-        f32_and_f64[usize::from(self.compute == DType::F64)]
-    }
-
-    fn bits(&self, value: f64) -> u64 {
-        self.pick([(value as f32).to_bits().into(), value.to_bits()])
-    }
-
-    fn fraction_bits(&self) -> u32 {
-        self.compute.precision() - 1
-    }
-
-    /// The least float whose spacing is 1.
-    fn first_without_fraction(&self) -> f64 {
-        (1u64 << self.fraction_bits()) as f64
-    }
-
-    fn bias(&self) -> f64 {
-        self.compute.max_exponent().into()
     }
 }
