@@ -28,15 +28,16 @@ pub use instruction::{
 pub use program::{ENTRY, InnerLoop, Program, Spills, Symbol};
 pub use x86::{Format, Isa, Opcode, Target, TimedLoop, Unit};
 
-/// The machine code of an ONF.
+/// The machine code of an ONF, whose phases are those of its [flattened](Onf::flattened) form.
 pub fn compile(onf: &Onf, isa: Isa) -> Program {
-    let sharing = share::share(onf);
+    let onf = &*onf.flattened();
+let sharing = share::share(onf);
     let shared = sharing.functions.iter().flat_map(|function| instructions(function, isa.into()));
     let functions = code(onf, &sharing.calls, isa.into()).chain(shared).collect();
     Program::new(onf, &sharing, functions, isa)
 }
 
-/// The instructions of each phase, with shared parts written out where they are called.
+/// The instructions of each phase of an ONF that has no forks, with shared parts written out where they are called.
 pub fn instructions(onf: &Onf, target: Target) -> impl Iterator<Item = Code> {
     static NONE: share::Calls = share::Calls::new();
     code(onf, &NONE, target)

@@ -68,7 +68,9 @@ fn collect<'a>(onf: &Onf, body: &'a [Stmt], sized: &mut BTreeMap<Size, Vec<&'a S
         match statement {
             Stmt::Part { body, .. } => {
                 let size = size(&onf.vars, body);
-                if size.1 >= LEAST_STORES {
+                let mut loads = false;
+Stmt::visit_indices(body, &mut |index| loads |= index.is_data());
+if size.1 >= LEAST_STORES && !loads {
                     sized.entry(size).or_default().push(statement);
                 }
             }
@@ -83,7 +85,7 @@ fn collect<'a>(onf: &Onf, body: &'a [Stmt], sized: &mut BTreeMap<Size, Vec<&'a S
 
 fn size(vars: &Vars, body: &[Stmt]) -> Size {
     let one = |statement: &Stmt| match statement {
-        Stmt::For { level: Level::Lanes(_), .. } | Stmt::Store { .. } | Stmt::Prefetch(_) => (1, 1),
+        Stmt::For { level: Level::Lanes(_), .. } | Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Exit(_) | Stmt::Fork(_) => (1, 1),
         Stmt::For { var, body, .. } => {
             let (statements, stores) = size(vars, body);
             (statements + 1, stores.saturating_mul(vars.extent(*var)))
@@ -152,7 +154,7 @@ fn outline(onf: &Onf, part: &Stmt) -> (Onf, Call) {
     let phases = vec![Phase { worker: vars.add("worker", 0, 0), workers: 1, body }];
     let integers = free.iter().map(|var| renamed[var]).collect();
     let function =
-        Onf { name: onf.name.clone(), compute: onf.compute, vars, integers, buffers, phases };
+        Onf { name: onf.name.clone(), compute: onf.compute, vars, integers, buffers, phases, status: None };
     (function, Call { function: 0, arrays: starts, integers: free })
 }
 

@@ -4,6 +4,8 @@
 //! The stages are first rewritten as a `graph`, then gathered into groups that share rows
 //! (`fuse`). Each stage gets a `plan`, from which `lower` builds its loops once.
 //!
+//! A `program` with updates and loops is cut into segments, each of which takes that way.
+//!
 //! A *fold* is a reduction. Its *strands* are interleaved accumulators, its *chunks* are splits
 //! that can run in parallel, and its *runs* are stretches of terms that are folded separately.
 
@@ -15,6 +17,7 @@ mod grid;
 mod lower;
 mod pins;
 mod plan;
+mod program;
 mod reason;
 mod scalar;
 mod target;
@@ -81,28 +84,29 @@ pub fn derive_pinned(
     pins.check(shape.registers)?;
     let target = Target::new(shape, dnf.compute, options, pins);
     let mut reasons = Reasons::default();
-    let mut graph = Graph::new(dnf);
+    let mut onf = match dnf.has_updates() || dnf.stages.iter().any(program::is_ragged) {
+true => program::derive(dnf, &options.realization, &target, &mut reasons)?,
+false => lower_graph(Graph::new(dnf), &options.realization, &target, &mut reasons)?,
+};
+lower::read_halves_of_bytes(&mut onf);
+let reasons = reasons.into_vec(); pins.check_taken(&reasons)?; Ok(Derivation { onf, reasons }) }
 
-    let onf = if let Realization::Scalar { order } = &options.realization {
-        graph.apply_gamma();
-        scalar::lower(graph, order, &target, &mut reasons)?
-    } else {
+/// The loops of a kernel, or of one segment of a program.
+fn lower_graph(mut graph: Graph, realization: &Realization, target: &Target, reasons: &mut Reasons) -> Result<Onf, Error> {
+if let Realization::Scalar { order } = realization { graph.apply_gamma(); return scalar::lower(graph, order, target, reasons); }
+
         graph.name_reread_results();
-        graph.inline(i64::MAX, &mut reasons);
+        graph.inline(i64::MAX, reasons);
         graph.unwrap_subscripts();
-        graph.tabulate_subscripts(&mut reasons);
-        graph.pad_windows(&mut reasons);
+        graph.tabulate_subscripts(reasons);
+        graph.pad_windows(reasons);
         graph.apply_gamma();
         graph.drop_unit_axes();
-        graph.hoist_invariants(&mut reasons);
-        graph.split_axes(&mut reasons);
-        graph.merge_axes(&mut reasons);
-        graph.lift_chunks(&mut reasons);
+        graph.hoist_invariants(reasons);
+        graph.split_axes(reasons);
+        graph.merge_axes(reasons);
+        graph.lift_chunks(reasons);
         graph.align_runs();
-        let groups = fuse::groups(&graph, &target);
-        lower::kernel(&graph, &groups, &target, &mut reasons)
-    };
-    let reasons = reasons.into_vec();
-    pins.check_taken(&reasons)?;
-    Ok(Derivation { onf, reasons })
+        let groups = fuse::groups(&graph, target);
+        Ok(lower::kernel(&graph, &groups, target, reasons))
 }

@@ -24,12 +24,8 @@ impl Reasons {
         decision: impl Into<String>,
         because: impl Into<String>,
     ) {
-        self.0.push(Reason {
-            subject: subject.into(),
-            rule,
-            decision: decision.into(),
-            because: because.into(),
-        });
+        let reason = Reason { subject: subject.into(), rule, decision: decision.into(), because: because.into(), };
+self.0.push(reason);
     }
 
     pub fn into_vec(self) -> Vec<Reason> {

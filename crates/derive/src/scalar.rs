@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{ArrayId, Fold, Read, Run};
 use rhocast_algebra::index::{gamma, indices, product};
-use rhocast_algebra::{Expr, Index, Var};
+use rhocast_algebra::{Expr, Index, Var, Vars};
 use rhocast_onf::{Access, BufferId, Onf, Space, Stmt};
 
 use crate::Error;
@@ -22,8 +22,7 @@ pub(crate) fn lower(
     target: &Target,
     reasons: &mut Reasons,
 ) -> Result<Onf, Error> {
-    check_names(&graph, order)?;
-    let mut nests = Vec::new();
+    if !target.is_segment { check_names(&graph.vars, graph.nodes.iter().flat_map(Node::all_axes), order)?; } let mut nests = Vec::new();
     for mut node in std::mem::take(&mut graph.nodes) {
         let mut loops = loop_order(&graph, &node, order)?;
         let names: Vec<&str> = loops.iter().map(|var| graph.vars[*var].name.as_str()).collect();
@@ -50,21 +49,19 @@ pub(crate) fn lower(
     let mut temporaries: BTreeMap<ArrayId, (BufferId, Vec<i64>)> = BTreeMap::new();
     for (node, loops) in nests {
         if graph.is_temporary(node.out.array) {
-            let buffer = builder.shared(graph.name_of(&node), node.elements(&graph.vars));
+            let buffer = builder.shared(graph.name_of(&node), graph.array(node.out.array).dtype,  node.elements(&graph.vars));
             temporaries.insert(node.out.array, (buffer, graph.vars.extents(&node.axes)));
         }
         let job = node.map_reads(&|read: &Read| match temporaries.get(&read.array) {
             Some((buffer, shape)) => at(*buffer, gamma(&read.subscripts, shape)),
             None => at(BufferId(read.array.0), &read.subscripts[0]),
         });
-        Nest::new(&mut builder, &job, &loops).phase(graph.name_of(&node));
+        Nest::new(&mut builder, &job, &loops, &graph.lengths).phase(graph.name_of(&node));
     }
     Ok(builder.finish(&graph))
 }
 
-fn check_names(graph: &Graph, order: &[String]) -> Result<(), Error> {
-    let axes = graph.nodes.iter().flat_map(|node| node.all_axes());
-    let mut known: Vec<&str> = axes.map(|var| graph.vars[var].name.as_str()).collect();
+pub(crate) fn check_names(vars: &Vars, axes: impl Iterator<Item = Var>, order: &[String]) -> Result<(), Error> { let mut known: Vec<&str> = axes.map(|var| vars[var].name.as_str()).collect();
     known.sort_unstable();
     known.dedup();
     for (at, name) in order.iter().enumerate() {
@@ -72,7 +69,7 @@ fn check_names(graph: &Graph, order: &[String]) -> Result<(), Error> {
             return Err(Error::Repeated(name.clone()));
         }
         // An index over nothing has no loop left to order.
-        let existed = (0..graph.vars.len()).any(|var| graph.vars[Var(var as u32)].name == *name);
+        let existed = (0..vars.len()).any(|var| vars[Var(var as u32)].name == *name);
         if !existed {
             return Err(Error::Unknown { name: name.clone(), known: known.join(", ") });
         }
@@ -100,15 +97,14 @@ fn loop_order(graph: &Graph, node: &Node, order: &[String]) -> Result<Vec<Var>, 
 struct Nest<'a, 'b> {
     builder: &'a mut Builder<'b>,
     job: &'a Job,
-    loops: &'a [Var],
-    worker: Var,
+    loops: &'a [Var], lengths: &'a BTreeMap<Var, Index>, worker: Var,
     /// The axis that the workers share.
     shared: Option<Var>,
 }
 
 impl<'a, 'b> Nest<'a, 'b> {
     /// Shares the outermost free axis that is long enough among as many workers as repay it.
-    fn new(builder: &'a mut Builder<'b>, job: &'a Job, loops: &'a [Var]) -> Self {
+    fn new(builder: &'a mut Builder<'b>, job: &'a Job, loops: &'a [Var], lengths: &'a BTreeMap<Var, Index>) -> Self {
         let (target, vars) = (builder.target, &builder.vars);
         let work = product([job.elements(vars), job.terms(vars), operations(job.inner()).max(1)]);
         let repaid = (work / target.first_cache().size).clamp(1, target.threads);
@@ -117,7 +113,7 @@ impl<'a, 'b> Nest<'a, 'b> {
         let shared = free.max_by_key(|var| vars.extent(*var).min(wanted));
         let workers = shared.map_or(1, |var| vars.extent(var).min(wanted));
         let worker = builder.vars.add("worker", 0, workers - 1);
-        Nest { builder, job, loops, worker, shared }
+        Nest { builder, job, loops, lengths, worker, shared }
     }
 
     fn phase(mut self, name: String) {
@@ -136,7 +132,7 @@ impl<'a, 'b> Nest<'a, 'b> {
         let free = self.free(loops);
         let in_place = !free.is_empty()
             && strands == 1
-            && self.builder.buffer(job.out.buffer).dtype.bytes() == self.builder.target.element
+            && self.builder.buffer(job.out.buffer).dtype == self.builder.accumulated(Some(fold))
             && job.reads().iter().all(|read| read.buffer != job.out.buffer);
         let first =
             if in_place { job.out.clone() } else { self.accumulators("acc", &free, strands) };
@@ -157,7 +153,7 @@ impl<'a, 'b> Nest<'a, 'b> {
                 vec![builder.store(&strand(each.into()), &value, false)],
             )
         };
-        let mut body = self.around(&free, over_strands(strands, Expr::Const(fold.op.identity())));
+        let mut body = self.around(&free, over_strands(strands, fold.op.start()));
         body.extend(terms);
 
         let mut finish = Vec::new();
@@ -183,13 +179,13 @@ impl<'a, 'b> Nest<'a, 'b> {
 
     /// Room for so many strands of each value of `free`, and the first of those that they select.
     fn accumulators(&mut self, name: &str, free: &[Var], strands: i64) -> Access {
-        if free.is_empty() && strands == 1 {
-            return at(self.builder.registers(name, 1, 1), 0);
+        let dtype = self.builder.accumulated(self.job.fold.as_ref());
+if free.is_empty() && strands == 1 { return at(self.builder.registers(name, dtype, 1, 1), 0);
         }
         let shape: Vec<i64> = self.builder.vars.extents(free);
         let offset = gamma(&indices(free), &shape);
         at(
-            self.builder.private(name.into(), product(shape).saturating_mul(strands)),
+            self.builder.private(name.into(), dtype,  product(shape).saturating_mul(strands)),
             offset * strands,
         )
     }
@@ -241,7 +237,7 @@ impl<'a, 'b> Nest<'a, 'b> {
         let joined =
             Expr::binary(fold.op.binary(), Expr::Read(own.clone()), Expr::Read(total.clone()));
         let each = |to, value| self.around(&free, vec![self.builder.store(to, value, false)]);
-        let body = [each(&own, &Expr::Const(fold.op.identity())), terms, each(total, &joined)];
+        let body = [each(&own, &fold.op.start()), terms, each(total, &joined)];
         let body = self.holding(&own, body.concat());
         self.builder.serial(number, &numbers.0, &numbers.1, body)
     }
@@ -264,10 +260,9 @@ impl<'a, 'b> Nest<'a, 'b> {
     fn range(&self, var: Var) -> (Index, Index) {
         let vars = &self.builder.vars;
         let (extent, workers) = (vars.extent(var), vars.extent(self.worker));
-        match self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var) {
-            Some(axis) if !self.is_early(var) => (axis.start.clone(), axis.stop.clone()),
+        let (start, stop) = match self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var) { Some(axis) if !self.is_early(var) => (axis.start.clone(), axis.stop.clone()),
             _ if self.shared == Some(var) => share_of(self.worker, workers, extent),
-            _ => (vars[var].min.into(), (vars[var].max + 1).into()),
-        }
+            _ => (vars[var].min.into(), (vars[var].max + 1).into()), };
+(start, self.lengths.get(&var).into_iter().fold(stop, |stop, length| stop.lesser(length)))
     }
 }

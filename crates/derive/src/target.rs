@@ -1,6 +1,6 @@
 //! The machine's shape in the units that the rules use, and what an expression costs on it.
 
-use rhocast_algebra::expr::{Binary, Unary};
+use rhocast_algebra::expr::{Binary, IntOp, Unary};
 use rhocast_algebra::index::gcd;
 use rhocast_algebra::math::Function;
 use rhocast_algebra::{DType, Expr};
@@ -38,7 +38,10 @@ pub(crate) struct Target<'a> {
     /// Whether register packs have one row.
     pub single_row: bool,
     pub pins: Pins,
-}
+/// Whether the stages are a segment of a program, which may touch little of its arrays.
+pub is_segment: bool,
+/// Whether the loops around them keep what they touch in the caches.
+pub is_resident: bool, }
 
 impl<'a> Target<'a> {
     pub fn new(shape: &'a Shape, compute: DType, options: &Options, pins: Pins) -> Self {
@@ -56,12 +59,17 @@ impl<'a> Target<'a> {
             l2: elements(level(1).size),
             last: elements(level(usize::MAX).size),
             threads: pins.threads.unwrap_or(options.threads).max(1),
-            pins,
+            is_segment: false, is_resident: false, pins,
             single_row: options.realization == Realization::SingleRow,
         }
     }
 
-    /// The independent accumulators that keep every FMA port busy.
+    /// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
+pub fn workers_for(&self, cycles: f64) -> i64 {
+let repaid = (cycles / self.first_cache().size as f64) as i64;
+self.pins.threads.unwrap_or(repaid.clamp(1, self.threads)) }
+
+/// The independent accumulators that keep every FMA port busy.
     pub fn chains(&self) -> i64 {
         self.shape.fma_latency * self.shape.fma_ports
     }
@@ -97,7 +105,8 @@ impl<'a> Target<'a> {
 /// The vector operations that one evaluation takes, without its reads.
 pub(crate) fn operations<R>(expr: &Expr<R>) -> i64 {
     let own = match expr {
-        Expr::Const(_) | Expr::Read(_) | Expr::Acc | Expr::Guard(..) => 0,
+        Expr::Const(_) | Expr::Read(_) | Expr::Acc | Expr::Guard(..) => 0, Expr::Int(_, index) => index.as_constant().is_none().into(),
+Expr::Binary(Binary::Int(_, IntOp::Div | IntOp::Mod), _) => 4 * FUNCTION_OPS,
         Expr::Unary(Unary::Math(Function::Floor), _) => 1,
         Expr::Binary(Binary::Math(Function::Pow), _) => POWER_OPS,
         Expr::Unary(Unary::Math(_), _) | Expr::Binary(Binary::Math(_), _) => FUNCTION_OPS,

@@ -49,7 +49,7 @@ fn keep(body: &mut Vec<Stmt>, wanted: &str, is_inside: bool) {
             keep(body, wanted, is_inside);
             body.len()
         };
-        bodies(statement).into_iter().map(kept).sum::<usize>() > 0
+        statement.bodies_mut().map(kept).sum::<usize>() > 0
     });
 }
 
@@ -64,15 +64,8 @@ fn shorten(body: &mut [Stmt], vars: &rhocast_algebra::Vars, depth: usize, trips:
             inner = depth.checked_sub(1);
         }
         if let Some(depth) = inner {
-            bodies(statement).into_iter().for_each(|body| shorten(body, vars, depth, trips));
+            statement.bodies_mut().for_each(|body| shorten(body, vars, depth, trips));
         }
     }
 }
 
-fn bodies(statement: &mut Stmt) -> Vec<&mut Vec<Stmt>> {
-    match statement {
-        Stmt::For { body, .. } | Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => vec![body],
-        Stmt::If { then, otherwise, .. } => vec![then, otherwise],
-        Stmt::Store { .. } | Stmt::Prefetch(_) => Vec::new(),
-    }
-}

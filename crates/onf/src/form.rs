@@ -21,7 +21,9 @@ pub struct Onf {
     pub buffers: Vec<Buffer>,
     /// Each phase starts when every worker has finished the one before.
     pub phases: Vec<Phase>,
-}
+/// For a program: the words at the start of the scratch in which it tells its caller which phase is
+/// next, and which check has failed. The caller stops at the end of a phase in which one has.
+pub status: Option<BufferId>, }
 
 /// A position in [`Onf::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -32,7 +34,7 @@ pub struct BufferId(pub u32);
 pub struct Buffer<S = Space> {
     /// For people only. It need not be unique.
     pub name: String,
-    /// The type of the elements. On a CPU, only the caller's arrays differ from the compute type.
+    /// The type of the elements. Registers have the type that values are held as.
     pub dtype: DType,
     /// The number of elements.
     pub len: i64,
@@ -121,6 +123,10 @@ pub enum Stmt {
     },
     /// Prefetches the line that holds an element. It has no effect, and may be out of range.
     Prefetch(Access),
+/// Ends the loop in whose body it stands, unless none of these is negative.
+Exit(Vec<Index>),
+/// Starts workers from a phase of one, and waits for them. Only loops and branches are around it.
+Fork(Phase),
     /// A title for people, over the statements that compute one stage or pack one operand.
     Part {
         /// The title.
@@ -135,6 +141,8 @@ pub enum Stmt {
 pub enum Level {
     /// One after another.
     Serial,
+/// The same, where an iteration may well read what the one before it stored.
+Steps,
     /// Written out. Both bounds are constants.
     Unrolled,
     /// The lanes of one vector of this width, from lane 0 to a constant `stop`.
@@ -169,10 +177,23 @@ pub struct Scratch {
     pub total: i64,
 }
 
+impl Level {
+/// Whether its iterations stay a loop.
+pub fn is_serial(self) -> bool { matches!(self, Level::Serial | Level::Steps) }
+}
+
+impl Phase {
+/// Its workers, or those of its widest fork.
+pub fn most_workers(&self) -> i64 {
+let mut most = self.workers;
+Stmt::visit(&self.body, &mut |stmt| if let Stmt::Fork(phase) = stmt { most = most.max(phase.workers); });
+most }
+}
+
 impl Onf {
     /// The most workers that a phase uses.
     pub fn workers(&self) -> i64 {
-        self.phases.iter().map(|phase| phase.workers).max().unwrap_or(1)
+        self.phases.iter().map(Phase::most_workers).max().unwrap_or(1)
     }
 
     /// The scratch that a call needs. The sizes saturate.
@@ -192,67 +213,6 @@ impl Onf {
             private,
             total: private.saturating_mul(self.workers()).saturating_add(shared),
         }
-    }
-}
-
-impl Stmt {
-    /// Calls `f` on every statement of `body`, at any depth, outer ones first.
-    pub fn visit<'a>(body: &'a [Stmt], f: &mut impl FnMut(&'a Stmt)) {
-        for stmt in body {
-            f(stmt);
-            match stmt {
-                Stmt::For { body, .. } | Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => {
-                    Stmt::visit(body, f)
-                }
-                Stmt::If { then, otherwise, .. } => {
-                    Stmt::visit(then, f);
-                    Stmt::visit(otherwise, f);
-                }
-                Stmt::Store { .. } | Stmt::Prefetch(_) => {}
-            }
-        }
-    }
-
-    /// Lets `f` change every statement of `body`, at any depth, outer ones first.
-    pub fn visit_mut(body: &mut [Stmt], f: &mut impl FnMut(&mut Stmt)) {
-        for stmt in body {
-            f(stmt);
-            match stmt {
-                Stmt::For { body, .. } | Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => {
-                    Stmt::visit_mut(body, f)
-                }
-                Stmt::If { then, otherwise, .. } => {
-                    Stmt::visit_mut(then, f);
-                    Stmt::visit_mut(otherwise, f);
-                }
-                Stmt::Store { .. } | Stmt::Prefetch(_) => {}
-            }
-        }
-    }
-
-    /// Replaces every index in `body`.
-    pub fn map_indices(body: &mut [Stmt], f: &impl Fn(&Index) -> Index) {
-        Stmt::visit_mut(body, &mut |stmt| match stmt {
-            Stmt::For { start, stop, .. } => (*start, *stop) = (f(start), f(stop)),
-            Stmt::If { all, .. } => *all = all.iter().map(f).collect(),
-            Stmt::Alloc { .. } | Stmt::Part { .. } => {}
-            Stmt::Store { to, value, .. } => {
-                to.offset = f(&to.offset);
-                value.map_indices(&mut |index| f(index));
-            }
-            Stmt::Prefetch(access) => access.offset = f(&access.offset),
-        });
-    }
-
-    /// Calls `f` on every element that `body` reads, stores or prefetches.
-    pub fn visit_accesses(body: &[Stmt], f: &mut impl FnMut(&Access)) {
-        Stmt::visit(body, &mut |stmt| match stmt {
-            Stmt::Store { to, value, .. } => {
-                value.reads().into_iter().chain([to]).for_each(&mut *f)
-            }
-            Stmt::Prefetch(access) => f(access),
-            _ => {}
-        });
     }
 }
 

@@ -3,7 +3,7 @@
 use std::fmt::{self, Formatter};
 
 use indexmap::IndexSet;
-use rhocast_algebra::expr::{Binary, Unary};
+use rhocast_algebra::expr::{Binary, IntOp, Unary};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 
 use crate::form::{Access, Buffer, BufferId};
@@ -100,12 +100,15 @@ impl<'a, 'f> Page<'a, 'f> {
             Expr::Const(number) => format!("{number:?}").trim_end_matches(".0").into(),
             Expr::Index(index) => format!("{}({})", self.compute, self.index(index)),
             Expr::Read(access) => self.access(access),
-            Expr::Acc => "?acc".into(),
+            Expr::Acc => "?acc".into(), Expr::Int(dtype, index) => index.as_constant().map_or_else(|| format!("{dtype}({})", self.index(index)), |n| n.to_string()),
+Expr::Unary(Unary::Convert(_, to), _) => call(to.name()),
+Expr::Binary(Binary::Int(_, op), x) => match op { IntOp::Max | IntOp::Min | IntOp::Nibble => call(op.spelling()), IntOp::Add | IntOp::Sub => infix(op.spelling(), 1, x), IntOp::Mul | IntOp::Div | IntOp::Mod => infix(op.spelling(), 2, x),
+_ => format!("({} {} {})", self.expr(&x[0], 3), op.spelling(), self.expr(&x[1], 3)) },
             Expr::Unary(Unary::Neg, a) => format!("-{}", self.expr(a, 3)),
             Expr::Unary(Unary::Abs, _) => call("abs"),
             Expr::Unary(Unary::Sqrt, _) => call("sqrt"),
             Expr::Unary(Unary::Math(function), _) => call(function.name()),
-            Expr::Binary(Binary::Add, x) => infix("+", 1, x),
+            Expr::Binary(Binary::Add | Binary::WideAdd, x) => infix("+", 1, x),
             Expr::Binary(Binary::Sub, x) => infix("-", 1, x),
             Expr::Binary(Binary::Mul, x) => infix("*", 2, x),
             Expr::Binary(Binary::Div, x) => infix("/", 2, x),
@@ -140,7 +143,7 @@ impl<'a, 'f> Page<'a, 'f> {
     }
 
     pub fn index(&self, index: &Index) -> String {
-        index.show(&|var| self.vars[var.0 as usize].clone())
+        index.show_with(&|var| self.vars[var.0 as usize].clone(), &|array| self.buffers[array as usize].clone())
     }
 
     pub fn bind(&mut self, var: Var) -> String {

@@ -66,7 +66,10 @@ impl Listing<'_, '_> {
                     &format!("{} = {}{note}", self.page.access(to), self.page.expr(value, 0)),
                 )
             }
-            Stmt::Prefetch(access) => {
+            Stmt::Exit(all) => self.page.line(depth, &format!("break unless {}", self.page.condition(all))),
+Stmt::Fork(phase) => { let worker = self.page.bind(phase.worker);
+self.page.line(depth, &format!("on each {worker} < {}:", phase.workers))?; self.block(depth + 1, &phase.body) }
+Stmt::Prefetch(access) => {
                 self.page.line(depth, &format!("prefetch {}", self.page.access(access)))
             }
             Stmt::Part { title, body } => {
@@ -78,14 +81,14 @@ impl Listing<'_, '_> {
 
     /// Loops that hold nothing but each other share a line, if all or none of them are serial.
     fn nest(&mut self, depth: usize, outermost: &Stmt) -> fmt::Result {
-        let serial = matches!(outermost, Stmt::For { level: Level::Serial, .. });
+        let serial = matches!(outermost, Stmt::For { level, .. } if level.is_serial());
         let (mut heads, mut inside) = (Vec::new(), std::slice::from_ref(outermost));
         while let [Stmt::For { var, start, stop, level, body }] = inside
-            && (*level == Level::Serial) == serial
+            && level.is_serial() == serial
         {
             let range = self.page.range(start, stop);
             let level = match *level {
-                Level::Serial => String::new(),
+                Level::Serial | Level::Steps => String::new(),
                 Level::Unrolled => " unrolled".into(),
                 Level::Lanes(width) if stop.as_constant() == Some(width) => " lanes".into(),
                 Level::Lanes(width) => format!(" of {width} lanes"),

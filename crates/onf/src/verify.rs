@@ -1,5 +1,6 @@
 //! The invariants of an ONF that can be checked without running it.
 
+use rhocast_algebra::expr::Unary;
 use rhocast_algebra::{DType, Expr, Index, Var};
 
 use crate::fault::{Fault, FaultKind};
@@ -35,10 +36,7 @@ fn declaration(onf: &Onf, buffer: &Buffer) -> Result<(), Fault> {
     let Buffer { name, dtype, len, space } = buffer;
     require!(*len >= 0, "{name} has {len} elements");
     match *space {
-        Space::Argument { .. } => {
-            require!(dtype.bytes() <= onf.compute.bytes(), "{name} is wider than the compute type");
-            return Ok(());
-        }
+        Space::Argument { .. } => { require!(dtype.is_integer() || dtype.bytes() <= onf.compute.bytes(), "{name} is wider than the compute type"); }
         Space::Shared { offset } | Space::Private { offset } => {
             require!(offset >= 0 && offset % dtype.bytes() == 0, "{name} starts at byte {offset}");
         }
@@ -46,10 +44,10 @@ fn declaration(onf: &Onf, buffer: &Buffer) -> Result<(), Fault> {
             require!(
                 is_width(lanes) && len % lanes == 0,
                 "{name} has {len} elements in {lanes} lanes"
-            );
+            ); require!(*dtype == dtype.held_as(onf.compute), "the registers {name} are {dtype}");
         }
     }
-    require!(*dtype == onf.compute, "{name} is {dtype}, which is not the compute type");
+    
     Ok(())
 }
 
@@ -113,9 +111,11 @@ impl Scope<'_> {
             Stmt::Store { to, value, nontemporal } => {
                 self.access(to)?;
                 self.target(to, *nontemporal)?;
-                self.expr(value)
-            }
-            Stmt::Prefetch(access) => {
+                self.typed(value, self.onf[to.buffer].dtype.held_as(self.onf.compute)) }
+            Stmt::Exit(all) => { require!(self.counters.last().is_some_and(|(_, level)| *level == Level::Steps), "an exit has no loop"); self.indices(all) }
+Stmt::Fork(phase) => { require!(self.onf.status.is_some() && self.registers.is_empty(), "a fork cannot stand here");
+self.bind(phase.worker, Level::Serial)?; self.block(&phase.body)?; self.counters.pop(); Ok(()) }
+Stmt::Prefetch(access) => {
                 self.access(access)?;
                 let Buffer { name, space, .. } = &self.onf[access.buffer];
                 require!(
@@ -128,13 +128,20 @@ impl Scope<'_> {
         }
     }
 
-    fn expr(&self, expr: &Expr<Access>) -> Result<(), Fault> {
+    /// An expression that must be of a type.
+fn typed(&self, expr: &Expr<Access>, wanted: DType) -> Result<(), Fault> {
         require!(!matches!(expr, Expr::Acc), "an accumulator of the DNF is left");
         match expr {
             Expr::Read(access) => self.access(access)?,
             _ => self.indices(expr.own_indices())?,
         }
-        expr.operands().iter().try_for_each(|operand| self.expr(operand))
+        let compute = self.onf.compute;
+let own = match expr { Expr::Const(number) if number.to_bits() != 0 => Some(compute), Expr::Select(..) | Expr::Guard(..) => None, _ => expr.dtype(compute, &|read| self.onf[read.buffer].dtype) };
+require!(own.is_none_or(|own| own == wanted), "a value of {} stands for one of {wanted}", own.unwrap_or(wanted));
+expr.operands().iter().enumerate().try_for_each(|(at, operand)| self.typed(operand, match expr {
+Expr::Unary(Unary::Convert(from, _), _) => *from,
+Expr::Select(compare, _) if at < 2 => compare.operand_type(compute),
+_ => wanted }))
     }
 
     fn access(&self, access: &Access) -> Result<(), Fault> {
@@ -142,7 +149,7 @@ impl Scope<'_> {
         self.indices([&access.offset])?;
         if let Space::Register { .. } = space {
             require!(self.registers.contains(&access.buffer), "{name} is used outside its scope");
-            for (var, _) in self.counters.iter().filter(|(_, level)| *level == Level::Serial) {
+            for (var, _) in self.counters.iter().filter(|(_, level)| level.is_serial()) {
                 let counter = &self.onf.vars[*var].name;
                 require!(
                     !access.offset.uses(*var),
@@ -202,7 +209,7 @@ impl Scope<'_> {
 fn check_level(level: Level, start: &Index, stop: &Index, body: &[Stmt]) -> Result<(), Fault> {
     let bounds = start.as_constant().zip(stop.as_constant());
     match level {
-        Level::Serial => {}
+        Level::Serial | Level::Steps => {}
         Level::Unrolled => require!(bounds.is_some(), "an unrolled loop has a variable bound"),
         Level::Lanes(width) => {
             let fits =

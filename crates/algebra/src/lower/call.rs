@@ -121,7 +121,7 @@ impl<'a> Lowering<'a> {
             let named = if parameter.is_inout() { self.lend(node)? } else { self.pass(array, node, &written)? };
             written.extend(named.place.iter().flat_map(|place| place.arrays.clone()));
             for (dimension, range) in array.dimensions.iter().zip(&named.ranges) {
-                dimension.as_name().inspect(|size| drop(env.sizes.entry(size).or_insert(self.axes.extent(range.var))));
+                if let Some(size) = dimension.as_name() { env.sizes.entry(size).or_insert(self.axes.extent(range.var)); }
             }
             env.named.insert(&array.name.text, named);
         }

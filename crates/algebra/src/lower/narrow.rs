@@ -158,7 +158,7 @@ impl Narrowing<'_> {
                     return exact;
                 }
                 let is_narrow = is_ring(*op) || (self.fits(&x[1]) && (*op == IntOp::Shl || (self.fits(&x[0]) && self.fits(term))));
-                let own = if is_narrow { dtype } else { I64 };
+                let own = if is_narrow && !matches!(op, IntOp::Div | IntOp::Mod) { dtype } else { I64 };
                 Expr::int(own, *op, self.term(&x[0], own), self.term(&x[1], own)).convert(own, dtype)
             }
             Expr::Select(compare, x) => self.select(*compare, x, dtype),

@@ -2,6 +2,7 @@
 
 mod carried;
 mod describe;
+mod overlap;
 
 pub use carried::{Carried, Obstacle};
 

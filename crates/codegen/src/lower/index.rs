@@ -2,12 +2,15 @@
 //! sum is computed in the loop that changes it.
 
 use rhocast_algebra::Index;
-use rhocast_algebra::index::{Atom, by_pairs};
+use rhocast_algebra::index::{Atom, Load, by_pairs};
+use rhocast_onf::BufferId;
 use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::instruction::Operand;
-use crate::ssa::Value;
+use super::lanes::Lanes;
+use crate::ssa::{Motion, Value};
+use crate::x86::Site;
 
 /// Values, each with its factor.
 pub type Terms = SmallVec<[(Value, i64); 8]>;
@@ -57,7 +60,16 @@ impl Lowering<'_> {
             .fold(start, |sum, (value, factor)| self.select.plus_times(Some(sum), *value, *factor))
     }
 
-    fn atom(&mut self, atom: &Atom) -> Value {
+    /// It may be loaded where no guard would have let it, so its offset is held inside its buffer.
+fn data(&mut self, load: &Load) -> Value {
+let buffer = BufferId(load.array);
+let offset = self.harmless(buffer, load.offset.clone(), Lanes { is_unsure: true, ..Lanes::SCALAR });
+let within = self.loops.iter().rposition(|open| open.stored.contains(&buffer)).map_or(0, |at| at + 1);
+let motion = Motion { version: self.versions[buffer.0 as usize], within, speculates: true };
+let site = Site { motion, ..self.site(buffer, offset, 1) };
+self.select.load_integer(&site, load) }
+
+fn atom(&mut self, atom: &Atom) -> Value {
         match atom {
             Atom::Var(var) => {
                 let (value, asked) =
@@ -65,7 +77,8 @@ impl Lowering<'_> {
                 *asked = true;
                 *value
             }
-            Atom::Div(a, by) | Atom::Mod(a, by) => {
+            Atom::Load(load) => self.data(load),
+Atom::Div(a, by) | Atom::Mod(a, by) => {
                 let (value, range) = (self.integer(a), a.range(&self.onf.vars));
                 match atom {
                     Atom::Div(..) => self.select.quotient(value, *by, range),

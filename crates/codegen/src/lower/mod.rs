@@ -3,12 +3,14 @@
 
 mod address;
 mod flow;
+mod forward;
 mod guard;
 mod index;
 mod lanes;
 mod memory;
 mod short;
 mod stream;
+mod typed;
 mod value;
 
 use rhocast_algebra::expr::Unary;
@@ -78,7 +80,7 @@ struct Lowering<'a> {
     clock: u64,
     versions: Vec<u64>,
     epoch: u64,
-    guarded: Vec<Guarded>,
+    guarded: Vec<Guarded>, forwards: Vec<forward::Forward>,
     batch: Option<Batch>,
     title: Option<String>,
     /// Whether it has non-temporal stores.
@@ -111,7 +113,7 @@ pub fn phases<'a>(
         clock: 0,
         versions: vec![0; onf.buffers.len()],
         epoch: 0,
-        guarded: Vec::new(),
+        guarded: Vec::new(), forwards: Vec::new(),
         batch: None,
         title: None,
         streamed: false,
@@ -177,7 +179,7 @@ impl Lowering<'_> {
                 Stmt::Store { to, value, nontemporal } => {
                     self.assign(to, value, *nontemporal, Lanes::SCALAR)
                 }
-                Stmt::Prefetch(access) => self.prefetch(access),
+                Stmt::Prefetch(access) => self.prefetch(access), Stmt::Exit(_) | Stmt::Fork(_) => unreachable!("a loop takes its exit, and forks are flattened"),
                 Stmt::Part { title, body } => match self.calls.get(&share::key(statement)) {
                     Some(call) => self.call(title, call),
                     None if self.title.is_some() => self.titled(title, |it| it.statements(body)),
@@ -190,13 +192,14 @@ impl Lowering<'_> {
     fn repeat(&mut self, var: Var, ends: [&Index; 2], level: Level, body: &[Stmt]) {
         let [start, stop] = ends.map(|end| self.resolve(end));
         if let (Level::Lanes(width), [Stmt::Store { to, value, nontemporal }]) = (level, body) {
-            for piece in Lanes::pieces(var, stop.constant(), width, self.select.most_lanes()) {
+            let most = self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| it.select.most_lanes());
+for piece in Lanes::pieces(var, stop.constant(), width, most) {
                 self.assign(to, value, *nontemporal, piece);
             }
             return;
         }
         let Some(trips) = short::written_out(level, ends, body) else {
-            return self.serial(var, start, stop, body);
+            return self.serial((var, level), start, stop, body);
         };
         let opens = level == Level::Unrolled && self.batch.is_none() && self.is_batch(body);
         if opens {
@@ -225,8 +228,7 @@ impl Lowering<'_> {
         let Space::Register { lanes } = self.onf[buffer].space else {
             unreachable!("only registers are allocated")
         };
-        let lanes = lanes.min(self.select.most_lanes());
-        let nothing = self.select.float(0.0, lanes);
+        let (lanes, nothing) = self.with_type(self.onf[buffer].dtype, |it| { let lanes = lanes.min(it.select.most_lanes()); (lanes, it.select.float(0.0, lanes)) });
         let values =
             (0..self.onf[buffer].len / lanes).map(|_| self.declare(nothing, true)).collect();
         self.registers.push(Registers { buffer, stream: None, lanes, values });
@@ -254,6 +256,9 @@ impl Lowering<'_> {
     }
 
     fn assign(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
+self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| it.assign_typed(to, value, nontemporal, lanes)); }
+
+fn assign_typed(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
         let Some(held) = self.held(to.buffer) else {
             return self.store(to, value, nontemporal, lanes);
         };
@@ -332,14 +337,14 @@ impl Lowering<'_> {
     /// No later load of a buffer takes the value of an earlier one.
     fn change(&mut self, buffer: BufferId) {
         self.clock += 1;
-        self.versions[buffer.0 as usize] = self.clock;
+        self.versions[buffer.0 as usize] = self.clock; self.forwards.retain(|known| known.buffer != buffer);
         self.guarded.clear();
     }
 
     /// The same for all buffers.
     fn forget_loads(&mut self) {
         self.clock += 1;
-        self.epoch = self.clock;
+        self.epoch = self.clock; self.forwards.clear();
         self.guarded.clear();
     }
 }

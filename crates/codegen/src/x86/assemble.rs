@@ -313,7 +313,7 @@ impl<'a> Assembler<'a> {
             result.into_iter().chain(operands.map(|it| self.argument(*it))).collect();
         match (instruction.opcode, &arguments[..]) {
             (Vxorps, &[zero]) => self.put(Vxorps, &[zero; 3]),
-            (Cmovg | Cmovl, _) => {
+            (Cmovg | Cmovl | Cmova, _) => {
                 [Cmp, instruction.opcode].iter().for_each(|it| self.put(*it, &arguments))
             }
             (Lea, &[R(to), Argument::Memory(Memory { base, index: None, displacement, .. })])
@@ -331,7 +331,17 @@ impl<'a> Assembler<'a> {
                     self.put(Mov, &[R(X::RDX), on_stack(-8)]);
                 }
             }
-            (Call, &[Number(shared), arrays, integers]) => {
+            // The dividend must be in rax and rdx, which wait there too.
+(Idiv, &[R(to), divisor]) => {
+let saved = [(-8, R(X::RAX)), (-16, R(X::RDX))];
+saved.iter().chain(&[(-24, divisor)]).for_each(|(at, from)| self.put(Mov, &[on_stack(*at), *from]));
+self.put(Mov, &[R(X::RAX), R(to)]);
+self.put(Cqo, &[]);
+self.put(Idiv, &[on_stack(-24)]);
+self.put(Mov, &[on_stack(-24), R(X::RAX)]);
+saved.iter().chain(&[(-24, R(to))]).for_each(|(at, into)| self.put(Mov, &[*into, on_stack(*at)]));
+}
+(Call, &[Number(shared), arrays, integers]) => {
                 self.put(Lea, &[R(X::RDX), arrays]);
                 self.put(Lea, &[R(X::RCX), integers]);
                 self.jump(Form::Call_rel32_64, Label(self.phases + shared as usize));

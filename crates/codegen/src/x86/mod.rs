@@ -23,9 +23,10 @@ use crate::code::Register;
 use crate::instruction::{Address, Bank, Instruction, Operand};
 use crate::ssa::{Type, Value};
 
-/// What an instruction does. Four stand for short sequences: `Cmovg` and `Cmovl` for the lesser and
-/// the greater of two integers, `Mulx` for the high half of their unsigned product, and `Call` for a
-/// call with its arguments. `Lea` may be encoded as `Add`, so it may change the flags.
+/// What an instruction does. Some stand for short sequences: `Cmovg` and `Cmovl` for the lesser and
+/// the greater of two integers, `Cmova` for the lesser without their signs, `Mulx` for the high half of
+/// their unsigned product, `Idiv` for their quotient, and `Call` for a call with its arguments.
+/// `Lea` may be encoded as `Add`, so it may change the flags.
 pub type Opcode = iced_x86::Mnemonic;
 
 /// The bytes of the widest register.

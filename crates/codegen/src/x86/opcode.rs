@@ -71,7 +71,7 @@ impl<V: Copy> Instruction<V> {
             Cmp => Unit::Test,
             Prefetcht1 => Unit::Prefetch,
             _ if self.result.is_none() => Unit::Store,
-            Mov | Kmovw | Vmovups | Vmovupd | Vmovss | Vmovsd | Vmovddup | Vmovdqu16
+            Movsxd | Movsx | Movzx | Vmovdqu8 | Vpbroadcastb | Mov | Kmovw | Vmovups | Vmovupd | Vmovss | Vmovsd | Vmovddup | Vmovdqu16
             | Vmaskmovps | Vbroadcastss | Vbroadcastsd | Vpbroadcastw | Vpbroadcastd
             | Vpbroadcastq
                 if from_memory =>
@@ -81,12 +81,15 @@ impl<V: Copy> Instruction<V> {
             Mov if self.sources().next().is_some() => Unit::Rename,
             Vmovups if self.mask.is_none() => Unit::Rename,
             Vxorps if self.operands.is_empty() => Unit::Rename,
-            Mov | Lea | Sub | Neg | Imul | Mulx | And | Or | Sar | Shr | Cmovg | Cmovl => {
+            Mov | Lea | Sub | Neg | Imul | Mulx | And | Or | Sar | Shr | Cmovg | Cmovl | Cmova => {
                 Unit::Integer
             }
             Vmulps | Vmulpd | Vmulss | Vmulsd => Unit::Multiply,
             Vaddps | Vaddpd | Vaddss | Vaddsd | Vsubps | Vsubpd | Vsubss | Vsubsd => Unit::Add,
-            Vcvtsi2ss | Vcvtsi2sd => Unit::Add,
+            Vcvtsi2ss | Vcvtsi2sd | Vcvtdq2ps | Vcvttps2dq | Vcvttsd2si => Unit::Add,
+Vpmulld | Vpmuludq => Unit::Multiply, Idiv => Unit::Divide, Vpcmpeqd | Vpcmpeqq => Unit::Compare,
+Vpsrad | Vpsllvd | Vpsllvq | Vpsravd | Vpsrlvq => Unit::Shift, Vpinsrb | Vpackuswb => Unit::Shuffle,
+Vpmovsxbd | Vpmovzxbd | Vpmovsxdq | Vpmovdb | Vcvtdq2pd | Vcvttpd2dq => Unit::Permute,
             Vroundps | Vroundpd | Vrndscaleps | Vrndscalepd => Unit::Add,
             Vmovmskps | Vmovmskpd | Kmovq => Unit::Permute,
             Vmaxps | Vmaxpd | Vmaxss | Vmaxsd | Vminps | Vminpd | Vminss | Vminsd => Unit::Extreme,
@@ -112,7 +115,7 @@ impl<V: Copy> Instruction<V> {
     /// The instructions that it is encoded as.
     pub fn length(&self) -> usize {
         match self.opcode {
-            Cmovg | Cmovl => 2,
+            Cmovg | Cmovl | Cmova => 2, Idiv => 10,
             Mulx => 5,
             _ => 1,
         }
@@ -126,7 +129,7 @@ impl<V: Copy> Instruction<V> {
     /// Whether it loads or stores some of its lanes only.
     pub fn is_masked_access(&self) -> bool {
         self.opcode == Vmaskmovps
-            || (self.mask.is_some() && matches!(self.opcode, Vmovups | Vmovdqu16 | Vmovupd))
+            || (self.mask.is_some() && matches!(self.opcode, Vmovups | Vmovdqu8 | Vmovdqu16 | Vmovupd))
     }
 }
 
@@ -134,13 +137,13 @@ impl<V: Copy> Instruction<V> {
 pub fn is_plain_load<V: Copy>(instruction: &Instruction<V>) -> bool {
     instruction.unit() == Unit::Load
         && !instruction.is_masked_access()
-        && !matches!(instruction.opcode, Mov | Kmovw)
+        && !matches!(instruction.opcode, Mov | Movsxd | Movsx | Movzx | Kmovw)
 }
 
 fn commutes(opcode: Opcode) -> bool {
     matches!(opcode, Vaddps | Vaddpd | Vaddss | Vaddsd | Vmulps | Vmulpd | Vmulss | Vmulsd)
         || matches!(opcode, Vandps | Vandpd | Vorps | Vorpd | Vxorps | Vxorpd | Vpaddd | Vpaddq)
-        || matches!(opcode, And | Or | Imul | Mulx | Cmovg | Cmovl)
+        || matches!(opcode, And | Or | Imul | Mulx | Cmovg | Cmovl | Cmova) || matches!(opcode, Vpmulld | Vpmuludq | Vpmaxsd | Vpminsd | Vpcmpeqd | Vpcmpeqq)
         || fma_forms(opcode).is_some()
 }
 
@@ -151,7 +154,7 @@ fn memory_place<V: Copy>(instruction: &Instruction<V>) -> Option<usize> {
         _ if instruction.memory().is_some() => return None,
         Vblendvps | Vblendvpd => 1,
         Vmovmskps | Vmovmskpd | Kmovq => return None,
-        Cmovg | Cmovl | Mulx | Vinsertps | Vmovd | Vmovq | Vcvtsi2ss | Vcvtsi2sd | Vcvtps2ph
+        Cmova | Idiv | Vpmovdb | Vpsrad | Vcvttpd2dq | Vcvttsd2si | Cmovg | Cmovl | Mulx | Vinsertps | Vmovd | Vmovq | Vcvtsi2ss | Vcvtsi2sd | Vcvtps2ph
         | Vcvtpd2ps | Vpmovdw | Vextractf128 | Vextractf32x4 | Vextractf32x8 | Vpslld | Vpsllq
         | Vpsrld | Vpsrlq | Vpbroadcastd | Vpbroadcastq | Kandw | Kandnw => return None,
         _ => last,

@@ -55,10 +55,8 @@ pub(crate) fn cycles(graph: &Graph, group: &Group, target: &Target) -> f64 {
     group.nodes.iter().map(|at| node_cycles(&graph.nodes[*at])).sum()
 }
 
-/// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
 pub(crate) fn workers_for(graph: &Graph, group: &Group, target: &Target) -> i64 {
-    let repaid = (cycles(graph, group, target) / target.first_cache().size as f64) as i64;
-    target.pins.threads.unwrap_or(repaid.clamp(1, target.threads))
+    target.workers_for(cycles(graph, group, target))
 }
 
 /// Cuts the blocks of `rows` smaller until `workers` can take even shares of them.
@@ -125,7 +123,7 @@ pub(crate) fn share(
 /// Whether the work changes along a carried axis, as it does in a triangle.
 pub(super) fn is_uneven(graph: &Graph, group: &Group, class: usize) -> bool {
     group.nodes.iter().zip(&group.carried[class]).any(|(at, var): (&usize, &Var)| {
-        graph.nodes[*at].fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
+        graph.lengths.contains_key(var) || graph.nodes[*at].fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
             let steps = |value: i64| {
                 let at = |bound: &Index| bound.with(*var, &value.into());
                 let axis = rhocast_algebra::dnf::FoldAxis {

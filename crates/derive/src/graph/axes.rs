@@ -97,7 +97,7 @@ impl Graph {
 
     fn divides(&self, inner: i64, axis: Var) -> bool {
         let extent = self.vars.extent(axis);
-        1 < inner && inner < extent && extent % inner == 0
+        1 < inner && inner < extent && extent % inner == 0 && !self.lengths.contains_key(&axis)
     }
 
     fn split(&mut self, at: usize, readers: &[usize], var: Var, inner: i64) {
@@ -188,7 +188,7 @@ impl Graph {
             }
             let node = &self.nodes[at];
             let columns = self.vars.extent(inner);
-            self.vars.extent(outer).checked_mul(columns)?;
+            self.vars.extent(outer).checked_mul(columns)?; [outer, inner].iter().all(|axis| !self.lengths.contains_key(axis)).then_some(())?;
             let contiguous = |index: &Index| {
                 Some(index.stride(outer)? == index.stride(inner)?.checked_mul(columns)?)
             };

@@ -25,6 +25,8 @@ pub(crate) struct Graph {
     /// A temporary's shape is not kept here: its dimensions are the axes of its node.
     pub arrays: Vec<Array>,
     pub nodes: Vec<Node>,
+/// The free axes that end before their variables' ranges do, with lengths of at least 1.
+pub lengths: BTreeMap<Var, Index>,
 }
 
 /// A stage. `R` says what a read is.
@@ -157,10 +159,10 @@ impl Graph {
     /// The stages that have elements, with each fold that has no terms replaced by its identity.
     pub fn new(dnf: &Dnf) -> Graph {
         let mut nodes = Vec::new();
-        for stage in dnf.stages.iter().filter(|stage| dnf[stage.out].elements() > 0) {
+        for stage in dnf.stages.iter().filter(|stage| dnf.written(stage) > 0) {
             let (fold, value) = (stage.fold.clone(), stage.value.clone());
             let mut node = Node {
-                out: element(stage.out, &stage.axes),
+                out: stage.target(),
                 axes: stage.axes.clone(),
                 fold,
                 value,
@@ -174,12 +176,12 @@ impl Graph {
             }
             let terms = node.terms(&dnf.vars);
             if let Some(fold) = node.fold.take_if(|_| terms == 0) {
-                node.value = with_acc(&node.value, &Expr::Const(fold.op.identity()));
+                node.value = with_acc(&node.value, &fold.op.start());
             }
             nodes.push(node);
         }
         let Dnf { name, compute, vars, integers, arrays, .. } = dnf.clone();
-        let mut graph = Graph { name, compute, vars, integers, arrays, nodes };
+        let mut graph = Graph { name, compute, vars, integers, arrays, nodes, lengths: BTreeMap::new() };
         graph.drop_dead();
         graph
     }
@@ -258,15 +260,13 @@ impl Graph {
         value: Expr<Read>,
     ) -> (Node, Read) {
         let id = ArrayId(self.arrays.len() as u32);
-        self.arrays.push(Array {
-            name,
-            role: Role::Temporary,
-            dtype: self.compute,
-            shape: Vec::new(),
-        });
+        let own = value.dtype(self.compute, &|read: &Read| self.array(read.array).dtype);
+let dtype = own.unwrap_or(fold.as_ref().map_or(self.compute, |fold| fold.op.dtype(self.compute)));
+self.arrays.push(Array::new(name, Role::Temporary, dtype, Vec::new()));
         let own: Vec<Var> =
             axes.iter().map(|axis| self.axis_like(*axis, "", self.vars.extent(*axis))).collect();
-        let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
+        for (old, new) in axes.iter().zip(&own) { self.lengths.extend(self.lengths.get(old).cloned().map(|length| (*new, length))); }
+let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
         node.substitute(&by_position(axes, &indices(&own)), &self.vars);
         (node, element(id, axes))
     }

@@ -1,6 +1,6 @@
 //! The tables of an ONF under construction, and short ways to write its statements.
 
-use rhocast_algebra::dnf::Role;
+use rhocast_algebra::dnf::{Fold, Role};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_onf::{Access, Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
 
@@ -12,13 +12,11 @@ pub(crate) struct Builder<'a> {
     pub target: &'a Target<'a>,
     pub vars: Vars,
     pub buffers: Vec<Buffer>,
-    compute: DType,
-    phases: Vec<Phase>,
-}
+    pub status: Option<BufferId>, compute: DType, phases: Vec<Phase>, }
 
 impl<'a> Builder<'a> {
     pub fn new(graph: &Graph, target: &'a Target<'a>) -> Self {
-        let given = graph.arrays.iter().filter(|array| array.role != Role::Temporary);
+        let given = graph.arrays.iter().filter(|array| array.role.is_visible());
         let buffers = given.map(|array| Buffer {
             name: array.name.clone(),
             dtype: array.dtype,
@@ -29,7 +27,7 @@ impl<'a> Builder<'a> {
             target,
             vars: graph.vars.clone(),
             buffers: buffers.collect(),
-            compute: graph.compute,
+            status: None, compute: graph.compute,
             phases: Vec::new(),
         }
     }
@@ -38,22 +36,24 @@ impl<'a> Builder<'a> {
         &self.buffers[id.0 as usize]
     }
 
-    fn add(&mut self, name: String, len: i64, space: Space) -> BufferId {
-        self.buffers.push(Buffer { name, dtype: self.compute, len, space });
+    /// The type of a value. One that does not say is a real.
+pub fn dtype(&self, value: &Expr<Access>) -> DType { value.dtype(self.compute, &|read| self.buffer(read.buffer).dtype).unwrap_or(self.compute) }
+
+/// That of a fold's accumulators.
+pub fn accumulated(&self, fold: Option<&Fold<Access>>) -> DType { fold.map_or(self.compute, |fold| fold.op.dtype(self.compute)) }
+
+fn add(&mut self, name: String, dtype: DType, len: i64, space: Space) -> BufferId { self.buffers.push(Buffer { name, dtype, len, space });
         BufferId(self.buffers.len() as u32 - 1)
     }
 
     /// A worker's own scratch. A whole vector may be read from any of its elements.
-    pub fn private(&mut self, name: String, len: i64) -> BufferId {
-        self.add(name, len.saturating_add(self.target.lanes), Space::Private { offset: 0 })
+    pub fn private(&mut self, name: String, dtype: DType, len: i64) -> BufferId { self.add(name, dtype, len.saturating_add(self.target.lanes), Space::Private { offset: 0 })
     }
 
-    pub fn shared(&mut self, name: String, len: i64) -> BufferId {
-        self.add(name, len, Space::Shared { offset: 0 })
+    pub fn shared(&mut self, name: String, dtype: DType, len: i64) -> BufferId { self.add(name, dtype, len, Space::Shared { offset: 0 })
     }
 
-    pub fn registers(&mut self, name: &str, count: i64, lanes: i64) -> BufferId {
-        self.add(name.into(), count * lanes, Space::Register { lanes })
+    pub fn registers(&mut self, name: &str, dtype: DType, count: i64, lanes: i64) -> BufferId { self.add(name.into(), dtype, count * lanes, Space::Register { lanes })
     }
 
     /// A counter from 0 that is named after `axis`.
@@ -140,10 +140,11 @@ impl<'a> Builder<'a> {
                 lives[access.buffer.0 as usize].get_or_insert((number, number)).1 = number;
             });
         }
-        let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
+        self.status.inspect(|status| lives[status.0 as usize] = Some((0, usize::MAX)));
+let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
         let (mut shared, mut private) = (Arena::default(), Arena::default());
         let mut order: Vec<usize> = (0..self.buffers.len()).collect();
-        order.sort_by_key(|id| lives[*id]);
+        order.sort_by_key(|id| (Some(BufferId(*id as u32)) != self.status, lives[*id]));
         for id in order {
             let buffer = &mut self.buffers[id];
             let bytes = round_up(buffer.bytes().max(1), align);
@@ -157,17 +158,13 @@ impl<'a> Builder<'a> {
                 None => buffer.len = 0,
             }
         }
-        let Builder { vars, buffers, compute, phases, .. } = self;
+        let Builder { vars, buffers, compute, phases, status, .. } = self;
         Onf {
             name: graph.name.clone(),
             compute,
             vars,
             integers: graph.integers.clone(),
-            buffers,
-            phases,
-        }
-    }
-}
+            buffers, phases, status } } }
 
 pub(crate) fn at(buffer: BufferId, offset: impl Into<Index>) -> Access {
     Access { buffer, offset: offset.into() }

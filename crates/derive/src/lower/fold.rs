@@ -53,7 +53,7 @@ impl Nest {
         fold: &Fold<Access>,
     ) -> Vec<Stmt> {
         let grid = Grid::new(builder, cells, plan.tile.lane, plan.tile.width);
-        let acc = at(builder.registers("acc", grid.registers(), grid.width), grid.slot());
+        let acc = at(builder.registers("acc", builder.accumulated(Some(fold)),  grid.registers(), grid.width), grid.slot());
         let held = Expr::Read(acc.clone());
         let [step, value] = [&fold.step, &self.job.value]
             .map(|expr| with_acc(&grid.place_expr(expr, builder), &held));
@@ -106,7 +106,7 @@ impl Steps<'_> {
         (ends, kept): (&Ends, &Expr<Access>),
     ) -> Vec<Stmt> {
         let [start, resume] =
-            [&Expr::Const(op.identity()), kept].map(|value| self.grid.each(builder, to, value));
+            [&op.start(), kept].map(|value| self.grid.each(builder, to, value));
         builder.branch(&ends.first, start, resume)
     }
 
@@ -119,7 +119,7 @@ impl Steps<'_> {
         end: Vec<Stmt>,
     ) -> Vec<Stmt> {
         let (grid, acc, held) = (self.grid, self.acc, Expr::Read(self.acc.clone()));
-        let identity = Expr::Const(fold.op.identity());
+        let identity = fold.op.start();
         let [first, later] = [&identity, stored].map(|total| {
             grid.each(builder, acc, &Expr::binary(fold.op.binary(), held.clone(), total.clone()))
         });
@@ -144,9 +144,9 @@ impl Steps<'_> {
         stored: &Expr<Access>,
     ) -> Vec<Stmt> {
         let (grid, acc) = (self.grid, self.acc);
-        let total = at(builder.private("total".into(), grid.registers() * grid.width), grid.slot());
+        let total = at(builder.private("total".into(), builder.accumulated(Some(fold)),  grid.registers() * grid.width), grid.slot());
         let [held, joined] = [acc, &total].map(|access| Expr::Read(access.clone()));
-        let start = grid.each(builder, acc, &Expr::Const(fold.op.identity()));
+        let start = grid.each(builder, acc, &fold.op.start());
         let join =
             grid.each(builder, &total, &Expr::binary(fold.op.binary(), held, joined.clone()));
         let runs = Steps { runs: Some(&Runs { axis, steps, start, join }), ..self.clone() };

@@ -2,6 +2,7 @@
 
 pub(crate) mod build;
 mod fold;
+mod halves;
 mod interior;
 mod interleave;
 mod layout;
@@ -27,6 +28,7 @@ use crate::plan::{Job, Note, Plan, Step};
 use crate::reason::Reasons;
 use crate::target::{Target, is_heavy};
 use build::{Builder, at, part};
+pub(crate) use halves::read_halves_of_bytes;
 use layout::Layout;
 use nest::Nest;
 use span::{Span, Spans, extreme};
@@ -119,7 +121,7 @@ impl Lowering<'_> {
     }
 
     fn phase(&mut self, group: &Group, share: &Share, reasons: &mut Reasons) {
-        let loops = shares::Loops::new(&mut self.builder, group, share);
+        let loops = shares::Loops::new(&mut self.builder, (self.graph, group), share);
         let mut body = Vec::new();
         let mut stages = self.plan_stages(group, &loops.blocks);
         stages.iter_mut().for_each(|stage| stage.nest.enclosing = loops.counters());
@@ -211,7 +213,7 @@ impl Lowering<'_> {
             for (d, axis) in node.axes.iter().enumerate() {
                 let class = group.class_of(*axis);
                 let mut span =
-                    class.map_or_else(|| Span::whole(*axis, vars), |class| blocks[class].clone());
+                    class.map_or_else(|| Span::of_axis(*axis, graph), |class| blocks[class].clone());
                 if let Some(window) = group.windows.get(axis) {
                     span = span.window(*window, vars.extent(*axis), vars);
                 }
@@ -297,17 +299,16 @@ impl Lowering<'_> {
     /// Gives the temporary of a node a buffer, with `innermost` as its contiguous axis.
     fn allocate(&mut self, group: &Group, at: usize, spans: &Spans, innermost: Option<Var>) {
         let (node, target) = (&self.graph.nodes[at], self.builder.target);
-        let name = self.graph.name_of(node);
-        let mut order = node.axes.clone();
+        let (name, dtype) = (self.graph.name_of(node), self.graph.array(node.out.array).dtype); let mut order = node.axes.clone();
         order.sort_by_key(|axis| Some(*axis) == innermost);
         let (buffer, layout, padded) = if group.private.contains(&at) {
             let layout = Layout::dense(&order, spans, true, target);
-            (self.builder.private(name, layout.len), layout, order.last().copied())
+            (self.builder.private(name, dtype, layout.len), layout, order.last().copied())
         } else {
             let whole =
                 order.iter().map(|axis| (*axis, Span::whole(*axis, &self.graph.vars))).collect();
             let layout = Layout::dense(&order, &whole, false, target);
-            (self.builder.shared(name, layout.len), layout, None)
+            (self.builder.shared(name, dtype, layout.len), layout, None)
         };
         self.storage.insert(
             node.out.array,
@@ -339,7 +340,7 @@ impl Lowering<'_> {
 
             let mut reads = node.reads().into_iter().filter(|read| read.array == source.out.array);
             self.consumers[**from].last() == Some(&at)
-                && graph.vars.extents(&source.axes) == graph.vars.extents(&node.axes)
+                && graph.array(source.out.array).dtype == graph.array(node.out.array).dtype && graph.vars.extents(&source.axes) == graph.vars.extents(&node.axes)
                 && reads.all(|read| read.subscripts == node.out.subscripts)
         })?;
         let storage = &self.storage[&graph.nodes[*from].out.array];

@@ -23,12 +23,12 @@ pub(super) struct Loops {
 }
 
 impl Loops {
-    pub fn new(builder: &mut Builder, group: &Group, share: &Share) -> Loops {
+    pub fn new(builder: &mut Builder, (graph, group): (&Graph, &Group), share: &Share) -> Loops {
         let workers = share.workers;
         let worker = builder.vars.add("worker", 0, workers - 1);
         let axis = |class: usize| group.carried[class][group.nodes.len() - 1];
         let mut blocks: Vec<Span> =
-            (0..group.carried.len()).map(|c| Span::whole(axis(c), &builder.vars)).collect();
+            (0..group.carried.len()).map(|c| Span::of_axis(axis(c), graph)).collect();
         let counts: Vec<i64> =
             blocks.iter().zip(&share.rows).map(|(span, rows)| span.most_pieces(*rows)).collect();
 

@@ -167,7 +167,7 @@ impl Grid {
             && buffers.len() < MOST_FUNCTIONS_FIRST
         {
             let held =
-                at(builder.registers(function.name(), self.registers(), self.width), self.slot());
+                at(builder.registers(function.name(), builder.target.compute,  self.registers(), self.width), self.slot());
             buffers.push(held.buffer);
             let value = std::mem::replace(expr, Expr::Read(held.clone()));
             body.extend(self.each(builder, &held, &self.masked(value, builder)));
@@ -241,7 +241,7 @@ impl Nest {
                 if plan.nontemporal && grid.rows.values().all(|row| builder.vars.extent(*row) == 1)
                 {
                     let held =
-                        at(builder.registers("held", grid.registers(), grid.width), grid.slot());
+                        at(builder.registers("held", builder.dtype(&Expr::Read(self.job.out.clone())),  grid.registers(), grid.width), grid.slot());
                     buffers.push(held.buffer);
                     body.extend(grid.each(builder, &held, &grid.masked(value, builder)));
                     value = Expr::Read(held);

@@ -170,8 +170,7 @@ pub(crate) fn distinct_reads(expr: &Expr<Access>) -> Vec<&Access> {
 }
 
 /// The reads of `expr` that no guard protects, each once.
-pub(crate) fn certain_reads(expr: &Expr<Access>) -> Vec<&Access> {
-    let mut reads: Vec<&Access> = Vec::new();
+pub(crate) fn certain_reads<R: PartialEq>(expr: &Expr<R>) -> Vec<&R> { let mut reads: Vec<&R> = Vec::new();
     let mut pending = vec![expr];
     while let Some(expr) = pending.pop() {
         match expr {

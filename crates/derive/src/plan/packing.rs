@@ -111,8 +111,7 @@ impl<'a> Planner<'a> {
             return None;
         }
         if !matches!(operand.expr, Expr::Read(_))
-            || self.buffer(read).dtype.bytes() != target.element
-        {
+            || self.buffer(read).dtype != self.buffer(read).dtype.held_as(target.compute) {
             return pack(format!("{passes} tiles would each compute or convert it"));
         }
         let span =

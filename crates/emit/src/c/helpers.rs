@@ -24,12 +24,14 @@ const TEMPLATES: &str = include_str!("helpers.h.in");
 pub(super) struct Helpers {
     compute: DType,
     defined: BTreeSet<(String, i64)>,
+/// Whether the code has values of other types, or integers that are data.
+pub is_typed: bool,
     text: String,
 }
 
 impl Helpers {
     pub fn new(compute: DType) -> Helpers {
-        Helpers { compute, defined: BTreeSet::new(), text: String::new() }
+        Helpers { compute, defined: BTreeSet::new(), is_typed: false, text: String::new() }
     }
 
     /// The C name of a helper or a type for vectors of `width` lanes, which is now defined.
@@ -57,7 +59,8 @@ impl Helpers {
     /// With `unpinned`, the compiler's flags decide whether it fuses and vectorizes.
     pub fn into_text(self, unpinned: bool) -> String {
         let (pragmas, macros) = (if unpinned { UNPINNED } else { PINNED }, isa::macros(&self.text));
-        format!("{pragmas}\n{macros}{PRELUDE}\n{}", self.text)
+        let typed = if self.is_typed { super::scalar::HELPERS } else { "" };
+format!("{pragmas}\n{macros}{PRELUDE}{typed}\n{}", self.text)
     }
 
     fn expand(&mut self, template: &str, width: i64) -> String {

@@ -11,7 +11,8 @@ static double rc_now(void) {
 int main(void) {
   void *arrays[rc_count], *expected[rc_count];
   if (!rc_processor_fits()) return fputs(RC_MISFIT "\n", stderr), 3;
-  if (!rc_prepare(arrays, expected) || rc_run(arrays, rc_integers)) return fputs("out of memory\n", stderr), 1;
+  if (!rc_prepare(arrays, expected) || rc_run(arrays, rc_integers))
+    return fputs("out of memory, or a subscript in the data is out of range\n", stderr), 1;
   if (!rc_agree(arrays, expected, 0)) return 1;
 
   /* The first window warms up. */

@@ -10,6 +10,7 @@ mod isa;
 mod levers;
 mod memory;
 mod phase;
+mod scalar;
 mod standalone;
 mod stream;
 mod value;
@@ -44,7 +45,8 @@ fn phases(
     levers: Levers,
     helpers: &mut Helpers,
 ) -> String {
-    let scratch = onf.scratch();
+    let onf = &*onf.flattened();
+let scratch = onf.scratch();
     let (mut code, mut cases) = (String::new(), String::new());
     for (number, phase) in onf.phases.iter().enumerate() {
         let name = format!("{prefix}_phase{number}");

@@ -51,7 +51,9 @@ pub(super) fn function(
     let mut buffers = BTreeSet::new();
     Stmt::visit_accesses(&phase.body, &mut |access| buffers.extend([access.buffer]));
     buffers.retain(|id| !matches!(onf[*id].space, Space::Register { .. }));
-    let mut printer = Printer {
+    Stmt::visit_indices(&phase.body, &mut |index| helpers.is_typed |= index.is_data());
+Stmt::visit(&phase.body, &mut |stmt| helpers.is_typed |= matches!(stmt, Stmt::Store { value, .. } if value.any(&Expr::is_typed)));
+let mut printer = Printer {
         onf,
         helpers,
         names: Names::default(),
@@ -132,7 +134,9 @@ impl Printer<'_> {
                     // Into L2 only. A line that is bound for L1 holds one of its few miss buffers.
                     self.line(&format!("__builtin_prefetch({array} + ({offset}), 0, 2);"));
                 }
-                Stmt::Part { title, body } => {
+                Stmt::Exit(all) => { let all: Vec<Index> = all.iter().map(|index| self.resolve(index)).collect(); self.line(&format!("if (!({})) break;", self.condition(&all))); }
+Stmt::Fork(_) => unreachable!("the ONF is flattened"),
+Stmt::Part { title, body } => {
                     self.line(&format!("/* {} */", comment_text(title)));
                     self.part(body);
                 }
@@ -188,7 +192,11 @@ impl Printer<'_> {
     fn declare_registers(&mut self, id: BufferId) {
         let buffer = &self.onf[id];
         let Space::Register { lanes } = buffer.space else { return };
-        let names: Vec<String> = (0..buffer.len / lanes)
+        if buffer.dtype != self.onf.compute {
+let name = self.names.declare(&buffer.name);
+self.line(&format!("{} {name}[{}] = {{0}};", storage_type(buffer.dtype), buffer.len));
+self.registers.insert(id, vec![name]); return; }
+let names: Vec<String> = (0..buffer.len / lanes)
             .map(|n| self.names.declare(&format!("{}{n}", buffer.name)))
             .collect();
         let kind = self.helpers.name("vec", lanes);
@@ -202,7 +210,11 @@ impl Printer<'_> {
             &self.onf.vars,
         );
         let to = Access { buffer: to.buffer, offset: self.resolve(&to.offset) };
-        if let (Expr::Unary(Unary::Math(function), argument), Some(names)) =
+        if self.onf[to.buffer].dtype.held_as(self.onf.compute) != self.onf.compute {
+// Indices may load what is stored here.
+self.named.clear();
+return self.store_by_lanes(&to, &value, lanes); }
+if let (Expr::Unary(Unary::Math(function), argument), Some(names)) =
             (&value, self.registers.get(&to.buffer))
             && self.in_step
         {
@@ -266,7 +278,8 @@ impl Printer<'_> {
                     (false, _) => (format!("{function}({}, {c})", self.index(a)), true),
                 }
             }
-            Atom::Min(a, b) => (format!("rc_min({}, {})", self.index(a), self.index(b)), true),
+            Atom::Load(load) => (self.data(load), true),
+Atom::Min(a, b) => (format!("rc_min({}, {})", self.index(a), self.index(b)), true),
             Atom::Max(a, b) => (format!("rc_max({}, {})", self.index(a), self.index(b)), true),
         })
     }

@@ -47,7 +47,7 @@ impl Builder<'_> {
                     let ([start, stop], mut innermost) =
                         ([start, stop].map(|end| self.resolve(end, unrolled)), true);
                     Stmt::visit(body, &mut |inner| {
-                        innermost &= !matches!(inner, Stmt::For { level: Level::Serial, .. })
+                        innermost &= !matches!(inner, Stmt::For { level, .. } if level.is_serial())
                     });
                     self.serial(&Counted { var: *var, start, stop, innermost }, nodes, |it| {
                         it.accessed(body, unrolled)
@@ -65,7 +65,7 @@ impl Builder<'_> {
                     self.statements(body, unrolled, nodes);
                     self.close(nodes);
                 }
-                Stmt::Prefetch(_) => {}
+                Stmt::Prefetch(_) | Stmt::Exit(_) | Stmt::Fork(_) => {}
             }
         }
     }

@@ -161,7 +161,7 @@ impl Interpreter<'_> {
                     known &= value.is_some();
                     Ok::<_, Fault>(value.unwrap_or(0.0))
                 };
-                let scope = Scope { compute: grid.compute, place, acc: f64::NAN };
+                let scope = Scope { compute: grid.compute, place, acc: f64::NAN, data: &|_, _| 0 };
                 let number = scope.value(value, &mut load)?;
                 self.write(to, t, &[known.then_some(number)])?;
             }

@@ -42,12 +42,12 @@ impl Site {
 
     /// The move that masks lanes of this size.
     fn masked_move(&self) -> Opcode {
-        [Vmovdqu16, Vmovups, Vmovupd][self.bytes(1).ilog2() as usize - 1]
+        [Vmovdqu8, Vmovdqu16, Vmovups, Vmovupd][self.bytes(1).ilog2() as usize]
     }
 }
 
 impl Select {
-    fn read(&mut self, site: &Site, instruction: Instruction<Value>, bytes: u16) -> Value {
+    pub(super) fn read(&mut self, site: &Site, instruction: Instruction<Value>, bytes: u16) -> Value {
         let value = self.build.pure(instruction, vector(bytes), site.motion);
         self.build.function[value].immutable = site.immutable;
         value
@@ -55,8 +55,7 @@ impl Select {
 
     /// So many elements, which are a power of two.
     pub fn load(&mut self, site: &Site, count: i64) -> Value {
-        let opcode = match site.bytes(count) {
-            2 => Vpbroadcastw,
+        let opcode = match site.bytes(count) { 1 => Vpbroadcastb, 2 => Vpbroadcastw,
             4 => Vmovss,
             8 => Vmovsd,
             _ => Vmovups,
@@ -67,8 +66,7 @@ impl Select {
     /// One element, so many times.
     pub fn load_broadcast(&mut self, site: &Site, count: i64) -> Value {
         let opcode = match site.bytes(1) {
-            _ if count == 1 => return self.load(site, 1),
-            2 => Vpbroadcastw,
+            _ if count == 1 => return self.load(site, 1), 1 => Vpbroadcastb, 2 => Vpbroadcastw,
             4 => Vbroadcastss,
             _ if count == 2 => Vmovddup,
             _ => Vbroadcastsd,
@@ -78,7 +76,7 @@ impl Select {
 
     /// Whether there is a load of this type under a mask.
     pub fn masks_loads(&self, dtype: DType) -> bool {
-        self.target.masks || dtype == self.compute
+        self.target.masks || dtype == self.compute || matches!(dtype, DType::I32 | DType::I64)
     }
 
     /// Those of so many elements that a mask has, and zeros for the rest, whose memory need not exist.
@@ -113,7 +111,7 @@ impl Select {
                     piece = self.load(site, 1);
                     continue;
                 }
-                2 => site.with(Vpinsrw, &[kept, memory, Operand::Immediate(lane)]),
+                1 => site.with(Vpinsrb, &[kept, memory, Operand::Immediate(lane)]), 2 => site.with(Vpinsrw, &[kept, memory, Operand::Immediate(lane)]),
                 4 => site.with(Vinsertps, &[kept, memory, Operand::Immediate(lane << 4)]),
                 _ => site.with(Vmovhps, &[kept, memory]),
             };
@@ -129,7 +127,7 @@ impl Select {
         let piece = Operand::Value(self.extract(raw, size, (start / size).into()), size);
         let (memory, place) = (site.memory(count), i64::from(start % size / bytes));
         self.build.effect(match (bytes, place) {
-            (2, _) => site.with(Vpextrw, &[memory, piece, Operand::Immediate(place)]),
+            (1, _) => site.with(Vpextrb, &[memory, piece, Operand::Immediate(place)]), (2, _) => site.with(Vpextrw, &[memory, piece, Operand::Immediate(place)]),
             (4, 0) => site.with(Vmovss, &[memory, piece]),
             (4, _) => site.with(Vextractps, &[memory, piece, Operand::Immediate(place)]),
             (8, 0) => site.with(Vmovsd, &[memory, piece]),
@@ -156,20 +154,21 @@ impl Select {
     }
 
     /// An instruction whose result, of so many bytes, is twice as wide as its operand.
-    fn doubled(&mut self, opcode: Opcode, a: Value, bytes: u16) -> Value {
+    pub(super) fn doubled(&mut self, opcode: Opcode, a: Value, bytes: u16) -> Value {
         self.add(on(opcode, vector(bytes).bytes / 2, &[a], None), vector(bytes))
     }
 
     /// An instruction whose operand, of so many bytes, is twice as wide as its result.
-    fn halved(&mut self, opcode: Opcode, a: Value, bytes: u16, number: Option<i64>) -> Value {
+    pub(super) fn halved(&mut self, opcode: Opcode, a: Value, bytes: u16, number: Option<i64>) -> Value {
         self.add(on(opcode, vector(bytes).bytes, &[a], number), vector(bytes / 2))
     }
 
-    /// Raw elements in the compute type.
+    /// Raw elements in the type that they are held as.
     pub fn widen(&mut self, raw: Value, dtype: DType, lanes: i64) -> Value {
         let bytes = 4 * lanes as u16;
         let singles = match dtype {
-            _ if dtype == self.compute => return raw,
+            _ if dtype == self.compute => return raw, DType::I32 | DType::I64 => return raw,
+DType::I8 | DType::U8 => { let opcode = if dtype == DType::I8 { Vpmovsxbd } else { Vpmovzxbd }; return self.add(on(opcode, vector(bytes).bytes / 4, &[raw], None), vector(bytes)); }
             DType::F16 => self.doubled(Vcvtph2ps, raw, bytes),
             DType::Bf16 => {
                 let words = self.doubled(Vpmovzxwd, raw, bytes);
@@ -187,7 +186,8 @@ impl Select {
     /// A vector, rounded once to raw elements of a type.
     pub fn narrow(&mut self, mut value: Value, dtype: DType, lanes: i64) -> Value {
         let bytes = 4 * lanes as u16;
-        if self.compute == DType::F64 && dtype != DType::F64 {
+        if dtype.is_integer() { return if dtype.bytes() == 1 { self.low_bytes(value, bytes) } else { value }; }
+if self.compute == DType::F64 && dtype != DType::F64 {
             if dtype != DType::F32 {
                 value = self.round_to_odd(value, 2 * bytes);
             }

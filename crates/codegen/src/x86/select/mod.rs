@@ -10,6 +10,7 @@ mod mask;
 mod memory;
 mod shuffle;
 mod stream;
+mod words;
 
 use rhocast_algebra::DType;
 
@@ -26,7 +27,8 @@ pub struct Select {
     pub target: Target,
     /// Whether the loop at hand has so many accumulators that no latency binds it.
     pub has_chains: bool,
-    compute: DType,
+    /// The real type with the size of a lane.
+compute: DType,
 }
 
 /// The type of a vector register that holds so many bytes.
@@ -47,7 +49,10 @@ impl Select {
         Select { build: Builder::new(), target, has_chains: false, compute }
     }
 
-    /// The bytes of so many lanes.
+    /// Makes lanes as large as those of a type, and gives a type of the size that they had.
+pub fn set_type(&mut self, dtype: DType) -> DType { std::mem::replace(&mut self.compute, if dtype.bytes() == 8 { DType::F64 } else { DType::F32 }) }
+
+/// The bytes of so many lanes.
     fn bytes(&self, lanes: i64) -> u16 {
         (lanes * self.compute.bytes()) as u16
     }

@@ -73,11 +73,14 @@ impl Cpu {
             |names: Vec<String>| if names.is_empty() { "none".into() } else { names.join(", ") };
         let array = |it: &ArrayInfo| format!("{}: {}", it.name, it.dtype.with_shape(&it.shape));
         let integer = |it: &IntegerInfo| format!("{} in {:?}", it.name, it.range);
-        let workers = self.onf.phases.iter().map(|phase| phase.workers.to_string());
+        let flat = self.onf.flattened();
+let workers = flat.phases.iter().map(|phase| phase.workers.to_string());
         Ok(program.assembly(&[
             format!("{heading}. It needs {}.", program.isa().name()),
             format!("void {ENTRY}(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)"),
-            "Call it for each worker of phase 0, in any order or at once, then for those of phase 1, and so on.".into(),
+            match self.onf.status {
+None => "Call it for each worker of phase 0, in any order or at once, then for those of phase 1, and so on.".into(),
+Some(_) => "Call it for each worker of phase p, from 0. With int64_t *s = scratch, first set s[0] = p + 1 and s[1] = 0. Then s[0] is the next p, unless s[1] says that a check has failed.".into() },
             format!("Workers in each phase: {}", list(workers.collect())),
             format!("Arrays: {}", list(of.arrays().iter().map(array).collect())),
             format!("Integers: {}", list(of.integers().iter().map(integer).collect())),
