@@ -1,6 +1,6 @@
 //! `sin`, `cos` and `atan2`.
 
-use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
+use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4};
 
 use super::Step::*;
 use super::coefficients;
@@ -75,11 +75,12 @@ impl Program {
         // In these orders, a NaN in either side reaches the quotient.
         let lesser = self.push(Least(width, height));
         let greater = self.push(Greatest(height, width));
-        let quotient = self.push(Div(lesser, greater));
-        let [zero, one] = [0.0, 1.0].map(|c| self.number(c));
-        let diagonal = self.push(IfEqual(width, zero, zero, one));
-        let t = self.push(IfEqual(width, height, diagonal, quotient));
+        let t = self.push(Div(lesser, greater));
         let arc = self.odd_series(coefficients::ATAN, t);
+        // Equal sides include two zeros and two infinities, whose quotient is NaN.
+        let [zero, one, quarter_pi] = [0.0, 1.0, FRAC_PI_4].map(|c| self.number(c));
+        let diagonal = self.push(IfEqual(width, zero, zero, quarter_pi));
+        let arc = self.push(IfEqual(width, height, diagonal, arc));
 
         let side = self.signed_one(x);
         let other_side = self.negate(side);

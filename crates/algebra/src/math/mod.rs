@@ -164,7 +164,8 @@ impl Function {
             Function::Cos => libm::cos(a),
             Function::Floor => libm::floor(a),
             Function::Atan2 => libm::atan2(a, b),
-            Function::Pow => libm::pow(a, b),
+            // The crate `libm` is hundreds of ulps off for some exponents over 2³¹.
+            Function::Pow => a.powf(b),
             Function::FromF8 => f8::value(a as u8),
             Function::ToF8 => f8::nearest_code(a).into(),
         }

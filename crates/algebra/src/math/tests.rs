@@ -21,17 +21,133 @@ fn arguments(dtype: DType) -> impl Iterator<Item = f64> {
     })
 }
 
+/// Requires the stated error, and libm's very bits where that gives a zero, an infinity or NaN.
+fn check(function: Function, dtype: DType, a: f64, b: f64) {
+    let [a, b] = [a, b].map(|x| dtype.round(x));
+    let (found, truth) = (function.apply2(dtype, a, b), function.reference2(a, b));
+    // In f64 libm is no better than the program, and its own error counts too.
+    let libm_errs = dtype == DType::F64 && function.ulps() > 0.0;
+    let allowed = function.ulps() + if libm_errs { 1.0 } else { 0.0 };
+    let ulps = (found - truth).abs() / dtype.ulp(truth);
+    let near = ulps <= allowed && truth != 0.0 && found.signum() == truth.signum();
+    let is_right = identical(found, dtype.round(truth)) || near;
+    assert!(is_right, "{function:?}({a:e}, {b:e}) in {dtype} is {found:e}, {ulps} ulp off");
+}
+
+/// The functions whose domain is all floats.
+fn total_functions() -> impl Iterator<Item = (Function, DType)> {
+    let total = Function::ALL.into_iter().filter(|function| *function != Function::FromF8);
+    total.flat_map(|function| TYPES.map(|dtype| (function, dtype)))
+}
+
 #[test]
 fn each_function_is_within_its_stated_error_of_libm() {
-    for (function, dtype) in Function::ALL.into_iter().flat_map(|f| TYPES.map(|t| (f, t))) {
-        // In f64 libm is no better than the program, and its own error counts too.
-        let allowed = function.ulps() + if dtype == DType::F64 { 1.0 } else { 0.0 };
-        for x in arguments(dtype) {
-            let (found, truth) = (function.apply(dtype, x), function.reference(x));
-            let ulps = (found - truth).abs() / dtype.ulp(truth);
-            let near = identical(found, dtype.round(truth)) || ulps <= allowed;
-            assert!(near, "{function:?}({x:e}) in {dtype} is {found:e}, {ulps} ulp off");
+    for (function, dtype) in total_functions() {
+        let mut seconds: Vec<f64> = arguments(dtype).collect();
+        fastrand::Rng::with_seed(2).shuffle(&mut seconds);
+        arguments(dtype).zip(seconds).for_each(|(a, b)| check(function, dtype, a, b));
+    }
+}
+
+#[test]
+fn every_pair_of_special_values_is_treated_as_in_c() {
+    for (function, dtype) in total_functions() {
+        let whole = 1.0 / dtype.epsilon();
+        let small = [0.0, dtype.ulp(0.0), dtype.least_normal(), 0.5, 1.0 - dtype.ulp(0.5), 1.0];
+        let large = [2.0, 2.5, 3.0, whole - 0.5, whole + 1.0, 2.0 * whole, dtype.greatest()];
+        let sizes = small.into_iter().chain(large).chain([f64::INFINITY, f64::NAN]);
+        let values: Vec<f64> = sizes.flat_map(|x| [x, -x]).collect();
+        for a in &values {
+            values.iter().for_each(|b| check(function, dtype, *a, *b));
         }
+    }
+}
+
+#[test]
+fn sin_and_cos_are_right_for_large_angles_and_near_their_zeros() {
+    // In each type, the float that is nearest to a multiple of π/2.
+    let hardest = [libm::ldexp(16367173.0, 72), libm::ldexp(6381956970095103.0, 797)];
+    let mut rng = fastrand::Rng::with_seed(3);
+    let counts = (1..5000).chain((0..20_000).map(|k| rng.u64(1..2 << (k % 60))));
+    let multiples = counts.map(|n| n as f64 * std::f64::consts::FRAC_PI_2);
+    let powers = (0..1024).map(|n| libm::ldexp(1.0, n));
+    for x in multiples.chain(powers).chain(hardest).chain([1e22, 1e300, f32::MAX.into()]) {
+        for (function, dtype) in
+            [Function::Sin, Function::Cos].map(|f| TYPES.map(|t| (f, t))).concat()
+        {
+            for ulps in [-1.0, -0.5, 0.0, 1.0] {
+                check(function, dtype, x + ulps * dtype.ulp(x), 0.0);
+            }
+        }
+    }
+}
+
+#[test]
+fn angles_on_the_axes_and_diagonals_are_correctly_rounded() {
+    for dtype in TYPES {
+        assert_eq!(Function::Cos.apply(dtype, 0.0), 1.0);
+        let sides = [0.0, -0.0, 3.0, -3.0, f64::INFINITY, f64::NEG_INFINITY];
+        for (y, x) in sides.into_iter().flat_map(|y| sides.map(|x| (y, x))) {
+            let found = Function::Atan2.apply2(dtype, y, x);
+            assert!(identical(found, dtype.round(libm::atan2(y, x))), "{dtype} {y} {x}: {found}");
+        }
+    }
+}
+
+#[test]
+fn pow_is_right_from_underflow_to_overflow() {
+    for dtype in TYPES {
+        let mut rng = fastrand::Rng::with_seed(4);
+        for x in arguments(dtype) {
+            let y = (rng.f64() * 2.4 - 1.2) * dtype.greatest().ln() / x.abs().ln();
+            check(Function::Pow, dtype, x, if x < 0.0 { y.round() } else { y });
+        }
+    }
+}
+
+#[test]
+fn pow_is_exact_where_the_type_holds_the_result() {
+    for dtype in TYPES {
+        let exact = |x: f64, y: f64, power: f64| {
+            let found = Function::Pow.apply2(dtype, x, y);
+            assert!(identical(found, power), "pow({x:e}, {y}) in {dtype} is {found:e}");
+        };
+        arguments(dtype).for_each(|x| exact(x, 1.0, x));
+        for n in -1100..1100 {
+            exact(2.0, n.into(), dtype.round(libm::ldexp(1.0, n)));
+        }
+        for x in (2..4000).map(f64::from) {
+            exact(x * x, 0.5, x);
+            let powers = std::iter::successors(Some(x), |power| Some(power * x));
+            for (n, power) in (1..).zip(powers.take_while(|power| power * dtype.epsilon() < 2.0)) {
+                exact(x, n.into(), power);
+                exact(-x, n.into(), if n % 2 == 0 { power } else { -power });
+            }
+        }
+    }
+    assert_eq!(Function::Pow.apply2(DType::F64, 10.0, 22.0), 1e22);
+}
+
+#[test]
+fn every_f8_code_has_its_value_and_ties_go_to_the_even_code() {
+    for dtype in TYPES {
+        let value = |code: u8| Function::FromF8.apply(dtype, code.into());
+        let code = |x: f64| Function::ToF8.apply(dtype, x) as u8;
+        (0..=255).for_each(|code| check(Function::FromF8, dtype, code.into(), 0.0));
+        assert_eq!(
+            [1, 8, 0x38, 0x7e, 0xc4].map(value),
+            [1.0 / 512.0, 1.0 / 64.0, 1.0, 448.0, -3.0]
+        );
+        assert!(identical(value(0x80), -0.0) && value(0x7f).is_nan() && value(0xff).is_nan());
+        for low in (0..126).chain(128..254) {
+            let tie = (value(low) + value(low + 1)) / 2.0;
+            let outwards = dtype.ulp(tie).copysign(tie);
+            let around = [value(low), tie - outwards, tie, tie + outwards];
+            assert_eq!(around.map(code), [low, low, low + low % 2, low + 1]);
+            around.into_iter().for_each(|x| check(Function::ToF8, dtype, x, 0.0));
+        }
+        let beyond = [448.0, 465.0, f64::INFINITY, -1e9, f64::NAN, -f64::NAN];
+        assert_eq!(beyond.map(code), [0x7e, 0x7e, 0x7e, 0xfe, 0x7f, 0x7f]);
     }
 }
 
@@ -80,9 +196,10 @@ fn tanh_and_erf_are_odd_and_never_pass_one() {
 }
 
 #[test]
-fn exp_takes_sixteen_operations_in_f32() {
+fn exp_takes_sixteen_operations_in_f32_and_sin_usually_21() {
     let free = |step: &&Step| matches!(step, Step::Argument | Step::Const(_) | Step::Bits(_));
     assert_eq!(Function::Exp.program(DType::F32).iter().filter(|step| !free(step)).count(), 16);
+    assert_eq!(Function::Sin.usual_steps(DType::F32).iter().filter(|step| !free(step)).count(), 21);
 }
 
 #[test]
