@@ -7,15 +7,23 @@ use rhocast_algebra::math::{Function, Step};
 
 use super::helpers::literal;
 
-/// A function's program as a template: for one value, or with each step for `count` values in turn.
-/// Only a function of one argument takes a `count`.
-pub(super) fn program(
-    name: &str,
-    function: Function,
-    count: Option<usize>,
-    compute: DType,
-) -> String {
-    let (steps, each) = (function.program(compute), || 0..count.unwrap_or(1));
+/// The template of `helper`, if it is a function's. `sin` takes one vector, `sin_x4_` applies `sin` to
+/// four in place, and both call `sin_rare_` for a vector that needs more than the usual steps.
+pub(super) fn template(helper: &str, compute: DType) -> Option<String> {
+    let named = |name: &str| Function::ALL.into_iter().find(|function| function.name() == name);
+    if let Some(stem) = helper.strip_suffix("_rare_") {
+        return Some(rare(helper, named(stem)?, compute));
+    }
+    let (stem, count) = helper
+        .trim_end_matches('_')
+        .split_once("_x")
+        .map_or((helper, None), |(stem, n)| (stem, n.parse().ok()));
+    Some(usual(helper, named(stem)?, count, compute))
+}
+
+/// The usual steps: for one value, or each for `count` values in turn if there is one argument.
+fn usual(name: &str, function: Function, count: Option<usize>, compute: DType) -> String {
+    let (steps, each) = (function.usual_steps(compute), || 0..count.unwrap_or(1));
     let parameters: Vec<String> = each().map(|n| format!("@vec@ *x{n}")).collect();
     let mut text = match count {
         None if function.arity() == 2 => format!("RC_INLINE @vec@ @{name}@(@vec@ x, @vec@ y) {{\n"),
@@ -25,37 +33,44 @@ pub(super) fn program(
     let shared = |at: usize| count.is_none() || matches!(steps[at], Step::Const(_) | Step::Bits(_));
     let value =
         |at: usize, n: usize| if shared(at) { format!("t{at}") } else { format!("t{at}_{n}") };
-    let target = |n: usize| if count.is_some() { format!("*x{n} =") } else { "return".into() };
-    let mut results: Vec<String> = each().map(|n| value(steps.len() - 1, n)).collect();
     for (at, step) in steps.iter().enumerate() {
-        if let Step::ReturnUnlessLess(a, b, usual) = *step {
-            for (n, result) in results.iter_mut().enumerate() {
-                let (a, b) = (value(a, n), value(b, n));
-                let _ = writeln!(text, "  const @mask@ rare{n} = (@mask@)({a} < {b});");
-                *result = format!("@pick@(rare{n}, {result}, {})", value(usual, n));
-            }
-            let masks: Vec<String> = each().map(|n| format!("rare{n}")).collect();
-            let _ = writeln!(text, "  if (__builtin_expect(!@any@({}), 1)) {{", masks.join(" | "));
-            text.extend(each().map(|n| format!("    {} {};\n", target(n), value(usual, n))));
-            text += if count.is_some() { "    return;\n  }\n" } else { "  }\n" };
-            continue;
-        }
         let define = |n: usize| {
             let argument = if count.is_some() { format!("*x{n}") } else { "x".into() };
-            format!(
-                "{} = {}",
-                value(at, n),
-                operation(step, argument, &|at| value(*at, n), compute)
-            )
+            let operation = match *step {
+                Step::ReturnUnlessLess(a, b, c) => {
+                    let [a, b, c, x] = [a, b, c, 0].map(|at| value(at, n));
+                    let test = format!("__builtin_expect(@any@((@mask@)({a} < {b})), 0)");
+                    format!("{test} ? @{}_rare_@({x}) : {c}", function.name())
+                }
+                _ => operation(step, argument, &|at| value(*at, n), compute),
+            };
+            format!("{} = {operation}", value(at, n))
         };
         let definitions: Vec<String> =
             each().take(if shared(at) { 1 } else { usize::MAX }).map(define).collect();
         let _ = writeln!(text, "  const @vec@ {};", definitions.join(",\n    "));
     }
-    for (n, result) in results.iter().enumerate() {
-        let _ = writeln!(text, "  {} {result};", target(n));
+    for n in each() {
+        let target = if count.is_some() { format!("*x{n} =") } else { "return".into() };
+        let _ = writeln!(text, "  {target} {};", value(steps.len() - 1, n));
     }
     text + "}"
+}
+
+/// All the steps of a function of one argument. Inlined at each call, they take long to compile.
+fn rare(name: &str, function: Function, compute: DType) -> String {
+    let (steps, value) = (function.program(compute), |at: &usize| format!("t{at}"));
+    let mut text =
+        format!("RC_TARGET static __attribute__((noinline, unused)) @vec@ @{name}@(@vec@ x) {{\n");
+    let mut result = value(&(steps.len() - 1));
+    for (at, step) in steps.iter().enumerate() {
+        let operation = operation(step, "x".into(), &value, compute);
+        let _ = writeln!(text, "  const @vec@ t{at} = {operation};");
+        if let Step::ReturnUnlessLess(a, b, _) = step {
+            result = format!("@pick@((@mask@)(t{a} < t{b}), {result}, t{at})");
+        }
+    }
+    text + &format!("  return {result};\n}}")
 }
 
 fn operation(

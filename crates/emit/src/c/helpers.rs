@@ -6,10 +6,8 @@
 use std::collections::BTreeSet;
 
 use rhocast_algebra::DType;
-use rhocast_algebra::math::Function;
 
-use super::function::program;
-use super::isa;
+use super::{function, isa};
 use crate::family::{self, storage_type, template};
 
 const PINNED: &str = include_str!("pinned.h");
@@ -40,16 +38,8 @@ impl Helpers {
             return storage_type(self.compute).into();
         }
         if self.defined.insert((helper.into(), width)) {
-            // `exp_x4_` applies `exp` to four vectors in place.
-            let (stem, count) = helper
-                .trim_end_matches('_')
-                .split_once("_x")
-                .map_or((helper, None), |(stem, n)| (stem, n.parse().ok()));
-            let template = match Function::ALL.into_iter().find(|function| function.name() == stem)
-            {
-                Some(function) => program(helper, function, count, self.compute),
-                None => definition(helper, width, self.compute),
-            };
+            let template = function::template(helper, self.compute)
+                .unwrap_or_else(|| definition(helper, width, self.compute));
             let expanded = self.expand(&template, width);
             self.text += &expanded;
         }
