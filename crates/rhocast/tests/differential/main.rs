@@ -14,6 +14,7 @@ mod compiled;
 mod coverage;
 mod emulated;
 mod fields;
+mod functions;
 mod grids;
 mod kernels;
 mod machine_code;
