@@ -176,8 +176,8 @@ impl Function {
         match self {
             Function::Floor | Function::FromF8 | Function::ToF8 => 0.0,
             Function::Pow => 1.0,
-            Function::Exp | Function::Log | Function::Atan2 => 2.0,
-            Function::Tanh | Function::Erf | Function::Sin | Function::Cos => 3.0,
+            Function::Exp | Function::Log | Function::Sin | Function::Cos | Function::Atan2 => 2.0,
+            Function::Tanh | Function::Erf => 3.0,
         }
     }
 

@@ -70,7 +70,9 @@ impl Program {
     fn accumulate(&mut self, limbs: &mut [Option<usize>; 3], mut term: usize, exponent: i32) {
         let p = self.compute.precision() as i32;
         if exponent > 2 {
-            let [quarter, half, minus_four] = [0.25, 0.5, -4.0].map(|c| self.number(c));
+            // With ½ itself, the float before 2 would round up to a turn, and lose its last bit.
+            let under_half = 0.5 - self.compute.ulp(0.25);
+            let [quarter, half, minus_four] = [0.25, under_half, -4.0].map(|c| self.number(c));
             let turns = self.push(Fma(term, quarter, half));
             let whole = self.push(Floor(turns));
             term = self.push(Fma(whole, minus_four, term));

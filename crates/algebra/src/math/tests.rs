@@ -67,11 +67,14 @@ fn every_pair_of_special_values_is_treated_as_in_c() {
 fn sin_and_cos_are_right_for_large_angles_and_near_their_zeros() {
     // In each type, the float that is nearest to a multiple of π/2.
     let hardest = [libm::ldexp(16367173.0, 72), libm::ldexp(6381956970095103.0, 797)];
+    // In f32, one of the products that reduce this angle is the float before 2.
+    let almost_half_turn = libm::ldexp(f64::from(0x183_1284), 28);
+    let named = [almost_half_turn, 1e22, 1e300, f32::MAX.into()];
     let mut rng = fastrand::Rng::with_seed(3);
     let counts = (1..5000).chain((0..20_000).map(|k| rng.u64(1..2 << (k % 60))));
     let multiples = counts.map(|n| n as f64 * std::f64::consts::FRAC_PI_2);
     let powers = (0..1024).map(|n| libm::ldexp(1.0, n));
-    for x in multiples.chain(powers).chain(hardest).chain([1e22, 1e300, f32::MAX.into()]) {
+    for x in multiples.chain(powers).chain(hardest).chain(named) {
         for (function, dtype) in
             [Function::Sin, Function::Cos].map(|f| TYPES.map(|t| (f, t))).concat()
         {
