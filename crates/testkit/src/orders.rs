@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 use rhocast_algebra::Dnf;
-use rhocast_algebra::dnf::{Chunks, Run};
+use rhocast_algebra::dnf::{Chunks, Kind, Run};
 
 /// For one seed in three, gives each fold that is not pinned runs and chunks at random.
 pub fn shorten(dnf: &mut Dnf, seed: u64) {
@@ -20,7 +20,7 @@ pub fn shorten(dnf: &mut Dnf, seed: u64) {
                 .map(|run| Run { steps: run.steps * steps, ..run });
             fold.order.runs.push(coarser.unwrap_or(Run { axis, steps, origin }));
         }
-        fold.order.chunks.clear();
+        fold.order.chunks.clear(); if fold.order.kind == Kind::Ragged { continue; }
         let (mut axes, mut strands) = (fold.axes.len(), fold.order.strands);
         for _ in 0..[0, 0, 1, 1, 2, 3][rng.usize(..6)] {
             let mut steps: Vec<i64> =

@@ -52,7 +52,7 @@ impl Image {
 }
 
 /// What guest.c is told of the kernel. C has no empty arrays, so each list has a 0 at its end.
-fn tables(Signature { arrays, integers, phases, scratch_bytes }: &Signature) -> String {
+fn tables(Signature { arrays, integers, phases, scratch_bytes, .. }: &Signature) -> String {
     let bytes: String = arrays.iter().map(|array| format!("{}, ", array.bytes)).collect();
     let written: String = arrays.iter().map(|a| format!("{}, ", u8::from(a.written))).collect();
     let workers: String = phases.iter().map(|workers| format!("{workers}, ")).collect();

@@ -82,6 +82,7 @@ fn call_times(
         integers: vec![IntegerParameter { name: "loop".into(), range: 0..=LOOPS.len() as i64 - 1 }],
         phases: vec![1],
         scratch_bytes: MEMORY_BYTES,
+        jumps: false,
     };
     let target = Target::with_vectors(emulator.family(), vector_bytes);
     let mut session =

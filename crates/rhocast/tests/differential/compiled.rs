@@ -56,12 +56,7 @@ impl Toolchain {
         if !ran.status.success() {
             return Err(format!("{}: {}", ran.status, String::from_utf8_lossy(&ran.stderr)));
         }
-        let mut rest = &ran.stdout[..];
-        let arrays = call.arrays().iter().map(|array| {
-            let bytes = rest.split_off(..(array.elements() * array.dtype.bytes()) as usize);
-            Stored::from_bytes(array.dtype, bytes.expect("the driver prints every array")).values()
-        });
-        Ok(arrays.collect())
+        call.unpack("the C", &ran.stdout)
     }
 
     /// What driver.c reads.
@@ -74,8 +69,8 @@ impl Toolchain {
             input.extend(words(&[misalignment, stored.bytes().len() as i64]));
             input.extend(stored.bytes());
         }
-        input.extend(words(&[onf.scratch().total]));
-        input.extend(counted(&onf.phases.iter().map(|phase| phase.workers).collect::<Vec<_>>()));
+        input.extend(words(&[onf.scratch().total, onf.status.is_some().into()]));
+        input.extend(counted(&onf.flattened().phases.iter().map(|phase| phase.workers).collect::<Vec<_>>()));
         input
     }
 }

@@ -11,11 +11,18 @@ use crate::writer::Source;
 
 /// Any of the kernels, at sizes that it accepts and at which no stage has more than `points` terms.
 pub fn generate(rng: &mut Rng, points: i64) -> Source {
-    let example = |name| fs::read_to_string(Path::new(EXAMPLES).join(name).with_extension("moa"));
-    let mut texts: Vec<String> =
-        include_str!("fields.moa").split("\n\n").skip(1).map(String::from).collect();
-    texts.extend(examples().into_iter().map(|name| example(name).unwrap()));
+    let mut texts: Vec<String> = include_str!("fields.moa").split("\n\n").skip(1).map(String::from).collect();
+    texts.extend(examples().iter().map(|name| example(name)));
     let text = rng.choice(texts).unwrap();
+    sized(&text, rng, points)
+}
+
+pub fn example(name: &str) -> String {
+    fs::read_to_string(Path::new(EXAMPLES).join(name).with_extension("moa")).unwrap()
+}
+
+/// A kernel at sizes that it accepts, and at which no stage has more than `points` terms.
+pub fn sized(text: &str, rng: &mut Rng, points: i64) -> Source {
     let lines = text.lines().filter(|line| !line.starts_with("size "));
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();
 
@@ -39,10 +46,8 @@ pub fn generate(rng: &mut Rng, points: i64) -> Source {
 fn most_terms(dnf: &Dnf) -> i64 {
     let terms = dnf.stages.iter().map(|stage| {
         let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| &axis.var);
-        stage
-            .axes
-            .iter()
-            .chain(folded)
+        let counters = dnf.nest(stage).into_iter().map(|id| &dnf[id].axis.var);
+stage.axes.iter().chain(counters).chain(folded)
             .map(|var| dnf.vars.extent(*var))
             .fold(1, i64::saturating_mul)
     });

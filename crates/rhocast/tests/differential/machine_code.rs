@@ -24,11 +24,22 @@ const STALE: u8 = 0xcd;
 const SELDOM: &str = "cmovg shr kandnw vmaskmovps vmovdqu16 vblendvpd vfixupimmps vpermt2ps vperm2f128 \
 vshuff32x4 vinsertps vpinsrw vpextrw vmovhps vcvtpd2ps vpmovdw vpackusdw vmovntps movnti prefetcht1";
 
-/// The phase and the worker of each call of the entry, in order.
-fn turns(onf: &Onf) -> impl Iterator<Item = (i32, i32)> {
-    (0..)
-        .zip(&onf.phases)
-        .flat_map(|(at, phase)| (0..phase.workers as i32).map(move |worker| (at, worker)))
+/// Runs the phases as a caller does, and gives the status. `turn` runs one worker, if it is given one,
+/// and else exchanges the words of the status for others.
+fn turns(onf: &Onf, mut turn: impl FnMut(Result<(i32, i32), [i64; 4]>) -> Result<[i64; 4], String>) -> Result<Vec<u8>, String> {
+    let (onf, mut status) = (onf.flattened(), [0; 4]);
+    while let Some(phase) = onf.phases.get(status[0] as usize).filter(|_| status[1] == 0) {
+        let at = status[0];
+        status[0] += 1;
+        if onf.status.is_some() {
+            turn(Err(status))?;
+        }
+        (0..phase.workers as i32).try_for_each(|worker| turn(Ok((at as i32, worker))).map(drop))?;
+        if onf.status.is_some() {
+            status = turn(Err([0; 4]))?;
+        }
+    }
+    Ok(bytemuck::cast_slice(&status).into())
 }
 
 /// The bytes of all arrays after a call, with a guard page at each one's end or at its start.
@@ -45,19 +56,13 @@ fn on_the_processor(
     let mut scratch = Guarded::new(&vec![STALE; onf.scratch().total as usize], at_end);
     let pointers: Vec<_> = arrays.iter_mut().map(|array| array.as_mut_ptr().cast()).collect();
     let run = || {
-        for (phase, worker) in turns(onf) {
-            // SAFETY: the arguments are those of the ONF, and a stray access ends only this child process.
-            unsafe {
-                code.entry()(
-                    phase,
-                    worker,
-                    pointers.as_ptr(),
-                    call.integers.as_ptr(),
-                    scratch.as_mut_ptr().cast(),
-                )
-            }
-        }
-        arrays.iter().flat_map(Guarded::to_vec).collect()
+        let scratch = scratch.as_mut_ptr();
+        // SAFETY: the arguments are those of the ONF, and a stray access ends only this child process.
+        let status = turns(onf, |turn| unsafe {
+            turn.map(|(phase, worker)| code.entry()(phase, worker, pointers.as_ptr(), call.integers.as_ptr(), scratch.cast()))
+                .map_or_else(|words| Ok(scratch.cast::<[i64; 4]>().replace(words)), |()| Ok([0; 4]))
+        });
+        arrays.iter().flat_map(Guarded::to_vec).chain(status.unwrap()).collect()
     };
     isolated(Duration::from_secs(20), run).unwrap().map_err(|crash| format!("{crash:?}"))
 }
@@ -74,23 +79,18 @@ fn interpreted(program: &Program, onf: &Onf, call: &Call, skew: u64) -> Result<V
     let pointers = machine.map(bytemuck::cast_slice(&arrays).into(), 0, false);
     let integers = machine.map(bytemuck::cast_slice(&call.integers).into(), 0, false);
     let scratch = machine.map(vec![STALE; onf.scratch().total as usize], 0, true);
-    for (phase, worker) in turns(onf) {
-        machine.call(
-            code + program.entry() as u64,
-            [phase as u64, worker as u64, pointers, integers, scratch],
-        )?;
-    }
-    Ok(arrays.iter().flat_map(|array| machine.contents(*array)).copied().collect())
+    let status = turns(onf, |turn| match turn {
+        Ok((phase, worker)) => machine.call(code + program.entry() as u64, [phase as u64, worker as u64, pointers, integers, scratch]).map(|()| [0; 4]),
+        Err(mut words) => {
+            machine.memory(scratch, size_of_val(&words), true)?.swap_with_slice(bytemuck::cast_slice_mut(&mut words));
+            Ok(words)
+        }
+    })?;
+    Ok(arrays.iter().flat_map(|array| machine.contents(*array)).copied().chain(status).collect())
 }
 
 fn judge(who: &str, call: &Call, found: Result<Vec<u8>, String>) -> Result<(), String> {
-    let bytes = found.map_err(|why| format!("{who}: {why}"))?;
-    let mut rest = &bytes[..];
-    let arrays = call.arrays().iter().map(|array| {
-        let own = rest.split_off(..(array.elements() * array.dtype.bytes()) as usize);
-        Stored::from_bytes(array.dtype, own.expect("every array comes back")).values()
-    });
-    call.compare(who, &arrays.collect::<Vec<_>>())
+    call.compare(who, &call.unpack(who, &found.map_err(|why| format!("{who}: {why}"))?)?)
 }
 
 /// Runs the code for each instruction set that this processor has.
@@ -115,7 +115,7 @@ pub fn interpret(onf: &Onf, call: &Call, skew: u64) -> Result<(), String> {
     })
 }
 
-fn run_each(kernels: Kernels, first: u64, count: u64) {
+pub fn run_each(kernels: Kernels, first: u64, count: u64) {
     if Isa::of_host().is_none() {
         return rhocast_testkit::skip("a processor with AVX2");
     }
@@ -126,7 +126,7 @@ fn run_each(kernels: Kernels, first: u64, count: u64) {
 }
 
 /// Gives the words of all the assembly.
-fn interpret_each(kernels: Kernels, first: u64, count: u64) -> BTreeSet<String> {
+pub fn interpret_each(kernels: Kernels, first: u64, count: u64) -> BTreeSet<String> {
     let mut words = BTreeSet::new();
     for_each(kernels, first, count, |case| {
         let call = case.call();

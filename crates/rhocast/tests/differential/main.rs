@@ -19,6 +19,7 @@ mod grids;
 mod kernels;
 mod machine_code;
 mod masked;
+mod programs;
 mod regressions;
 mod shares;
 mod spills;
@@ -27,7 +28,7 @@ mod writer;
 use fastrand::Rng;
 use rhocast_algebra::oracle::Latitude;
 use rhocast_derive::Realization;
-use rhocast_onf::{Onf, interpret};
+use rhocast_onf::{Onf, interpret_checked};
 
 use call::Call;
 use case::{Case, Kernels, for_each, is_usual_run};
@@ -37,8 +38,9 @@ use coverage::Coverage;
 const SANITIZERS: &[&str] = &["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 
 fn interpreted(call: &Call, onf: &Onf) -> Result<(), String> {
-    let found = interpret(onf, &call.inputs, &call.integers).map_err(|fault| fault.to_string())?;
-    call.compare("the interpreter", &found)
+    let found = interpret_checked(onf, &call.inputs, &call.integers).map_err(|fault| fault.to_string())?;
+call.compare_failure("the interpreter", found.as_ref().err().copied())?;
+call.compare("the interpreter", &found.unwrap_or_default())
 }
 
 fn compiled(kernels: Kernels, first: u64, count: u64, compiler: &str, flags: &[&str]) {

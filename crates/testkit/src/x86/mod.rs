@@ -107,7 +107,8 @@ impl Machine {
         lacks.map_or(Ok(()), |feature| Err(format!("the processor has no {feature:?}")))
     }
 
-    fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mut [u8]> {
+    /// So many bytes at an address, to be read or written.
+pub fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mut [u8]> {
         let block = self.blocks.get_mut((address / SPACING).wrapping_sub(1) as usize);
         let block = block.filter(|block| block.writable || !writes);
         let bytes = block.and_then(|it| {
