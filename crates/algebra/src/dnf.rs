@@ -20,14 +20,14 @@ pub struct Dnf {
     /// The arguments as declared, then the results as declared, then the kernel's own arrays.
     pub arrays: Vec<Array>,
     /// The stages, in the order in which they run. An array that is not an input is defined by one, or
-/// written by any number of updates. Every temporary is read by some stage.
-pub stages: Vec<Stage>,
-/// The sequential loops. The stages of each are neighbours.
-pub loops: Vec<Loop>,
-/// The subscripts and bounds that are checked at run time, by stages that write [`Dnf::status`].
-pub checks: Vec<Check>,
-/// The variable in which the first check that fails leaves its record: see [`Check`].
-pub status: Option<ArrayId>,
+    /// written by any number of updates. Every temporary is read by some stage.
+    pub stages: Vec<Stage>,
+    /// The sequential loops. The stages of each are neighbours.
+    pub loops: Vec<Loop>,
+    /// The subscripts and bounds that are checked at run time, by stages that write [`Dnf::status`].
+    pub checks: Vec<Check>,
+    /// The variable in which the first check that fails leaves its record: see [`Check`].
+    pub status: Option<ArrayId>,
 }
 
 /// A position in [`Dnf::arrays`].
@@ -44,9 +44,9 @@ pub struct Array {
     /// Values are rounded to this type when stored, and later stages read the rounded values.
     pub dtype: DType,
     /// The type in the kernel's text. Elements of `Bool` and `F8` are bytes here, a complex array has
-/// a last dimension of 2, and an `I4` array that is written has bytes for its pairs.
-pub declared: DType,
-/// ρ.
+    /// a last dimension of 2, and an `I4` array that is written has bytes for its pairs.
+    pub declared: DType,
+    /// ρ.
     pub shape: Vec<i64>,
 }
 
@@ -56,19 +56,21 @@ pub enum Role {
     /// An argument that is only read.
     Input,
     /// An argument that is also a result. If one stage defines it, only that stage and its temporaries
-/// read old values, and only of the element being defined.
+    /// read old values, and only of the element being defined.
     InOut,
     /// A result.
     Output,
     /// A name for values. It implies no storage.
     Temporary,
-/// Storage of the kernel's own, which updates write. It is dense and row-major.
-Variable,
+    /// Storage of the kernel's own, which updates write. It is dense and row-major.
+    Variable,
 }
 
 impl Role {
-/// Whether the caller sees such an array.
-pub fn is_visible(self) -> bool { !matches!(self, Role::Temporary | Role::Variable) }
+    /// Whether the caller sees such an array.
+    pub fn is_visible(self) -> bool {
+        !matches!(self, Role::Temporary | Role::Variable)
+    }
 }
 
 /// `out[axes] = value`, where `value` may use the result of one fold as [`Expr::Acc`].
@@ -79,16 +81,16 @@ pub struct Stage {
     /// The array that it defines.
     pub out: ArrayId,
     /// The free axes, one for each dimension of `out`, each from 0 to that dimension's extent.
-/// An update has its own.
-pub axes: Vec<Var>,
+    /// An update has its own.
+    pub axes: Vec<Var>,
     /// The fold, if there is one. `value` then uses it.
     pub fold: Option<Fold>,
     /// The element.
     pub value: Expr<Read>,
-/// Where it writes, if it does not define `out`.
-pub update: Option<Update>,
-/// The innermost loop that repeats it.
-pub within: Option<LoopId>,
+    /// Where it writes, if it does not define `out`.
+    pub update: Option<Update>,
+    /// The innermost loop that repeats it.
+    pub within: Option<LoopId>,
 }
 
 /// ψ: one element of an array.
@@ -136,8 +138,8 @@ pub enum FoldOp {
     Max,
     /// `min`, from +∞.
     Min,
-/// `Add`, `Mul`, `Max` or `Min` of integers of this type.
-Int(DType, IntOp),
+    /// `Add`, `Mul`, `Max` or `Min` of integers of this type.
+    Int(DType, IntOp),
 }
 
 impl Dnf {
@@ -152,46 +154,56 @@ impl Dnf {
 }
 
 impl Stage {
-/// A stage outside all loops that defines an array.
-pub fn new(out: ArrayId, axes: Vec<Var>, fold: Option<Fold>, value: Expr<Read>) -> Stage {
-Stage { out, axes, fold, value, update: None, within: None }
-}
+    /// A stage outside all loops that defines an array.
+    pub fn new(out: ArrayId, axes: Vec<Var>, fold: Option<Fold>, value: Expr<Read>) -> Stage {
+        Stage { out, axes, fold, value, update: None, within: None }
+    }
 
-/// The element that it writes.
-pub fn target(&self) -> Read {
-let subscripts = self.update.as_ref().map_or_else(|| indices(&self.axes), |it| it.subscripts.clone());
-Read { array: self.out, subscripts }
-}
+    /// The element that it writes.
+    pub fn target(&self) -> Read {
+        let subscripts =
+            self.update.as_ref().map_or_else(|| indices(&self.axes), |it| it.subscripts.clone());
+        Read { array: self.out, subscripts }
+    }
 
-/// Every index: of its update, of its fold's bounds and of its expressions.
-pub fn indices(&self) -> Vec<&Index> {
-let written = self.update.iter().flat_map(|it| it.subscripts.iter().chain(&it.lengths));
-let bounds = self.fold.iter().flat_map(|fold| &fold.axes).flat_map(|it| [&it.start, &it.stop]);
-let mut all: Vec<&Index> = written.chain(bounds).collect();
-self.exprs().for_each(|expr| expr.visit(&mut |node| all.extend(node.own_indices())));
-all
-}
+    /// Every index: of its update, of its fold's bounds and of its expressions.
+    pub fn indices(&self) -> Vec<&Index> {
+        let written = self.update.iter().flat_map(|it| it.subscripts.iter().chain(&it.lengths));
+        let bounds =
+            self.fold.iter().flat_map(|fold| &fold.axes).flat_map(|it| [&it.start, &it.stop]);
+        let mut all: Vec<&Index> = written.chain(bounds).collect();
+        self.exprs().for_each(|expr| expr.visit(&mut |node| all.extend(node.own_indices())));
+        all
+    }
 
-/// Replaces each of those.
-pub fn map_indices(&mut self, f: &mut impl FnMut(&Index) -> Index) {
-let written = self.update.iter_mut().flat_map(|it| it.subscripts.iter_mut().chain(&mut it.lengths));
-let bounds = self.fold.iter_mut().flat_map(|fold| &mut fold.axes).flat_map(|it| [&mut it.start, &mut it.stop]);
-written.chain(bounds).for_each(|index| *index = f(index));
-self.exprs_mut().for_each(|expr| expr.map_indices(f));
-}
+    /// Replaces each of those.
+    pub fn map_indices(&mut self, f: &mut impl FnMut(&Index) -> Index) {
+        let written =
+            self.update.iter_mut().flat_map(|it| it.subscripts.iter_mut().chain(&mut it.lengths));
+        let bounds = self
+            .fold
+            .iter_mut()
+            .flat_map(|fold| &mut fold.axes)
+            .flat_map(|it| [&mut it.start, &mut it.stop]);
+        written.chain(bounds).for_each(|index| *index = f(index));
+        self.exprs_mut().for_each(|expr| expr.map_indices(f));
+    }
 
-/// The arrays that it reads or loads from, with repeats.
-pub fn sources(&self) -> Vec<ArrayId> {
-let loaded = self.indices().into_iter().flat_map(Index::loads).map(|load| ArrayId(load.array));
-self.reads().iter().map(|read| read.array).chain(loaded).collect()
-}
+    /// The arrays that it reads or loads from, with repeats.
+    pub fn sources(&self) -> Vec<ArrayId> {
+        let loaded =
+            self.indices().into_iter().flat_map(Index::loads).map(|load| ArrayId(load.array));
+        self.reads().iter().map(|read| read.array).chain(loaded).collect()
+    }
 
-/// Gives each array that it touches another number.
-pub fn rename_arrays(&mut self, new: &impl Fn(ArrayId) -> ArrayId) {
-self.out = new(self.out);
-self.exprs_mut().for_each(|expr| expr.edit_reads(&mut |read| read.array = new(read.array)));
-self.map_indices(&mut |index| index.edit_loads(&mut |load| load.array = new(ArrayId(load.array)).0));
-}
+    /// Gives each array that it touches another number.
+    pub fn rename_arrays(&mut self, new: &impl Fn(ArrayId) -> ArrayId) {
+        self.out = new(self.out);
+        self.exprs_mut().for_each(|expr| expr.edit_reads(&mut |read| read.array = new(read.array)));
+        self.map_indices(&mut |index| {
+            index.edit_loads(&mut |load| load.array = new(ArrayId(load.array)).0)
+        });
+    }
 
     /// The step of the fold, if there is one, and the value.
     pub fn exprs(&self) -> impl Iterator<Item = &Expr<Read>> {
@@ -236,25 +248,30 @@ impl FoldOp {
     pub const ALL: [FoldOp; 4] = [FoldOp::Sum, FoldOp::Product, FoldOp::Max, FoldOp::Min];
 
     /// The type of the accumulator.
-pub fn dtype(self, compute: DType) -> DType {
-if let FoldOp::Int(dtype, _) = self { dtype } else { compute }
-}
+    pub fn dtype(self, compute: DType) -> DType {
+        if let FoldOp::Int(dtype, _) = self { dtype } else { compute }
+    }
 
-/// [`FoldOp::identity`] as an expression.
-pub fn start<R>(self) -> Expr<R> {
-match self {
-FoldOp::Int(dtype, _) => Expr::Int(dtype, DType::of_slot(self.identity()).into()),
-_ => Expr::Const(self.identity()),
-}
-}
+    /// [`FoldOp::identity`] as an expression.
+    pub fn start<R>(self) -> Expr<R> {
+        match self {
+            FoldOp::Int(dtype, _) => Expr::Int(dtype, DType::of_slot(self.identity()).into()),
+            _ => Expr::Const(self.identity()),
+        }
+    }
 
-/// The result over an empty range, in a slot.
-pub fn identity(self) -> f64 {
+    /// The result over an empty range, in a slot.
+    pub fn identity(self) -> f64 {
         match self {
             FoldOp::Sum => 0.0,
             FoldOp::Product => 1.0,
             FoldOp::Max => f64::NEG_INFINITY,
-            FoldOp::Min => f64::INFINITY, FoldOp::Int(dtype, op) => DType::to_slot(match op { IntOp::Max => dtype.limits().0, IntOp::Min => dtype.limits().1, _ => (op == IntOp::Mul).into() }),
+            FoldOp::Min => f64::INFINITY,
+            FoldOp::Int(dtype, op) => DType::to_slot(match op {
+                IntOp::Max => dtype.limits().0,
+                IntOp::Min => dtype.limits().1,
+                _ => (op == IntOp::Mul).into(),
+            }),
         }
     }
 
@@ -264,7 +281,8 @@ pub fn identity(self) -> f64 {
             FoldOp::Sum => Binary::Add,
             FoldOp::Product => Binary::Mul,
             FoldOp::Max => Binary::Max,
-            FoldOp::Min => Binary::Min, FoldOp::Int(dtype, op) => Binary::Int(dtype, op),
+            FoldOp::Min => Binary::Min,
+            FoldOp::Int(dtype, op) => Binary::Int(dtype, op),
         }
     }
 
@@ -282,47 +300,55 @@ pub fn identity(self) -> f64 {
     /// The spelling in kernels.
     pub fn name(self) -> &'static str {
         match self {
-            FoldOp::Product | FoldOp::Int(_, IntOp::Mul) => "prod", FoldOp::Max | FoldOp::Int(_, IntOp::Max) => "max", FoldOp::Min | FoldOp::Int(_, IntOp::Min) => "min", FoldOp::Sum | FoldOp::Int(..) => "sum",
+            FoldOp::Product | FoldOp::Int(_, IntOp::Mul) => "prod",
+            FoldOp::Max | FoldOp::Int(_, IntOp::Max) => "max",
+            FoldOp::Min | FoldOp::Int(_, IntOp::Min) => "min",
+            FoldOp::Sum | FoldOp::Int(..) => "sum",
         }
     }
 }
 
 impl Array {
-/// An array whose elements are as they are declared.
-pub fn new(name: String, role: Role, dtype: DType, shape: Vec<i64>) -> Array {
-Array { name, role, dtype, declared: dtype, shape }
-}
+    /// An array whose elements are as they are declared.
+    pub fn new(name: String, role: Role, dtype: DType, shape: Vec<i64>) -> Array {
+        Array { name, role, dtype, declared: dtype, shape }
+    }
 
-/// The array that holds what a kernel's text declares.
-pub(crate) fn declared(name: String, role: Role, declared: DType, mut shape: Vec<i64>) -> Array {
-let dtype = match declared {
-DType::I4 if role == Role::Input => declared,
-DType::I4 | DType::Bool | DType::F8 => DType::U8,
-DType::C64 => DType::F32,
-DType::C128 => DType::F64,
-_ => declared,
-};
-if (declared, dtype) == (DType::I4, DType::U8) {
-shape.last_mut().into_iter().for_each(|last| *last /= 2);
-}
-shape.extend(declared.is_complex().then_some(2));
-Array { name, role, dtype, declared, shape }
-}
+    /// The array that holds what a kernel's text declares.
+    pub(crate) fn declared(
+        name: String,
+        role: Role,
+        declared: DType,
+        mut shape: Vec<i64>,
+    ) -> Array {
+        let dtype = match declared {
+            DType::I4 if role == Role::Input => declared,
+            DType::I4 | DType::Bool | DType::F8 => DType::U8,
+            DType::C64 => DType::F32,
+            DType::C128 => DType::F64,
+            _ => declared,
+        };
+        if (declared, dtype) == (DType::I4, DType::U8) {
+            shape.last_mut().into_iter().for_each(|last| *last /= 2);
+        }
+        shape.extend(declared.is_complex().then_some(2));
+        Array { name, role, dtype, declared, shape }
+    }
 
-/// The type and the shape in which a caller passes it.
-pub fn external(&self) -> (DType, Vec<i64>) {
-let mut shape = self.shape.clone();
-shape.truncate(shape.len() - usize::from(self.declared.is_complex()));
-if self.dtype == DType::I4 {
-shape.last_mut().into_iter().for_each(|last| *last /= 2);
-}
-(if self.declared == DType::I4 { DType::U8 } else { self.declared }, shape)
-}
+    /// The type and the shape in which a caller passes it.
+    pub fn external(&self) -> (DType, Vec<i64>) {
+        let mut shape = self.shape.clone();
+        shape.truncate(shape.len() - usize::from(self.declared.is_complex()));
+        if self.dtype == DType::I4 {
+            shape.last_mut().into_iter().for_each(|last| *last /= 2);
+        }
+        (if self.declared == DType::I4 { DType::U8 } else { self.declared }, shape)
+    }
 
-/// Its size, which saturates.
-pub fn bytes(&self) -> i64 {
-self.elements().saturating_mul(self.dtype.bytes()) >> u32::from(self.dtype == DType::I4)
-}
+    /// Its size, which saturates.
+    pub fn bytes(&self) -> i64 {
+        self.elements().saturating_mul(self.dtype.bytes()) >> u32::from(self.dtype == DType::I4)
+    }
 
     /// The number of elements. It saturates, since a temporary may be too large ever to be stored.
     pub fn elements(&self) -> i64 {

@@ -100,7 +100,9 @@ impl DType {
         match self {
             DType::F16 | DType::Bf16 => 2,
             DType::I4 | DType::I8 | DType::U8 | DType::Bool | DType::F8 => 1,
-DType::F32 | DType::I32 => 4, DType::F64 | DType::I64 | DType::C64 => 8, DType::C128 => 16,
+            DType::F32 | DType::I32 => 4,
+            DType::F64 | DType::I64 | DType::C64 => 8,
+            DType::C128 => 16,
         }
     }
 
@@ -151,7 +153,8 @@ DType::F32 | DType::I32 => 4, DType::F64 | DType::I64 | DType::C64 => 8, DType::
             DType::F64 => x,
             DType::F32 => f64::from(x as f32),
             _ if self.is_integer() => DType::to_slot(self.wrap(DType::of_slot(x))),
-_ if !x.is_finite() => x, _ => {
+            _ if !x.is_finite() => x,
+            _ => {
                 let nearest = (x / self.ulp(x)).round_ties_even() * self.ulp(x);
                 if nearest.abs() > self.greatest() { f64::INFINITY.copysign(x) } else { nearest }
             }
@@ -164,7 +167,16 @@ _ if !x.is_finite() => x, _ => {
             DType::F16 => "f16",
             DType::Bf16 => "bf16",
             DType::F32 => "f32",
-            DType::F64 => "f64", DType::I4 => "i4", DType::I8 => "i8", DType::U8 => "u8", DType::Bool => "bool", DType::I32 => "i32", DType::I64 => "i64", DType::F8 => "f8", DType::C64 => "c64", DType::C128 => "c128",
+            DType::F64 => "f64",
+            DType::I4 => "i4",
+            DType::I8 => "i8",
+            DType::U8 => "u8",
+            DType::Bool => "bool",
+            DType::I32 => "i32",
+            DType::I64 => "i64",
+            DType::F8 => "f8",
+            DType::C64 => "c64",
+            DType::C128 => "c128",
         }
     }
 }

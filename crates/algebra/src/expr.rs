@@ -159,7 +159,11 @@ impl Compare {
 
     /// Its operator between spaces, which kernels, C and Python spell alike.
     pub fn infix(self) -> &'static str {
-        match self { Compare::Less | Compare::Below(_) => " < ", Compare::LessEqual => " <= ", Compare::Equal | Compare::Same(_) => " == " }
+        match self {
+            Compare::Less | Compare::Below(_) => " < ",
+            Compare::LessEqual => " <= ",
+            Compare::Equal | Compare::Same(_) => " == ",
+        }
     }
 }
 
@@ -198,7 +202,9 @@ impl<R> Expr<R> {
         match self {
             Expr::Const(_) | Expr::Acc => None,
             Expr::Read(read) => Some(of_read(read).held_as(compute)),
-            Expr::Int(dtype, _) | Expr::Unary(Unary::Convert(_, dtype), _) | Expr::Binary(Binary::Int(dtype, _), _) => Some(*dtype),
+            Expr::Int(dtype, _)
+            | Expr::Unary(Unary::Convert(_, dtype), _)
+            | Expr::Binary(Binary::Int(dtype, _), _) => Some(*dtype),
             Expr::Binary(Binary::WideAdd, _) => Some(DType::F64),
             Expr::Select(_, x) => either(&x[2..]),
             Expr::Guard(_, x) => either(&x[..]),
@@ -208,7 +214,13 @@ impl<R> Expr<R> {
 
     /// Whether this node, or one of its operands, is of another type than the compute type.
     pub fn is_typed(&self) -> bool {
-        matches!(self, Expr::Int(..) | Expr::Unary(Unary::Convert(..), _) | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) | Expr::Select(Compare::Below(_) | Compare::Same(_), _))
+        matches!(
+            self,
+            Expr::Int(..)
+                | Expr::Unary(Unary::Convert(..), _)
+                | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _)
+                | Expr::Select(Compare::Below(_) | Compare::Same(_), _)
+        )
     }
 
     /// exp(a − b).
@@ -289,7 +301,8 @@ impl<R> Expr<R> {
     pub fn map_reads<S>(&self, f: &mut impl FnMut(&R) -> Expr<S>) -> Expr<S> {
         match self {
             Expr::Const(value) => Expr::Const(*value),
-            Expr::Index(index) => Expr::Index(index.clone()), Expr::Int(dtype, index) => Expr::Int(*dtype, index.clone()),
+            Expr::Index(index) => Expr::Index(index.clone()),
+            Expr::Int(dtype, index) => Expr::Int(*dtype, index.clone()),
             Expr::Read(read) => f(read),
             Expr::Acc => Expr::Acc,
             Expr::Unary(op, a) => Expr::Unary(*op, Box::new(a.map_reads(f))),

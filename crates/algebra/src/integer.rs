@@ -52,25 +52,28 @@ pub(crate) trait Integers {
     }
 
     /// `a op b`, where that is affine: `b` is known from the sizes alone, and `op` acts as a factor or
-/// a divisor.
-fn integer_operation(&self, op: IntOp, [a, b]: &[Node; 2], span: Span) -> Result<Index> {
-    let a = self.index(a)?;
-    let power = |count: i64| (0..62).contains(&count).then(|| 1i64 << count).ok_or_else(|| overflow().or_at(span));
-    match op {
-        IntOp::Div => return Ok(a.div_floor(self.divisor(b)?)),
-        IntOp::Mod => return Ok(a.modulo(self.divisor(b)?)),
-        _ => {}
+    /// a divisor.
+    fn integer_operation(&self, op: IntOp, [a, b]: &[Node; 2], span: Span) -> Result<Index> {
+        let a = self.index(a)?;
+        let power = |count: i64| {
+            (0..62).contains(&count).then(|| 1i64 << count).ok_or_else(|| overflow().or_at(span))
+        };
+        match op {
+            IntOp::Div => return Ok(a.div_floor(self.divisor(b)?)),
+            IntOp::Mod => return Ok(a.modulo(self.divisor(b)?)),
+            _ => {}
+        }
+        match (op, a.as_constant(), self.constant(b)?) {
+            (IntOp::Shl, _, count) => Ok(a * power(count)?),
+            (_, Some(a), b) => Ok(op.apply(a, b).into()),
+            (IntOp::Shr, _, count) => Ok(a.div_floor(power(count)?)),
+            (IntOp::And, _, mask @ 0..) if mask & (mask + 1) == 0 => Ok(a.modulo(mask + 1)),
+            _ => Err(Error::at(span, format!("`{}` of an index is not affine", op.spelling()))
+                .with_hint(FORM)),
+        }
     }
-    match (op, a.as_constant(), self.constant(b)?) {
-        (IntOp::Shl, _, count) => Ok(a * power(count)?),
-        (_, Some(a), b) => Ok(op.apply(a, b).into()),
-        (IntOp::Shr, _, count) => Ok(a.div_floor(power(count)?)),
-        (IntOp::And, _, mask @ 0..) if mask & (mask + 1) == 0 => Ok(a.modulo(mask + 1)),
-        _ => Err(Error::at(span, format!("`{}` of an index is not affine", op.spelling())).with_hint(FORM)),
-    }
-}
 
-/// An integer that the sizes alone decide.
+    /// An integer that the sizes alone decide.
     fn constant(&self, node: &Node) -> Result<i64> {
         self.index(node)?.as_constant().ok_or_else(|| {
             Error::at(node.span, "this must be known from the sizes alone")
@@ -124,7 +127,9 @@ pub(crate) fn magnitude(index: &Index, reach: &dyn Fn(Var) -> u128) -> Option<u1
     let mut sum = u128::from(index.constant().unsigned_abs());
     for (atom, k) in index.terms() {
         let most = match atom {
-            Atom::Var(var) => reach(*var), Atom::Load(load) => magnitude(&load.offset, reach).map(|_| load.min.unsigned_abs().max(load.max.unsigned_abs()).into())?,
+            Atom::Var(var) => reach(*var),
+            Atom::Load(load) => magnitude(&load.offset, reach)
+                .map(|_| load.min.unsigned_abs().max(load.max.unsigned_abs()).into())?,
             Atom::Div(a, c) => magnitude(a, reach)?.div_ceil(c.unsigned_abs().into()),
             Atom::Mod(a, c) => magnitude(a, reach).map(|_| u128::from(c.unsigned_abs()) - 1)?,
             Atom::Min(a, b) | Atom::Max(a, b) => magnitude(a, reach)?.max(magnitude(b, reach)?),

@@ -30,7 +30,9 @@ impl fmt::Display for Dnf {
             write!(f, " -> {}", results.join(", "))?;
         }
         writeln!(f, " {{")?;
-        for line in self.show_statements() { writeln!(f, "  {line}")?; }
+        for line in self.show_statements() {
+            writeln!(f, "  {line}")?;
+        }
         write!(f, "}}")
     }
 }
@@ -38,7 +40,7 @@ impl fmt::Display for Dnf {
 fn declaration(array: &Array) -> String {
     let inout = if array.role == Role::InOut { "inout " } else { "" };
     let dtype = if array.declared.is_complex() { array.dtype } else { array.declared };
-format!("{}: {inout}{dtype}[{}]", array.name, joined(&array.shape, i64::to_string))
+    format!("{}: {inout}{dtype}[{}]", array.name, joined(&array.shape, i64::to_string))
 }
 
 fn joined<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> String {
@@ -47,25 +49,32 @@ fn joined<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> 
 
 impl Dnf {
     /// Its variables, and then its stages, indented within their loops.
-pub fn show_statements(&self) -> Vec<String> {
-let variables = self.arrays.iter().filter(|array| array.role == Role::Variable);
-variables.map(|array| format!("var {}", declaration(array))).chain(self.show_items(&self.items())).collect()
-}
+    pub fn show_statements(&self) -> Vec<String> {
+        let variables = self.arrays.iter().filter(|array| array.role == Role::Variable);
+        variables
+            .map(|array| format!("var {}", declaration(array)))
+            .chain(self.show_items(&self.items()))
+            .collect()
+    }
 
-fn show_items(&self, items: &[Item]) -> Vec<String> {
-let printer = Printer { dnf: self, fold: None };
-let lines = |item: &Item| match item {
-Item::Stage(stage) => vec![self.show_stage(stage)],
-Item::Exit(test) => vec![format!("break unless {}", printer.condition(test))],
-Item::Loop(axis, body) => {
-let body = self.show_items(body).into_iter().map(|line| format!("  {line}"));
-[format!("for {} {{", printer.axis(axis))].into_iter().chain(body).chain(["}".into()]).collect()
-}
-};
-items.iter().flat_map(lines).collect()
-}
+    fn show_items(&self, items: &[Item]) -> Vec<String> {
+        let printer = Printer { dnf: self, fold: None };
+        let lines = |item: &Item| match item {
+            Item::Stage(stage) => vec![self.show_stage(stage)],
+            Item::Exit(test) => vec![format!("break unless {}", printer.condition(test))],
+            Item::Loop(axis, body) => {
+                let body = self.show_items(body).into_iter().map(|line| format!("  {line}"));
+                [format!("for {} {{", printer.axis(axis))]
+                    .into_iter()
+                    .chain(body)
+                    .chain(["}".into()])
+                    .collect()
+            }
+        };
+        items.iter().flat_map(lines).collect()
+    }
 
-/// One stage as a statement, with the order of its fold as a comment.
+    /// One stage as a statement, with the order of its fold as a comment.
     pub fn show_stage(&self, stage: &Stage) -> String {
         let out = &self[stage.out];
         let temporary = out.role == Role::Temporary;
@@ -75,12 +84,14 @@ items.iter().flat_map(lines).collect()
         });
         let printer = Printer { dnf: self, fold: stage.fold.as_ref() };
         let mut value = printer.at_least(Binding::Sum, &stage.value);
-if let Some(update) = &stage.update {
-axes = joined(&update.subscripts, |index| printer.index(index));
-let ranges = stage.axes.iter().zip(&update.lengths);
-let ranges = joined(ranges, |(var, length)| format!("{} < {}", self.vars[*var].name, printer.index(length)));
-value += &if ranges.is_empty() { ranges } else { format!(" for all {ranges}") };
-}
+        if let Some(update) = &stage.update {
+            axes = joined(&update.subscripts, |index| printer.index(index));
+            let ranges = stage.axes.iter().zip(&update.lengths);
+            let ranges = joined(ranges, |(var, length)| {
+                format!("{} < {}", self.vars[*var].name, printer.index(length))
+            });
+            value += &if ranges.is_empty() { ranges } else { format!(" for all {ranges}") };
+        }
         let order = printer.fold.map_or(String::new(), |fold| format!("  # order: {}", fold.order));
         format!("{}{}[{axes}] = {value}{order}", if temporary { "let " } else { "" }, out.name)
     }
@@ -93,7 +104,9 @@ struct Printer<'a> {
 
 impl Printer<'_> {
     fn index(&self, index: &Index) -> String {
-        index.show_with(&|var| self.dnf.vars[var].name.clone(), &|array| self.dnf[ArrayId(array)].name.clone())
+        index.show_with(&|var| self.dnf.vars[var].name.clone(), &|array| {
+            self.dnf[ArrayId(array)].name.clone()
+        })
     }
 
     fn at_least(&self, needed: Binding, expr: &Expr<Read>) -> String {
@@ -120,16 +133,23 @@ impl Printer<'_> {
                 (self.index(index), Binding::Sign)
             }
             Expr::Index(index) => (format!("float({})", self.index(index)), Binding::Atom),
-            Expr::Int(_, index) if index.as_var().is_some() || index.as_constant().is_some() => (self.index(index), Binding::Sign),
-Expr::Int(_, index) => (self.index(index), Binding::Sum),
-Expr::Unary(Unary::Convert(_, to), _) => self.call(to.name(), expr.operands()),
-Expr::Binary(Binary::Int(_, op), x) => match op {
-IntOp::Max | IntOp::Min | IntOp::Nibble => self.call(op.spelling(), &x[..]),
-IntOp::Add | IntOp::Sub => self.infix(op.spelling(), Binding::Sum, &x[..]),
-IntOp::Mul | IntOp::Div | IntOp::Mod => self.infix(op.spelling(), Binding::Product, &x[..]),
-_ => (format!("({})", self.infix(op.spelling(), Binding::Product, &x[..]).0), Binding::Atom),
-},
-Expr::Read(read) => {
+            Expr::Int(_, index) if index.as_var().is_some() || index.as_constant().is_some() => {
+                (self.index(index), Binding::Sign)
+            }
+            Expr::Int(_, index) => (self.index(index), Binding::Sum),
+            Expr::Unary(Unary::Convert(_, to), _) => self.call(to.name(), expr.operands()),
+            Expr::Binary(Binary::Int(_, op), x) => match op {
+                IntOp::Max | IntOp::Min | IntOp::Nibble => self.call(op.spelling(), &x[..]),
+                IntOp::Add | IntOp::Sub => self.infix(op.spelling(), Binding::Sum, &x[..]),
+                IntOp::Mul | IntOp::Div | IntOp::Mod => {
+                    self.infix(op.spelling(), Binding::Product, &x[..])
+                }
+                _ => (
+                    format!("({})", self.infix(op.spelling(), Binding::Product, &x[..]).0),
+                    Binding::Atom,
+                ),
+            },
+            Expr::Read(read) => {
                 let subscripts = joined(&read.subscripts, |index| self.index(index));
                 (format!("{}[{subscripts}]", self.dnf[read.array].name), Binding::Atom)
             }

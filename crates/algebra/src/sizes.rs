@@ -72,9 +72,14 @@ impl<'a> Sizes<'a> {
                 .with_hint("reshape the array, or declare it as it is"));
         }
         for (at, (dimension, length)) in array.dimensions.iter().zip(&input.shape).enumerate() {
-let is_paired = array.dtype == DType::I4 && at + 1 == input.shape.len();
-if let Some(name) = dimension.as_name() { self.learn(name, length.saturating_mul(1 + i64::from(is_paired)), SizeSource::Input(input.clone()))
-                    .map_err(|error| error.or_at(dimension.span))?;
+            let is_paired = array.dtype == DType::I4 && at + 1 == input.shape.len();
+            if let Some(name) = dimension.as_name() {
+                self.learn(
+                    name,
+                    length.saturating_mul(1 + i64::from(is_paired)),
+                    SizeSource::Input(input.clone()),
+                )
+                .map_err(|error| error.or_at(dimension.span))?;
             }
         }
         Ok(())
@@ -96,14 +101,28 @@ if let Some(name) = dimension.as_name() { self.learn(name, length.saturating_mul
             let name = declared.name.text.clone();
             let shape = declared.dimensions.iter().map(|n| length(self.constant(n)?, n.span));
             let shape = shape.collect::<Result<Vec<i64>>>()?;
-            let dtype = bindings.dtype.filter(|it| it.is_float() && declared.dtype.is_float()).unwrap_or(declared.dtype);
-if dtype == DType::I4 && shape.last().is_none_or(|last| last % 2 == 1) {
-return Err(Error::at(declared.span, format!("`{name}` has the shape {shape:?}, but i4 needs an even last dimension")).with_hint("two elements share a byte along it"));
-}
-let array = Array::declared(name.clone(), declared.role, dtype, shape.clone());
-let (_, passed) = array.external();
-if let Some(input) = bindings.input(&name).filter(|input| input.shape != passed) { return Err(self.mismatch(source, declared, input, &passed)); }
-check_shape(&name, dtype, &shape).and(check_rank(array.shape.len())).map_err(|error| error.or_at(declared.span))?; Ok(array)
+            let dtype = bindings
+                .dtype
+                .filter(|it| it.is_float() && declared.dtype.is_float())
+                .unwrap_or(declared.dtype);
+            if dtype == DType::I4 && shape.last().is_none_or(|last| last % 2 == 1) {
+                return Err(Error::at(
+                    declared.span,
+                    format!(
+                        "`{name}` has the shape {shape:?}, but i4 needs an even last dimension"
+                    ),
+                )
+                .with_hint("two elements share a byte along it"));
+            }
+            let array = Array::declared(name.clone(), declared.role, dtype, shape.clone());
+            let (_, passed) = array.external();
+            if let Some(input) = bindings.input(&name).filter(|input| input.shape != passed) {
+                return Err(self.mismatch(source, declared, input, &passed));
+            }
+            check_shape(&name, dtype, &shape)
+                .and(check_rank(array.shape.len()))
+                .map_err(|error| error.or_at(declared.span))?;
+            Ok(array)
         };
         self.program.arrays.iter().map(array).collect()
     }

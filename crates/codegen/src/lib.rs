@@ -31,7 +31,7 @@ pub use x86::{Format, Isa, Opcode, Target, TimedLoop, Unit};
 /// The machine code of an ONF, whose phases are those of its [flattened](Onf::flattened) form.
 pub fn compile(onf: &Onf, isa: Isa) -> Program {
     let onf = &*onf.flattened();
-let sharing = share::share(onf);
+    let sharing = share::share(onf);
     let shared = sharing.functions.iter().flat_map(|function| instructions(function, isa.into()));
     let functions = code(onf, &sharing.calls, isa.into()).chain(shared).collect();
     Program::new(onf, &sharing, functions, isa)

@@ -69,8 +69,8 @@ fn collect<'a>(onf: &Onf, body: &'a [Stmt], sized: &mut BTreeMap<Size, Vec<&'a S
             Stmt::Part { body, .. } => {
                 let size = size(&onf.vars, body);
                 let mut loads = false;
-Stmt::visit_indices(body, &mut |index| loads |= index.is_data());
-if size.1 >= LEAST_STORES && !loads {
+                Stmt::visit_indices(body, &mut |index| loads |= index.is_data());
+                if size.1 >= LEAST_STORES && !loads {
                     sized.entry(size).or_default().push(statement);
                 }
             }
@@ -85,7 +85,11 @@ if size.1 >= LEAST_STORES && !loads {
 
 fn size(vars: &Vars, body: &[Stmt]) -> Size {
     let one = |statement: &Stmt| match statement {
-        Stmt::For { level: Level::Lanes(_), .. } | Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Exit(_) | Stmt::Fork(_) => (1, 1),
+        Stmt::For { level: Level::Lanes(_), .. }
+        | Stmt::Store { .. }
+        | Stmt::Prefetch(_)
+        | Stmt::Exit(_)
+        | Stmt::Fork(_) => (1, 1),
         Stmt::For { var, body, .. } => {
             let (statements, stores) = size(vars, body);
             (statements + 1, stores.saturating_mul(vars.extent(*var)))
@@ -153,8 +157,15 @@ fn outline(onf: &Onf, part: &Stmt) -> (Onf, Call) {
     starts.retain(|(buffer, _)| !is_register(*buffer));
     let phases = vec![Phase { worker: vars.add("worker", 0, 0), workers: 1, body }];
     let integers = free.iter().map(|var| renamed[var]).collect();
-    let function =
-        Onf { name: onf.name.clone(), compute: onf.compute, vars, integers, buffers, phases, status: None };
+    let function = Onf {
+        name: onf.name.clone(),
+        compute: onf.compute,
+        vars,
+        integers,
+        buffers,
+        phases,
+        status: None,
+    };
     (function, Call { function: 0, arrays: starts, integers: free })
 }
 

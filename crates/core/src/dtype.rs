@@ -46,7 +46,7 @@ impl DType {
             algebra::DType::F16 => DType::F16,
             algebra::DType::Bf16 => DType::Bf16,
             algebra::DType::F32 => DType::F32,
-            algebra::DType::F64 => DType::F64,
+            _ => DType::F64,
         }
     }
 

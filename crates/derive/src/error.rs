@@ -36,9 +36,9 @@ pub enum Error {
     )]
     NoPacks,
     /// A construct of the language that no GPU target has.
-#[error("the GPU targets do not take {0}, which this kernel has; it runs on a CPU")]
-NotForGpus(String),
-/// A pinned number that is illegal, or has nothing to apply to.
+    #[error("the GPU targets do not take {0}, which this kernel has; it runs on a CPU")]
+    NotForGpus(String),
+    /// A pinned number that is illegal, or has nothing to apply to.
     #[error("{0}")]
     Pin(String),
 }

@@ -85,28 +85,39 @@ pub fn derive_pinned(
     let target = Target::new(shape, dnf.compute, options, pins);
     let mut reasons = Reasons::default();
     let mut onf = match dnf.has_updates() || dnf.stages.iter().any(program::is_ragged) {
-true => program::derive(dnf, &options.realization, &target, &mut reasons)?,
-false => lower_graph(Graph::new(dnf), &options.realization, &target, &mut reasons)?,
-};
-lower::read_halves_of_bytes(&mut onf);
-let reasons = reasons.into_vec(); pins.check_taken(&reasons)?; Ok(Derivation { onf, reasons }) }
+        true => program::derive(dnf, &options.realization, &target, &mut reasons)?,
+        false => lower_graph(Graph::new(dnf), &options.realization, &target, &mut reasons)?,
+    };
+    lower::read_halves_of_bytes(&mut onf);
+    let reasons = reasons.into_vec();
+    pins.check_taken(&reasons)?;
+    Ok(Derivation { onf, reasons })
+}
 
 /// The loops of a kernel, or of one segment of a program.
-fn lower_graph(mut graph: Graph, realization: &Realization, target: &Target, reasons: &mut Reasons) -> Result<Onf, Error> {
-if let Realization::Scalar { order } = realization { graph.apply_gamma(); return scalar::lower(graph, order, target, reasons); }
-
-        graph.name_reread_results();
-        graph.inline(i64::MAX, reasons);
-        graph.unwrap_subscripts();
-        graph.tabulate_subscripts(reasons);
-        graph.pad_windows(reasons);
+fn lower_graph(
+    mut graph: Graph,
+    realization: &Realization,
+    target: &Target,
+    reasons: &mut Reasons,
+) -> Result<Onf, Error> {
+    if let Realization::Scalar { order } = realization {
         graph.apply_gamma();
-        graph.drop_unit_axes();
-        graph.hoist_invariants(reasons);
-        graph.split_axes(reasons);
-        graph.merge_axes(reasons);
-        graph.lift_chunks(reasons);
-        graph.align_runs();
-        let groups = fuse::groups(&graph, target);
-        Ok(lower::kernel(&graph, &groups, target, reasons))
+        return scalar::lower(graph, order, target, reasons);
+    }
+
+    graph.name_reread_results();
+    graph.inline(i64::MAX, reasons);
+    graph.unwrap_subscripts();
+    graph.tabulate_subscripts(reasons);
+    graph.pad_windows(reasons);
+    graph.apply_gamma();
+    graph.drop_unit_axes();
+    graph.hoist_invariants(reasons);
+    graph.split_axes(reasons);
+    graph.merge_axes(reasons);
+    graph.lift_chunks(reasons);
+    graph.align_runs();
+    let groups = fuse::groups(&graph, target);
+    Ok(lower::kernel(&graph, &groups, target, reasons))
 }

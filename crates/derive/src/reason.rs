@@ -24,8 +24,13 @@ impl Reasons {
         decision: impl Into<String>,
         because: impl Into<String>,
     ) {
-        let reason = Reason { subject: subject.into(), rule, decision: decision.into(), because: because.into(), };
-self.0.push(reason);
+        let reason = Reason {
+            subject: subject.into(),
+            rule,
+            decision: decision.into(),
+            because: because.into(),
+        };
+        self.0.push(reason);
     }
 
     pub fn into_vec(self) -> Vec<Reason> {

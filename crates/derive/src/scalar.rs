@@ -22,7 +22,10 @@ pub(crate) fn lower(
     target: &Target,
     reasons: &mut Reasons,
 ) -> Result<Onf, Error> {
-    if !target.is_segment { check_names(&graph.vars, graph.nodes.iter().flat_map(Node::all_axes), order)?; } let mut nests = Vec::new();
+    if !target.is_segment {
+        check_names(&graph.vars, graph.nodes.iter().flat_map(Node::all_axes), order)?;
+    }
+    let mut nests = Vec::new();
     for mut node in std::mem::take(&mut graph.nodes) {
         let mut loops = loop_order(&graph, &node, order)?;
         let names: Vec<&str> = loops.iter().map(|var| graph.vars[*var].name.as_str()).collect();
@@ -49,7 +52,11 @@ pub(crate) fn lower(
     let mut temporaries: BTreeMap<ArrayId, (BufferId, Vec<i64>)> = BTreeMap::new();
     for (node, loops) in nests {
         if graph.is_temporary(node.out.array) {
-            let buffer = builder.shared(graph.name_of(&node), graph.array(node.out.array).dtype,  node.elements(&graph.vars));
+            let buffer = builder.shared(
+                graph.name_of(&node),
+                graph.array(node.out.array).dtype,
+                node.elements(&graph.vars),
+            );
             temporaries.insert(node.out.array, (buffer, graph.vars.extents(&node.axes)));
         }
         let job = node.map_reads(&|read: &Read| match temporaries.get(&read.array) {
@@ -61,7 +68,12 @@ pub(crate) fn lower(
     Ok(builder.finish(&graph))
 }
 
-pub(crate) fn check_names(vars: &Vars, axes: impl Iterator<Item = Var>, order: &[String]) -> Result<(), Error> { let mut known: Vec<&str> = axes.map(|var| vars[var].name.as_str()).collect();
+pub(crate) fn check_names(
+    vars: &Vars,
+    axes: impl Iterator<Item = Var>,
+    order: &[String],
+) -> Result<(), Error> {
+    let mut known: Vec<&str> = axes.map(|var| vars[var].name.as_str()).collect();
     known.sort_unstable();
     known.dedup();
     for (at, name) in order.iter().enumerate() {
@@ -97,14 +109,21 @@ fn loop_order(graph: &Graph, node: &Node, order: &[String]) -> Result<Vec<Var>, 
 struct Nest<'a, 'b> {
     builder: &'a mut Builder<'b>,
     job: &'a Job,
-    loops: &'a [Var], lengths: &'a BTreeMap<Var, Index>, worker: Var,
+    loops: &'a [Var],
+    lengths: &'a BTreeMap<Var, Index>,
+    worker: Var,
     /// The axis that the workers share.
     shared: Option<Var>,
 }
 
 impl<'a, 'b> Nest<'a, 'b> {
     /// Shares the outermost free axis that is long enough among as many workers as repay it.
-    fn new(builder: &'a mut Builder<'b>, job: &'a Job, loops: &'a [Var], lengths: &'a BTreeMap<Var, Index>) -> Self {
+    fn new(
+        builder: &'a mut Builder<'b>,
+        job: &'a Job,
+        loops: &'a [Var],
+        lengths: &'a BTreeMap<Var, Index>,
+    ) -> Self {
         let (target, vars) = (builder.target, &builder.vars);
         let work = product([job.elements(vars), job.terms(vars), operations(job.inner()).max(1)]);
         let repaid = (work / target.first_cache().size).clamp(1, target.threads);
@@ -180,12 +199,13 @@ impl<'a, 'b> Nest<'a, 'b> {
     /// Room for so many strands of each value of `free`, and the first of those that they select.
     fn accumulators(&mut self, name: &str, free: &[Var], strands: i64) -> Access {
         let dtype = self.builder.accumulated(self.job.fold.as_ref());
-if free.is_empty() && strands == 1 { return at(self.builder.registers(name, dtype, 1, 1), 0);
+        if free.is_empty() && strands == 1 {
+            return at(self.builder.registers(name, dtype, 1, 1), 0);
         }
         let shape: Vec<i64> = self.builder.vars.extents(free);
         let offset = gamma(&indices(free), &shape);
         at(
-            self.builder.private(name.into(), dtype,  product(shape).saturating_mul(strands)),
+            self.builder.private(name.into(), dtype, product(shape).saturating_mul(strands)),
             offset * strands,
         )
     }
@@ -260,9 +280,12 @@ if free.is_empty() && strands == 1 { return at(self.builder.registers(name, dtyp
     fn range(&self, var: Var) -> (Index, Index) {
         let vars = &self.builder.vars;
         let (extent, workers) = (vars.extent(var), vars.extent(self.worker));
-        let (start, stop) = match self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var) { Some(axis) if !self.is_early(var) => (axis.start.clone(), axis.stop.clone()),
-            _ if self.shared == Some(var) => share_of(self.worker, workers, extent),
-            _ => (vars[var].min.into(), (vars[var].max + 1).into()), };
-(start, self.lengths.get(&var).into_iter().fold(stop, |stop, length| stop.lesser(length)))
+        let (start, stop) =
+            match self.job.fold.iter().flat_map(|fold| &fold.axes).find(|axis| axis.var == var) {
+                Some(axis) if !self.is_early(var) => (axis.start.clone(), axis.stop.clone()),
+                _ if self.shared == Some(var) => share_of(self.worker, workers, extent),
+                _ => (vars[var].min.into(), (vars[var].max + 1).into()),
+            };
+        (start, self.lengths.get(&var).into_iter().fold(stop, |stop, length| stop.lesser(length)))
     }
 }

@@ -38,10 +38,11 @@ pub(crate) struct Target<'a> {
     /// Whether register packs have one row.
     pub single_row: bool,
     pub pins: Pins,
-/// Whether the stages are a segment of a program, which may touch little of its arrays.
-pub is_segment: bool,
-/// Whether the loops around them keep what they touch in the caches.
-pub is_resident: bool, }
+    /// Whether the stages are a segment of a program, which may touch little of its arrays.
+    pub is_segment: bool,
+    /// Whether the loops around them keep what they touch in the caches.
+    pub is_resident: bool,
+}
 
 impl<'a> Target<'a> {
     pub fn new(shape: &'a Shape, compute: DType, options: &Options, pins: Pins) -> Self {
@@ -59,17 +60,20 @@ impl<'a> Target<'a> {
             l2: elements(level(1).size),
             last: elements(level(usize::MAX).size),
             threads: pins.threads.unwrap_or(options.threads).max(1),
-            is_segment: false, is_resident: false, pins,
+            is_segment: false,
+            is_resident: false,
+            pins,
             single_row: options.realization == Realization::SingleRow,
         }
     }
 
     /// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
-pub fn workers_for(&self, cycles: f64) -> i64 {
-let repaid = (cycles / self.first_cache().size as f64) as i64;
-self.pins.threads.unwrap_or(repaid.clamp(1, self.threads)) }
+    pub fn workers_for(&self, cycles: f64) -> i64 {
+        let repaid = (cycles / self.first_cache().size as f64) as i64;
+        self.pins.threads.unwrap_or(repaid.clamp(1, self.threads))
+    }
 
-/// The independent accumulators that keep every FMA port busy.
+    /// The independent accumulators that keep every FMA port busy.
     pub fn chains(&self) -> i64 {
         self.shape.fma_latency * self.shape.fma_ports
     }
@@ -105,8 +109,9 @@ self.pins.threads.unwrap_or(repaid.clamp(1, self.threads)) }
 /// The vector operations that one evaluation takes, without its reads.
 pub(crate) fn operations<R>(expr: &Expr<R>) -> i64 {
     let own = match expr {
-        Expr::Const(_) | Expr::Read(_) | Expr::Acc | Expr::Guard(..) => 0, Expr::Int(_, index) => index.as_constant().is_none().into(),
-Expr::Binary(Binary::Int(_, IntOp::Div | IntOp::Mod), _) => 4 * FUNCTION_OPS,
+        Expr::Const(_) | Expr::Read(_) | Expr::Acc | Expr::Guard(..) => 0,
+        Expr::Int(_, index) => index.as_constant().is_none().into(),
+        Expr::Binary(Binary::Int(_, IntOp::Div | IntOp::Mod), _) => 4 * FUNCTION_OPS,
         Expr::Unary(Unary::Math(Function::Floor), _) => 1,
         Expr::Binary(Binary::Math(Function::Pow), _) => POWER_OPS,
         Expr::Unary(Unary::Math(_), _) | Expr::Binary(Binary::Math(_), _) => FUNCTION_OPS,

@@ -34,6 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             integers: vec![steps.clone()],
             phases: vec![workers],
             scratch_bytes: 4096,
+            jumps: false,
         };
         let kernel = Kernel::new(load()?, signature)?;
         let time_s = median_s(5000, || {

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-/// A subscript or a bound in the data is out of range.
-#[error("check {check} of the kernel failed at position {position}, with the value {value}")]
-OutOfRange {
-/// Which of the kernel's checks, from 0.
-check: usize,
-/// Where.
-position: i64,
-/// The subscript or the bound.
-value: i64,
-},
+    /// A subscript or a bound in the data is out of range.
+    #[error("check {check} of the kernel failed at position {position}, with the value {value}")]
+    OutOfRange {
+        /// Which of the kernel's checks, from 0.
+        check: usize,
+        /// Where.
+        position: i64,
+        /// The subscript or the bound.
+        value: i64,
+    },
     /// `CC` is not set, and no compiler is on the `PATH`.
     #[error("no C compiler was found (looked for cc, gcc and clang on the PATH). {INSTALL}")]
     NoCompiler,

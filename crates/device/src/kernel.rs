@@ -86,12 +86,23 @@ impl Kernel {
             scratch: scratch.as_mut().map_or(ptr::null_mut(), |bytes| bytes.as_mut_ptr().cast()),
         };
         let _mode = DefaultMode::enter();
-        let run = |phase: usize| match self.signature.phases[phase] { 1 => call.run(phase as i32, 0), workers => parallel(workers, &|worker| call.run(phase as i32, worker as i32)), };
-let phases = self.signature.phases.len();
-let outcome = match self.signature.jumps && self.signature.scratch_bytes >= size_of::<Status>() {
-true => call.follow(phases, run), false => { (0..phases).for_each(run); Ok(()) } };
+        let run = |phase: usize| match self.signature.phases[phase] {
+            1 => call.run(phase as i32, 0),
+            workers => parallel(workers, &|worker| call.run(phase as i32, worker as i32)),
+        };
+        let phases = self.signature.phases.len();
+        let outcome =
+            match self.signature.jumps && self.signature.scratch_bytes >= size_of::<Status>() {
+                true => call.follow(phases, run),
+                false => {
+                    (0..phases).for_each(run);
+                    Ok(())
+                }
+            };
         if scratch.is_some() {
-            let _ = SCRATCH.try_with(|kept| kept.set(scratch)); } outcome
+            let _ = SCRATCH.try_with(|kept| kept.set(scratch));
+        }
+        outcome
     }
 }
 
@@ -127,19 +138,23 @@ unsafe impl Sync for Call {}
 type Status = [i64; 4];
 
 impl Call {
-/// Runs the phases in the order that they ask for, until the last has run or a check fails.
-fn follow(&self, phases: usize, run: impl Fn(usize)) -> Result<(), Error> {
-let (status, mut phase) = (self.scratch.cast::<Status>(), 0);
-while phase < phases {
-// SAFETY: the scratch is aligned and holds these words, and no worker runs between phases.
-unsafe { status.write([phase as i64 + 1, 0, 0, 0]) };
-run(phase);
-// SAFETY: as above.
-match unsafe { status.read() } {
-[next, 0, ..] => phase = next as usize,
-[_, check, position, value] => return Err(Error::OutOfRange { check: check as usize - 1, position, value }),
-} }
-Ok(()) }
+    /// Runs the phases in the order that they ask for, until the last has run or a check fails.
+    fn follow(&self, phases: usize, run: impl Fn(usize)) -> Result<(), Error> {
+        let (status, mut phase) = (self.scratch.cast::<Status>(), 0);
+        while phase < phases {
+            // SAFETY: the scratch is aligned and holds these words, and no worker runs between phases.
+            unsafe { status.write([phase as i64 + 1, 0, 0, 0]) };
+            run(phase);
+            // SAFETY: as above.
+            match unsafe { status.read() } {
+                [next, 0, ..] => phase = next as usize,
+                [_, check, position, value] => {
+                    return Err(Error::OutOfRange { check: check as usize - 1, position, value });
+                }
+            }
+        }
+        Ok(())
+    }
 
     fn run(&self, phase: i32, worker: i32) {
         // SAFETY: `launch` checked the arguments against the signature, to which the code keeps, and

@@ -19,11 +19,12 @@ pub struct Signature {
     pub phases: Vec<usize>,
     /// Bytes of scratch. A call finds it aligned to 4096, with any contents.
     pub scratch_bytes: usize,
-/// Whether the scratch starts with four words of 64 bits through which the function steers its caller.
-/// The first is the phase that runs next, and is one more than the present one unless that changes
-/// it. The second is 0 until a check fails. It then has the check's number, from 1, and the others
-/// have its position and its value.
-pub jumps: bool, }
+    /// Whether the scratch starts with four words of 64 bits through which the function steers its caller.
+    /// The first is the phase that runs next, and is one more than the present one unless that changes
+    /// it. The second is 0 until a check fails. It then has the check's number, from 1, and the others
+    /// have its position and its value.
+    pub jumps: bool,
+}
 
 /// An array that a function takes.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -17,7 +17,7 @@ fn arguments_that_do_not_match_are_refused() {
         arrays: vec![array("x", 2, false), array("y", 2, false), array("z", 2, true)],
         integers: vec![IntegerParameter { name: "at".into(), range: 0..=1 }],
         phases: vec![1],
-        scratch_bytes: 0,
+        ..Signature::default()
     };
     let body = "int *x = arrays[0], *y = arrays[1], *z = arrays[2]; z[*integers] = *x + *y;";
     let kernel = kernel(body, signature);

@@ -24,7 +24,12 @@ const CALL_INSTRUCTIONS: f64 = 250.0;
 const QUIET_INTERVALS: i32 = 4;
 
 /// `inner` has the workers of each fork inside a phase, and how often it runs.
-pub(crate) fn forecast((onf, inner): (&Onf, &[(i64, f64)]), machine: &Machine, values: &[i64], call: Call) -> Prediction {
+pub(crate) fn forecast(
+    (onf, inner): (&Onf, &[(i64, f64)]),
+    machine: &Machine,
+    values: &[i64],
+    call: Call,
+) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
     let nest = Nest::of_instructions(onf, &rates.core);
     let tallies = tallies(onf, &nest, &rates, values, call.cold);
@@ -32,8 +37,9 @@ pub(crate) fn forecast((onf, inner): (&Onf, &[(i64, f64)]), machine: &Machine, v
     let (mut blocks, least) = slowest((onf, &nest, &rates), &tallies, &counts, call.flops);
 
     let forks = onf.phases.iter().map(|phase| fork(&rates, phase.workers)).sum::<f64>();
-    let forks = forks + inner.iter().map(|(workers, times)| times * fork(&rates, *workers)).sum::<f64>();
-let overhead = CALL_INSTRUCTIONS * rates.core.issue + forks;
+    let forks =
+        forks + inner.iter().map(|(workers, times)| times * fork(&rates, *workers)).sum::<f64>();
+    let overhead = CALL_INSTRUCTIONS * rates.core.issue + forks;
     let sum = |of: fn(&Cycles) -> f64| blocks.iter().map(of).sum::<f64>();
     let free = sum(|own| own.total);
     let stalled = free - sum(|own| own.core.min(own.total));

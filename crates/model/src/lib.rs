@@ -57,14 +57,19 @@ pub struct Call<'a> {
 /// Predicts one call.
 pub fn predict_at(onf: &Onf, machine: &Machine, call: Call) -> Prediction {
     let forks = trips::forks(onf, values(&onf.vars, &onf.integers, call.integers));
-let onf = &*onf.side_by_side();
-forecast::forecast((onf, &forks), machine, &values(&onf.vars, &onf.integers, call.integers), call)
+    let onf = &*onf.side_by_side();
+    forecast::forecast(
+        (onf, &forks),
+        machine,
+        &values(&onf.vars, &onf.integers, call.integers),
+        call,
+    )
 }
 
 /// The reuse distances of each buffer in memory that the first worker uses.
 pub fn reuse(onf: &Onf, machine: &Machine, integers: &[i64]) -> Vec<Reuse> {
     let onf = &*onf.side_by_side();
-reuse::of(onf, machine, &values(&onf.vars, &onf.integers, integers))
+    reuse::of(onf, machine, &values(&onf.vars, &onf.integers, integers))
 }
 
 /// A value for each variable, with those of the run-time integers put in.

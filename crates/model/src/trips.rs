@@ -100,20 +100,36 @@ fn on_cores(body: &[Stmt], compute: DType, vector: bool) -> Vec<Node> {
         Stmt::Alloc { body, .. } | Stmt::Part { body, .. } => inner(body),
         Stmt::Store { value, .. } => vec![Node::Work(arithmetic(value, compute, vector))],
         Stmt::Fork(phase) => Vec::from_iter(each(phase.worker, phase.workers, inner(&phase.body))),
-Stmt::Prefetch(_) | Stmt::Exit(_) => Vec::new(), }; pruned(body.iter().flat_map(nodes).collect()) }
+        Stmt::Prefetch(_) | Stmt::Exit(_) => Vec::new(),
+    };
+    pruned(body.iter().flat_map(nodes).collect())
+}
 
 /// For each fork inside a phase, its workers and how often it runs, at these values of the variables.
 pub(crate) fn forks(onf: &Onf, mut values: Vec<i64>) -> Vec<(i64, f64)> {
-fn only(body: &[Stmt], wanted: &Stmt) -> Vec<Node> {
-let nodes = |stmt: &Stmt| match stmt {
-_ if std::ptr::eq(stmt, wanted) => vec![Node::Work(Amounts::one(Kind::Scalar))],
-Stmt::For { var, start, stop, level: Level::Steps, body } => Vec::from_iter(repeat(*var, start, stop, false, only(body, wanted))),
-Stmt::If { all, then, otherwise } => choice(all, only(then, wanted), only(otherwise, wanted)),
-_ => Vec::new() };
-body.iter().flat_map(nodes).collect() }
-let mut all = Vec::new();
-for phase in &onf.phases { Stmt::visit(&phase.body, &mut |stmt| if let Stmt::Fork(fork) = stmt { all.push((fork.workers, run(&only(&phase.body, stmt), &mut values, EFFORT).sum())); }); }
-all }
+    fn only(body: &[Stmt], wanted: &Stmt) -> Vec<Node> {
+        let nodes = |stmt: &Stmt| match stmt {
+            _ if std::ptr::eq(stmt, wanted) => vec![Node::Work(Amounts::one(Kind::Scalar))],
+            Stmt::For { var, start, stop, level: Level::Steps, body } => {
+                Vec::from_iter(repeat(*var, start, stop, false, only(body, wanted)))
+            }
+            Stmt::If { all, then, otherwise } => {
+                choice(all, only(then, wanted), only(otherwise, wanted))
+            }
+            _ => Vec::new(),
+        };
+        body.iter().flat_map(nodes).collect()
+    }
+    let mut all = Vec::new();
+    for phase in &onf.phases {
+        Stmt::visit(&phase.body, &mut |stmt| {
+            if let Stmt::Fork(fork) = stmt {
+                all.push((fork.workers, run(&only(&phase.body, stmt), &mut values, EFFORT).sum()));
+            }
+        });
+    }
+    all
+}
 
 fn on_grid(body: &[grid::Stmt], compute: DType) -> Vec<Node> {
     use grid::Stmt;

@@ -54,6 +54,9 @@ impl Simulation<'_> {
                     }
                 }
                 Stmt::Prefetch(_) => {}
+                Stmt::Exit(_) | Stmt::Fork(_) => {
+                    unreachable!("these kernels have no loops of steps")
+                }
             }
         }
     }

@@ -35,10 +35,13 @@ impl Onf {
     /// The same with no [`Stmt::Fork`]. Each fork is a phase, the loops around it keep their counters
     /// in the status, and the phases between them say which phase is next.
     pub fn flattened(&self) -> Cow<'_, Onf> {
-        let Some(status) = self.status.filter(|_| self.phases.iter().any(|phase| forks(&phase.body))) else {
+        let Some(status) =
+            self.status.filter(|_| self.phases.iter().any(|phase| forks(&phase.body)))
+        else {
             return Cow::Borrowed(self);
         };
-        let mut it = Flattening { onf: self, status, phases: Vec::new(), worker: Var(0), open: Vec::new() };
+        let mut it =
+            Flattening { onf: self, status, phases: Vec::new(), worker: Var(0), open: Vec::new() };
         for phase in &self.phases {
             if forks(&phase.body) {
                 it.worker = phase.worker;
@@ -61,7 +64,11 @@ impl Onf {
         for phase in onf.phases.iter_mut().filter(|phase| forks(&phase.body)) {
             let workers = phase.most_workers();
             let worker = onf.vars.add("worker", 0, workers - 1);
-            *phase = Phase { worker, workers, body: shared(std::mem::take(&mut phase.body), (worker, workers)) };
+            *phase = Phase {
+                worker,
+                workers,
+                body: shared(std::mem::take(&mut phase.body), (worker, workers)),
+            };
         }
         Cow::Owned(onf)
     }
@@ -70,7 +77,11 @@ impl Onf {
 fn shared(body: Vec<Stmt>, (worker, all): (Var, i64)) -> Vec<Stmt> {
     let among = |count: i64, then: Vec<Stmt>| match count == all {
         true => then,
-        false => vec![Stmt::If { all: vec![Index::from(count - 1) - worker], then, otherwise: Vec::new() }],
+        false => vec![Stmt::If {
+            all: vec![Index::from(count - 1) - worker],
+            then,
+            otherwise: Vec::new(),
+        }],
     };
     let one = |stmt: Stmt| match stmt {
         Stmt::Exit(_) => vec![stmt],
@@ -96,7 +107,11 @@ impl Flattening<'_> {
     /// Ends the open phase, and gives the number of the next.
     fn cut(&mut self) -> usize {
         if !self.open.is_empty() {
-            self.phases.push(Phase { worker: self.worker, workers: 1, body: std::mem::take(&mut self.open) });
+            self.phases.push(Phase {
+                worker: self.worker,
+                workers: 1,
+                body: std::mem::take(&mut self.open),
+            });
         }
         self.phases.len()
     }
@@ -124,7 +139,9 @@ impl Flattening<'_> {
                     self.cut();
                     self.phases.push(phase);
                 }
-                Stmt::For { var, start, stop, body, .. } => self.repeat(var, [start, stop], body, depth),
+                Stmt::For { var, start, stop, body, .. } => {
+                    self.repeat(var, [start, stop], body, depth)
+                }
                 Stmt::If { all, then, otherwise } => {
                     let skip = self.jump_unless(all);
                     self.statements(then, depth, exits);
@@ -143,14 +160,25 @@ impl Flattening<'_> {
     fn repeat(&mut self, var: Var, [start, stop]: [Index; 2], mut body: Vec<Stmt>, depth: i64) {
         let (word, range) = (STATUS_WORDS + depth, &self.onf.vars[var]);
         let (offset, guess) = (word.into(), Guess::Value(range.min));
-        let counter = Index::from(Load { array: self.status.0, offset, min: range.min, max: range.max, saturates: false, guess });
+        let counter = Index::from(Load {
+            array: self.status.0,
+            offset,
+            min: range.min,
+            max: range.max,
+            saturates: false,
+            guess,
+        });
         Stmt::map_indices(&mut body, &|index| index.with(var, &counter));
         self.open.push(self.set(word, start.clone()));
         let mut exits = vec![self.jump_unless(vec![stop.clone() - 1 - start])];
         let head = self.cut();
         self.statements(body, depth + 1, &mut exits);
         let again = vec![self.set(word, counter.clone() + 1), self.set(0, (head as i64).into())];
-        self.open.push(Stmt::If { all: vec![stop - 2 - counter], then: again, otherwise: Vec::new() });
+        self.open.push(Stmt::If {
+            all: vec![stop - 2 - counter],
+            then: again,
+            otherwise: Vec::new(),
+        });
         let end = self.cut();
         exits.into_iter().for_each(|from| self.land(from, end));
     }

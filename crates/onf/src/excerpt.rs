@@ -68,4 +68,3 @@ fn shorten(body: &mut [Stmt], vars: &rhocast_algebra::Vars, depth: usize, trips:
         }
     }
 }
-

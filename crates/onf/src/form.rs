@@ -21,9 +21,10 @@ pub struct Onf {
     pub buffers: Vec<Buffer>,
     /// Each phase starts when every worker has finished the one before.
     pub phases: Vec<Phase>,
-/// For a program: the words at the start of the scratch in which it tells its caller which phase is
-/// next, and which check has failed. The caller stops at the end of a phase in which one has.
-pub status: Option<BufferId>, }
+    /// For a program: the words at the start of the scratch in which it tells its caller which phase is
+    /// next, and which check has failed. The caller stops at the end of a phase in which one has.
+    pub status: Option<BufferId>,
+}
 
 /// A position in [`Onf::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -123,10 +124,10 @@ pub enum Stmt {
     },
     /// Prefetches the line that holds an element. It has no effect, and may be out of range.
     Prefetch(Access),
-/// Ends the loop in whose body it stands, unless none of these is negative.
-Exit(Vec<Index>),
-/// Starts workers from a phase of one, and waits for them. Only loops and branches are around it.
-Fork(Phase),
+    /// Ends the loop in whose body it stands, unless none of these is negative.
+    Exit(Vec<Index>),
+    /// Starts workers from a phase of one, and waits for them. Only loops and branches are around it.
+    Fork(Phase),
     /// A title for people, over the statements that compute one stage or pack one operand.
     Part {
         /// The title.
@@ -141,8 +142,8 @@ Fork(Phase),
 pub enum Level {
     /// One after another.
     Serial,
-/// The same, where an iteration may well read what the one before it stored.
-Steps,
+    /// The same, where an iteration may well read what the one before it stored.
+    Steps,
     /// Written out. Both bounds are constants.
     Unrolled,
     /// The lanes of one vector of this width, from lane 0 to a constant `stop`.
@@ -178,16 +179,23 @@ pub struct Scratch {
 }
 
 impl Level {
-/// Whether its iterations stay a loop.
-pub fn is_serial(self) -> bool { matches!(self, Level::Serial | Level::Steps) }
+    /// Whether its iterations stay a loop.
+    pub fn is_serial(self) -> bool {
+        matches!(self, Level::Serial | Level::Steps)
+    }
 }
 
 impl Phase {
-/// Its workers, or those of its widest fork.
-pub fn most_workers(&self) -> i64 {
-let mut most = self.workers;
-Stmt::visit(&self.body, &mut |stmt| if let Stmt::Fork(phase) = stmt { most = most.max(phase.workers); });
-most }
+    /// Its workers, or those of its widest fork.
+    pub fn most_workers(&self) -> i64 {
+        let mut most = self.workers;
+        Stmt::visit(&self.body, &mut |stmt| {
+            if let Stmt::Fork(phase) = stmt {
+                most = most.max(phase.workers);
+            }
+        });
+        most
+    }
 }
 
 impl Onf {

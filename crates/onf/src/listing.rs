@@ -100,10 +100,17 @@ impl<'a, 'f> Page<'a, 'f> {
             Expr::Const(number) => format!("{number:?}").trim_end_matches(".0").into(),
             Expr::Index(index) => format!("{}({})", self.compute, self.index(index)),
             Expr::Read(access) => self.access(access),
-            Expr::Acc => "?acc".into(), Expr::Int(dtype, index) => index.as_constant().map_or_else(|| format!("{dtype}({})", self.index(index)), |n| n.to_string()),
-Expr::Unary(Unary::Convert(_, to), _) => call(to.name()),
-Expr::Binary(Binary::Int(_, op), x) => match op { IntOp::Max | IntOp::Min | IntOp::Nibble => call(op.spelling()), IntOp::Add | IntOp::Sub => infix(op.spelling(), 1, x), IntOp::Mul | IntOp::Div | IntOp::Mod => infix(op.spelling(), 2, x),
-_ => format!("({} {} {})", self.expr(&x[0], 3), op.spelling(), self.expr(&x[1], 3)) },
+            Expr::Acc => "?acc".into(),
+            Expr::Int(dtype, index) => index
+                .as_constant()
+                .map_or_else(|| format!("{dtype}({})", self.index(index)), |n| n.to_string()),
+            Expr::Unary(Unary::Convert(_, to), _) => call(to.name()),
+            Expr::Binary(Binary::Int(_, op), x) => match op {
+                IntOp::Max | IntOp::Min | IntOp::Nibble => call(op.spelling()),
+                IntOp::Add | IntOp::Sub => infix(op.spelling(), 1, x),
+                IntOp::Mul | IntOp::Div | IntOp::Mod => infix(op.spelling(), 2, x),
+                _ => format!("({} {} {})", self.expr(&x[0], 3), op.spelling(), self.expr(&x[1], 3)),
+            },
             Expr::Unary(Unary::Neg, a) => format!("-{}", self.expr(a, 3)),
             Expr::Unary(Unary::Abs, _) => call("abs"),
             Expr::Unary(Unary::Sqrt, _) => call("sqrt"),
@@ -143,7 +150,9 @@ _ => format!("({} {} {})", self.expr(&x[0], 3), op.spelling(), self.expr(&x[1], 
     }
 
     pub fn index(&self, index: &Index) -> String {
-        index.show_with(&|var| self.vars[var.0 as usize].clone(), &|array| self.buffers[array as usize].clone())
+        index.show_with(&|var| self.vars[var.0 as usize].clone(), &|array| {
+            self.buffers[array as usize].clone()
+        })
     }
 
     pub fn bind(&mut self, var: Var) -> String {

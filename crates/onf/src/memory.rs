@@ -96,9 +96,13 @@ pub struct Memory<'a> {
 impl<'a> Memory<'a> {
     /// The memory at the start of a call, with `inputs` in the first buffers.
     pub fn new(onf: &'a Onf, inputs: &[Vec<f64>]) -> Memory<'a> {
-        let in_scratch = onf.buffers.iter().filter(|it| matches!(it.space, Space::Shared { .. } | Space::Private { .. }));
-let unit = in_scratch.map(|buffer| buffer.dtype.bytes()).fold(onf.compute.bytes(), i64::min);
-let cells = |bytes: i64| (bytes / unit) as usize;
+        let in_scratch = onf
+            .buffers
+            .iter()
+            .filter(|it| matches!(it.space, Space::Shared { .. } | Space::Private { .. }));
+        let unit =
+            in_scratch.map(|buffer| buffer.dtype.bytes()).fold(onf.compute.bytes(), i64::min);
+        let cells = |bytes: i64| (bytes / unit) as usize;
         let scratch = onf.scratch();
         let private = cells(scratch.shared)..cells(scratch.shared + scratch.private);
         let mut end = private.end;
@@ -116,15 +120,18 @@ let cells = |bytes: i64| (bytes / unit) as usize;
     }
 
     /// An element as an index loads it, which it may do ahead of its use, and so with no checks.
-pub fn peek(&self, id: BufferId, offset: i64) -> f64 {
-let offset = offset.min(self.onf[id].len - 1).max(0);
-self.cells.get(self.starts[id.0 as usize] + offset as usize).map_or(0.0, |cell| cell.value) }
+    pub fn peek(&self, id: BufferId, offset: i64) -> f64 {
+        let offset = offset.min(self.onf[id].len - 1).max(0);
+        self.cells.get(self.starts[id.0 as usize] + offset as usize).map_or(0.0, |cell| cell.value)
+    }
 
-/// Sets an element as the caller of a phase does.
-pub fn poke(&mut self, id: BufferId, offset: i64, value: f64) {
-self.cells[self.starts[id.0 as usize] + offset as usize] = Cell { value, owner: Some(id), ..Cell::default() }; }
+    /// Sets an element as the caller of a phase does.
+    pub fn poke(&mut self, id: BufferId, offset: i64, value: f64) {
+        self.cells[self.starts[id.0 as usize] + offset as usize] =
+            Cell { value, owner: Some(id), ..Cell::default() };
+    }
 
-/// Starts a worker, with nothing in its scratch.
+    /// Starts a worker, with nothing in its scratch.
     pub fn start_worker(&mut self, worker: Actor) {
         self.worker = worker;
         self.cells[self.private.clone()].fill(Cell::default());
@@ -172,9 +179,10 @@ self.cells[self.starts[id.0 as usize] + offset as usize] = Cell { value, owner: 
     pub fn contents(&self, id: BufferId) -> Result<Vec<f64>, Fault> {
         let is_result = self.onf[id].space == Space::Argument { written: true };
         let cells = &self.cells[self.starts[id.0 as usize]..];
-// A program may update only a part of an `inout`.
-let is_kept = self.onf.status.is_some() && cells[..self.onf[id].len as usize].iter().all(|cell| cell.owner.is_some());
-contents(&self.onf[id], cells, is_result && !is_kept)
+        // A program may update only a part of an `inout`.
+        let is_kept = self.onf.status.is_some()
+            && cells[..self.onf[id].len as usize].iter().all(|cell| cell.owner.is_some());
+        contents(&self.onf[id], cells, is_result && !is_kept)
     }
 
     fn touch(&mut self, id: BufferId, offset: i64, writes: bool) -> Result<&mut Cell, Fault> {

@@ -66,10 +66,15 @@ impl Listing<'_, '_> {
                     &format!("{} = {}{note}", self.page.access(to), self.page.expr(value, 0)),
                 )
             }
-            Stmt::Exit(all) => self.page.line(depth, &format!("break unless {}", self.page.condition(all))),
-Stmt::Fork(phase) => { let worker = self.page.bind(phase.worker);
-self.page.line(depth, &format!("on each {worker} < {}:", phase.workers))?; self.block(depth + 1, &phase.body) }
-Stmt::Prefetch(access) => {
+            Stmt::Exit(all) => {
+                self.page.line(depth, &format!("break unless {}", self.page.condition(all)))
+            }
+            Stmt::Fork(phase) => {
+                let worker = self.page.bind(phase.worker);
+                self.page.line(depth, &format!("on each {worker} < {}:", phase.workers))?;
+                self.block(depth + 1, &phase.body)
+            }
+            Stmt::Prefetch(access) => {
                 self.page.line(depth, &format!("prefetch {}", self.page.access(access)))
             }
             Stmt::Part { title, body } => {

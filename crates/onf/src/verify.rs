@@ -36,7 +36,12 @@ fn declaration(onf: &Onf, buffer: &Buffer) -> Result<(), Fault> {
     let Buffer { name, dtype, len, space } = buffer;
     require!(*len >= 0, "{name} has {len} elements");
     match *space {
-        Space::Argument { .. } => { require!(dtype.is_integer() || dtype.bytes() <= onf.compute.bytes(), "{name} is wider than the compute type"); }
+        Space::Argument { .. } => {
+            require!(
+                dtype.is_integer() || dtype.bytes() <= onf.compute.bytes(),
+                "{name} is wider than the compute type"
+            );
+        }
         Space::Shared { offset } | Space::Private { offset } => {
             require!(offset >= 0 && offset % dtype.bytes() == 0, "{name} starts at byte {offset}");
         }
@@ -44,10 +49,11 @@ fn declaration(onf: &Onf, buffer: &Buffer) -> Result<(), Fault> {
             require!(
                 is_width(lanes) && len % lanes == 0,
                 "{name} has {len} elements in {lanes} lanes"
-            ); require!(*dtype == dtype.held_as(onf.compute), "the registers {name} are {dtype}");
+            );
+            require!(*dtype == dtype.held_as(onf.compute), "the registers {name} are {dtype}");
         }
     }
-    
+
     Ok(())
 }
 
@@ -111,11 +117,26 @@ impl Scope<'_> {
             Stmt::Store { to, value, nontemporal } => {
                 self.access(to)?;
                 self.target(to, *nontemporal)?;
-                self.typed(value, self.onf[to.buffer].dtype.held_as(self.onf.compute)) }
-            Stmt::Exit(all) => { require!(self.counters.last().is_some_and(|(_, level)| *level == Level::Steps), "an exit has no loop"); self.indices(all) }
-Stmt::Fork(phase) => { require!(self.onf.status.is_some() && self.registers.is_empty(), "a fork cannot stand here");
-self.bind(phase.worker, Level::Serial)?; self.block(&phase.body)?; self.counters.pop(); Ok(()) }
-Stmt::Prefetch(access) => {
+                self.typed(value, self.onf[to.buffer].dtype.held_as(self.onf.compute))
+            }
+            Stmt::Exit(all) => {
+                require!(
+                    self.counters.last().is_some_and(|(_, level)| *level == Level::Steps),
+                    "an exit has no loop"
+                );
+                self.indices(all)
+            }
+            Stmt::Fork(phase) => {
+                require!(
+                    self.onf.status.is_some() && self.registers.is_empty(),
+                    "a fork cannot stand here"
+                );
+                self.bind(phase.worker, Level::Serial)?;
+                self.block(&phase.body)?;
+                self.counters.pop();
+                Ok(())
+            }
+            Stmt::Prefetch(access) => {
                 self.access(access)?;
                 let Buffer { name, space, .. } = &self.onf[access.buffer];
                 require!(
@@ -129,19 +150,33 @@ Stmt::Prefetch(access) => {
     }
 
     /// An expression that must be of a type.
-fn typed(&self, expr: &Expr<Access>, wanted: DType) -> Result<(), Fault> {
+    fn typed(&self, expr: &Expr<Access>, wanted: DType) -> Result<(), Fault> {
         require!(!matches!(expr, Expr::Acc), "an accumulator of the DNF is left");
         match expr {
             Expr::Read(access) => self.access(access)?,
             _ => self.indices(expr.own_indices())?,
         }
         let compute = self.onf.compute;
-let own = match expr { Expr::Const(number) if number.to_bits() != 0 => Some(compute), Expr::Select(..) | Expr::Guard(..) => None, _ => expr.dtype(compute, &|read| self.onf[read.buffer].dtype) };
-require!(own.is_none_or(|own| own == wanted), "a value of {} stands for one of {wanted}", own.unwrap_or(wanted));
-expr.operands().iter().enumerate().try_for_each(|(at, operand)| self.typed(operand, match expr {
-Expr::Unary(Unary::Convert(from, _), _) => *from,
-Expr::Select(compare, _) if at < 2 => compare.operand_type(compute),
-_ => wanted }))
+        let own = match expr {
+            Expr::Const(number) if number.to_bits() != 0 => Some(compute),
+            Expr::Select(..) | Expr::Guard(..) => None,
+            _ => expr.dtype(compute, &|read| self.onf[read.buffer].dtype),
+        };
+        require!(
+            own.is_none_or(|own| own == wanted),
+            "a value of {} stands for one of {wanted}",
+            own.unwrap_or(wanted)
+        );
+        expr.operands().iter().enumerate().try_for_each(|(at, operand)| {
+            self.typed(
+                operand,
+                match expr {
+                    Expr::Unary(Unary::Convert(from, _), _) => *from,
+                    Expr::Select(compare, _) if at < 2 => compare.operand_type(compute),
+                    _ => wanted,
+                },
+            )
+        })
     }
 
     fn access(&self, access: &Access) -> Result<(), Fault> {

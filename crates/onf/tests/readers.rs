@@ -71,7 +71,15 @@ fn sums_of_squares() -> Onf {
         },
         Phase { worker: WORKER, workers: 1, body: vec![sum] },
     ];
-    Onf { name: "sums".into(), compute: DType::F32, vars, integers: vec![], buffers, phases }
+    Onf {
+        name: "sums".into(),
+        compute: DType::F32,
+        vars,
+        integers: vec![],
+        buffers,
+        phases,
+        status: None,
+    }
 }
 
 fn run(onf: &Onf) -> Result<Vec<Vec<f64>>, Fault> {

@@ -38,7 +38,17 @@ pub const EXAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples"
 
 /// The names of the kernels in [`EXAMPLES`], without their extension.
 pub fn examples() -> Vec<String> {
-    let files = fs::read_dir(EXAMPLES).unwrap().map(|file| file.unwrap().file_name());
+    kernels_in(Path::new(EXAMPLES))
+}
+
+/// The same for the examples that only CPUs run, each as `programs/NAME`.
+pub fn programs() -> Vec<String> {
+    let names = kernels_in(&Path::new(EXAMPLES).join("programs"));
+    names.iter().map(|name| format!("programs/{name}")).collect()
+}
+
+fn kernels_in(folder: &Path) -> Vec<String> {
+    let files = fs::read_dir(folder).unwrap().map(|file| file.unwrap().file_name());
     let mut names: Vec<String> =
         files.filter_map(|file| Some(file.to_str()?.strip_suffix(".moa")?.to_owned())).collect();
     names.sort();

@@ -20,7 +20,10 @@ pub fn shorten(dnf: &mut Dnf, seed: u64) {
                 .map(|run| Run { steps: run.steps * steps, ..run });
             fold.order.runs.push(coarser.unwrap_or(Run { axis, steps, origin }));
         }
-        fold.order.chunks.clear(); if fold.order.kind == Kind::Ragged { continue; }
+        fold.order.chunks.clear();
+        if fold.order.kind == Kind::Ragged {
+            continue;
+        }
         let (mut axes, mut strands) = (fold.axes.len(), fold.order.strands);
         for _ in 0..[0, 0, 1, 1, 2, 3][rng.usize(..6)] {
             let mut steps: Vec<i64> =

@@ -16,8 +16,10 @@ pub trait Folder {
     /// The value of each variable.
     fn place(&mut self) -> &mut [i64];
 
-/// The value of a bound there.
-fn bound(&mut self, index: &Index) -> i64 { index.eval(self.place()) }
+    /// The value of a bound there.
+    fn bound(&mut self, index: &Index) -> i64 {
+        index.eval(self.place())
+    }
     /// The result over an empty range.
     fn identity(&self, op: FoldOp) -> Self::Value;
     /// `total = op(part, total)`.
@@ -96,12 +98,12 @@ impl<F: Folder> Walk<'_, F> {
         strands: &mut [F::Value],
     ) -> Result<(), F::Stop> {
         let FoldAxis { start, stop, .. } = &self.fold.axes[axis];
-        let (mut start, mut stop) =
-            (self.folder.bound(start), self.folder.bound(stop));
+        let (mut start, mut stop) = (self.folder.bound(start), self.folder.bound(stop));
         if let Some(window) = self.window.get(axis) {
             (start, stop) = (start + window.start, stop.min(start + window.end));
         }
-        let origin = (axis < self.window.len() || self.fold.order.kind == Kind::Ragged).then_some(start);
+        let origin =
+            (axis < self.window.len() || self.fold.order.kind == Kind::Ragged).then_some(start);
         self.runs((axis, origin), start..stop, runs, strands)
     }
 

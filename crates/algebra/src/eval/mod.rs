@@ -27,18 +27,30 @@ pub fn evaluate(dnf: &Dnf, inputs: &[Vec<f64>], integers: &[i64]) -> Vec<Vec<f64
 }
 
 /// The same, with the first run-time check that fails. The results then mean nothing.
-pub fn evaluate_checked(dnf: &Dnf, inputs: &[Vec<f64>], integers: &[i64]) -> (Vec<Vec<f64>>, Option<Failure>) {
+pub fn evaluate_checked(
+    dnf: &Dnf,
+    inputs: &[Vec<f64>],
+    integers: &[i64],
+) -> (Vec<Vec<f64>>, Option<Failure>) {
     let given = dnf.arrays.iter().filter(|array| matches!(array.role, Role::Input | Role::InOut));
     let lengths = inputs.iter().map(|input| input.len() as i64);
     assert!(given.map(|array| array.elements()).eq(lengths), "the inputs do not fit {}", dnf.name);
     let mut arrays = inputs.to_vec();
     arrays.resize(dnf.arrays.len(), Vec::new());
-    for updated in dnf.stages.iter().filter(|stage| stage.update.is_some()).map(|stage| stage.out).chain(dnf.status) {
+    for updated in dnf
+        .stages
+        .iter()
+        .filter(|stage| stage.update.is_some())
+        .map(|stage| stage.out)
+        .chain(dnf.status)
+    {
         arrays[updated.0 as usize].resize(dnf[updated].elements() as usize, 0.0);
     }
     let mut evaluator = Evaluator { dnf, arrays, place: first_place(dnf, integers) };
     evaluator.items(&dnf.items());
-    let status = dnf.status.map(|id| evaluator.arrays[id.0 as usize].iter().map(|slot| DType::of_slot(*slot)).collect::<Vec<_>>());
+    let status = dnf.status.map(|id| {
+        evaluator.arrays[id.0 as usize].iter().map(|slot| DType::of_slot(*slot)).collect::<Vec<_>>()
+    });
     evaluator.arrays.truncate(dnf.arrays.iter().filter(|array| array.role.is_visible()).count());
     (evaluator.arrays, status.and_then(|words| Failure::of(&words)))
 }
@@ -92,10 +104,12 @@ impl Evaluator<'_> {
     fn stage(&mut self, stage: &Stage) {
         let (out, at) = (&self.dnf[stage.out], stage.out.0 as usize);
         let Some(update) = &stage.update else {
-            self.arrays[at] = (0..out.elements()).map(|offset| self.element(stage, offset, &out.shape)).collect();
+            self.arrays[at] =
+                (0..out.elements()).map(|offset| self.element(stage, offset, &out.shape)).collect();
             return;
         };
-        let shape: Vec<i64> = update.lengths.iter().map(|length| self.eval(length).max(0)).collect();
+        let shape: Vec<i64> =
+            update.lengths.iter().map(|length| self.eval(length).max(0)).collect();
         let written = (0..shape.iter().product()).map(|offset| {
             let value = self.element(stage, offset, &shape);
             (self.offset(stage.out, &update.subscripts), value)
@@ -110,12 +124,15 @@ impl Evaluator<'_> {
             (offset, self.place[axis.0 as usize]) = (offset / extent, offset % extent);
         }
         let vars = &self.dnf.vars;
-        let Ok(acc) = stage.fold.as_ref().map_or(Ok(f64::NAN), |fold| fold::reduce(self, fold, vars));
+        let Ok(acc) =
+            stage.fold.as_ref().map_or(Ok(f64::NAN), |fold| fold::reduce(self, fold, vars));
         self.dnf[stage.out].dtype.round(self.value(&stage.value, acc))
     }
 
     fn load(&self, load: &Load, offset: i64) -> i64 {
-        self.arrays[load.array as usize].get(offset as usize).map_or(0, |slot| DType::of_slot(*slot))
+        self.arrays[load.array as usize]
+            .get(offset as usize)
+            .map_or(0, |slot| DType::of_slot(*slot))
     }
 
     fn eval(&self, index: &Index) -> i64 {
@@ -125,7 +142,11 @@ impl Evaluator<'_> {
     fn value(&self, expr: &Expr<Read>, acc: f64) -> f64 {
         let data = &|load: &Load, offset| self.load(load, offset);
         let scope = Scope { compute: self.dnf.compute, place: &self.place, acc, data };
-        let mut read = |read: &Read| Ok::<_, Infallible>(self.arrays[read.array.0 as usize][self.offset(read.array, &read.subscripts)]);
+        let mut read = |read: &Read| {
+            Ok::<_, Infallible>(
+                self.arrays[read.array.0 as usize][self.offset(read.array, &read.subscripts)],
+            )
+        };
         let Ok(value) = scope.value(expr, &mut read);
         value
     }
@@ -149,9 +170,11 @@ impl Folder for Evaluator<'_> {
         &mut self.place
     }
 
-    fn bound(&mut self, index: &Index) -> i64 { self.eval(index) }
+    fn bound(&mut self, index: &Index) -> i64 {
+        self.eval(index)
+    }
 
-fn identity(&self, op: FoldOp) -> f64 {
+    fn identity(&self, op: FoldOp) -> f64 {
         op.identity()
     }
 

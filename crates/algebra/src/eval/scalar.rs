@@ -12,8 +12,8 @@ pub struct Scope<'a> {
     pub place: &'a [i64],
     /// The value of [`Expr::Acc`].
     pub acc: f64,
-/// The integers that indices load.
-pub data: Data<'a>,
+    /// The integers that indices load.
+    pub data: Data<'a>,
 }
 
 impl Scope<'_> {
@@ -24,11 +24,11 @@ impl Scope<'_> {
         read: &mut impl FnMut(&R) -> Result<f64, E>,
     ) -> Result<f64, E> {
         let eval = |index: &Index| index.eval_on(self.place, self.data);
-let mut value = |operand| self.value(operand, read);
+        let mut value = |operand| self.value(operand, read);
         Ok(match expr {
             Expr::Const(number) => self.compute.round(*number),
             Expr::Index(index) => convert(self.compute, eval(index)),
-Expr::Int(dtype, index) => DType::to_slot(dtype.wrap(eval(index))),
+            Expr::Int(dtype, index) => DType::to_slot(dtype.wrap(eval(index))),
             Expr::Read(element) => read(element)?,
             Expr::Acc => self.acc,
             Expr::Unary(op, a) => unary(self.compute, *op, value(a)?),
@@ -64,11 +64,12 @@ pub(crate) fn unary(compute: DType, op: Unary, a: f64) -> f64 {
     match op {
         Unary::Neg => -a,
         Unary::Abs => a.abs(),
-        Unary::Sqrt => compute.round(a.sqrt()), Unary::Convert(from, to) => match (from.is_integer(), to.is_integer()) {
-(true, false) => convert(to, DType::of_slot(a)),
-(false, true) => DType::to_slot((a as i64).clamp(to.limits().0, to.limits().1)),
-_ => to.round(a),
-},
+        Unary::Sqrt => compute.round(a.sqrt()),
+        Unary::Convert(from, to) => match (from.is_integer(), to.is_integer()) {
+            (true, false) => convert(to, DType::of_slot(a)),
+            (false, true) => DType::to_slot((a as i64).clamp(to.limits().0, to.limits().1)),
+            _ => to.round(a),
+        },
         Unary::Math(function) => function.apply(compute, a),
     }
 }
@@ -85,8 +86,10 @@ pub(crate) fn reference(op: Unary, a: f64) -> f64 {
 pub(crate) fn binary(compute: DType, op: Binary, a: f64, b: f64) -> f64 {
     let pass_on = |first: bool| if first || a.is_nan() { a } else { b };
     compute.round(match op {
-Binary::WideAdd => return a + b,
-Binary::Int(dtype, op) => return DType::to_slot(dtype.wrap(op.apply(DType::of_slot(a), DType::of_slot(b)))),
+        Binary::WideAdd => return a + b,
+        Binary::Int(dtype, op) => {
+            return DType::to_slot(dtype.wrap(op.apply(DType::of_slot(a), DType::of_slot(b))));
+        }
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a * b,
@@ -117,6 +120,8 @@ pub(crate) fn compare(op: Compare, a: f64, b: f64) -> bool {
     match op {
         Compare::Less => a < b,
         Compare::LessEqual => a <= b,
-        Compare::Equal => a == b, Compare::Below(_) => DType::of_slot(a) < DType::of_slot(b), Compare::Same(_) => a.to_bits() == b.to_bits(),
+        Compare::Equal => a == b,
+        Compare::Below(_) => DType::of_slot(a) < DType::of_slot(b),
+        Compare::Same(_) => a.to_bits() == b.to_bits(),
     }
 }

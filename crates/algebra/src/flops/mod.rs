@@ -29,22 +29,30 @@ impl Dnf {
     /// temporary counts only the elements that the ranges of its readers reach. Under bounds with very
     /// many corners, such as a long staircase, the steps are estimated from samples.
     pub fn flops_at(&self, integers: &[i64]) -> u128 {
-if self.status.is_none() { return self.operations_at(integers, 0); }
-let mut unchecked = Dnf { status: None, ..self.clone() };
-crate::lower::drop_dead(&mut unchecked);
-unchecked.operations_at(integers, 0) }
+        if self.status.is_none() {
+            return self.operations_at(integers, 0);
+        }
+        let mut unchecked = Dnf { status: None, ..self.clone() };
+        crate::lower::drop_dead(&mut unchecked);
+        unchecked.operations_at(integers, 0)
+    }
 
-/// The same with the checks, where each element and each step counts for so many `more`.
-pub(crate) fn operations_at(&self, integers: &[i64], more: u128) -> u128 {
+    /// The same with the checks, where each element and each step counts for so many `more`.
+    pub(crate) fn operations_at(&self, integers: &[i64], more: u128) -> u128 {
         let mut values = vec![0; self.vars.len()];
         for (var, value) in self.integers.iter().zip(integers) {
             values[var.0 as usize] = *value;
         }
-        let ranges = if self.has_updates() { self.stages.iter().map(|stage| self.ranges(stage)).collect() } else { reach::needed(self, integers) };
-let stages = self.stages.iter().zip(ranges);
+        let ranges = if self.has_updates() {
+            self.stages.iter().map(|stage| self.ranges(stage)).collect()
+        } else {
+            reach::needed(self, integers)
+        };
+        let stages = self.stages.iter().zip(ranges);
         stages.fold(0u128, |total, (stage, mut axes)| {
             let elements = self.points(&axes, &mut values);
-            let total = total.saturating_add(elements.saturating_mul(more + operations(&stage.value)));
+            let total =
+                total.saturating_add(elements.saturating_mul(more + operations(&stage.value)));
             let Some(fold) = &stage.fold else { return total };
             axes.extend(fold.axes.iter().cloned());
             let steps = self.points(&axes, &mut values);
@@ -53,14 +61,24 @@ let stages = self.stages.iter().zip(ranges);
     }
 
     /// The loops around a stage, and then its free axes. A loop that seldom runs has no steps.
-fn ranges(&self, stage: &Stage) -> Vec<FoldAxis> {
-let lengths = stage.update.as_ref().map_or_else(|| self[stage.out].shape.iter().map(|n| Index::from(*n)).collect(), |it| it.lengths.clone());
-let counter = |id: LoopId| match &self[id] { it if it.is_rare => FoldAxis { stop: 0.into(), ..it.axis.clone() }, it => it.axis.clone() };
-let free = stage.axes.iter().zip(lengths).map(|(var, stop)| FoldAxis { var: *var, start: 0.into(), stop });
-self.nest(stage).into_iter().map(counter).chain(free).collect()
-}
+    fn ranges(&self, stage: &Stage) -> Vec<FoldAxis> {
+        let lengths = stage.update.as_ref().map_or_else(
+            || self[stage.out].shape.iter().map(|n| Index::from(*n)).collect(),
+            |it| it.lengths.clone(),
+        );
+        let counter = |id: LoopId| match &self[id] {
+            it if it.is_rare => FoldAxis { stop: 0.into(), ..it.axis.clone() },
+            it => it.axis.clone(),
+        };
+        let free = stage.axes.iter().zip(lengths).map(|(var, stop)| FoldAxis {
+            var: *var,
+            start: 0.into(),
+            stop,
+        });
+        self.nest(stage).into_iter().map(counter).chain(free).collect()
+    }
 
-/// The number of points in nested ranges.
+    /// The number of points in nested ranges.
     fn points(&self, axes: &[FoldAxis], values: &mut [i64]) -> u128 {
         let bounds_other = |var: Var| axes.iter().any(|axis| axis.depends_on(var));
         let fixed = |bound: &Index| bound.vars().iter().all(|var| self.integers.contains(var));

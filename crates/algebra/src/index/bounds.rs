@@ -64,7 +64,8 @@ impl Index {
                     _ => (0, c - 1),
                 },
                 Atom::Min(a, b) => either(range(a), range(b), true),
-                Atom::Max(a, b) => either(range(a), range(b), false), Atom::Load(load) => (load.min, load.max),
+                Atom::Max(a, b) => either(range(a), range(b), false),
+                Atom::Load(load) => (load.min, load.max),
             };
             let [least, most] = [least, most].map(|x| i128::from(x) * i128::from(*k));
             low = low.saturating_add(least.min(most));
@@ -87,7 +88,9 @@ impl Index {
                 (Atom::Mod(..), Side::Low) => 0.into(),
                 (Atom::Mod(_, c), Side::High) => (c - 1).into(),
                 (Atom::Min(a, b), _) => bound(a).lesser(bound(b)),
-                (Atom::Max(a, b), _) => bound(a).greater(bound(b)), (Atom::Load(load), Side::Low) => load.min.into(), (Atom::Load(load), Side::High) => load.max.into(),
+                (Atom::Max(a, b), _) => bound(a).greater(bound(b)),
+                (Atom::Load(load), Side::Low) => load.min.into(),
+                (Atom::Load(load), Side::High) => load.max.into(),
             };
             sum + part * *k
         })

@@ -58,12 +58,14 @@ impl Load {
         match self.guess {
             Guess::Value(value) => value,
             Guess::Ramp { first, last, len } => {
-                let rise = (i128::from(last) - i128::from(first)) * i128::from(offset.min(len).max(0));
+                let rise =
+                    (i128::from(last) - i128::from(first)) * i128::from(offset.min(len).max(0));
                 first.saturating_add((rise / i128::from(len - 1).max(1)) as i64)
             }
             Guess::Scattered => {
                 let fraction = u128::from((offset as u64).wrapping_mul(GOLDEN));
-                self.min + ((fraction * u128::from(self.max.abs_diff(self.min))) >> u64::BITS) as i64
+                self.min
+                    + ((fraction * u128::from(self.max.abs_diff(self.min))) >> u64::BITS) as i64
             }
         }
     }

@@ -93,20 +93,31 @@ impl std::ops::Index<Var> for Vars {
 
 impl Atom {
     /// As [`Index::eval`].
-#[inline] pub fn eval(&self, values: &[i64]) -> i64 { self.eval_on(values, &Load::guessed) }
+    #[inline]
+    pub fn eval(&self, values: &[i64]) -> i64 {
+        self.eval_on(values, &Load::guessed)
+    }
 
-#[inline] fn eval_on(&self, values: &[i64], data: Data) -> i64 {
-let eval = |index: &Index| index.eval_on(values, data);
-match self {
-Atom::Var(var) => values[var.0 as usize], Atom::Div(a, c) => eval(a).div_euclid(*c), Atom::Mod(a, c) => eval(a).rem_euclid(*c), Atom::Min(a, b) => eval(a).min(eval(b)), Atom::Max(a, b) => eval(a).max(eval(b)),
-Atom::Load(load) => load.hold(data(load, eval(&load.offset))), } }
+    #[inline]
+    fn eval_on(&self, values: &[i64], data: Data) -> i64 {
+        let eval = |index: &Index| index.eval_on(values, data);
+        match self {
+            Atom::Var(var) => values[var.0 as usize],
+            Atom::Div(a, c) => eval(a).div_euclid(*c),
+            Atom::Mod(a, c) => eval(a).rem_euclid(*c),
+            Atom::Min(a, b) => eval(a).min(eval(b)),
+            Atom::Max(a, b) => eval(a).max(eval(b)),
+            Atom::Load(load) => load.hold(data(load, eval(&load.offset))),
+        }
+    }
 
     /// Whether `var` occurs.
     pub fn uses(&self, var: Var) -> bool {
         match self {
             Atom::Var(v) => *v == var,
             Atom::Div(a, _) | Atom::Mod(a, _) => a.uses(var),
-            Atom::Min(a, b) | Atom::Max(a, b) => a.uses(var) || b.uses(var), Atom::Load(load) => load.offset.uses(var),
+            Atom::Min(a, b) | Atom::Max(a, b) => a.uses(var) || b.uses(var),
+            Atom::Load(load) => load.offset.uses(var),
         }
     }
 }
@@ -158,7 +169,8 @@ impl Index {
         for (atom, _) in &self.terms {
             f(atom);
             match atom {
-                Atom::Var(_) => {} Atom::Load(load) => load.offset.visit(f),
+                Atom::Var(_) => {}
+                Atom::Load(load) => load.offset.visit(f),
                 Atom::Div(a, _) | Atom::Mod(a, _) => a.visit(f),
                 Atom::Min(a, b) | Atom::Max(a, b) => {
                     a.visit(f);
@@ -189,10 +201,12 @@ impl Index {
     }
 
     /// The value when each variable has the value at its position in `values`. Data is guessed.
-pub fn eval(&self, values: &[i64]) -> i64 { self.eval_on(values, &Load::guessed) }
+    pub fn eval(&self, values: &[i64]) -> i64 {
+        self.eval_on(values, &Load::guessed)
+    }
 
-/// The same on real data.
-pub fn eval_on(&self, values: &[i64], data: Data) -> i64 {
+    /// The same on real data.
+    pub fn eval_on(&self, values: &[i64], data: Data) -> i64 {
         self.terms.iter().fold(self.constant, |sum, (atom, k)| {
             sum.wrapping_add(atom.eval_on(values, data).wrapping_mul(*k))
         })
@@ -210,7 +224,8 @@ pub fn eval_on(&self, values: &[i64], data: Data) -> i64 {
             Atom::Div(a, c) => a.substitute(f).div_floor(*c),
             Atom::Mod(a, c) => a.substitute(f).modulo(*c),
             Atom::Min(a, b) => a.substitute(f).lesser(b.substitute(f)),
-            Atom::Max(a, b) => a.substitute(f).greater(b.substitute(f)), Atom::Load(load) => load.at(load.offset.substitute(f)),
+            Atom::Max(a, b) => a.substitute(f).greater(b.substitute(f)),
+            Atom::Load(load) => load.at(load.offset.substitute(f)),
         })
     }
 
@@ -227,7 +242,8 @@ pub fn eval_on(&self, values: &[i64], data: Data) -> i64 {
                 Atom::Div(a, c) => others.push(a.fix(f).div_floor(*c) * *k),
                 Atom::Mod(a, c) => others.push(a.fix(f).modulo(*c) * *k),
                 Atom::Min(a, b) => others.push(a.fix(f).lesser(b.fix(f)) * *k),
-                Atom::Max(a, b) => others.push(a.fix(f).greater(b.fix(f)) * *k), Atom::Load(load) => others.push(load.at(load.offset.fix(f)) * *k),
+                Atom::Max(a, b) => others.push(a.fix(f).greater(b.fix(f)) * *k),
+                Atom::Load(load) => others.push(load.at(load.offset.fix(f)) * *k),
             }
         }
         others.into_iter().fold(sum, |sum, other| sum + other)

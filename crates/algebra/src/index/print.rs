@@ -5,18 +5,22 @@ use super::{Atom, Index, Var};
 impl Index {
     /// The index as text, with `name` for the variables.
     pub fn show(&self, name: &dyn Fn(Var) -> String) -> String {
-self.show_with(name, &|array| format!("data{array}")) }
+        self.show_with(name, &|array| format!("data{array}"))
+    }
 
-/// The same, with `array` for the arrays that it loads from. Their subscripts are flat.
-pub fn show_with(&self, name: &dyn Fn(Var) -> String, array: &dyn Fn(u32) -> String) -> String {
-let show = |index: &Index| index.show_with(name, array);
-self.show_sum(&|atom| {
+    /// The same, with `array` for the arrays that it loads from. Their subscripts are flat.
+    pub fn show_with(&self, name: &dyn Fn(Var) -> String, array: &dyn Fn(u32) -> String) -> String {
+        let show = |index: &Index| index.show_with(name, array);
+        self.show_sum(&|atom| {
             let operand = |a: &Index| match a.as_var() {
                 Some(var) => name(var),
                 None => format!("({})", show(a)),
             };
             match atom {
-                Atom::Var(var) => (name(*var), true), Atom::Load(load) => (format!("{}[{}]", array(load.array), show(&load.offset)), true),
+                Atom::Var(var) => (name(*var), true),
+                Atom::Load(load) => {
+                    (format!("{}[{}]", array(load.array), show(&load.offset)), true)
+                }
                 Atom::Div(a, c) => (format!("{}/{c}", operand(a)), false),
                 Atom::Mod(a, c) => (format!("{}%{c}", operand(a)), false),
                 Atom::Min(a, b) => (format!("min({}, {})", show(a), show(b)), true),

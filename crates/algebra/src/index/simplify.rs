@@ -10,7 +10,9 @@ impl Index {
         }
         let simple = self.map_atoms(|atom| match atom {
             Atom::Var(var) if vars.extent(*var) == 1 => vars[*var].min.into(),
-            Atom::Var(var) => (*var).into(), Atom::Load(load) if load.min == load.max => load.min.into(), Atom::Load(load) => load.at(load.offset.simplify(vars)),
+            Atom::Var(var) => (*var).into(),
+            Atom::Load(load) if load.min == load.max => load.min.into(),
+            Atom::Load(load) => load.at(load.offset.simplify(vars)),
             Atom::Div(a, c) => divide(&a.simplify(vars), *c, vars).0,
             Atom::Mod(a, c) => divide(&a.simplify(vars), *c, vars).1,
             Atom::Min(a, b) | Atom::Max(a, b) => {

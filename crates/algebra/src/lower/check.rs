@@ -9,7 +9,9 @@ use super::data::plain_read;
 use super::fold::typed_op;
 use super::typed::{clamp, if_below, if_same, index};
 use super::{Lowering, Term};
-use crate::dnf::{ArrayId, Check, Fold, FoldAxis, FoldOp, Loop, LoopId, Order, Read, Role, Stage, Update};
+use crate::dnf::{
+    ArrayId, Check, Fold, FoldAxis, FoldOp, Loop, LoopId, Order, Read, Role, Stage, Update,
+};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::expr::Expr;
@@ -53,7 +55,10 @@ impl Writer<'_, '_> {
         let op = typed_op(op, true);
         let (fold, value) = match axes {
             [] => (None, term),
-            _ => (Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order: Order::SERIAL }), Expr::Acc),
+            _ => (
+                Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order: Order::SERIAL }),
+                Expr::Acc,
+            ),
         };
         self.stages.push(Stage { within: self.within, ..Stage::new(out, Vec::new(), fold, value) });
         Ok(Expr::Read(Read { array: out, subscripts: Vec::new() }))
@@ -61,19 +66,27 @@ impl Writer<'_, '_> {
 
     fn set(&mut self, out: ArrayId, subscripts: Vec<Index>, value: Term) {
         let update = Some(Update { subscripts, lengths: Vec::new() });
-        self.stages.push(Stage { update, within: self.within, ..Stage::new(out, Vec::new(), None, value) });
+        self.stages.push(Stage {
+            update,
+            within: self.within,
+            ..Stage::new(out, Vec::new(), None, value)
+        });
     }
 
     /// Whether some element that a read of an input can reach is outside a range, if there are no
     /// more of those than `points`.
     fn scan(&mut self, read: &Read, safe: (i64, i64), points: i64) -> Result<Option<Term>> {
         let it = &mut *self.lowering;
-        let hull = read.subscripts.iter().zip(&it.arrays[read.array.0 as usize].shape).map(|(subscript, extent)| {
-            let (low, high) = subscript.range(&it.axes.vars);
-            (low.max(0), high.min(extent - 1))
-        });
+        let hull = read.subscripts.iter().zip(&it.arrays[read.array.0 as usize].shape).map(
+            |(subscript, extent)| {
+                let (low, high) = subscript.range(&it.axes.vars);
+                (low.max(0), high.min(extent - 1))
+            },
+        );
         let hull: Vec<(i64, i64)> = hull.collect();
-        if !(1..=points.saturating_mul(2)).contains(&product(hull.iter().map(|(low, high)| (high - low + 1).max(0)))) {
+        if !(1..=points.saturating_mul(2))
+            .contains(&product(hull.iter().map(|(low, high)| (high - low + 1).max(0))))
+        {
             return Ok(None);
         }
         let key = (read.array, [&hull[..], &[safe]].concat());
@@ -82,29 +95,53 @@ impl Writer<'_, '_> {
         }
         let vars: Vec<Var> = hull.iter().map(|(low, high)| it.axes.add("", *low, *high)).collect();
         let (axes, element) = (it.axes.ranges(&vars), it.term_at(read.array, indices(&vars)));
-        let found = self.fold(FoldOp::Max, &axes, if_same(clamp(element.clone(), safe), element, index(0), index(1)))?;
+        let found = self.fold(
+            FoldOp::Max,
+            &axes,
+            if_same(clamp(element.clone(), safe), element, index(0), index(1)),
+        )?;
         self.lowering.checks.scans.insert(key, found.clone());
         Ok(Some(found))
     }
 }
 
 impl Lowering<'_> {
-    pub(super) fn add_check(&mut self, Claim { value, fails, safe, what, range }: Claim) -> Result<()> {
+    pub(super) fn add_check(
+        &mut self,
+        Claim { value, fails, safe, what, range }: Claim,
+    ) -> Result<()> {
         if self.is_unreachable() || self.scope.iter().any(|axis| self.axes.extent(axis.var) == 0) {
             return Ok(());
         }
         let tests = self.tests.iter().filter(|test| test.axes().is_empty());
-        let counted = |term: Term, otherwise: i64| tests.clone().rfold(term, |term, test| test.choose(term, index(otherwise)));
-        let counters: Vec<FoldAxis> = self.nest.iter().map(|id| self.loops[id.0 as usize].axis.clone()).collect();
+        let counted = |term: Term, otherwise: i64| {
+            tests.clone().rfold(term, |term, test| test.choose(term, index(otherwise)))
+        };
+        let counters: Vec<FoldAxis> =
+            self.nest.iter().map(|id| self.loops[id.0 as usize].axis.clone()).collect();
         let all = [&counters[..], &self.scope].concat();
-        let named: Vec<Var> = all.iter().map(|axis| axis.var).chain(self.integers.clone()).filter(|var| value.uses(*var)).collect();
-        let offsets: Vec<Index> = named.iter().map(|var| Index::from(*var) - self.axes.span(*var).0).collect();
+        let named: Vec<Var> = all
+            .iter()
+            .map(|axis| axis.var)
+            .chain(self.integers.clone())
+            .filter(|var| value.uses(*var))
+            .collect();
+        let offsets: Vec<Index> =
+            named.iter().map(|var| Index::from(*var) - self.axes.span(*var).0).collect();
         let position = gamma(&offsets, &self.axes.shape(&named));
         if !fits(&position, &|var| self.reach(var)) {
             return Err(overflow());
         }
-        let located = counted(if_same(fails.clone(), index(0), index(i64::MAX), index(position.clone())), i64::MAX);
-        let is_there = |at: &Term| counted(if_same(index(position.clone()), at.clone(), value.clone(), index(i64::MIN)), i64::MIN);
+        let located = counted(
+            if_same(fails.clone(), index(0), index(i64::MAX), index(position.clone())),
+            i64::MAX,
+        );
+        let is_there = |at: &Term| {
+            counted(
+                if_same(index(position.clone()), at.clone(), value.clone(), index(i64::MIN)),
+                i64::MIN,
+            )
+        };
         let (reported, fails) = (is_there(&Expr::Acc), counted(fails, 0));
         let mut points = self.points(&all, &located);
         let is_first = self.can_come_first(&points, &located);
@@ -114,21 +151,28 @@ impl Lowering<'_> {
             Some(status) => status,
             None => self.variable("status".into(), DType::I64, &[STATUS_WORDS])?,
         };
-        let index_of = |var: &Var| (self.axes.vars[*var].name.clone(), self.axes.span(*var).0, self.axes.extent(*var));
+        let index_of = |var: &Var| {
+            (self.axes.vars[*var].name.clone(), self.axes.span(*var).0, self.axes.extent(*var))
+        };
         let check = Check { what, indices: named.iter().map(index_of).collect(), range };
         self.checks.all.push(check);
         self.checks.status = Some(status);
-        let (number, flag) = (self.checks.all.len() as i64, self.variable("check'".into(), DType::I32, &[])?);
-        let (within, count) = (self.nest.last().copied().filter(|_| !is_first), self.elements(&points.iter().map(|it| it.var).collect::<Vec<_>>()));
+        let (number, flag) =
+            (self.checks.all.len() as i64, self.variable("check'".into(), DType::I32, &[])?);
+        let (within, count) = (
+            self.nest.last().copied().filter(|_| !is_first),
+            self.elements(&points.iter().map(|it| it.var).collect::<Vec<_>>()),
+        );
         let once = FoldAxis { var: self.axes.add("once", 0, 0), start: 0.into(), stop: 1.into() };
         self.loops.push(Loop { axis: once, within, test: Some(flag), is_rare: true });
         let rare = LoopId(self.loops.len() as u32 - 1);
 
         let mut writer = Writer { lowering: self, stages: Vec::new(), within };
-        let scanned = match plain_read(&value).zip(safe).filter(|(_, (low, high))| is_first && low <= high) {
-            Some((read, safe)) => writer.scan(read, safe, count)?,
-            None => None,
-        };
+        let scanned =
+            match plain_read(&value).zip(safe).filter(|(_, (low, high))| is_first && low <= high) {
+                Some((read, safe)) => writer.scan(read, safe, count)?,
+                None => None,
+            };
         let suspect = match scanned {
             Some(found) => found,
             None => writer.fold(FoldOp::Max, &points, fails)?,
@@ -144,7 +188,11 @@ impl Lowering<'_> {
         });
         let found = writer.fold(FoldOp::Max, &points, reported)?;
         let word = |at: i64| Expr::Read(Read { array: status, subscripts: vec![at.into()] });
-        for (place, new) in [(2, at.clone()), (3, found), (1, if_below(at, index(i64::MAX), index(number), index(0)))] {
+        for (place, new) in [
+            (2, at.clone()),
+            (3, found),
+            (1, if_below(at, index(i64::MAX), index(number), index(0))),
+        ] {
             writer.set(status, vec![place.into()], if_same(word(1), index(0), new, word(place)));
         }
         let stages = writer.stages;
@@ -157,7 +205,10 @@ impl Lowering<'_> {
         let mut points: Vec<FoldAxis> = Vec::new();
         for axis in all.iter().rev() {
             let may_be_empty = (axis.stop.clone() - &axis.start).range(&self.axes.vars).0 < 1;
-            if term.uses(axis.var) || may_be_empty || points.iter().any(|inner| inner.depends_on(axis.var)) {
+            if term.uses(axis.var)
+                || may_be_empty
+                || points.iter().any(|inner| inner.depends_on(axis.var))
+            {
                 points.insert(0, axis.clone());
             }
         }
@@ -166,9 +217,15 @@ impl Lowering<'_> {
 
     /// Whether a check needs only inputs, and no counter of a loop that may end early.
     fn can_come_first(&self, points: &[FoldAxis], term: &Term) -> bool {
-        let fold = Fold { op: FoldOp::Sum, axes: points.to_vec(), step: term.clone(), order: Order::SERIAL };
+        let fold = Fold {
+            op: FoldOp::Sum,
+            axes: points.to_vec(),
+            step: term.clone(),
+            order: Order::SERIAL,
+        };
         let sources = Stage::new(ArrayId(0), Vec::new(), Some(fold), Expr::Acc).sources();
-        let mut whiles = self.nest.iter().map(|id| &self.loops[id.0 as usize]).filter(|it| it.test.is_some());
+        let mut whiles =
+            self.nest.iter().map(|id| &self.loops[id.0 as usize]).filter(|it| it.test.is_some());
         sources.iter().all(|array| self.arrays[array.0 as usize].role == Role::Input)
             && !whiles.any(|it| points.iter().any(|axis| axis.var == it.axis.var))
     }

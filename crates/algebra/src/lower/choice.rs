@@ -53,7 +53,9 @@ type Literal<'n> = (&'n Node, bool);
 fn conjuncts<'n>((node, is_negated): Literal<'n>, all: &mut Vec<Literal<'n>>) {
     match (&node.kind, is_negated) {
         (Kind::Not(operand), _) => conjuncts((operand, !is_negated), all),
-        (Kind::And(both), false) | (Kind::Or(both), true) => both.iter().for_each(|one| conjuncts((one, is_negated), all)),
+        (Kind::And(both), false) | (Kind::Or(both), true) => {
+            both.iter().for_each(|one| conjuncts((one, is_negated), all))
+        }
         _ => all.push((node, is_negated)),
     }
 }
@@ -63,7 +65,9 @@ type Arm<'f, 'a> = &'f mut dyn FnMut(&mut Lowering<'a>) -> Result<View>;
 impl<'a> Lowering<'a> {
     /// `read else otherwise`.
     pub(super) fn read_or(&mut self, read: &Node, otherwise: &Node) -> Result<View> {
-        let Kind::Read(array, subscripts) = &read.kind else { unreachable!("the parser checks it") };
+        let Kind::Read(array, subscripts) = &read.kind else {
+            unreachable!("the parser checks it")
+        };
         let access = self.access(array, subscripts, read.span, true)?;
         let mut element = |this: &mut Self| this.element(&access, read.span);
         self.guard(access.conditions(), read.span, &mut element, &mut |this| this.value(otherwise))
@@ -76,11 +80,17 @@ impl<'a> Lowering<'a> {
 
     /// A condition as 0 or 1.
     pub(super) fn truth(&mut self, condition: &Node) -> Result<View> {
-        let [mut one, mut zero] = [1, 0].map(|n: i64| move |_: &mut Self| Ok(Value::Int(index(n)).into()));
+        let [mut one, mut zero] =
+            [1, 0].map(|n: i64| move |_: &mut Self| Ok(Value::Int(index(n)).into()));
         self.branch(condition, &mut one, &mut zero)
     }
 
-    fn branch<'f>(&mut self, condition: &Node, mut x: Arm<'f, 'a>, mut y: Arm<'f, 'a>) -> Result<View> {
+    fn branch<'f>(
+        &mut self,
+        condition: &Node,
+        mut x: Arm<'f, 'a>,
+        mut y: Arm<'f, 'a>,
+    ) -> Result<View> {
         // `a or b` is `not (not a and not b)`.
         let [all, none] = [false, true].map(|is_negated| {
             let mut all = Vec::new();
@@ -103,7 +113,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// Each condition is lowered knowing that those before it hold, as in nested `where`s.
-    fn branch_on_all<'f>(&mut self, all: &[Literal], x: Arm<'f, 'a>, y: Arm<'f, 'a>) -> Result<View> {
+    fn branch_on_all<'f>(
+        &mut self,
+        all: &[Literal],
+        x: Arm<'f, 'a>,
+        y: Arm<'f, 'a>,
+    ) -> Result<View> {
         let (tests, x) = self.scoped(|this| -> Result<_> {
             let mut tests = Vec::new();
             for literal in all {
@@ -122,9 +137,16 @@ impl<'a> Lowering<'a> {
             let y = self.under(test.clone().negated(), y)?;
             return self.join(&[test], x, y);
         }
-        let View { axes, element } = self.join(&tests, Value::Int(index(1)).into(), Value::Int(index(0)).into())?;
+        let View { axes, element } =
+            self.join(&tests, Value::Int(index(1)).into(), Value::Int(index(0)).into())?;
         let holds = element.as_integer().cloned().unwrap_or(index(0));
-        let y = self.under(Test { form: Form::Data(Compare::Same(WORD), [holds, index(0)], axes), is_negated: false }, y)?;
+        let y = self.under(
+            Test {
+                form: Form::Data(Compare::Same(WORD), [holds, index(0)], axes),
+                is_negated: false,
+            },
+            y,
+        )?;
         let y = self.small(y)?;
         self.join(&tests, x, y)
     }
@@ -134,12 +156,15 @@ impl<'a> Lowering<'a> {
         tests.iter().try_rfold(x, |x, test| {
             let compared = match &test.form {
                 Form::Indices(_) => View::from(Value::Int(index(0))),
-                Form::Data(_, [a, b], axes) => View { axes: axes.clone(), element: Value::Complex(a.clone(), b.clone()) },
+                Form::Data(_, [a, b], axes) => {
+                    View { axes: axes.clone(), element: Value::Complex(a.clone(), b.clone()) }
+                }
             };
             // The sides of a comparison take the common axes as the two parts of one value do.
             psi::pointwise(&self.axes, [compared, x, y.clone()], |[compared, x, y]| {
                 let mut test = test.clone();
-                if let (Form::Data(_, sides, _), Value::Complex(a, b)) = (&mut test.form, compared) {
+                if let (Form::Data(_, sides, _), Value::Complex(a, b)) = (&mut test.form, compared)
+                {
                     *sides = [a, b];
                 }
                 Ok(x.either(y, self.compute, |x, y| test.choose(x, y)))
@@ -150,7 +175,9 @@ impl<'a> Lowering<'a> {
     fn know(&mut self, test: Test) {
         match &test.form {
             Form::Indices(all) if test.is_negated => self.assume(not_all(all)),
-            Form::Indices(all) => all.iter().for_each(|condition| self.assume(vec![condition.clone()])),
+            Form::Indices(all) => {
+                all.iter().for_each(|condition| self.assume(vec![condition.clone()]))
+            }
             Form::Data(..) => {}
         }
         self.tests.push(test);
@@ -167,9 +194,13 @@ impl<'a> Lowering<'a> {
         let Kind::Compare(relation, sides) = &node.kind else {
             let View { axes, element } = self.value(node)?;
             let Value::Int(value) = element else {
-                return Err(Error::at(node.span, "a condition must be a comparison or a `bool`").with_hint("write `where(a < b, x, y)`, with `< <= > >= == !=`"));
+                return Err(Error::at(node.span, "a condition must be a comparison or a `bool`")
+                    .with_hint("write `where(a < b, x, y)`, with `< <= > >= == !=`"));
             };
-            return Ok(Test { form: Form::Data(Compare::Same(WORD), [value, index(0)], axes), is_negated: !is_negated });
+            return Ok(Test {
+                form: Form::Data(Compare::Same(WORD), [value, index(0)], axes),
+                is_negated: !is_negated,
+            });
         };
         let [a, b] = &**sides;
         let (compare, a, b) = match relation {
@@ -190,7 +221,14 @@ impl<'a> Lowering<'a> {
                 all.iter().try_for_each(|condition| self.check(condition, node.span))?;
                 Test { form: Form::Indices(all), is_negated: false }
             }
-            Some(_) => Test { form: Form::Data(compare, [self.polynomial(a)?.0, self.polynomial(b)?.0], Vec::new()), is_negated: false },
+            Some(_) => Test {
+                form: Form::Data(
+                    compare,
+                    [self.polynomial(a)?.0, self.polynomial(b)?.0],
+                    Vec::new(),
+                ),
+                is_negated: false,
+            },
             None => self.comparison(compare, [a, b]).map_err(|error| error.or_at(node.span))?,
         };
         Ok(if is_negated != (*relation == Relation::NotEqual) { test.negated() } else { test })
@@ -203,7 +241,9 @@ impl<'a> Lowering<'a> {
         let axes = psi::pointwise(&self.axes, [a.clone(), b.clone()], |[a, _]| Ok(a))?.axes;
         b.element = self.axes.at(&b, &indices(&axes[..b.axes.len()]))?;
         let (a, b, compute) = (a.element, b.element, self.compute);
-        let data = |compare, sides, is_negated| Ok(Test { form: Form::Data(compare, sides, axes.clone()), is_negated });
+        let data = |compare, sides, is_negated| {
+            Ok(Test { form: Form::Data(compare, sides, axes.clone()), is_negated })
+        };
         let is_exact = matches!(a, Value::Int(_)) || matches!(b, Value::Int(_));
         match (a.as_integer().cloned().zip(b.as_integer().cloned()).filter(|_| is_exact), compare) {
             (Some((a, b)), Compare::Less) => data(Compare::Below(WORD), [a, b], false),
@@ -212,15 +252,27 @@ impl<'a> Lowering<'a> {
             (None, Compare::Equal) if a.is_complex() || b.is_complex() => {
                 let ([a, c], [b, d]) = (a.split(compute), b.split(compute));
                 let rest = Expr::select(compare, c, d, index(1), index(0));
-                data(Compare::Same(WORD), [Expr::select(compare, a, b, rest, index(0)), index(0)], true)
+                data(
+                    Compare::Same(WORD),
+                    [Expr::select(compare, a, b, rest, index(0)), index(0)],
+                    true,
+                )
             }
-            (None, _) => data(compare, [a.real(compute, "an order")?, b.real(compute, "an order")?], false),
+            (None, _) => {
+                data(compare, [a.real(compute, "an order")?, b.real(compute, "an order")?], false)
+            }
         }
     }
 
     /// `then` where no index of `all` is negative, and `otherwise` elsewhere. Each is checked knowing
     /// that, and only the conditions that are in doubt are kept.
-    fn guard(&mut self, all: Vec<Index>, span: Span, then: Arm<'_, 'a>, otherwise: Arm<'_, 'a>) -> Result<View> {
+    fn guard(
+        &mut self,
+        all: Vec<Index>,
+        span: Span,
+        then: Arm<'_, 'a>,
+        otherwise: Arm<'_, 'a>,
+    ) -> Result<View> {
         let mut open: Vec<Index> = Vec::new();
         for condition in all.iter().map(|index| index.simplify(&self.axes.vars)) {
             if !open.contains(&condition) && !self.proves(&condition) {
@@ -236,7 +288,9 @@ impl<'a> Lowering<'a> {
         })?;
         let otherwise = self.under(test.clone().negated(), otherwise)?;
         let chosen = |x, y| if never { y } else { test.choose(x, y) };
-        psi::pointwise(&self.axes, [then, otherwise], |[x, y]| Ok(x.either(y, self.compute, chosen)))
+        psi::pointwise(&self.axes, [then, otherwise], |[x, y]| {
+            Ok(x.either(y, self.compute, chosen))
+        })
     }
 
     /// An integer expression with products of indices, as a value, and a bound on its magnitude.

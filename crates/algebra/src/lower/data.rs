@@ -43,7 +43,13 @@ impl Lowering<'_> {
     }
 
     /// A subscript of a read or a write of `array`. It is within `range`, unless it `has_else`.
-    pub(super) fn subscript(&mut self, node: &Node, range: &FoldAxis, (array, verb): (&str, &str), has_else: bool) -> Result<Index> {
+    pub(super) fn subscript(
+        &mut self,
+        node: &Node,
+        range: &FoldAxis,
+        (array, verb): (&str, &str),
+        has_else: bool,
+    ) -> Result<Index> {
         let quoted = format!("`{:.60}`", self.source.quote(node.span));
         let (low, high) = self.axes.span(range.var);
         let (exact, held) = if self.is_affine(node) {
@@ -54,7 +60,11 @@ impl Lowering<'_> {
             };
             match proof {
                 Ok(()) => return Ok(own),
-                Err(_) if [&own, &range.start, &range.stop].iter().any(|it| self.follows_data(it)) => (index(own.clone()), own),
+                Err(_)
+                    if [&own, &range.start, &range.stop].iter().any(|it| self.follows_data(it)) =>
+                {
+                    (index(own.clone()), own)
+                }
                 Err(error) => return Err(error.or_at(node.span)),
             }
         } else {
@@ -73,9 +83,20 @@ impl Lowering<'_> {
         let fails = if_below(exact.clone(), index(&range.start), index(1), above);
         let is_boxed = range.start.as_constant().and(range.stop.as_constant()).is_some();
         let what = format!("the subscript {quoted} of `{array}`");
-        let shown = if is_boxed { format!("{low}..{high}") } else { "the range of that row".into() };
-        self.add_check(Claim { value: exact, fails, safe: is_boxed.then_some((low, high - 1)), what, range: shown })?;
-        Ok(held.greater(low).simplify(&self.axes.vars).lesser((high - 1).max(low)).simplify(&self.axes.vars))
+        let shown =
+            if is_boxed { format!("{low}..{high}") } else { "the range of that row".into() };
+        self.add_check(Claim {
+            value: exact,
+            fails,
+            safe: is_boxed.then_some((low, high - 1)),
+            what,
+            range: shown,
+        })?;
+        Ok(held
+            .greater(low)
+            .simplify(&self.axes.vars)
+            .lesser((high - 1).max(low))
+            .simplify(&self.axes.vars))
     }
 
     /// The value of a subscript or a bound.
@@ -86,13 +107,19 @@ impl Lowering<'_> {
         let view = view?;
         if !view.axes.is_empty() {
             let shape = self.axes.shape(&view.axes);
-            return Err(Error::at(node.span, format!("a subscript or a bound is one integer, but this has the shape {shape:?}"))
-                .with_hint("a gather is written by element, as in `Y[t,d] = E[ids[t], d]`"));
+            return Err(Error::at(
+                node.span,
+                format!("a subscript or a bound is one integer, but this has the shape {shape:?}"),
+            )
+            .with_hint("a gather is written by element, as in `Y[t,d] = E[ids[t], d]`"));
         }
         let view = self.small(view)?;
         view.element.as_integer().cloned().ok_or_else(|| match node.kind {
-            Kind::Number(number) if number.integer.is_some() => crate::integer::overflow().or_at(node.span),
-            _ => Error::at(node.span, "expected an integer").with_hint("`int(x)` makes one of a real, and an array of i32 or i64 holds them"),
+            Kind::Number(number) if number.integer.is_some() => {
+                crate::integer::overflow().or_at(node.span)
+            }
+            _ => Error::at(node.span, "expected an integer")
+                .with_hint("`int(x)` makes one of a real, and an array of i32 or i64 holds them"),
         })
     }
 
@@ -101,7 +128,9 @@ impl Lowering<'_> {
         let is_small = |rest: &Index| fits(&(rest.clone() * 4), &|var| self.reach(var));
         let (data, rest) = match &term {
             Expr::Binary(Binary::Int(_, op @ (IntOp::Add | IntOp::Sub)), x) => match &**x {
-                [data, Expr::Int(_, rest)] => (data, rest.clone() * if *op == IntOp::Add { 1 } else { -1 }),
+                [data, Expr::Int(_, rest)] => {
+                    (data, rest.clone() * if *op == IntOp::Add { 1 } else { -1 })
+                }
                 [Expr::Int(_, rest), data] if *op == IntOp::Add => (data, rest.clone()),
                 _ => return (term, 0.into()),
             },
@@ -113,10 +142,19 @@ impl Lowering<'_> {
 
     /// An index that has the value of a term, wherever that is in `min..=max`. A term that is no
     /// plain element of a finished array is stored in a table first.
-    pub(super) fn load(&mut self, term: Term, (min, max): (i64, i64), saturates: bool, guess: Guess) -> Result<Index> {
+    pub(super) fn load(
+        &mut self,
+        term: Term,
+        (min, max): (i64, i64),
+        saturates: bool,
+        guess: Guess,
+    ) -> Result<Index> {
         let is_fixed = |read: &&Read| {
             let array = &self.arrays[read.array.0 as usize];
-            self.is_final(read.array) && array.role != Role::Temporary && array.dtype != DType::I4 && array.elements() > 0
+            self.is_final(read.array)
+                && array.role != Role::Temporary
+                && array.dtype != DType::I4
+                && array.elements() > 0
         };
         let Read { array, subscripts } = match plain_read(&term).filter(is_fixed) {
             Some(read) => read.clone(),
@@ -126,25 +164,40 @@ impl Lowering<'_> {
                     return Ok(min.into());
                 }
                 let limits = (min - 1, max + 1);
-                let dtype = if limits.0.max(-limits.0).max(limits.1) < i32::MAX.into() { DType::I32 } else { DType::I64 };
-                let array = self.variable(format!("{}'", self.target), dtype, &self.axes.shape(&axes))?;
-                let subscripts: Vec<Index> = axes.iter().map(|var| Index::from(*var) - self.axes.span(*var).0).collect();
+                let dtype = if limits.0.max(-limits.0).max(limits.1) < i32::MAX.into() {
+                    DType::I32
+                } else {
+                    DType::I64
+                };
+                let array =
+                    self.variable(format!("{}'", self.target), dtype, &self.axes.shape(&axes))?;
+                let subscripts: Vec<Index> =
+                    axes.iter().map(|var| Index::from(*var) - self.axes.span(*var).0).collect();
                 self.store_over(axes, (array, subscripts.clone()), clamp(term, limits))?;
                 self.settled.insert(array);
                 Read { array, subscripts }
             }
         };
         let offset = gamma(&subscripts, &self.arrays[array.0 as usize].shape);
-        Ok(Index::from(Load { array: array.0, offset, min, max, saturates, guess }).simplify(&self.axes.vars))
+        Ok(Index::from(Load { array: array.0, offset, min, max, saturates, guess })
+            .simplify(&self.axes.vars))
     }
 
     /// The first value of an index and one past its last, of which at least one is data.
-    pub(super) fn data_bounds(&mut self, name: &Name, range: &Range, body: &Body) -> Result<(Index, Index)> {
+    pub(super) fn data_bounds(
+        &mut self,
+        name: &Name,
+        range: &Range,
+        body: &Body,
+    ) -> Result<(Index, Index)> {
         let mut end = |node: Option<&Node>, more: i64| match node {
-            Some(node) if !self.is_affine(node) => Ok(int(IntOp::Add, self.integer_term(node)?, index(more))),
+            Some(node) if !self.is_affine(node) => {
+                Ok(int(IntOp::Add, self.integer_term(node)?, index(more)))
+            }
             _ => Ok::<_, Error>(index(node.map_or(Ok(0.into()), |node| self.index(node))? + more)),
         };
-        let exact = [end(range.start.as_ref(), 0)?, end(Some(&range.stop), range.inclusive.into())?];
+        let exact =
+            [end(range.start.as_ref(), 0)?, end(Some(&range.stop), range.inclusive.into())?];
         let (mut low, high) = self.allowed(name, body)?;
         if let Expr::Int(_, start) = &exact[0] {
             low = start.range(&self.axes.vars).0.min(high);
@@ -157,22 +210,39 @@ impl Lowering<'_> {
                 held.push(known.clone());
                 continue;
             }
-            let (data, shift) = rest.as_constant().map_or((exact[at].clone(), 0), |shift| (data, shift));
-            let (first, last) = (if low == -FARTHEST { 0 } else { low }, if high == FARTHEST { low.max(0) + GUESSED_STEPS } else { high });
+            let (data, shift) =
+                rest.as_constant().map_or((exact[at].clone(), 0), |shift| (data, shift));
+            let (first, last) = (
+                if low == -FARTHEST { 0 } else { low },
+                if high == FARTHEST { low.max(0) + GUESSED_STEPS } else { high },
+            );
             let guess = match plain_read(&data).filter(|_| is_rows) {
-                Some(read) => Guess::Ramp { first, last, len: self.arrays[read.array.0 as usize].elements() },
+                Some(read) => {
+                    Guess::Ramp { first, last, len: self.arrays[read.array.0 as usize].elements() }
+                }
                 None => Guess::Value([first, last][at] - shift),
             };
             held.push(self.load(data.clone(), (low - shift, high - shift), true, guess)? + shift);
-            let outside = [if_below(exact[0].clone(), index(low), index(1), index(0)), if_below(index(high), exact[1].clone(), index(1), index(0))];
+            let outside = [
+                if_below(exact[0].clone(), index(low), index(1), index(0)),
+                if_below(index(high), exact[1].clone(), index(1), index(0)),
+            ];
             let node = range.start.as_ref().filter(|_| at == 0).unwrap_or(&range.stop);
             let written = i64::from(at == 1 && range.inclusive);
             let is_plain = shift == written;
             self.add_check(Claim {
-                value: if is_plain { data } else { int(IntOp::Sub, exact[at].clone(), index(written)) },
+                value: if is_plain {
+                    data
+                } else {
+                    int(IntOp::Sub, exact[at].clone(), index(written))
+                },
                 fails: if_below(exact[0].clone(), exact[1].clone(), outside[at].clone(), index(0)),
                 safe: Some((low - written, high - written)),
-                what: format!("the bound `{:.60}` of `{}`", self.source.quote(node.span), name.text),
+                what: format!(
+                    "the bound `{:.60}` of `{}`",
+                    self.source.quote(node.span),
+                    name.text
+                ),
                 range: format!("{low}..={}", high - written),
             })?;
         }
@@ -185,17 +255,29 @@ impl Lowering<'_> {
             let var = this.declare(name, (-FARTHEST).into(), FARTHEST.into())?.var;
             let (mut low, mut high) = (-FARTHEST, FARTHEST);
             for mention in body.mentions(&name.text).into_iter().filter(|it| it.is_certain) {
-                let ranges = this.env.named.get(&*mention.array.text).map_or(&[][..], |named| &named.ranges);
+                let ranges =
+                    this.env.named.get(&*mention.array.text).map_or(&[][..], |named| &named.ranges);
                 for (node, range) in mention.subscripts.iter().zip(ranges) {
-                    let Some(subscript) = this.index(node).ok().filter(|it| it.uses(var)) else { continue };
+                    let Some(subscript) = this.index(node).ok().filter(|it| it.uses(var)) else {
+                        continue;
+                    };
                     let mut wraps = false;
-                    subscript.visit(&mut |atom| wraps |= !matches!(atom, Atom::Var(_) | Atom::Div(..)) && atom.uses(var));
+                    subscript.visit(&mut |atom| {
+                        wraps |= !matches!(atom, Atom::Var(_) | Atom::Div(..)) && atom.uses(var)
+                    });
                     let at = |value: i64| subscript.with(var, &value.into()).range(&this.axes.vars);
-                    let ((first, end), rises) = (this.axes.span(range.var), at(-FARTHEST) < at(FARTHEST));
+                    let ((first, end), rises) =
+                        (this.axes.span(range.var), at(-FARTHEST) < at(FARTHEST));
                     let [reached, passed] = match rises {
                         _ if wraps => continue,
-                        true => [first_that(-FARTHEST, FARTHEST, |n| at(n).1 >= first), first_that(-FARTHEST, FARTHEST, |n| at(n).0 >= end)],
-                        false => [first_that(-FARTHEST, FARTHEST, |n| at(n).0 < end), first_that(-FARTHEST, FARTHEST, |n| at(n).1 < first)],
+                        true => [
+                            first_that(-FARTHEST, FARTHEST, |n| at(n).1 >= first),
+                            first_that(-FARTHEST, FARTHEST, |n| at(n).0 >= end),
+                        ],
+                        false => [
+                            first_that(-FARTHEST, FARTHEST, |n| at(n).0 < end),
+                            first_that(-FARTHEST, FARTHEST, |n| at(n).1 < first),
+                        ],
                     };
                     (low, high) = (low.max(reached), high.min(passed));
                 }

@@ -17,8 +17,8 @@ pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
         drop_dead(&mut dnf);
     }
     super::fills::drop_needless(&mut dnf);
-super::narrow::narrow(&mut dnf);
-name_temporaries(&mut dnf);
+    super::narrow::narrow(&mut dnf);
+    name_temporaries(&mut dnf);
     order::assign(&mut dnf);
     dnf
 }
@@ -34,13 +34,18 @@ pub(crate) fn renumber(dnf: &mut Dnf) {
         dnf.vars.add(&old[*var].name, old[*var].min, old[*var].max);
     }
     let mut counters: HashMap<Var, Index> = HashMap::new();
-for Loop { axis, .. } in &mut dnf.loops {
-for bound in [&mut axis.start, &mut axis.stop] { *bound = bound.substitute(&|var| counters.get(&var).cloned()).simplify(&dnf.vars); }
-let var = dnf.vars.add(&old[axis.var].name, old[axis.var].min, old[axis.var].max);
-counters.insert(std::mem::replace(&mut axis.var, var), var.into());
-}
-let mut origins: HashMap<ArrayId, Vec<i64>> = HashMap::new(); for stage in &mut dnf.stages {
-if stage.update.is_none() { origins.insert(stage.out, stage.axes.iter().map(|var| old[*var].min).collect()); }
+    for Loop { axis, .. } in &mut dnf.loops {
+        for bound in [&mut axis.start, &mut axis.stop] {
+            *bound = bound.substitute(&|var| counters.get(&var).cloned()).simplify(&dnf.vars);
+        }
+        let var = dnf.vars.add(&old[axis.var].name, old[axis.var].min, old[axis.var].max);
+        counters.insert(std::mem::replace(&mut axis.var, var), var.into());
+    }
+    let mut origins: HashMap<ArrayId, Vec<i64>> = HashMap::new();
+    for stage in &mut dnf.stages {
+        if stage.update.is_none() {
+            origins.insert(stage.out, stage.axes.iter().map(|var| old[*var].min).collect());
+        }
         rewrite_reads(stage, |read| {
             let origin = origins.get(&read.array).into_iter().flatten();
             read.subscripts.iter_mut().zip(origin).for_each(|(i, first)| *i = i.clone() - *first);
@@ -49,7 +54,12 @@ if stage.update.is_none() { origins.insert(stage.out, stage.axes.iter().map(|var
     }
 }
 
-fn renumber_stage(stage: &mut Stage, (old, counters): (&Vars, &HashMap<Var, Index>), vars: &mut Vars, integers: &[Var]) {
+fn renumber_stage(
+    stage: &mut Stage,
+    (old, counters): (&Vars, &HashMap<Var, Index>),
+    vars: &mut Vars,
+    integers: &[Var],
+) {
     let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| &axis.var);
     let written = integers.iter().chain(&stage.axes).chain(folded).map(|var| &*old[*var].name);
     let mut names = distinct_names(&written.collect::<Vec<_>>()).into_iter().skip(integers.len());
@@ -61,14 +71,22 @@ fn renumber_stage(stage: &mut Stage, (old, counters): (&Vars, &HashMap<Var, Inde
     }
     for (axis, name) in stage.fold.iter_mut().flat_map(|fold| &mut fold.axes).zip(names) {
         for bound in [&mut axis.start, &mut axis.stop] {
-            *bound = bound.substitute(&|var| new.get(&var).or(counters.get(&var)).cloned()).simplify(vars);
+            *bound = bound
+                .substitute(&|var| new.get(&var).or(counters.get(&var)).cloned())
+                .simplify(vars);
         }
         let var = vars.add(name, axis.start.range(vars).0, axis.stop.range(vars).1 - 1);
         new.insert(std::mem::replace(&mut axis.var, var), var.into());
     }
     let new = |var| new.get(&var).or(counters.get(&var)).cloned();
-for expr in stage.exprs_mut() { *expr = expr.substitute(&new, vars); }
-for index in stage.update.iter_mut().flat_map(|it| it.subscripts.iter_mut().chain(&mut it.lengths)) { *index = index.substitute(&new).simplify(vars); }
+    for expr in stage.exprs_mut() {
+        *expr = expr.substitute(&new, vars);
+    }
+    for index in
+        stage.update.iter_mut().flat_map(|it| it.subscripts.iter_mut().chain(&mut it.lengths))
+    {
+        *index = index.substitute(&new).simplify(vars);
+    }
     if !stage.value.any(&|node| *node == Expr::Acc) {
         stage.fold = None;
     }
@@ -103,14 +121,17 @@ pub(crate) fn drop_dead(dnf: &mut Dnf) {
         for stage in &writers[array.0 as usize] {
             pending.extend(stage.sources());
             for id in dnf.nest(stage) {
-                let loads = [&dnf[id].axis.start, &dnf[id].axis.stop].into_iter().flat_map(Index::loads);
+                let loads =
+                    [&dnf[id].axis.start, &dnf[id].axis.stop].into_iter().flat_map(Index::loads);
                 pending.extend(loads.map(|load| ArrayId(load.array)).chain(dnf[id].test));
                 runs[id.0 as usize] = true;
             }
         }
     }
     let [arrays, loops] = [&live, &runs].map(|kept| {
-        kept.iter().scan(0, |next, kept| Some(std::mem::replace(next, *next + u32::from(*kept)))).collect::<Vec<u32>>()
+        kept.iter()
+            .scan(0, |next, kept| Some(std::mem::replace(next, *next + u32::from(*kept))))
+            .collect::<Vec<u32>>()
     });
     let renamed = |id: ArrayId| ArrayId(arrays[id.0 as usize]);
     let moved = |id: Option<LoopId>| id.map(|id| LoopId(loops[id.0 as usize]));
@@ -134,10 +155,13 @@ pub(crate) fn drop_dead(dnf: &mut Dnf) {
 /// Turns each `y'`, a temporary that serves `y`, into `y_1`, `y_2`, …
 fn name_temporaries(dnf: &mut Dnf) {
     // A `let` of a loop's step, or of a kernel that is called, may have a name that is in use.
-let mut taken: HashSet<String> = HashSet::new();
-for array in &mut dnf.arrays {
-if !taken.insert(array.name.clone()) && !array.name.ends_with('\'') { array.name.push('\''); taken.insert(array.name.clone()); }
-}
+    let mut taken: HashSet<String> = HashSet::new();
+    for array in &mut dnf.arrays {
+        if !taken.insert(array.name.clone()) && !array.name.ends_with('\'') {
+            array.name.push('\'');
+            taken.insert(array.name.clone());
+        }
+    }
     let mut counts: HashMap<String, usize> = HashMap::new();
     for array in &mut dnf.arrays {
         let Some(stem) = array.name.strip_suffix('\'').map(str::to_owned) else { continue };

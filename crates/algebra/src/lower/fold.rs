@@ -24,12 +24,19 @@ impl Lowering<'_> {
         match (&axes[..], fold.finds) {
             (_, false) => self.fold(fold.op, fold.serial, axes, term),
             ([axis], true) => self.find(fold.op, axis, term),
-            _ => Err(Error::new(format!("`arg{}` takes one index", fold.op.name())).with_hint("`ravel` makes one axis of several")),
+            _ => Err(Error::new(format!("`arg{}` takes one index", fold.op.name()))
+                .with_hint("`ravel` makes one axis of several")),
         }
     }
 
     /// The fold of `term` over `axes`.
-    pub(super) fn fold(&mut self, op: FoldOp, pinned: bool, axes: Vec<FoldAxis>, term: View) -> Result<View> {
+    pub(super) fn fold(
+        &mut self,
+        op: FoldOp,
+        pinned: bool,
+        axes: Vec<FoldAxis>,
+        term: View,
+    ) -> Result<View> {
         if term.element.is_complex() && op != FoldOp::Sum {
             return Err(Error::new(format!("`{}` is not defined for complex numbers", op.name()))
                 .with_hint("only `sum` folds them; multiply them in a `for`"));
@@ -38,28 +45,50 @@ impl Lowering<'_> {
             return Ok(scattered);
         }
         let own = term.axes.clone();
-        term.map(|value| value.try_map(|term, is_integer| self.fold_term((typed_op(op, is_integer), pinned), &axes, &own, term)))
+        term.map(|value| {
+            value.try_map(|term, is_integer| {
+                self.fold_term((typed_op(op, is_integer), pinned), &axes, &own, term)
+            })
+        })
     }
 
-    fn fold_term(&mut self, (op, pinned): (FoldOp, bool), axes: &[FoldAxis], own: &[crate::Var], term: Term) -> Result<Term> {
+    fn fold_term(
+        &mut self,
+        (op, pinned): (FoldOp, bool),
+        axes: &[FoldAxis],
+        own: &[crate::Var],
+        term: Term,
+    ) -> Result<Term> {
         let order = if pinned { Order::PINNED } else { Order::SERIAL };
         let fold = Fold { op, axes: axes.to_vec(), step: op.step(term), order };
         self.hoist_term(Some(fold), own, Expr::Acc, matches!(op, FoldOp::Int(..)))
     }
 
     /// The least index at which a term is the extreme, or is NaN. It is −1 if there are no terms.
-    fn find(&mut self, op: FoldOp, axis: &FoldAxis, View { axes: own, element }: View) -> Result<View> {
+    fn find(
+        &mut self,
+        op: FoldOp,
+        axis: &FoldAxis,
+        View { axes: own, element }: View,
+    ) -> Result<View> {
         let (axes, (_, past)) = ([axis.clone()], self.axes.span(axis.var));
         let (here, nowhere) = (index(axis.var), index(past));
         let place = match element.as_integer().cloned() {
             Some(term) => {
-                let best = self.fold_term((typed_op(op, true), false), &axes, &own, term.clone())?;
+                let best =
+                    self.fold_term((typed_op(op, true), false), &axes, &own, term.clone())?;
                 if_same(term, best, here, nowhere.clone())
             }
             None => {
                 let term = element.real(self.compute, "an order")?;
                 let best = self.fold_term((op, false), &axes, &own, term.clone())?;
-                let unless_nan = Expr::select(Compare::Equal, term.clone(), term.clone(), nowhere.clone(), here.clone());
+                let unless_nan = Expr::select(
+                    Compare::Equal,
+                    term.clone(),
+                    term.clone(),
+                    nowhere.clone(),
+                    here.clone(),
+                );
                 Expr::select(Compare::Equal, term, best, here, unless_nan)
             }
         };

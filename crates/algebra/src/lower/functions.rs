@@ -23,9 +23,21 @@ pub(super) enum Pointwise {
 impl Pointwise {
     pub fn named(name: &str) -> Option<Pointwise> {
         use Pointwise::*;
-        let own = [("sqrt", Sqrt), ("abs", Abs), ("int", Int), ("conj", Conj), ("real", Real), ("imag", Imag), ("complex", Complex)];
-        let spelled = Function::ALL.into_iter().filter(|it| !matches!(it, Function::FromF8 | Function::ToF8));
-        own.into_iter().chain(spelled.map(|it| (it.name(), Math(it)))).find(|(own, _)| *own == name).map(|(_, it)| it)
+        let own = [
+            ("sqrt", Sqrt),
+            ("abs", Abs),
+            ("int", Int),
+            ("conj", Conj),
+            ("real", Real),
+            ("imag", Imag),
+            ("complex", Complex),
+        ];
+        let spelled =
+            Function::ALL.into_iter().filter(|it| !matches!(it, Function::FromF8 | Function::ToF8));
+        own.into_iter()
+            .chain(spelled.map(|it| (it.name(), Math(it))))
+            .find(|(own, _)| *own == name)
+            .map(|(_, it)| it)
     }
 
     pub fn arity(self) -> usize {
@@ -46,7 +58,8 @@ fn hypotenuse(a: &Term, b: &Term, compute: DType) -> Term {
     let step = 2f64.powi(compute.max_exponent() * 2 / 3);
     let size = Expr::binary(Binary::Max, magnitude(a), magnitude(b));
     let by_size = |large: f64| {
-        let [edge, small, one, up, down] = [edge, edge.recip(), 1.0, large.recip(), large].map(Expr::Const);
+        let [edge, small, one, up, down] =
+            [edge, edge.recip(), 1.0, large.recip(), large].map(Expr::Const);
         let lesser = Expr::select(Compare::Less, size.clone(), small, up, one);
         Expr::select(Compare::Less, edge, size.clone(), down, lesser)
     };
@@ -59,21 +72,32 @@ fn unary(function: Pointwise, value: Value, compute: DType) -> Result<Value> {
     Ok(match (function, value) {
         (Pointwise::Abs, Value::Complex(a, b)) => Value::Real(hypotenuse(&a, &b, compute)),
         (Pointwise::Abs, value) => value.try_map(|x, is_integer| {
-            Ok(if is_integer { int(IntOp::Max, x.clone(), int(IntOp::Sub, index(0), x)) } else { magnitude(&x) })
+            Ok(if is_integer {
+                int(IntOp::Max, x.clone(), int(IntOp::Sub, index(0), x))
+            } else {
+                magnitude(&x)
+            })
         })?,
         (Pointwise::Math(Function::Exp), Value::Complex(a, b)) => {
             let size = math(Function::Exp, a);
-            let [re, im] = [Function::Cos, Function::Sin].map(|it| real(Binary::Mul, &size, &math(it, b.clone())));
+            let [re, im] = [Function::Cos, Function::Sin]
+                .map(|it| real(Binary::Mul, &size, &math(it, b.clone())));
             Value::Complex(re, Expr::select(Compare::Equal, b.clone(), Expr::Const(0.0), b, im))
         }
         (Pointwise::Conj, Value::Complex(a, b)) => Value::Complex(a, negated(b)),
-        (Pointwise::Real, Value::Complex(part, _)) | (Pointwise::Imag, Value::Complex(_, part)) => Value::Real(part),
+        (Pointwise::Real, Value::Complex(part, _)) | (Pointwise::Imag, Value::Complex(_, part)) => {
+            Value::Real(part)
+        }
         (Pointwise::Imag, _) => Value::of_index(0.into()),
         (Pointwise::Int, Value::Int(n) | Value::Whole(_, n)) => Value::Int(n),
         (Pointwise::Int, value) => Value::Int(value.real(compute, "`int`")?.convert(compute, WORD)),
         (Pointwise::Math(Function::Floor), value @ (Value::Int(_) | Value::Whole(..))) => value,
-        (Pointwise::Math(it), value) => Value::Real(math(it, value.real(compute, &format!("`{}`", it.name()))?)),
-        (Pointwise::Sqrt, value) => Value::Real(Expr::Unary(Unary::Sqrt, Box::new(value.real(compute, "`sqrt`")?))),
+        (Pointwise::Math(it), value) => {
+            Value::Real(math(it, value.real(compute, &format!("`{}`", it.name()))?))
+        }
+        (Pointwise::Sqrt, value) => {
+            Value::Real(Expr::Unary(Unary::Sqrt, Box::new(value.real(compute, "`sqrt`")?)))
+        }
         (Pointwise::Conj | Pointwise::Real | Pointwise::Complex, value) => value,
     })
 }
@@ -90,7 +114,12 @@ fn binary(function: Pointwise, [a, b]: [Value; 2], compute: DType) -> Result<Val
 }
 
 impl Lowering<'_> {
-    pub(super) fn pointwise(&mut self, function: Pointwise, a: View, b: Option<View>) -> Result<View> {
+    pub(super) fn pointwise(
+        &mut self,
+        function: Pointwise,
+        a: View,
+        b: Option<View>,
+    ) -> Result<View> {
         let compute = self.compute;
         let repeats = match function {
             Pointwise::Abs => !matches!(a.element, Value::Real(_) | Value::Whole(..)),
@@ -100,7 +129,8 @@ impl Lowering<'_> {
         let mut a = if repeats { self.small(a)? } else { a };
         if let (Pointwise::Abs, Value::Whole(x, n)) = (function, &a.element) {
             let n = self.small(View { axes: a.axes.clone(), element: Value::Int(n.clone()) })?;
-            a.element = Value::Whole(x.clone(), n.element.as_integer().cloned().unwrap_or(typed::index(0)));
+            a.element =
+                Value::Whole(x.clone(), n.element.as_integer().cloned().unwrap_or(typed::index(0)));
         }
         match b {
             None => a.map(|value| unary(function, value, compute)),

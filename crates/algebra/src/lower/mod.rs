@@ -125,13 +125,18 @@ struct Named {
     role: Role,
 }
 
-pub(crate) fn instance(program: &Program, source: &Source, bindings: &Bindings) -> Result<Instance> {
+pub(crate) fn instance(
+    program: &Program,
+    source: &Source,
+    bindings: &Bindings,
+) -> Result<Instance> {
     let sizes = Sizes::resolve(program, bindings)?;
     let arrays = sizes.arrays(source, bindings)?;
     // A `var` has the widest type that it is ever given, so lowering starts again when one widens.
     let mut widened = HashMap::new();
     let lowering = loop {
-        let mut lowering = Lowering::new(source, &sizes, program, (arrays.clone(), bindings.dtype))?;
+        let mut lowering =
+            Lowering::new(source, &sizes, program, (arrays.clone(), bindings.dtype))?;
         lowering.widened.clone_from(&widened);
         let outcome = lowering.main();
         if lowering.widened == widened {
@@ -152,7 +157,12 @@ pub(crate) fn instance(program: &Program, source: &Source, bindings: &Bindings) 
 }
 
 impl<'a> Lowering<'a> {
-    fn new(source: &'a Source, sizes: &'a Sizes<'a>, main: &'a Program, (arrays, reals): (Vec<Array>, Option<DType>)) -> Result<Lowering<'a>> {
+    fn new(
+        source: &'a Source,
+        sizes: &'a Sizes<'a>,
+        main: &'a Program,
+        (arrays, reals): (Vec<Array>, Option<DType>),
+    ) -> Result<Lowering<'a>> {
         let (mut axes, mut env, mut integers) = (Axes::default(), Env::of(main, 0), Vec::new());
         for (name, range) in &main.integers {
             let (min, max) = sizes.integer_range(name, range)?;
@@ -195,12 +205,15 @@ impl<'a> Lowering<'a> {
 
     fn main(&mut self) -> Result<()> {
         let declarations = || self.main.arrays.iter().zip((0..).map(ArrayId));
-        let (before, after) = (declarations().collect::<Vec<_>>(), declarations().collect::<Vec<_>>());
+        let (before, after) =
+            (declarations().collect::<Vec<_>>(), declarations().collect::<Vec<_>>());
         for (declaration, id) in before {
             let named = self.argument(id)?;
             self.env.named.insert(&declaration.name.text, named);
         }
         self.kernel_body()?;
-        after.into_iter().try_for_each(|(declaration, id)| self.pack_halves(&declaration.name.text, id))
+        after
+            .into_iter()
+            .try_for_each(|(declaration, id)| self.pack_halves(&declaration.name.text, id))
     }
 }

@@ -31,9 +31,15 @@ fn is_ring(op: IntOp) -> bool {
 }
 
 fn range_of(op: IntOp, a: Range, b: Range) -> Range {
-    let corners = |f: fn(i128, i128) -> i128| [f(a.0, b.0), f(a.0, b.1), f(a.1, b.0), f(a.1, b.1)].into_iter().map(|x| (x, x)).reduce(hull);
+    let corners = |f: fn(i128, i128) -> i128| {
+        [f(a.0, b.0), f(a.0, b.1), f(a.1, b.0), f(a.1, b.1)]
+            .into_iter()
+            .map(|x| (x, x))
+            .reduce(hull)
+    };
     let size = |(least, most): Range| least.abs().max(most.abs());
-    let power = |(least, most): Range| ((!least).max(most).max(0) as u128 + 1).next_power_of_two() as i128;
+    let power =
+        |(least, most): Range| ((!least).max(most).max(0) as u128 + 1).next_power_of_two() as i128;
     let range = match op {
         IntOp::Add => Some((a.0 + b.0, a.1 + b.1)),
         IntOp::Sub => Some((a.0 - b.1, a.1 - b.0)),
@@ -43,8 +49,12 @@ fn range_of(op: IntOp, a: Range, b: Range) -> Range {
         IntOp::Div if b.0 >= 0 => Some(hull(a, (0, 0))),
         IntOp::Div => Some((-size(a), size(a))),
         IntOp::Mod => Some(hull(b, (0, 0))),
-        IntOp::And if a.0 >= 0 || b.0 >= 0 => [a, b].into_iter().filter(|it| it.0 >= 0).map(|it| (0, it.1)).min(),
-        IntOp::And | IntOp::Or | IntOp::Xor => Some((if a.0.min(b.0) < 0 { -power(hull(a, b)) } else { 0 }, power(hull(a, b)) - 1)),
+        IntOp::And if a.0 >= 0 || b.0 >= 0 => {
+            [a, b].into_iter().filter(|it| it.0 >= 0).map(|it| (0, it.1)).min()
+        }
+        IntOp::And | IntOp::Or | IntOp::Xor => {
+            Some((if a.0.min(b.0) < 0 { -power(hull(a, b)) } else { 0 }, power(hull(a, b)) - 1))
+        }
         IntOp::Shl if b.1 < 63 => Some(hull((a.0 << b.1.max(0), a.1 << b.1.max(0)), (0, 0))),
         IntOp::Shl => None,
         IntOp::Shr => Some(hull((a.0 >> b.0.clamp(0, 63), a.1 >> b.0.clamp(0, 63)), (0, 0))),
@@ -68,9 +78,21 @@ pub(super) fn narrow(dnf: &mut Dnf) {
     if !dnf.stages.iter().any(is_typed) {
         return;
     }
-    let mut arrays: Vec<_> = dnf.arrays.iter().map(|it| (it.dtype, limits(if it.declared == DType::Bool { it.declared } else { it.dtype }))).collect();
+    let mut arrays: Vec<_> = dnf
+        .arrays
+        .iter()
+        .map(|it| {
+            (it.dtype, limits(if it.declared == DType::Bool { it.declared } else { it.dtype }))
+        })
+        .collect();
     for stage in &mut dnf.stages {
-        let mut it = Narrowing { compute: dnf.compute, vars: &dnf.vars, arrays: &arrays, acc: (WORD, limits(WORD)), needs_wide_acc: false };
+        let mut it = Narrowing {
+            compute: dnf.compute,
+            vars: &dnf.vars,
+            arrays: &arrays,
+            acc: (WORD, limits(WORD)),
+            needs_wide_acc: false,
+        };
         if let Some(fold) = &stage.fold {
             it.acc.1 = it.total(fold);
         }
@@ -83,7 +105,11 @@ pub(super) fn narrow(dnf: &mut Dnf) {
         it.term(&stage.value, held);
         if let Some(Fold { op, step, .. }) = &mut stage.fold {
             if let FoldOp::Int(_, kind) = *op {
-                it.acc.0 = if within(it.acc.1, I32) || (is_ring(kind) && !it.needs_wide_acc) { I32 } else { I64 };
+                it.acc.0 = if within(it.acc.1, I32) || (is_ring(kind) && !it.needs_wide_acc) {
+                    I32
+                } else {
+                    I64
+                };
                 *op = FoldOp::Int(it.acc.0, kind);
                 *step = op.step(it.term(&step.operands()[0], it.acc.0));
             } else {
@@ -102,7 +128,8 @@ impl Narrowing<'_> {
     fn total(&self, fold: &Fold) -> Range {
         let FoldOp::Int(_, op) = fold.op else { return limits(WORD) };
         let (term, count) = (self.range(&fold.step.operands()[0]), terms(fold, self.vars).into());
-        let has_terms = fold.axes.iter().all(|axis| (axis.stop.clone() - &axis.start).range(self.vars).0 > 0);
+        let has_terms =
+            fold.axes.iter().all(|axis| (axis.stop.clone() - &axis.start).range(self.vars).0 > 0);
         match op {
             IntOp::Add => range_of(IntOp::Mul, term, (0, count)),
             IntOp::Max | IntOp::Min if has_terms => term,
@@ -120,7 +147,9 @@ impl Narrowing<'_> {
             Expr::Acc => self.acc.1,
             Expr::Read(read) => self.arrays[read.array.0 as usize].1,
             Expr::Unary(Unary::Convert(from, _), inner) if from.is_integer() => self.range(inner),
-            Expr::Binary(Binary::Int(_, op), x) => range_of(*op, self.range(&x[0]), self.range(&x[1])),
+            Expr::Binary(Binary::Int(_, op), x) => {
+                range_of(*op, self.range(&x[0]), self.range(&x[1]))
+            }
             Expr::Select(_, x) => hull(self.range(&x[2]), self.range(&x[3])),
             Expr::Guard(_, x) => hull(self.range(&x[0]), self.range(&x[1])),
             _ => limits(WORD),
@@ -138,28 +167,46 @@ impl Narrowing<'_> {
             return self.term(term, I32).convert(I32, I64);
         }
         match term {
-            Expr::Int(_, index) => Expr::Int(dtype, index.as_constant().map_or(index.clone(), |n| dtype.wrap(n).into())),
+            Expr::Int(_, index) => Expr::Int(
+                dtype,
+                index.as_constant().map_or(index.clone(), |n| dtype.wrap(n).into()),
+            ),
             Expr::Acc if dtype.is_integer() => {
                 self.needs_wide_acc |= dtype == I64;
                 Expr::Acc.convert(self.acc.0, dtype)
             }
-            Expr::Read(read) if dtype.is_integer() => term.clone().convert(self.arrays[read.array.0 as usize].0.held_as(WORD), dtype),
-            Expr::Unary(Unary::Convert(from, to), inner) => match (from.is_integer(), to.is_integer()) {
-                (true, true) => self.term(inner, dtype),
-                (true, false) => {
-                    let from = if self.fits(inner) { I32 } else { I64 };
-                    self.term(inner, from).convert(from, *to)
+            Expr::Read(read) if dtype.is_integer() => {
+                term.clone().convert(self.arrays[read.array.0 as usize].0.held_as(WORD), dtype)
+            }
+            Expr::Unary(Unary::Convert(from, to), inner) => {
+                match (from.is_integer(), to.is_integer()) {
+                    (true, true) => self.term(inner, dtype),
+                    (true, false) => {
+                        let from = if self.fits(inner) { I32 } else { I64 };
+                        self.term(inner, from).convert(from, *to)
+                    }
+                    (false, true) => self
+                        .term(inner, *from)
+                        .convert(*from, F64)
+                        .convert(F64, I64)
+                        .convert(I64, dtype),
+                    (false, false) => self.term(inner, *from).convert(*from, *to),
                 }
-                (false, true) => self.term(inner, *from).convert(*from, F64).convert(F64, I64).convert(I64, dtype),
-                (false, false) => self.term(inner, *from).convert(*from, *to),
-            },
+            }
             Expr::Binary(Binary::Int(_, op), x) => {
-                if let Some(exact) = (dtype == I32 && !is_ring(*op) && self.fits(term)).then(|| self.saturated(term)).flatten() {
+                if let Some(exact) = (dtype == I32 && !is_ring(*op) && self.fits(term))
+                    .then(|| self.saturated(term))
+                    .flatten()
+                {
                     return exact;
                 }
-                let is_narrow = is_ring(*op) || (self.fits(&x[1]) && (*op == IntOp::Shl || (self.fits(&x[0]) && self.fits(term))));
-                let own = if is_narrow && !matches!(op, IntOp::Div | IntOp::Mod) { dtype } else { I64 };
-                Expr::int(own, *op, self.term(&x[0], own), self.term(&x[1], own)).convert(own, dtype)
+                let is_narrow = is_ring(*op)
+                    || (self.fits(&x[1])
+                        && (*op == IntOp::Shl || (self.fits(&x[0]) && self.fits(term))));
+                let own =
+                    if is_narrow && !matches!(op, IntOp::Div | IntOp::Mod) { dtype } else { I64 };
+                Expr::int(own, *op, self.term(&x[0], own), self.term(&x[1], own))
+                    .convert(own, dtype)
             }
             Expr::Select(compare, x) => self.select(*compare, x, dtype),
             _ => {
@@ -174,11 +221,18 @@ impl Narrowing<'_> {
 
     /// The value in `I32` that is nearest to an extreme of `int(x)` and of integers that fit.
     fn saturated(&mut self, term: &Term) -> Option<Term> {
-        let converts = |it: &Term| matches!(it, Expr::Unary(Unary::Convert(from, _), _) if !from.is_integer());
+        let converts =
+            |it: &Term| matches!(it, Expr::Unary(Unary::Convert(from, _), _) if !from.is_integer());
         match term {
-            Expr::Unary(Unary::Convert(from, _), inner) if converts(term) => Some(self.term(inner, *from).convert(*from, I32)),
-            Expr::Binary(Binary::Int(_, op @ (IntOp::Max | IntOp::Min)), x) if term.any(&converts) => {
-                let [a, b] = x.each_ref().map(|it| if self.fits(it) { Some(self.term(it, I32)) } else { self.saturated(it) });
+            Expr::Unary(Unary::Convert(from, _), inner) if converts(term) => {
+                Some(self.term(inner, *from).convert(*from, I32))
+            }
+            Expr::Binary(Binary::Int(_, op @ (IntOp::Max | IntOp::Min)), x)
+                if term.any(&converts) =>
+            {
+                let [a, b] = x.each_ref().map(|it| {
+                    if self.fits(it) { Some(self.term(it, I32)) } else { self.saturated(it) }
+                });
                 Some(Expr::int(I32, *op, a?, b?))
             }
             _ => None,
@@ -195,12 +249,15 @@ impl Narrowing<'_> {
             real => real,
         };
         let compared = compare.operand_type(self.compute);
-        let ([a, b], [x, y]) = ([a, b].map(|it| self.term(it, compared)), [x, y].map(|it| self.term(it, dtype)));
+        let ([a, b], [x, y]) =
+            ([a, b].map(|it| self.term(it, compared)), [x, y].map(|it| self.term(it, dtype)));
         if compared.bytes() == dtype.bytes() {
             return Expr::select(compare, a, b, x, y);
         }
         let (from, to) = (integer(compared), integer(dtype));
-        let holds = Expr::select(compare, a, b, Expr::Int(from, 1.into()), Expr::Int(from, 0.into())).convert(from, to);
+        let holds =
+            Expr::select(compare, a, b, Expr::Int(from, 1.into()), Expr::Int(from, 0.into()))
+                .convert(from, to);
         Expr::select(Compare::Same(to), holds, Expr::Int(to, 0.into()), y, x)
     }
 }

@@ -1,7 +1,7 @@
 //! Calls: which operator a call names, and applying it, to whole arrays or through Ω.
 
-use super::view::{View, index_sizes};
 use super::functions::Pointwise;
+use super::view::{View, index_sizes};
 use super::{Lowering, psi};
 use crate::dnf::FoldOp;
 use crate::error::{Error, Result, Span};
@@ -23,7 +23,17 @@ const FORMS: [&str; 34] = [
     "sqrt(A)",
     "tanh(A)",
     "erf(A)",
-    "abs(A)", "sin(A)", "cos(A)", "floor(A)", "atan2(Y, X)", "pow(X, Y)", "int(A)", "conj(A)", "real(A)", "imag(A)", "complex(RE, IM)",
+    "abs(A)",
+    "sin(A)",
+    "cos(A)",
+    "floor(A)",
+    "atan2(Y, X)",
+    "pow(X, Y)",
+    "int(A)",
+    "conj(A)",
+    "real(A)",
+    "imag(A)",
+    "complex(RE, IM)",
     "max(A, B)",
     "min(A, B)",
     "where(a < b, A, B)",
@@ -46,7 +56,8 @@ const FORMS: [&str; 34] = [
 
 /// An operator with all but its array operands.
 enum Operator {
-    Pointwise(Pointwise), Psi(Vec<Index>),
+    Pointwise(Pointwise),
+    Psi(Vec<Index>),
     Reshape(Vec<i64>),
     Ravel,
     Transpose(Option<Vec<i64>>),
@@ -67,7 +78,8 @@ impl Operator {
     fn arity(&self) -> usize {
         match self {
             Operator::Binary(_) | Operator::Cat | Operator::Outer(_) | Operator::Inner(..) => 2,
-            Operator::Omega(_, ranks) => ranks.len(), Operator::Pointwise(function) => function.arity(),
+            Operator::Omega(_, ranks) => ranks.len(),
+            Operator::Pointwise(function) => function.arity(),
             _ => 1,
         }
     }
@@ -75,7 +87,9 @@ impl Operator {
 
 impl Lowering<'_> {
     pub(super) fn call(&mut self, name: &Name, arguments: &[Node]) -> Result<View> {
-if self.is_kernel(&name.text) { return self.call_for_value(name, arguments); }
+        if self.is_kernel(&name.text) {
+            return self.call_for_value(name, arguments);
+        }
         let operands = match (name.text.as_str(), arguments) {
             ("where", [condition, x, y]) => return self.choose(condition, x, y),
             ("iota", [n]) => {
@@ -83,7 +97,8 @@ if self.is_kernel(&name.text) { return self.call_for_value(name, arguments); }
                 return psi::iota(&mut self.axes, n);
             }
             ("omega", [_, _, operands @ ..]) => operands.len(),
-            ("max" | "min" | "cat" | "outer" | "inner", _) => 2, (name, _) => Pointwise::named(name).map_or(1, Pointwise::arity),
+            ("max" | "min" | "cat" | "outer" | "inner", _) => 2,
+            (name, _) => Pointwise::named(name).map_or(1, Pointwise::arity),
         };
         let (parameters, operands) = arguments.split_at(arguments.len().saturating_sub(operands));
         let operator = self.operator(&name.text, name.span, parameters)?;
@@ -97,8 +112,10 @@ if self.is_kernel(&name.text) { return self.call_for_value(name, arguments); }
     fn operator(&self, name: &str, span: Span, parameters: &[Node]) -> Result<Operator> {
         let constants = |node| items(node).iter().map(|n| self.constant(n)).collect::<Result<_>>();
         let integers = |node| items(node).iter().map(|n| self.index(n)).collect::<Result<_>>();
-        if let Some(function) = Pointwise::named(name).filter(|_| parameters.is_empty()) { return Ok(Operator::Pointwise(function)); }
-Ok(match (name, parameters) {
+        if let Some(function) = Pointwise::named(name).filter(|_| parameters.is_empty()) {
+            return Ok(Operator::Pointwise(function));
+        }
+        Ok(match (name, parameters) {
             ("max", []) => Operator::Binary(Binary::Max),
             ("min", []) => Operator::Binary(Binary::Min),
             ("psi", [index]) => Operator::Psi(integers(index)?),
@@ -163,7 +180,8 @@ Ok(match (name, parameters) {
             return self.omega(inner, ranks, operands);
         }
         let a = operands.remove(0);
-        let (axes, compute) = (&mut self.axes, self.compute); let result = match operator {
+        let (axes, compute) = (&mut self.axes, self.compute);
+        let result = match operator {
             Operator::Pointwise(function) => self.pointwise(*function, a, operands.pop())?,
             Operator::Psi(index) => {
                 self.require_within(index, &a)?;
@@ -179,16 +197,21 @@ Ok(match (name, parameters) {
             Operator::Reduce(op) => self.reduce(*op, a)?,
             Operator::Binary(op) => self.combine(*op, a, operands.remove(0))?,
             Operator::Cat => psi::cat(axes, [&a, &operands[0]], compute)?,
-            Operator::Outer(op) => { let [a, b] = self.for_complex([a, operands.remove(0)])?; psi::outer(|a, b| a.arithmetic(*op, b, compute), a, b)? }
+            Operator::Outer(op) => {
+                let [a, b] = self.for_complex([a, operands.remove(0)])?;
+                psi::outer(|a, b| a.arithmetic(*op, b, compute), a, b)?
+            }
             Operator::Inner(fold, op) => {
                 let [a, b] = self.for_complex([a, operands.remove(0)])?;
-let terms = psi::inner_terms(&self.axes, |a, b| a.arithmetic(*op, b, compute), a, &b)?;
+                let terms =
+                    psi::inner_terms(&self.axes, |a, b| a.arithmetic(*op, b, compute), a, &b)?;
                 self.reduce(*fold, terms)?
             }
             Operator::Omega(..) => unreachable!("applied above"),
         };
         check_rank(result.axes.len())?;
-        let grown = result.element.parts().flat_map(index_sizes).any(|size| size > SUBSCRIPT_ATOMS); if grown { self.hoist(result) } else { Ok(result) }
+        let grown = result.element.parts().flat_map(index_sizes).any(|size| size > SUBSCRIPT_ATOMS);
+        if grown { self.hoist(result) } else { Ok(result) }
     }
 
     /// `i ψ (op reduce A) = op over k of (⟨k⟩ ++ i) ψ A`

@@ -18,7 +18,9 @@ pub(super) fn psi(axes: &mut Axes, p: &[Index], a: &View) -> Result<View> {
 
 /// `i ψ (ι n) = i₀`
 pub(super) fn iota(axes: &mut Axes, n: i64) -> Result<View> {
-    axes.tabulate(&[n], |_, i| Ok(Value::Whole(Expr::Index(i[0].clone()), super::typed::index(i[0].clone()))))
+    axes.tabulate(&[n], |_, i| {
+        Ok(Value::Whole(Expr::Index(i[0].clone()), super::typed::index(i[0].clone())))
+    })
 }
 
 /// `i ψ (s reshape A) = γ⁻¹(γ(i, s), ρA) ψ A`
@@ -96,15 +98,30 @@ pub(super) fn cat(axes: &mut Axes, [a, b]: [&View; 2], compute: DType) -> Result
     axes.tabulate(&[&[rows], &upper[1..]].concat(), |axes, mut i| {
         let (in_a, from_a) = (Index::from(n - 1) - &i[0], axes.at(a, &i)?);
         i[0] = i[0].clone() - n;
-        Ok(from_a.either(axes.at(b, &i)?, compute, |x, y| { let mut element = Expr::guard(vec![in_a.clone()], x, y); element.simplify(&axes.vars); element }))
+        Ok(from_a.either(axes.at(b, &i)?, compute, |x, y| {
+            let mut element = Expr::guard(vec![in_a.clone()], x, y);
+            element.simplify(&axes.vars);
+            element
+        }))
     })
 }
 
 /// `(i ++ j) ψ (A ∘.op B) = (i ψ A) op (j ψ B)`
-pub(super) fn outer(op: impl FnOnce(Value, Value) -> Result<Value>, a: View, b: View) -> Result<View> { Ok(View { axes: [a.axes, b.axes].concat(), element: op(a.element, b.element)? }) }
+pub(super) fn outer(
+    op: impl FnOnce(Value, Value) -> Result<Value>,
+    a: View,
+    b: View,
+) -> Result<View> {
+    Ok(View { axes: [a.axes, b.axes].concat(), element: op(a.element, b.element)? })
+}
 
 /// `(⟨k⟩ ++ i ++ j) ψ T = ((i ++ ⟨k⟩) ψ A) op ((⟨k⟩ ++ j) ψ B)`. The inner product is `reduce T`.
-pub(super) fn inner_terms(axes: &Axes, op: impl FnOnce(Value, Value) -> Result<Value>, mut a: View, b: &View) -> Result<View> {
+pub(super) fn inner_terms(
+    axes: &Axes,
+    op: impl FnOnce(Value, Value) -> Result<Value>,
+    mut a: View,
+    b: &View,
+) -> Result<View> {
     let (left, right) = (leading(axes, &a, 1, "inner")?, leading(axes, b, 1, "inner")?);
     if left.last() != right.first() {
         return Err(Error::new(format!(

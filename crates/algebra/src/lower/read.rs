@@ -36,7 +36,10 @@ pub(super) fn is_formula(value: &Value) -> bool {
         Expr::Unary(Unary::Convert(from, to), _) => !from.is_integer() || !to.is_integer(),
         _ => !node.operands().is_empty() && !matches!(node, Expr::Guard(..)),
     };
-    value.parts().all(|part| !part.any(&computes) && part.size() + index_sizes(part).iter().sum::<usize>() <= FORMULA_WEIGHT)
+    value.parts().all(|part| {
+        !part.any(&computes)
+            && part.size() + index_sizes(part).iter().sum::<usize>() <= FORMULA_WEIGHT
+    })
 }
 
 impl Lowering<'_> {
@@ -47,19 +50,36 @@ impl Lowering<'_> {
     }
 
     /// The subscripts of a read. They are in range, unless it `has_else`.
-    pub(super) fn access(&mut self, array: &Name, nodes: &[Node], span: Span, has_else: bool) -> Result<Access> {
+    pub(super) fn access(
+        &mut self,
+        array: &Name,
+        nodes: &[Node],
+        span: Span,
+        has_else: bool,
+    ) -> Result<Access> {
         let named = self.subscripted(array, nodes.len(), span)?.clone();
-        let mut access = Access { name: array.text.clone(), named, subscripts: Vec::new(), ranges: Vec::new() };
+        let mut access =
+            Access { name: array.text.clone(), named, subscripts: Vec::new(), ranges: Vec::new() };
         for node in nodes {
             let range = self.next_range(&access.named.ranges, &access.subscripts, span)?;
-            access.subscripts.push(self.subscript(node, &range, (&array.text, "read"), has_else)?);
+            access.subscripts.push(self.subscript(
+                node,
+                &range,
+                (&array.text, "read"),
+                has_else,
+            )?);
             access.ranges.push(range);
         }
         Ok(access)
     }
 
     /// The range of the dimension that follows these subscripts.
-    pub(super) fn next_range(&self, ranges: &[FoldAxis], subscripts: &[Index], span: Span) -> Result<FoldAxis> {
+    pub(super) fn next_range(
+        &self,
+        ranges: &[FoldAxis],
+        subscripts: &[Index],
+        span: Span,
+    ) -> Result<FoldAxis> {
         let own: Vec<Var> = ranges[..subscripts.len()].iter().map(|range| range.var).collect();
         let bound = |bound: &Index| {
             let bound = self.axes.substitute_index(bound, &own, subscripts)?;
@@ -70,7 +90,11 @@ impl Lowering<'_> {
     }
 
     /// Axes for the dimensions that an access leaves open, and all its subscripts.
-    pub(super) fn complete(&mut self, access: &Access, span: Span) -> Result<(Vec<Var>, Vec<Index>)> {
+    pub(super) fn complete(
+        &mut self,
+        access: &Access,
+        span: Span,
+    ) -> Result<(Vec<Var>, Vec<Index>)> {
         let rest = &access.named.ranges[access.subscripts.len()..];
         let spanning: Vec<Var> = rest.iter().map(|range| range.var).collect();
         if *rest != self.axes.ranges(&spanning) {
@@ -79,7 +103,10 @@ impl Lowering<'_> {
                 .with_hint(format!("fill it out first: `let full[i,j] = {name}[i,j] else 0`")));
         }
         let axes = self.axes.fresh(&self.axes.shape(&spanning));
-        let shifted = indices(&axes).into_iter().zip(rest).map(|(i, r)| (i + &r.start).simplify(&self.axes.vars));
+        let shifted = indices(&axes)
+            .into_iter()
+            .zip(rest)
+            .map(|(i, r)| (i + &r.start).simplify(&self.axes.vars));
         Ok((axes.clone(), access.subscripts.iter().cloned().chain(shifted).collect()))
     }
 
@@ -88,14 +115,22 @@ impl Lowering<'_> {
         let ((axes, subscripts), named) = (self.complete(access, span)?, &access.named);
         let own: Vec<Var> = named.ranges.iter().map(|range| range.var).collect();
         let stored = named.element.as_ref().ok_or_else(|| recurrence(&access.name, span))?;
-        let substituted = named.formula.as_ref().and_then(|f| self.axes.substitute(f, &own, &subscripts).ok());
+        let substituted =
+            named.formula.as_ref().and_then(|f| self.axes.substitute(f, &own, &subscripts).ok());
         let mut element = match substituted.filter(is_formula) {
             Some(formula) => formula,
             None => self.axes.substitute(stored, &own, &subscripts)?,
         };
         // The check of such a read fails if it is ever reached.
-        if access.subscripts.iter().zip(&own).any(|(at, var)| self.axes.extent(*var) == 0 && self.follows_data(at)) {
-            element = element.try_map(|_, is_integer| Ok(if is_integer { typed::index(0) } else { Expr::Const(0.0) }))?;
+        if access
+            .subscripts
+            .iter()
+            .zip(&own)
+            .any(|(at, var)| self.axes.extent(*var) == 0 && self.follows_data(at))
+        {
+            element = element.try_map(|_, is_integer| {
+                Ok(if is_integer { typed::index(0) } else { Expr::Const(0.0) })
+            })?;
         }
         Ok(View { axes, element })
     }
@@ -106,7 +141,8 @@ impl Lowering<'_> {
     }
 
     pub(super) fn is_final(&self, array: ArrayId) -> bool {
-        matches!(self.arrays[array.0 as usize].role, Role::Input | Role::Temporary) || self.settled.contains(&array)
+        matches!(self.arrays[array.0 as usize].role, Role::Input | Role::Temporary)
+            || self.settled.contains(&array)
     }
 
     /// An array that may be read here with `count` subscripts.
@@ -114,14 +150,16 @@ impl Lowering<'_> {
         let name = array.text.as_str();
         let Some(named) = self.env.named.get(name) else {
             return Err(match self.lookup(name, array.span) {
-                Ok(_) => Error::at(array.span, format!("`{name}` is an integer, not an array")).with_hint("only an array takes subscripts"),
+                Ok(_) => Error::at(array.span, format!("`{name}` is an integer, not an array"))
+                    .with_hint("only an array takes subscripts"),
                 Err(unknown) => unknown,
             });
         };
         match named.element {
             Some(_) => check_subscripts(name, named.ranges.len(), count, span).map(|()| named),
             None if name == self.target => Err(recurrence(name, array.span)),
-            None => Err(Error::at(array.span, format!("`{name}` is read before it is defined")).with_hint("only later statements may read a result; `inout` updates an array")),
+            None => Err(Error::at(array.span, format!("`{name}` is read before it is defined"))
+                .with_hint("only later statements may read a result; `inout` updates an array")),
         }
     }
 
@@ -165,8 +203,10 @@ pub(super) fn check_subscripts(name: &str, rank: usize, count: usize, span: Span
     if count <= rank {
         return Ok(());
     }
-    let (rank, count) = (counted(rank, "dimension", "dimensions"), counted(count, "subscript", "subscripts"));
-    Err(Error::at(span, format!("`{name}` has {rank}, but {count}")).with_hint("write one subscript for each dimension, or fewer for a sub-array"))
+    let (rank, count) =
+        (counted(rank, "dimension", "dimensions"), counted(count, "subscript", "subscripts"));
+    Err(Error::at(span, format!("`{name}` has {rank}, but {count}"))
+        .with_hint("write one subscript for each dimension, or fewer for a sub-array"))
 }
 
 /// The error for an array that is read in its own definition.

@@ -17,7 +17,8 @@ impl<'a> Lowering<'a> {
     pub(super) fn repeat(&mut self, For { counter, test, body }: &'a For) -> Result<()> {
         let name = &counter.name;
         if self.integer(&name.text).is_some() {
-            return Err(Error::at(name.span, format!("`{}` is declared already", name.text)).with_hint("give this loop's counter a name of its own"));
+            return Err(Error::at(name.span, format!("`{}` is declared already", name.text))
+                .with_hint("give this loop's counter a name of its own"));
         }
         self.start_results_of(body)?;
         self.target = &name.text;
@@ -26,25 +27,47 @@ impl<'a> Lowering<'a> {
         let (start, stop) = self.bounds(counter, &uses)?;
         let axis = self.new_axis(name, start, stop)?;
         if self.in_scope().any(|var| axis.depends_on(var)) {
-            return Err(Error::at(name.span, format!("the range of `{}` differs along an index of the call", name.text)).with_hint("call this kernel inside a `for`"));
+            return Err(Error::at(
+                name.span,
+                format!("the range of `{}` differs along an index of the call", name.text),
+            )
+            .with_hint("call this kernel inside a `for`"));
         }
         if self.nest.len() == limits::LOOPS {
             return Err(too_many_loops(name.span));
         }
         let ends = axis.start.as_constant().zip(axis.stop.as_constant());
-        match ends.filter(|(start, stop)| (1..=SHIFTS).contains(&(stop - start)) && test.is_none() && shifts_by(&name.text, &uses)) {
-            Some((start, stop)) => (start..stop).try_for_each(|step| self.step((&name.text, step.into()), None, body)),
-            None => self.inside_loops(std::slice::from_ref(&axis), |this| this.step((&name.text, axis.var.into()), test.as_ref(), body)),
+        match ends.filter(|(start, stop)| {
+            (1..=SHIFTS).contains(&(stop - start)) && test.is_none() && shifts_by(&name.text, &uses)
+        }) {
+            Some((start, stop)) => {
+                (start..stop).try_for_each(|step| self.step((&name.text, step.into()), None, body))
+            }
+            None => self.inside_loops(std::slice::from_ref(&axis), |this| {
+                this.step((&name.text, axis.var.into()), test.as_ref(), body)
+            }),
         }
     }
 
     /// Runs `inner` inside new loops.
-    pub(super) fn inside_loops(&mut self, axes: &[FoldAxis], inner: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(super) fn inside_loops(
+        &mut self,
+        axes: &[FoldAxis],
+        inner: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
         let (depth, known) = (self.nest.len(), self.ambient.len());
         for axis in axes {
-            self.loops.push(Loop { axis: axis.clone(), within: self.nest.last().copied(), test: None, is_rare: false });
+            self.loops.push(Loop {
+                axis: axis.clone(),
+                within: self.nest.last().copied(),
+                test: None,
+                is_rare: false,
+            });
             self.nest.push(LoopId(self.loops.len() as u32 - 1));
-            let open = axis.within(&axis.var.into()).into_iter().filter(|bound| bound.range(&self.axes.vars).0 < 0);
+            let open = axis
+                .within(&axis.var.into())
+                .into_iter()
+                .filter(|bound| bound.range(&self.axes.vars).0 < 0);
             self.ambient.extend(open.map(|bound| vec![bound]));
         }
         let stages = self.stages.len();
@@ -58,7 +81,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// The body of a loop, with a value for its counter. What it declares is forgotten afterwards.
-    fn step(&mut self, counter: (&'a str, Index), test: Option<&Node>, body: &'a [Statement]) -> Result<()> {
+    fn step(
+        &mut self,
+        counter: (&'a str, Index),
+        test: Option<&Node>,
+        body: &'a [Statement],
+    ) -> Result<()> {
         self.env.integers.push(counter);
         if let Some((test, id)) = test.zip(self.nest.last().copied()) {
             let flag = self.variable("go_on'".into(), DType::I32, &[])?;
@@ -66,10 +94,12 @@ impl<'a> Lowering<'a> {
             self.folds.clear();
             let view = self.truth(test)?;
             let (Value::Int(holds), true) = (view.element, view.axes.is_empty()) else {
-                return Err(Error::at(test.span, "`while` tests one value, but this is an array").with_hint("fold it first, as in `while max(i: r[i]) > 1e-6`"));
+                return Err(Error::at(test.span, "`while` tests one value, but this is an array")
+                    .with_hint("fold it first, as in `while max(i: r[i]) > 1e-6`"));
             };
             if self.in_scope().any(|var| holds.uses(var)) {
-                return Err(Error::at(test.span, "this test differs along an index of the call").with_hint("call this kernel inside a `for`"));
+                return Err(Error::at(test.span, "this test differs along an index of the call")
+                    .with_hint("call this kernel inside a `for`"));
             }
             self.store_over(Vec::new(), (flag, Vec::new()), holds)?;
         }

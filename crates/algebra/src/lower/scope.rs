@@ -50,7 +50,11 @@ impl<'n> Body<'n> {
             Left::Index(binder) => Node::of_name(&binder.name),
             Left::Position(node) => node.clone(),
         };
-        let written = self.targets.iter().map(|(array, left)| Mention { array, subscripts: left.iter().map(position).collect(), is_certain: true });
+        let written = self.targets.iter().map(|(array, left)| Mention {
+            array,
+            subscripts: left.iter().map(position).collect(),
+            is_certain: true,
+        });
         all.into_iter().chain(written).collect()
     }
 }
@@ -88,7 +92,8 @@ impl Lowering<'_> {
         let (indices, facts, tests) = (self.scope.len(), self.facts.len(), self.tests.len());
         let result = inner(self);
         self.scope.truncate(indices);
-        self.facts.truncate(facts); self.tests.truncate(tests);
+        self.facts.truncate(facts);
+        self.tests.truncate(tests);
         result
     }
 
@@ -99,13 +104,15 @@ impl Lowering<'_> {
     }
 
     pub(super) fn proves(&self, claim: &Index) -> bool {
-        self.verdict(claim) == Verdict::Holds }
+        self.verdict(claim) == Verdict::Holds
+    }
 
-pub(super) fn verdict(&self, claim: &Index) -> Verdict {
-match &self.ambient[..] {
-[] => self.prover.check(claim, &self.facts, &self.axes.vars),
-ambient => self.prover.check(claim, &[ambient, &self.facts].concat(), &self.axes.vars),
-} }
+    pub(super) fn verdict(&self, claim: &Index) -> Verdict {
+        match &self.ambient[..] {
+            [] => self.prover.check(claim, &self.facts, &self.axes.vars),
+            ambient => self.prover.check(claim, &[ambient, &self.facts].concat(), &self.axes.vars),
+        }
+    }
 
     /// Brings an axis into scope.
     pub(super) fn enter(&mut self, axis: &FoldAxis) -> Result<()> {
@@ -121,14 +128,20 @@ ambient => self.prover.check(claim, &[ambient, &self.facts].concat(), &self.axes
 
     /// Brings into scope an index over `start..stop`.
     pub(super) fn declare(&mut self, name: &Name, start: Index, stop: Index) -> Result<FoldAxis> {
-let axis = self.new_axis(name, start, stop)?;
-self.enter(&axis).map_err(|error| error.or_at(name.span))?; Ok(axis) }
+        let axis = self.new_axis(name, start, stop)?;
+        self.enter(&axis).map_err(|error| error.or_at(name.span))?;
+        Ok(axis)
+    }
 
-/// A variable over `start..stop`.
-pub(super) fn new_axis(&mut self, name: &Name, start: Index, stop: Index) -> Result<FoldAxis> {
-let run_time = self.env.program.integers.iter().any(|(own, _)| own.text == name.text);
-let is_size = if self.calls.is_empty() { self.size(&name.text).is_some() } else { self.env.sizes.contains_key(&*name.text) };
-if run_time || is_size {
+    /// A variable over `start..stop`.
+    pub(super) fn new_axis(&mut self, name: &Name, start: Index, stop: Index) -> Result<FoldAxis> {
+        let run_time = self.env.program.integers.iter().any(|(own, _)| own.text == name.text);
+        let is_size = if self.calls.is_empty() {
+            self.size(&name.text).is_some()
+        } else {
+            self.env.sizes.contains_key(&*name.text)
+        };
+        if run_time || is_size {
             return Err(Error::at(name.span, format!("`{}` is declared already", name.text))
                 .with_hint("an index cannot have the name of a size or a run-time integer"));
         }
@@ -139,12 +152,18 @@ if run_time || is_size {
             return Err(overflow().or_at(name.span));
         }
         let var = self.axes.add(&name.text, min, max);
-if self.follows_data(&start) || self.follows_data(&stop) { self.data_bounded.insert(var); }
-Ok(FoldAxis { var, start, stop })
+        if self.follows_data(&start) || self.follows_data(&stop) {
+            self.data_bounded.insert(var);
+        }
+        Ok(FoldAxis { var, start, stop })
     }
 
     /// Brings into scope the indices of a fold or a `let`, whose right side is `term`.
-    pub(super) fn bind<'b>(&mut self, binders: impl IntoIterator<Item = &'b Binder>, term: &Node) -> Result<Vec<FoldAxis>> {
+    pub(super) fn bind<'b>(
+        &mut self,
+        binders: impl IntoIterator<Item = &'b Binder>,
+        term: &Node,
+    ) -> Result<Vec<FoldAxis>> {
         let bind = |binder: &Binder| {
             let (start, stop) = self.bounds(binder, &Body::of(term))?;
             self.declare(&binder.name, start, stop)
@@ -156,7 +175,9 @@ Ok(FoldAxis { var, start, stop })
     pub(super) fn bounds(&mut self, binder: &Binder, body: &Body) -> Result<(Index, Index)> {
         match &binder.range {
             None => self.infer(&binder.name, body),
-            Some(range) if range.bounds().all(|bound| self.is_affine(bound)) => self.interval(range),
+            Some(range) if range.bounds().all(|bound| self.is_affine(bound)) => {
+                self.interval(range)
+            }
             Some(range) => self.data_bounds(&binder.name, range, body),
         }
     }
@@ -188,11 +209,22 @@ Ok(FoldAxis { var, start, stop })
             let named = match self.env.named.get(&*array.text) {
                 Some(named) if body.declares => named,
                 None if body.declares => continue,
-                _ => self.subscripted(array, subscripts.len(), array.span.to(subscripts.last().map_or(array.span, |it| it.span)))?,
+                _ => self.subscripted(
+                    array,
+                    subscripts.len(),
+                    array.span.to(subscripts.last().map_or(array.span, |it| it.span)),
+                )?,
             };
-            for (subscript, range) in subscripts.iter().zip(&named.ranges).filter(|(s, _)| s.as_name() == Some(index)) {
+            for (subscript, range) in
+                subscripts.iter().zip(&named.ranges).filter(|(s, _)| s.as_name() == Some(index))
+            {
                 let ragged = range.start.as_constant().and(range.stop.as_constant()).is_none();
-                uses.push(Use { array, span: subscript.span, bounds: self.axes.span(range.var), ragged });
+                uses.push(Use {
+                    array,
+                    span: subscript.span,
+                    bounds: self.axes.span(range.var),
+                    ragged,
+                });
             }
         }
         Ok(uses)
@@ -205,8 +237,11 @@ Ok(FoldAxis { var, start, stop })
 
     /// The index, the counter or the run-time integer of this name.
     pub(super) fn integer(&self, name: &str) -> Option<Index> {
-        let index = self.scope[self.env.frame..].iter().rfind(|axis| self.axes.vars[axis.var].name == name);
-        let other = || self.env.integers.iter().rfind(|(own, _)| *own == name).map(|(_, value)| value.clone());
+        let index =
+            self.scope[self.env.frame..].iter().rfind(|axis| self.axes.vars[axis.var].name == name);
+        let other = || {
+            self.env.integers.iter().rfind(|(own, _)| *own == name).map(|(_, value)| value.clone())
+        };
         index.map(|axis| axis.var.into()).or_else(other)
     }
 
@@ -233,26 +268,33 @@ Ok(FoldAxis { var, start, stop })
             Kind::Arithmetic(Binary::Mul, _) => degrees.sum(),
             Kind::Integer(op, x) => {
                 let (a, b) = (degrees.next()??, degrees.next()??);
-                let is_mask = || self.constant(&x[1]).is_ok_and(|mask| mask >= 0 && mask & (mask + 1) == 0);
-                let is_affine = !matches!(op, IntOp::And | IntOp::Or | IntOp::Xor) || (*op == IntOp::And && b == 0 && is_mask());
+                let is_mask =
+                    || self.constant(&x[1]).is_ok_and(|mask| mask >= 0 && mask & (mask + 1) == 0);
+                let is_affine = !matches!(op, IntOp::And | IntOp::Or | IntOp::Xor)
+                    || (*op == IntOp::And && b == 0 && is_mask());
                 (b == 0 && (a == 0 || (a == 1 && is_affine))).then_some(a)
             }
             Kind::Call(name, _) if !matches!(&*name.text, "min" | "max") => None,
-            Kind::Negate(_) | Kind::Arithmetic(..) | Kind::Call(..) => degrees.try_fold(0, |most, degree| Some(degree?.max(most))),
+            Kind::Negate(_) | Kind::Arithmetic(..) | Kind::Call(..) => {
+                degrees.try_fold(0, |most, degree| Some(degree?.max(most)))
+            }
             _ => None,
         }
     }
 
     /// The error for a name that means nothing here.
     pub(super) fn unknown(&self, name: &str, span: Span) -> Error {
-        if name == self.target { return super::read::recurrence(name, span); }
-let hint = match self.env.named.keys().filter(|array| array.eq_ignore_ascii_case(name)).min() {
-            Some(array) => format!("there is an array `{array}`"),
-            None => format!(
-                "an index is introduced on the left or by a fold, as in `sum({name}: …)`; \
+        if name == self.target {
+            return super::read::recurrence(name, span);
+        }
+        let hint =
+            match self.env.named.keys().filter(|array| array.eq_ignore_ascii_case(name)).min() {
+                Some(array) => format!("there is an array `{array}`"),
+                None => format!(
+                    "an index is introduced on the left or by a fold, as in `sum({name}: …)`; \
                  a size is given as `{name}=64`; a `let` comes before its uses"
-            ),
-        };
+                ),
+            };
         Error::at(span, format!("unknown name `{name}`")).with_hint(hint)
     }
 }

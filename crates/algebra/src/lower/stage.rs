@@ -1,7 +1,7 @@
 //! Stages: making them safe on their whole box, and giving them their fold.
 
-use super::view::View;
 use super::typed::{self, WORD};
+use super::view::View;
 use super::{Lowering, Term};
 use crate::dnf::{Array, ArrayId, Fold, FoldAxis, Read, Role, Stage, Update};
 use crate::dtype::DType;
@@ -15,13 +15,22 @@ impl Lowering<'_> {
     /// Keeps a view as temporaries over the indices in scope that it uses and its own axes. Returns
     /// the view that reads them.
     pub(super) fn hoist(&mut self, View { axes, element }: View) -> Result<View> {
-        let element = element.try_map(|term, is_integer| self.hoist_term(None, &axes, term, is_integer))?;
+        let element =
+            element.try_map(|term, is_integer| self.hoist_term(None, &axes, term, is_integer))?;
         Ok(View { axes, element })
     }
 
     /// The same for one part, which may be the result of a fold.
-    pub(super) fn hoist_term(&mut self, fold: Option<Fold>, own: &[Var], value: Term, is_integer: bool) -> Result<Term> {
-        let in_fold = |fold: &Fold, var: Var| fold.step.uses(var) || fold.axes.iter().any(|axis| axis.depends_on(var));
+    pub(super) fn hoist_term(
+        &mut self,
+        fold: Option<Fold>,
+        own: &[Var],
+        value: Term,
+        is_integer: bool,
+    ) -> Result<Term> {
+        let in_fold = |fold: &Fold, var: Var| {
+            fold.step.uses(var) || fold.axes.iter().any(|axis| axis.depends_on(var))
+        };
         let used = |var: &Var| value.uses(*var) || fold.iter().any(|f| in_fold(f, *var));
         let axes: Vec<Var> = self.in_scope().filter(used).chain(own.iter().copied()).collect();
         let out = self.temporary(format!("{}'", self.target), &axes, is_integer)?;
@@ -38,16 +47,33 @@ impl Lowering<'_> {
     pub(super) fn small(&mut self, view: View) -> Result<View> {
         /// The most nodes of such an element.
         const NODES: usize = 32;
-        if view.element.parts().any(|part| part.size() > NODES) { self.hoist(view) } else { Ok(view) }
+        if view.element.parts().any(|part| part.size() > NODES) {
+            self.hoist(view)
+        } else {
+            Ok(view)
+        }
     }
 
-    pub(super) fn temporary(&mut self, name: String, axes: &[Var], is_integer: bool) -> Result<ArrayId> {
+    pub(super) fn temporary(
+        &mut self,
+        name: String,
+        axes: &[Var],
+        is_integer: bool,
+    ) -> Result<ArrayId> {
         let dtype = if is_integer { WORD } else { self.compute };
-        self.add_array(Array::new(name, Role::Temporary, dtype, self.axes.shape(axes)), axes.to_vec())
+        self.add_array(
+            Array::new(name, Role::Temporary, dtype, self.axes.shape(axes)),
+            axes.to_vec(),
+        )
     }
 
     /// A variable, whose subscripts start at 0.
-    pub(super) fn variable(&mut self, name: String, dtype: DType, shape: &[i64]) -> Result<ArrayId> {
+    pub(super) fn variable(
+        &mut self,
+        name: String,
+        dtype: DType,
+        shape: &[i64],
+    ) -> Result<ArrayId> {
         check_shape(name.trim_end_matches('\''), dtype, shape)?;
         let spanning = self.axes.fresh(shape);
         self.add_array(Array::new(name, Role::Variable, dtype, shape.to_vec()), spanning)
@@ -66,9 +92,17 @@ impl Lowering<'_> {
     }
 
     /// Adds the update `out[subscripts] = value`, for the whole box of `axes`.
-    pub(super) fn store_over(&mut self, axes: Vec<Var>, (out, subscripts): (ArrayId, Vec<Index>), value: Term) -> Result<()> {
+    pub(super) fn store_over(
+        &mut self,
+        axes: Vec<Var>,
+        (out, subscripts): (ArrayId, Vec<Index>),
+        value: Term,
+    ) -> Result<()> {
         let lengths = self.axes.shape(&axes).into_iter().map(Index::from).collect();
-        self.store(Stage { update: Some(Update { subscripts, lengths }), ..Stage::new(out, axes, None, value) })
+        self.store(Stage {
+            update: Some(Update { subscripts, lengths }),
+            ..Stage::new(out, axes, None, value)
+        })
     }
 
     /// Adds a stage whose reads are in range wherever the present facts hold.
@@ -112,7 +146,7 @@ impl Lowering<'_> {
         if let Some(Fold { axes, step, .. }) = &mut stage.fold {
             let bounds = axes.iter().flat_map(|axis| axis.within(&axis.var.into()));
             let mut known = bounds.map(|bound| vec![bound]).chain(self.ambient.clone()).collect();
-self.guard_reads(step, &mut known, &carried);
+            self.guard_reads(step, &mut known, &carried);
         }
     }
 
@@ -165,7 +199,8 @@ self.guard_reads(step, &mut known, &carried);
         let Some(read) = self.absorbable(stage, &stage.value, false).cloned() else {
             return Ok(());
         };
-        let donor = &self.stages[self.folds[&read.array]]; let Some(fold) = donor.fold.clone() else { return Ok(()) };
+        let donor = &self.stages[self.folds[&read.array]];
+        let Some(fold) = donor.fold.clone() else { return Ok(()) };
         let bound =
             |index: &Index| self.axes.substitute_index(index, &donor.axes, &read.subscripts);
         let axis =

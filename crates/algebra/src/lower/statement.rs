@@ -11,18 +11,32 @@ use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::index::{Var, indices};
 use crate::limits;
-use crate::syntax::{Assignment, Form, Kind, Left, Name, Node, Program, Statement, too_many_statements};
+use crate::syntax::{
+    Assignment, Form, Kind, Left, Name, Node, Program, Statement, too_many_statements,
+};
 
 /// The arrays that some statements may write: those on their left, and the arguments of their calls.
 pub(super) fn assigned<'p>(body: &'p [Statement], main: &Program) -> Vec<&'p str> {
     let mut names = Vec::new();
     Statement::visit(body, &mut |statement| {
-        if let Statement::Assign(Assignment { form: Form::Define | Form::Compound(_), target, .. }) = statement {
+        if let Statement::Assign(Assignment {
+            form: Form::Define | Form::Compound(_),
+            target,
+            ..
+        }) = statement
+        {
             names.push(target.text.as_str());
         }
-        let Some(Node { kind: Kind::Call(callee, arguments), .. }) = statement.nodes().pop() else { return };
-        let Some(callee) = main.helpers.iter().find(|helper| helper.name.text == callee.text) else { return };
-        for (_, argument) in super::call::parameters(callee).iter().zip(arguments).filter(|(it, _)| it.is_inout()) {
+        let Some(Node { kind: Kind::Call(callee, arguments), .. }) = statement.nodes().pop() else {
+            return;
+        };
+        let Some(callee) = main.helpers.iter().find(|helper| helper.name.text == callee.text)
+        else {
+            return;
+        };
+        for (_, argument) in
+            super::call::parameters(callee).iter().zip(arguments).filter(|(it, _)| it.is_inout())
+        {
             names.extend(match &argument.kind {
                 Kind::Read(array, _) => Some(array.text.as_str()),
                 _ => argument.as_name(),
@@ -34,7 +48,14 @@ pub(super) fn assigned<'p>(body: &'p [Statement], main: &Program) -> Vec<&'p str
 
 impl<'a> Env<'a> {
     pub fn of(program: &'a Program, frame: usize) -> Env<'a> {
-        Env { program, named: HashMap::new(), integers: Vec::new(), sizes: HashMap::new(), frame, single: HashSet::new() }
+        Env {
+            program,
+            named: HashMap::new(),
+            integers: Vec::new(),
+            sizes: HashMap::new(),
+            frame,
+            single: HashSet::new(),
+        }
     }
 }
 
@@ -43,16 +64,23 @@ impl<'a> Lowering<'a> {
     pub(super) fn kernel_body(&mut self) -> Result<()> {
         let program = self.env.program;
         let mut counts: HashMap<&str, usize> = HashMap::new();
-        assigned(&program.statements, self.main).into_iter().for_each(|name| *counts.entry(name).or_default() += 1);
+        assigned(&program.statements, self.main)
+            .into_iter()
+            .for_each(|name| *counts.entry(name).or_default() += 1);
         for statement in &program.statements {
-            if let Statement::Assign(Assignment { target, .. }) = statement && counts.get(&*target.text) == Some(&1) {
+            if let Statement::Assign(Assignment { target, .. }) = statement
+                && counts.get(&*target.text) == Some(&1)
+            {
                 self.env.single.insert(&target.text);
             }
         }
         self.statements_of(&program.statements)?;
         let results = program.arrays.iter().filter(|array| array.role != Role::Input);
         match results.map(|array| &array.name).find(|name| !counts.contains_key(&*name.text)) {
-            Some(name) => Err(Error::at(name.span, format!("the result `{}` is never defined", name.text)).with_hint(format!("add a statement `{}[…] = …`", name.text))),
+            Some(name) => {
+                Err(Error::at(name.span, format!("the result `{}` is never defined", name.text))
+                    .with_hint(format!("add a statement `{}[…] = …`", name.text)))
+            }
             None => Ok(()),
         }
     }
@@ -68,10 +96,12 @@ impl<'a> Lowering<'a> {
             };
             self.statements += 1;
             if self.statements > limits::STATEMENTS {
-                return Err(too_many_statements(span).with_hint("each call counts with all its statements; repeat one with `for`"));
+                return Err(too_many_statements(span)
+                    .with_hint("each call counts with all its statements; repeat one with `for`"));
             }
             self.folds.clear();
-            let new = self.scoped(|this| this.statement(statement)).map_err(|error| error.or_at(span))?;
+            let new =
+                self.scoped(|this| this.statement(statement)).map_err(|error| error.or_at(span))?;
             for (name, named) in new {
                 self.env.named.insert(name, named);
                 declared.push(name);
@@ -95,8 +125,12 @@ impl<'a> Lowering<'a> {
             Statement::Assign(assignment) => {
                 self.target = &assignment.target.text;
                 match assignment.form {
-                    Form::Let | Form::Var(_) => Ok(vec![(self.target, self.declaration(assignment)?)]),
-                    Form::Define | Form::Compound(_) => self.assign(assignment).map(|()| Vec::new()),
+                    Form::Let | Form::Var(_) => {
+                        Ok(vec![(self.target, self.declaration(assignment)?)])
+                    }
+                    Form::Define | Form::Compound(_) => {
+                        self.assign(assignment).map(|()| Vec::new())
+                    }
                 }
             }
         }
@@ -104,7 +138,8 @@ impl<'a> Lowering<'a> {
 
     fn check_new(&self, Name { text: name, span }: &Name) -> Result<()> {
         if self.env.named.contains_key(&**name) || self.integer(name).is_some() {
-            return Err(Error::at(*span, format!("`{name}` is declared already")).with_hint("a `let` needs a new name, and a result is defined without `let`"));
+            return Err(Error::at(*span, format!("`{name}` is declared already"))
+                .with_hint("a `let` needs a new name, and a result is defined without `let`"));
         }
         Ok(())
     }
@@ -112,39 +147,66 @@ impl<'a> Lowering<'a> {
     /// The value of a statement's right side. Only a call may stand there for the rest of an array.
     pub(super) fn right_side(&mut self, node: &Node, is_element: bool) -> Result<View> {
         let view = match &node.kind {
-            Kind::Call(name, _) if self.is_kernel(&name.text) && self.scope.len() == self.env.frame => self.call_for_results(1, node)?.remove(0),
+            Kind::Call(name, _)
+                if self.is_kernel(&name.text) && self.scope.len() == self.env.frame =>
+            {
+                self.call_for_results(1, node)?.remove(0)
+            }
             _ => self.value(node)?,
         };
         if view.axes.is_empty() || !is_element {
             return Ok(view);
         }
         let shape = self.axes.shape(&view.axes);
-        Err(Error::at(node.span, format!("an element must be a scalar, but this has shape {shape:?}"))
-            .with_hint("subscript every array, or leave out the indices on the left"))
+        Err(Error::at(
+            node.span,
+            format!("an element must be a scalar, but this has shape {shape:?}"),
+        )
+        .with_hint("subscript every array, or leave out the indices on the left"))
     }
 
-    fn declaration(&mut self, Assignment { form, target, indices: left, value }: &Assignment) -> Result<Named> {
+    fn declaration(
+        &mut self,
+        Assignment { form, target, indices: left, value }: &Assignment,
+    ) -> Result<Named> {
         self.check_new(target)?;
-        let binders = || left.iter().flatten().filter_map(|it| if let Left::Index(binder) = it { Some(binder) } else { None });
-        let is_counter = |name: &str| self.integer(name).is_some() && self.env.program.integers.iter().all(|(own, _)| own.text != name);
-        if let Some(name) = binders().map(|binder| &binder.name).find(|name| is_counter(&name.text)) {
+        let binders = || {
+            left.iter()
+                .flatten()
+                .filter_map(|it| if let Left::Index(binder) = it { Some(binder) } else { None })
+        };
+        let is_counter = |name: &str| {
+            self.integer(name).is_some()
+                && self.env.program.integers.iter().all(|(own, _)| own.text != name)
+        };
+        if let Some(name) = binders().map(|binder| &binder.name).find(|name| is_counter(&name.text))
+        {
             return Err(Error::at(name.span, format!("`{}` is the counter of a loop", name.text))
                 .with_hint("a `let` belongs to one step, so leave that index out; to keep all steps, declare a `var` before the loop"));
         }
         let mut ranges = self.bind(binders(), value)?;
-        let calls = value.any(&|node| matches!(&node.kind, Kind::Call(name, _) if self.is_kernel(&name.text)));
+        let calls = value
+            .any(&|node| matches!(&node.kind, Kind::Call(name, _) if self.is_kernel(&name.text)));
         let view = self.right_side(value, left.is_some() && !calls)?;
         ranges.extend(self.axes.ranges(&view.axes));
         let Form::Var(written) = form else { return self.define(ranges, view.element) };
         let at = target.span.start;
         let inferred = self.widened.get(&at).copied().unwrap_or(DType::I64);
-        let declared = written.map(|dtype| self.given_type(dtype)).unwrap_or_else(|| self.holding(inferred, &view.element));
+        let declared = written
+            .map(|dtype| self.given_type(dtype))
+            .unwrap_or_else(|| self.holding(inferred, &view.element));
         let own: Vec<Var> = ranges.iter().map(|range| range.var).collect();
         let mut place = self.new_place(&target.text, declared, &own)?;
         place.inferred_at = written.is_none().then_some(at);
         let axes = self.in_scope().take(self.env.frame).chain(own).collect();
         self.fill(&place, axes, view.element).map_err(|error| error.or_at(value.span))?;
-        Ok(Named { ranges, element: Some(self.stored(&place)), formula: None, place: Some(place), role: Role::Variable })
+        Ok(Named {
+            ranges,
+            element: Some(self.stored(&place)),
+            formula: None,
+            place: Some(place),
+            role: Role::Variable,
+        })
     }
 
     /// A type as it is declared, or as the caller wants all reals.

@@ -92,18 +92,26 @@ pub(super) fn magnitude(term: &Term) -> Term {
 
 /// The operation on integers that `op` stands for.
 pub(super) fn on_integers(op: Binary) -> Option<IntOp> {
-    let pairs = [(Binary::Add, IntOp::Add), (Binary::Sub, IntOp::Sub), (Binary::Mul, IntOp::Mul), (Binary::Max, IntOp::Max), (Binary::Min, IntOp::Min)];
+    let pairs = [
+        (Binary::Add, IntOp::Add),
+        (Binary::Sub, IntOp::Sub),
+        (Binary::Mul, IntOp::Mul),
+        (Binary::Max, IntOp::Max),
+        (Binary::Min, IntOp::Min),
+    ];
     pairs.into_iter().find(|(real, _)| *real == op).map(|(_, integer)| integer)
 }
 
 pub(super) fn not_for_complex(what: &str) -> Error {
-    Error::new(format!("{what} is not defined for complex numbers")).with_hint("take `real(z)`, `imag(z)` or `abs(z)` first")
+    Error::new(format!("{what} is not defined for complex numbers"))
+        .with_hint("take `real(z)`, `imag(z)` or `abs(z)` first")
 }
 
 impl Value {
     /// An integer that needs no data.
     pub fn of_index(integer: Index) -> Value {
-        let real = integer.as_constant().map_or(Expr::Index(integer.clone()), |n| Expr::Const(n as f64));
+        let real =
+            integer.as_constant().map_or(Expr::Index(integer.clone()), |n| Expr::Const(n as f64));
         Value::Whole(real, index(integer))
     }
 
@@ -154,20 +162,34 @@ impl Value {
         self.zip(other, compute, &f, &f)
     }
 
-    fn zip(self, other: Value, compute: DType, reals: &dyn Fn(Term, Term) -> Term, integers: &dyn Fn(Term, Term) -> Term) -> Value {
+    fn zip(
+        self,
+        other: Value,
+        compute: DType,
+        reals: &dyn Fn(Term, Term) -> Term,
+        integers: &dyn Fn(Term, Term) -> Term,
+    ) -> Value {
         match (self, other) {
             (Value::Whole(x, m), Value::Whole(y, n)) => Value::Whole(reals(x, y), integers(m, n)),
-            (Value::Int(m) | Value::Whole(_, m), Value::Int(n) | Value::Whole(_, n)) => Value::Int(integers(m, n)),
+            (Value::Int(m) | Value::Whole(_, m), Value::Int(n) | Value::Whole(_, n)) => {
+                Value::Int(integers(m, n))
+            }
             (a, b) => {
                 let is_complex = a.is_complex() || b.is_complex();
                 let ([a, c], [b, d]) = (a.split(compute), b.split(compute));
-                if is_complex { Value::Complex(reals(a, b), reals(c, d)) } else { Value::Real(reals(a, b)) }
+                if is_complex {
+                    Value::Complex(reals(a, b), reals(c, d))
+                } else {
+                    Value::Real(reals(a, b))
+                }
             }
         }
     }
 
     pub fn negate(self) -> Result<Value> {
-        self.try_map(|part, is_integer| Ok(if is_integer { int(IntOp::Sub, index(0), part) } else { negated(part) }))
+        self.try_map(|part, is_integer| {
+            Ok(if is_integer { int(IntOp::Sub, index(0), part) } else { negated(part) })
+        })
     }
 
     /// `self op other`, for an operator that reals have.
@@ -176,8 +198,13 @@ impl Value {
         match (op, on_integers(op)) {
             (Binary::Max | Binary::Min, _) if is_complex => Err(not_for_complex("an order")),
             (Binary::Mul | Binary::Div, _) if is_complex => Ok(self.scaled(op, other, compute)),
-            (_, Some(exact)) => Ok(self.zip(other, compute, &|a, b| Expr::binary(op, a, b), &|a, b| int(exact, a, b))),
-            (_, None) => Ok(Value::Real(Expr::binary(op, self.real(compute, "")?, other.real(compute, "")?))),
+            (_, Some(exact)) => {
+                Ok(self
+                    .zip(other, compute, &|a, b| Expr::binary(op, a, b), &|a, b| int(exact, a, b)))
+            }
+            (_, None) => {
+                Ok(Value::Real(Expr::binary(op, self.real(compute, "")?, other.real(compute, "")?)))
+            }
         }
     }
 
@@ -186,7 +213,9 @@ impl Value {
         use Binary::{Add, Div, Max, Mul, Sub};
         let kinds = (self.is_complex(), other.is_complex());
         let ([a, b], [c, d]) = (self.split(compute), other.split(compute));
-        let cross = |op, a: &Term, c: &Term, b: &Term, d: &Term| Expr::binary(op, real(Mul, a, c), real(Mul, b, d));
+        let cross = |op, a: &Term, c: &Term, b: &Term, d: &Term| {
+            Expr::binary(op, real(Mul, a, c), real(Mul, b, d))
+        };
         match (op, kinds) {
             (_, (_, false)) => Value::Complex(real(op, &a, &c), real(op, &b, &c)),
             (Mul, (false, _)) => Value::Complex(real(Mul, &a, &c), real(Mul, &a, &d)),

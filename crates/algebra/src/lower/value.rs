@@ -14,20 +14,30 @@ impl Lowering<'_> {
     pub(super) fn value(&mut self, node: &Node) -> Result<View> {
         self.nodes += 1;
         if self.nodes > 2 * limits::NODES {
-            let message = format!("with its calls written out, the kernel has more operations and operands than the limit of {}", 2 * limits::NODES);
+            let message = format!(
+                "with its calls written out, the kernel has more operations and operands than the limit of {}",
+                2 * limits::NODES
+            );
             return Err(Error::at(node.span, message).with_hint("repeat a call with `for`"));
         }
         with_stack(|| match &node.kind {
-            Kind::Number(number) => Ok(match number.integer.filter(|n| *n < i64::MAX || self.source.quote(node.span) == n.to_string()) {
-                Some(whole) => Value::Whole(Expr::Const(number.value), index(whole)).into(),
-                None => Value::Real(Expr::Const(number.value)).into(),
-            }),
+            Kind::Number(number) => Ok(
+                match number
+                    .integer
+                    .filter(|n| *n < i64::MAX || self.source.quote(node.span) == n.to_string())
+                {
+                    Some(whole) => Value::Whole(Expr::Const(number.value), index(whole)).into(),
+                    None => Value::Real(Expr::Const(number.value)).into(),
+                },
+            ),
             Kind::Name(name) => self.name(name, node.span),
             Kind::Read(array, subscripts) => self.read(array, subscripts, node.span),
             Kind::Call(name, arguments) => self.call(name, arguments),
             Kind::Negate(operand) => self.value(operand)?.map(Value::negate),
             Kind::Arithmetic(op, operands) => self.arithmetic(*op, operands),
-            Kind::Integer(IntOp::Mod | IntOp::Div, _) if self.is_affine(node) => self.index(node).map(|index| self.convert(&index)),
+            Kind::Integer(IntOp::Mod | IntOp::Div, _) if self.is_affine(node) => {
+                self.index(node).map(|index| self.convert(&index))
+            }
             Kind::Integer(op, operands) => self.on_integers(*op, operands),
             Kind::Compare(..) | Kind::And(_) | Kind::Or(_) | Kind::Not(_) => self.truth(node),
             Kind::Else(operands) => self.read_or(&operands[0], &operands[1]),
@@ -63,14 +73,21 @@ impl Lowering<'_> {
 
     fn arithmetic(&mut self, op: Binary, [a, b]: &[Node; 2]) -> Result<View> {
         let (a, b) = (self.value(a)?, self.value(b)?);
-        if op == Binary::Div && self.in_subscript && a.element.as_integer().and(b.element.as_integer()).is_some() {
+        if op == Binary::Div
+            && self.in_subscript
+            && a.element.as_integer().and(b.element.as_integer()).is_some()
+        {
             return self.integer_operator(IntOp::Div, a, b);
         }
         self.combine(op, a, b)
     }
 
     pub(super) fn combine(&mut self, op: Binary, a: View, b: View) -> Result<View> {
-        let operands = if matches!(op, Binary::Mul | Binary::Div) { self.for_complex([a, b])? } else { [a, b] };
+        let operands = if matches!(op, Binary::Mul | Binary::Div) {
+            self.for_complex([a, b])?
+        } else {
+            [a, b]
+        };
         psi::pointwise(&self.axes, operands, |[a, b]| a.arithmetic(op, b, self.compute))
     }
 
@@ -84,11 +101,17 @@ impl Lowering<'_> {
             let Some((a, b)) = a.as_integer().zip(b.as_integer()) else {
                 let hint = match op {
                     IntOp::Xor => "there is no power operator: write `x * x`, or `pow(x, y)`",
-                    IntOp::Div | IntOp::Mod => "for reals, write `floor(x / y)` or `x - y * floor(x / y)`",
-                    IntOp::And | IntOp::Or => "conditions join with `and` and `or`, and `int(x)` makes an integer",
+                    IntOp::Div | IntOp::Mod => {
+                        "for reals, write `floor(x / y)` or `x - y * floor(x / y)`"
+                    }
+                    IntOp::And | IntOp::Or => {
+                        "conditions join with `and` and `or`, and `int(x)` makes an integer"
+                    }
                     _ => "`int(x)` makes an integer",
                 };
-                return Err(Error::new(format!("`{}` needs integers", op.spelling())).with_hint(hint));
+                return Err(
+                    Error::new(format!("`{}` needs integers", op.spelling())).with_hint(hint)
+                );
             };
             Ok(Value::Int(int(op, a.clone(), b.clone())))
         })

@@ -22,8 +22,10 @@ impl From<Value> for View {
 }
 
 impl View {
-/// The same array with another element.
-pub fn map(self, f: impl FnOnce(Value) -> Result<Value>) -> Result<View> { Ok(View { element: f(self.element)?, axes: self.axes }) }
+    /// The same array with another element.
+    pub fn map(self, f: impl FnOnce(Value) -> Result<Value>) -> Result<View> {
+        Ok(View { element: f(self.element)?, axes: self.axes })
+    }
 }
 
 /// The variables, with their true extents: [`Vars`] cannot tell an empty range from a single value.
@@ -49,9 +51,11 @@ impl Axes {
     }
 
     /// The least value of a variable, and one past the greatest.
-pub fn span(&self, var: Var) -> (i64, i64) { (self.vars[var].min, self.vars[var].min + self.extent(var)) }
+    pub fn span(&self, var: Var) -> (i64, i64) {
+        (self.vars[var].min, self.vars[var].min + self.extent(var))
+    }
 
-/// ρ.
+    /// ρ.
     pub fn shape(&self, axes: &[Var]) -> Vec<i64> {
         axes.iter().map(|var| self.extent(*var)).collect()
     }
@@ -91,10 +95,11 @@ pub fn span(&self, var: Var) -> (i64, i64) { (self.vars[var].min, self.vars[var]
 
     /// `value` with each of `vars` replaced by its part of `index`.
     pub fn substitute(&self, value: &Value, vars: &[Var], index: &[Index]) -> Result<Value> {
-value.clone().try_map(|term, _| self.substitute_term(&term, vars, index)) }
+        value.clone().try_map(|term, _| self.substitute_term(&term, vars, index))
+    }
 
-/// The same for one of its parts.
-pub fn substitute_term(&self, value: &Term, vars: &[Var], index: &[Index]) -> Result<Term> {
+    /// The same for one of its parts.
+    pub fn substitute_term(&self, value: &Term, vars: &[Var], index: &[Index]) -> Result<Term> {
         let mut result = Ok(());
         let mut value = value.clone();
         value.map_indices(&mut |old| {

@@ -16,16 +16,16 @@ pub enum Elements<'a> {
     F32(&'a [f32]),
     /// [`DType::F64`].
     F64(&'a [f64]),
-/// [`DType::I4`], two to a byte.
-I4(&'a [u8]),
-/// [`DType::I8`].
-I8(&'a [i8]),
-/// [`DType::U8`], which holds `Bool` and `F8` too.
-U8(&'a [u8]),
-/// [`DType::I32`].
-I32(&'a [i32]),
-/// [`DType::I64`].
-I64(&'a [i64]),
+    /// [`DType::I4`], two to a byte.
+    I4(&'a [u8]),
+    /// [`DType::I8`].
+    I8(&'a [i8]),
+    /// [`DType::U8`], which holds `Bool` and `F8` too.
+    U8(&'a [u8]),
+    /// [`DType::I32`].
+    I32(&'a [i32]),
+    /// [`DType::I64`].
+    I64(&'a [i64]),
 }
 
 impl Elements<'_> {
@@ -35,7 +35,12 @@ impl Elements<'_> {
             Elements::F16(all) => (DType::F16, all.len() as i64),
             Elements::Bf16(all) => (DType::Bf16, all.len() as i64),
             Elements::F32(all) => (DType::F32, all.len() as i64),
-            Elements::F64(all) => (DType::F64, all.len() as i64), Elements::I4(all) => (DType::I4, 2 * all.len() as i64), Elements::I8(all) => (DType::I8, all.len() as i64), Elements::U8(all) => (DType::U8, all.len() as i64), Elements::I32(all) => (DType::I32, all.len() as i64), Elements::I64(all) => (DType::I64, all.len() as i64),
+            Elements::F64(all) => (DType::F64, all.len() as i64),
+            Elements::I4(all) => (DType::I4, 2 * all.len() as i64),
+            Elements::I8(all) => (DType::I8, all.len() as i64),
+            Elements::U8(all) => (DType::U8, all.len() as i64),
+            Elements::I32(all) => (DType::I32, all.len() as i64),
+            Elements::I64(all) => (DType::I64, all.len() as i64),
         }
     }
 
@@ -46,7 +51,14 @@ impl Elements<'_> {
             Elements::F16(all) => f16::from_bits(all[offset]).to_f64(),
             Elements::Bf16(all) => bf16::from_bits(all[offset]).to_f64(),
             Elements::F32(all) => all[offset].into(),
-            Elements::F64(all) => all[offset], Elements::I4(all) => DType::to_slot(IntOp::Nibble.apply(all[offset / 2].into(), offset as i64)), Elements::I8(all) => DType::to_slot(all[offset].into()), Elements::U8(all) => DType::to_slot(all[offset].into()), Elements::I32(all) => DType::to_slot(all[offset].into()), Elements::I64(all) => DType::to_slot(all[offset]),
+            Elements::F64(all) => all[offset],
+            Elements::I4(all) => {
+                DType::to_slot(IntOp::Nibble.apply(all[offset / 2].into(), offset as i64))
+            }
+            Elements::I8(all) => DType::to_slot(all[offset].into()),
+            Elements::U8(all) => DType::to_slot(all[offset].into()),
+            Elements::I32(all) => DType::to_slot(all[offset].into()),
+            Elements::I64(all) => DType::to_slot(all[offset]),
         }
     }
 
@@ -64,7 +76,8 @@ impl Elements<'_> {
             Elements::F16(all) => along(all, line, |x| f(f16::from_bits(x).to_f64())),
             Elements::Bf16(all) => along(all, line, |x| f(bf16::from_bits(x).to_f64())),
             Elements::F32(all) => along(all, line, |x| f(x.into())),
-            Elements::F64(all) => along(all, line, f), _ => (0..count as i64).map(|k| f(self.get((first + k * stride) as usize))).collect(),
+            Elements::F64(all) => along(all, line, f),
+            _ => (0..count as i64).map(|k| f(self.get((first + k * stride) as usize))).collect(),
         }
     }
 }

@@ -149,7 +149,8 @@ impl<'a, A: Arithmetic> Lazy<'a, A> {
                 Some(all) => self.argument(all, read, line),
                 None => self.temporary(read, line)?,
             },
-            Expr::Acc => folded.to_vec(), Expr::Int(..) => unreachable!("a kernel with integers is evaluated whole"),
+            Expr::Acc => folded.to_vec(),
+            Expr::Int(..) => unreachable!("a kernel with integers is evaluated whole"),
             Expr::Unary(op, _) => {
                 let mut a = operand(0)?;
                 a.iter_mut().for_each(|a| *a = self.arithmetic.unary(*op, *a));

@@ -78,9 +78,14 @@ pub fn verify(
 ) -> Verdict {
     matched(dnf, Role::Input, inputs);
     let (results, mut dnf) = (matched(dnf, Role::Output, results), dnf.clone());
-    if dnf.has_updates() || !dnf.loads().is_empty() || dnf.arrays.iter().any(|array| !array.declared.is_float()) || dnf.stages.iter().any(|stage| stage.exprs().any(|expr| expr.any(&crate::Expr::is_typed))) {
-return whole::verify(&dnf, inputs, &results, integers); }
-let verdict = Verdict { latitude, ..Verdict::default() };
+    if dnf.has_updates()
+        || !dnf.loads().is_empty()
+        || dnf.arrays.iter().any(|array| !array.declared.is_float())
+        || dnf.stages.iter().any(|stage| stage.exprs().any(|expr| expr.any(&crate::Expr::is_typed)))
+    {
+        return whole::verify(&dnf, inputs, &results, integers);
+    }
+    let verdict = Verdict { latitude, ..Verdict::default() };
     let factors = match latitude {
         Latitude::Bits => {
             let lazy = Lazy::new(Bits(dnf.compute), &dnf, inputs, &results, integers);

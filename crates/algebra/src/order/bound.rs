@@ -30,10 +30,12 @@ const PAIRWISE_TERMS: (i64, i64) = (16, 4);
 pub fn bound(dnf: &mut Dnf) {
     let strands = [STRAND_BYTES.0, STRAND_BYTES.1].map(|bytes| bytes / dnf.compute.bytes());
     for stage in &mut dnf.stages {
-        let results = crate::program::written(stage, &dnf.arrays, &dnf.vars); let Some(fold) = &mut stage.fold else { continue };
+        let results = crate::program::written(stage, &dnf.arrays, &dnf.vars);
+        let Some(fold) = &mut stage.fold else { continue };
         (fold.order.runs, fold.order.chunks) = match fold.order.kind {
             Kind::Pinned => continue,
-            Kind::Reusing => reusing(fold, results, &dnf.vars), Kind::Ragged => reusing(fold, i64::MAX, &dnf.vars),
+            Kind::Reusing => reusing(fold, results, &dnf.vars),
+            Kind::Ragged => reusing(fold, i64::MAX, &dnf.vars),
             Kind::Streaming | Kind::Crosswise => (Vec::new(), streaming(fold, strands, &dnf.vars)),
         };
     }

@@ -40,8 +40,8 @@ pub enum Kind {
     Streaming,
     /// It streams, and some operand lies along its outermost axis, across the strands.
     Crosswise,
-/// Its rows start where the data says. It has no chunks, and its runs count from a row's start.
-Ragged,
+    /// Its rows start where the data says. It has no chunks, and its runs count from a row's start.
+    Ragged,
 }
 
 /// The terms of a run have one value of each axis outside `axis`, and one of `(axis − origin) / steps`.

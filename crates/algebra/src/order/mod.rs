@@ -53,7 +53,9 @@ pub fn assign(dnf: &mut Dnf) {
             *out = if free { None } else { own.or(*out) };
         }
         if let Some(fold) = stage.fold.as_mut().filter(|fold| !fold.order.is_pinned()) {
-            if is_ragged(fold, &stage.axes, &dnf.vars) { fold.order = Order { kind: Kind::Ragged, ..Order::SERIAL }; } else if free && results >= FEWEST_RESULTS {
+            if is_ragged(fold, &stage.axes, &dnf.vars) {
+                fold.order = Order { kind: Kind::Ragged, ..Order::SERIAL };
+            } else if free && results >= FEWEST_RESULTS {
                 follow_operands(dnf, fold, &grain);
                 fold.order = Order { kind: Kind::Reusing, ..Order::SERIAL };
             } else {
@@ -73,12 +75,13 @@ pub fn assign(dnf: &mut Dnf) {
 
 /// Whether the data says where a fold's rows start, or ends them long before they could end.
 fn is_ragged(fold: &Fold, free: &[Var], vars: &Vars) -> bool {
-/// Rows that can be longer than this are taken to be mostly far shorter.
-const LONGEST_ROW: i64 = 1 << 24;
-fold.axes.iter().any(|axis| {
-let starts_apart = axis.start.is_data() && free.iter().any(|var| axis.start.uses(*var));
-starts_apart || ((axis.start.is_data() || axis.stop.is_data()) && length(axis, vars) > LONGEST_ROW)
-})
+    /// Rows that can be longer than this are taken to be mostly far shorter.
+    const LONGEST_ROW: i64 = 1 << 24;
+    fold.axes.iter().any(|axis| {
+        let starts_apart = axis.start.is_data() && free.iter().any(|var| axis.start.uses(*var));
+        starts_apart
+            || ((axis.start.is_data() || axis.stop.is_data()) && length(axis, vars) > LONGEST_ROW)
+    })
 }
 
 fn is_free(dnf: &Dnf, read: &Read, grain: &[Option<usize>]) -> bool {
@@ -101,7 +104,7 @@ fn largest_operand(dnf: &Dnf, stage: &Stage, grain: &[Option<usize>]) -> Option<
     let expr = stage.fold.as_ref().map_or(&stage.value, |fold| &fold.step);
     let touched = |read: &Read| {
         let mut axes: Vec<Var> = read.subscripts.iter().flat_map(Index::vars).collect();
-axes.retain(|var| dnf.loops.iter().all(|it| it.axis.var != *var));
+        axes.retain(|var| dnf.loops.iter().all(|it| it.axis.var != *var));
         axes.sort();
         axes.dedup();
         let points: f64 = axes.iter().map(|axis| dnf.vars.extent(*axis) as f64).product();
@@ -117,7 +120,8 @@ axes.retain(|var| dnf.loops.iter().all(|it| it.axis.var != *var));
 
 /// The longest axis that steps through neighbouring elements of what `read` reads.
 fn contiguous_axis(read: &Read, grain: &[Option<usize>], dnf: &Dnf) -> Option<Var> {
-let (vars, counters): (_, Vec<Var>) = (&dnf.vars, dnf.loops.iter().map(|it| it.axis.var).collect());
+    let (vars, counters): (_, Vec<Var>) =
+        (&dnf.vars, dnf.loops.iter().map(|it| it.axis.var).collect());
     let dimension = grain[read.array.0 as usize]?;
     let subscript = &read.subscripts[dimension];
     let elsewhere = |var: Var| {
@@ -127,7 +131,12 @@ let (vars, counters): (_, Vec<Var>) = (&dnf.vars, dnf.loops.iter().map(|it| it.a
             .any(|(d, other)| d != dimension && other.stride(var).is_some_and(|k| k != 0))
     };
     let steps = |var: &Var| subscript.stride(*var).is_none_or(|k| k.abs() == 1) && !elsewhere(*var);
-    subscript.vars().into_iter().filter(steps).filter(|var| !counters.contains(var)).max_by_key(|var| vars.extent(*var))
+    subscript
+        .vars()
+        .into_iter()
+        .filter(steps)
+        .filter(|var| !counters.contains(var))
+        .max_by_key(|var| vars.extent(*var))
 }
 
 /// Makes the innermost axis that along which the largest input lies, of those that lie along a long

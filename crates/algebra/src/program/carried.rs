@@ -44,7 +44,8 @@ impl Carried {
             reads.iter().for_each(|read| users.entry(read.array).or_default().push(at));
         }
         let extent = vars.extent(axis);
-        let mut found = Carried { axes: vec![None; stages.len()], dimensions: BTreeMap::new(), extent };
+        let mut found =
+            Carried { axes: vec![None; stages.len()], dimensions: BTreeMap::new(), extent };
         found.axes[leader] = Some(axis);
         let mut pending = vec![leader];
         while let Some(at) = pending.pop() {
@@ -53,8 +54,12 @@ impl Carried {
                 return Err(Obstacle(stage.out));
             }
             for read in &touched[at] {
-                let Some(dimension) = read.subscripts.iter().position(|it| it.uses(axis)) else { continue };
-                let start = (read.subscripts[dimension].clone() - axis).as_constant().ok_or(Obstacle(read.array))?;
+                let Some(dimension) = read.subscripts.iter().position(|it| it.uses(axis)) else {
+                    continue;
+                };
+                let start = (read.subscripts[dimension].clone() - axis)
+                    .as_constant()
+                    .ok_or(Obstacle(read.array))?;
                 if found.dimensions.contains_key(&read.array) {
                     continue;
                 }
@@ -62,7 +67,9 @@ impl Carried {
                 for &user in &users[&read.array] {
                     for other in touched[user].iter().filter(|other| other.array == read.array) {
                         let own = (other.subscripts[dimension].clone() - start).as_var();
-                        let own = own.filter(|var| stages[user].axes.contains(var)).ok_or(Obstacle(read.array))?;
+                        let own = own
+                            .filter(|var| stages[user].axes.contains(var))
+                            .ok_or(Obstacle(read.array))?;
                         match found.axes[user].replace(own) {
                             None => pending.push(user),
                             Some(known) if known != own => return Err(Obstacle(read.array)),
@@ -72,11 +79,18 @@ impl Carried {
                 }
             }
         }
-        let indices = stages.iter().flat_map(|stage| stage.indices()).chain(controls.iter().copied());
+        let indices =
+            stages.iter().flat_map(|stage| stage.indices()).chain(controls.iter().copied());
         let mut loaded = indices.flat_map(Index::loads).map(|load| ArrayId(load.array));
-        let apart = stages.iter().zip(&found.axes).filter(|(_, axis)| axis.is_none()).map(|(stage, _)| stage.out);
-        let mut repeated = apart.filter(|out| arrays[out.0 as usize].role != Role::Temporary && !is_repeatable(*out));
-        match loaded.find(|array| found.dimensions.contains_key(array)).or_else(|| repeated.next()) {
+        let apart = stages
+            .iter()
+            .zip(&found.axes)
+            .filter(|(_, axis)| axis.is_none())
+            .map(|(stage, _)| stage.out);
+        let mut repeated = apart
+            .filter(|out| arrays[out.0 as usize].role != Role::Temporary && !is_repeatable(*out));
+        match loaded.find(|array| found.dimensions.contains_key(array)).or_else(|| repeated.next())
+        {
             Some(array) => Err(Obstacle(array)),
             None => Ok(found),
         }

@@ -95,7 +95,9 @@ impl Item {
     pub fn controls(items: &[Item]) -> Vec<&Index> {
         let of_one = |item| match item {
             &Item::Exit(ref test) => vec![test],
-            Item::Loop(axis, body) => [vec![&axis.start, &axis.stop], Item::controls(body)].concat(),
+            Item::Loop(axis, body) => {
+                [vec![&axis.start, &axis.stop], Item::controls(body)].concat()
+            }
             Item::Stage(_) => Vec::new(),
         };
         items.iter().flat_map(of_one).collect()
@@ -130,8 +132,24 @@ pub(crate) fn written(stage: &Stage, arrays: &[Array], vars: &Vars) -> i64 {
 
 impl Dnf {
     /// A kernel with no loops and no checks.
-    pub fn new(name: String, compute: crate::DType, (vars, integers): (Vars, Vec<Var>), arrays: Vec<Array>, stages: Vec<Stage>) -> Dnf {
-        Dnf { name, compute, vars, integers, arrays, stages, loops: Vec::new(), checks: Vec::new(), status: None }
+    pub fn new(
+        name: String,
+        compute: crate::DType,
+        (vars, integers): (Vars, Vec<Var>),
+        arrays: Vec<Array>,
+        stages: Vec<Stage>,
+    ) -> Dnf {
+        Dnf {
+            name,
+            compute,
+            vars,
+            integers,
+            arrays,
+            stages,
+            loops: Vec::new(),
+            checks: Vec::new(),
+            status: None,
+        }
     }
 
     /// The most elements that a stage writes.
@@ -166,9 +184,18 @@ impl Dnf {
             }
             let stage = &same[0];
             items.push(Item::Stage(stage.clone()));
-            if let Some(around) = stage.within.map(|id| &self[id]).filter(|it| it.test == Some(stage.out)) {
+            if let Some(around) =
+                stage.within.map(|id| &self[id]).filter(|it| it.test == Some(stage.out))
+            {
                 let guess = Guess::Value((!around.is_rare).into());
-                let flag = Load { array: stage.out.0, offset: 0.into(), min: 0, max: 1, saturates: false, guess };
+                let flag = Load {
+                    array: stage.out.0,
+                    offset: 0.into(),
+                    min: 0,
+                    max: 1,
+                    saturates: false,
+                    guess,
+                };
                 items.push(Item::Exit(Index::from(flag) - 1));
             }
         }

@@ -14,11 +14,18 @@ impl Dnf {
         };
         // The writer gets variables of its own, since it may be the reader too.
         let mut vars = self.vars.clone();
-        let twins: Vec<Index> = writer.axes.iter().map(|var| vars.add("", 0, self.vars[*var].max).into()).collect();
+        let twins: Vec<Index> =
+            writer.axes.iter().map(|var| vars.add("", 0, self.vars[*var].max).into()).collect();
         let twin = |index: &Index| index.substitute(&by_position(&writer.axes, &twins));
         let loops = self.nest(writer).into_iter().map(|id| &self[id].axis);
-        let bounds = loops.chain(reader.fold.iter().flat_map(|fold| &fold.axes)).flat_map(|axis| axis.within(&axis.var.into()));
-        let facts: Vec<Fact> = bounds.chain(ranges(reader)).chain(ranges(writer).iter().map(twin)).map(|it| vec![it]).collect();
+        let bounds = loops
+            .chain(reader.fold.iter().flat_map(|fold| &fold.axes))
+            .flat_map(|axis| axis.within(&axis.var.into()));
+        let facts: Vec<Fact> = bounds
+            .chain(ranges(reader))
+            .chain(ranges(writer).iter().map(twin))
+            .map(|it| vec![it])
+            .collect();
         let prover = Prover::new();
         let is_apart = |(written, taken): (&Index, &Index)| {
             let gap = twin(written) - taken;

@@ -46,7 +46,9 @@ pub struct Rescaling {
 
 /// Applies the online-softmax law wherever it saves memory, and says where that is.
 pub fn relax(dnf: &mut Dnf) -> Vec<Rescaling> {
-if dnf.novelty().is_some() { return Vec::new(); }
+    if dnf.novelty().is_some() {
+        return Vec::new();
+    }
     let maxima = dnf.stages.iter().filter(|stage| long_maximum(dnf, stage).is_some());
     let names: Vec<String> = maxima.map(|stage| dnf[stage.out].name.clone()).collect();
     let apply = |name: &String| {

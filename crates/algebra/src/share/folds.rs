@@ -216,7 +216,8 @@ fn along(dnf: &Dnf, classes: &Classes, class: Class) -> Option<Cut> {
         is_contiguous: classes.is_contiguous(dnf, class),
         is_light: false,
         direct: results(dnf).filter(is_direct).map(direct).collect(),
-        folds: Some(Folds { parts: parts.clone(), origin, by_chunks: chunks.is_some() }), carried: None,
+        folds: Some(Folds { parts: parts.clone(), origin, by_chunks: chunks.is_some() }),
+        carried: None,
     })
 }
 

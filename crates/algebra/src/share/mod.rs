@@ -42,7 +42,7 @@ pub struct Cut {
     /// without goes to the first share.
     direct: Vec<(ArrayId, Option<usize>)>,
     folds: Option<Folds>,
-carried: Option<crate::program::Carried>,
+    carried: Option<crate::program::Carried>,
 }
 
 /// A kernel of its own that computes part of another.
@@ -66,7 +66,10 @@ pub struct Window {
 
 impl Cut {
     /// Every axis along which `dnf` can be cut: the free ones, outermost first, and then the folds'.
-    pub fn all(dnf: &Dnf) -> Vec<Cut> { if dnf.novelty().is_some() { return program::cuts(dnf); }
+    pub fn all(dnf: &Dnf) -> Vec<Cut> {
+        if dnf.novelty().is_some() {
+            return program::cuts(dnf);
+        }
         let classes = Classes::of(dnf);
         let mut cuts = free_cuts(dnf, &classes);
         cuts.extend(Folds::all(dnf, &classes).into_iter().filter_map(|cut| weighed(dnf, cut)));
@@ -82,7 +85,8 @@ impl Cut {
             is_contiguous: false,
             is_light: true,
             direct: results(dnf).map(|result| (result, None)).collect(),
-            folds: None, carried: None,
+            folds: None,
+            carried: None,
         }
     }
 
@@ -104,7 +108,10 @@ impl Cut {
     }
 
     /// The kernel that computes the stretch `range` of the axis.
-    pub fn share(&self, dnf: &Dnf, range: Range<i64>) -> Share { if dnf.novelty().is_some() { return program::share(dnf, self.carried.as_ref(), range); }
+    pub fn share(&self, dnf: &Dnf, range: Range<i64>) -> Share {
+        if dnf.novelty().is_some() {
+            return program::share(dnf, self.carried.as_ref(), range);
+        }
         let part = |(result, dimension): &(ArrayId, Option<usize>)| {
             let mut region = whole(&dnf[*result].shape);
             let Some(dimension) = *dimension else {
@@ -140,7 +147,7 @@ pub fn specialize(dnf: &Dnf, integers: &[i64]) -> Dnf {
     let value = |var| Some(integers[dnf.integers.iter().position(|own| *own == var)?].into());
     let mut fixed = Dnf { integers: Vec::new(), ..dnf.clone() };
     fixed.map_indices(&mut |index| index.substitute(&value));
-fixed.stages.iter_mut().flat_map(Stage::exprs_mut).for_each(|expr| expr.simplify(&dnf.vars));
+    fixed.stages.iter_mut().flat_map(Stage::exprs_mut).for_each(|expr| expr.simplify(&dnf.vars));
     crate::lower::renumber(&mut fixed);
     fixed
 }
@@ -182,7 +189,8 @@ fn free_cuts(dnf: &Dnf, classes: &Classes) -> Vec<Cut> {
                 is_contiguous: classes.is_contiguous(dnf, class),
                 is_light: true,
                 direct: results(dnf).map(follow).collect(),
-                folds: None, carried: None,
+                folds: None,
+                carried: None,
             });
         }
     }

@@ -23,20 +23,35 @@ fn operator(text: &str) -> Option<Binary> {
 }
 
 /// The infix operators, from the loosest level to the tightest. `not` stands before a comparison.
-const LEVELS: [&[&str]; 9] = [&["or"], &["and"], &["<", "<=", ">", ">=", "==", "!="], &["|"], &["^"], &["&"], &["<<", ">>"], &["+", "-"], &["*", "/", "//", "%"]];
+const LEVELS: [&[&str]; 9] = [
+    &["or"],
+    &["and"],
+    &["<", "<=", ">", ">=", "==", "!="],
+    &["|"],
+    &["^"],
+    &["&"],
+    &["<<", ">>"],
+    &["+", "-"],
+    &["*", "/", "//", "%"],
+];
 const COMPARISON: usize = 2;
 
 fn infix_kind(text: &str, operands: Box<[Node; 2]>) -> Kind {
-use Relation::*;
-let relation = LEVELS[COMPARISON].iter().position(|sign| *sign == text);
-let integer = [IntOp::Div, IntOp::Mod, IntOp::And, IntOp::Or, IntOp::Xor, IntOp::Shl, IntOp::Shr].into_iter().find(|op| op.spelling() == text);
-match (operator(text), relation, integer) {
-(Some(op), ..) => Kind::Arithmetic(op, operands),
-(_, Some(at), _) => Kind::Compare([Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual][at], operands),
-(.., Some(op)) => Kind::Integer(op, operands),
-_ if text == "and" => Kind::And(operands),
-_ => Kind::Or(operands),
-}
+    use Relation::*;
+    let relation = LEVELS[COMPARISON].iter().position(|sign| *sign == text);
+    let integer =
+        [IntOp::Div, IntOp::Mod, IntOp::And, IntOp::Or, IntOp::Xor, IntOp::Shl, IntOp::Shr]
+            .into_iter()
+            .find(|op| op.spelling() == text);
+    match (operator(text), relation, integer) {
+        (Some(op), ..) => Kind::Arithmetic(op, operands),
+        (_, Some(at), _) => {
+            Kind::Compare([Less, LessEqual, Greater, GreaterEqual, Equal, NotEqual][at], operands)
+        }
+        (.., Some(op)) => Kind::Integer(op, operands),
+        _ if text == "and" => Kind::And(operands),
+        _ => Kind::Or(operands),
+    }
 }
 
 impl Parser<'_> {
@@ -62,18 +77,23 @@ impl Parser<'_> {
     fn infix(&mut self, loosest: usize) -> Result<Node> {
         let (first, next) = (self.peek().span, self.ahead(1));
         // No word is reserved, so `not` may be a name.
-        let is_operand = !matches!(next.class, Class::Symbol | Class::End) && !matches!(next.text, "and" | "or" | "else");
-        let mut left = if loosest <= COMPARISON && (is_operand || next.text == "(") && self.take("not") {
-            let operand = self.nested(|parser| parser.infix(COMPARISON))?;
-            self.node(first, Kind::Not(Box::new(operand)))?
-        } else {
-            self.signed()?
-        };
+        let is_operand = !matches!(next.class, Class::Symbol | Class::End)
+            && !matches!(next.text, "and" | "or" | "else");
+        let mut left =
+            if loosest <= COMPARISON && (is_operand || next.text == "(") && self.take("not") {
+                let operand = self.nested(|parser| parser.infix(COMPARISON))?;
+                self.node(first, Kind::Not(Box::new(operand)))?
+            } else {
+                self.signed()?
+            };
         let mut compared = false;
-        while let Some(level) = (loosest..LEVELS.len()).find(|at| LEVELS[*at].contains(&self.peek().text)) {
+        while let Some(level) =
+            (loosest..LEVELS.len()).find(|at| LEVELS[*at].contains(&self.peek().text))
+        {
             let sign = self.advance();
             if std::mem::replace(&mut compared, level == COMPARISON) && compared {
-                return Err(Error::at(sign.span, "comparisons do not chain").with_hint("write `a < b and b < c`"));
+                return Err(Error::at(sign.span, "comparisons do not chain")
+                    .with_hint("write `a < b and b < c`"));
             }
             let (first, right) = (left.span, self.infix(level + 1)?);
             left = self.node(first, infix_kind(sign.text, Box::new([left, right])))?;
@@ -109,7 +129,7 @@ impl Parser<'_> {
             let hint = match token.text {
                 "\n" => "a statement goes on to the next line only inside `(` or `[`",
                 "*" => "there is no power operator: write `x * x`, or `pow(x, y)`",
-"&" | "|" => "conditions join with `and` and `or`",
+                "&" | "|" => "conditions join with `and` and `or`",
                 _ => "a value is a number, a name, a read such as `x[i]`, or a call",
             };
             let name = self.name("a value", hint)?;
@@ -137,8 +157,8 @@ impl Parser<'_> {
 
     fn fold(&mut self, name: &Name) -> Result<Kind> {
         let finds = matches!(&*name.text, "argmax" | "argmin");
-let stem = &name.text[if finds { "arg".len() } else { 0 }..];
-let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == stem) else {
+        let stem = &name.text[if finds { "arg".len() } else { 0 }..];
+        let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == stem) else {
             let error = Error::at(name.span, format!("`{}` is not a fold", name.text));
             return Err(error.with_hint(FOLD_FORM));
         };
@@ -162,7 +182,8 @@ let Some(op) = FoldOp::ALL.into_iter().find(|op| op.name() == stem) else {
             return Err(too_deep(self.peek().span));
         }
         self.depth += 1;
-        let result = with_stack(|| inner(self)); self.depth -= 1;
+        let result = with_stack(|| inner(self));
+        self.depth -= 1;
         result
     }
 

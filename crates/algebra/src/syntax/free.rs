@@ -30,41 +30,52 @@ impl Program {
         names.extend(self.unexplained_names());
         for helper in &self.helpers {
             let arguments = helper.arrays.iter().filter(|array| array.role != Role::Output);
-            let read_off: HashSet<&str> = arguments.flat_map(|array| &array.dimensions).filter_map(Node::as_name).collect();
+            let read_off: HashSet<&str> =
+                arguments.flat_map(|array| &array.dimensions).filter_map(Node::as_name).collect();
             let integers = helper.integers.iter().map(|(name, _)| name.text.as_str());
             let own: HashSet<&str> = read_off.into_iter().chain(integers).collect();
             names.extend(helper.size_names().into_iter().filter(|name| !own.contains(name)));
         }
         let mut seen: HashSet<&str> =
             self.integers.iter().map(|(name, _)| name.text.as_str()).collect();
-        names.retain(|name| seen.insert(name)); names }
+        names.retain(|name| seen.insert(name));
+        names
+    }
 
-fn unexplained_names(&self) -> Vec<&str> {
-let mut used = Vec::new();
-free_in(&self.statements, &mut Vec::new(), &mut used);
-let mut arrays: HashSet<&str> = self.arrays.iter().map(|array| array.name.text.as_str()).chain(["inf"]).collect();
-Statement::visit(&self.statements, &mut |statement| match statement {
-Statement::Assign(it) => drop(arrays.insert(&it.target.text)),
-Statement::Call(names, _) => arrays.extend(names.iter().map(|name| name.text.as_str())),
-Statement::For(_) => {}
-});
-used.retain(|name| !arrays.contains(name));
-used
-}
+    fn unexplained_names(&self) -> Vec<&str> {
+        let mut used = Vec::new();
+        free_in(&self.statements, &mut Vec::new(), &mut used);
+        let mut arrays: HashSet<&str> =
+            self.arrays.iter().map(|array| array.name.text.as_str()).chain(["inf"]).collect();
+        Statement::visit(&self.statements, &mut |statement| match statement {
+            Statement::Assign(it) => drop(arrays.insert(&it.target.text)),
+            Statement::Call(names, _) => arrays.extend(names.iter().map(|name| name.text.as_str())),
+            Statement::For(_) => {}
+        });
+        used.retain(|name| !arrays.contains(name));
+        used
+    }
 }
 
 fn free_in<'a>(body: &'a [Statement], bound: &mut Vec<&'a str>, names: &mut Vec<&'a str>) {
-for statement in body {
-let outer = bound.len();
-match statement {
-Statement::Assign(it) => bound.extend(it.indices.iter().flatten().filter_map(|left| match left { Left::Index(binder) => Some(binder.name.text.as_str()), Left::Position(_) => None })),
-Statement::For(it) => bound.push(&it.counter.name.text),
-Statement::Call(..) => {}
-}
-statement.nodes().into_iter().for_each(|node| free_names(node, bound, names));
-if let Statement::For(it) = statement { free_in(&it.body, bound, names); }
-bound.truncate(outer);
-}
+    for statement in body {
+        let outer = bound.len();
+        match statement {
+            Statement::Assign(it) => {
+                bound.extend(it.indices.iter().flatten().filter_map(|left| match left {
+                    Left::Index(binder) => Some(binder.name.text.as_str()),
+                    Left::Position(_) => None,
+                }))
+            }
+            Statement::For(it) => bound.push(&it.counter.name.text),
+            Statement::Call(..) => {}
+        }
+        statement.nodes().into_iter().for_each(|node| free_names(node, bound, names));
+        if let Statement::For(it) = statement {
+            free_in(&it.body, bound, names);
+        }
+        bound.truncate(outer);
+    }
 }
 
 fn free_names<'a>(node: &'a Node, bound: &mut Vec<&'a str>, names: &mut Vec<&'a str>) {

@@ -6,8 +6,8 @@ use crate::limits;
 
 /// Longest first, so that `..=` is not read as `..`.
 const SYMBOLS: [&str; 34] = [
-    "..=", "..", "->", "+=", "-=", "*=", "/=", "//", "<<", ">>", "&", "|", "^", "<=", ">=", "==", "!=", "<", ">", "=", "+", "-", "*", "/", "%", ",",
-    ":", "(", ")", "[", "]", "{", "}", "\n",
+    "..=", "..", "->", "+=", "-=", "*=", "/=", "//", "<<", ">>", "&", "|", "^", "<=", ">=", "==",
+    "!=", "<", ">", "=", "+", "-", "*", "/", "%", ",", ":", "(", ")", "[", "]", "{", "}", "\n",
 ];
 const SUFFIXES: [(&str, i64); 5] =
     [("", 1), ("Ki", 1 << 10), ("Mi", 1 << 20), ("Gi", 1 << 30), ("Ti", 1 << 40)];
@@ -156,7 +156,9 @@ fn number(text: &str) -> (Result<Number>, usize) {
 fn stray(c: char) -> Error {
     let hint = match c {
         ';' => "write one statement to a line, with no `;`",
-        '!' | '~' => "write `not` before a condition, and `x ^ -1` for the complement of an integer",
+        '!' | '~' => {
+            "write `not` before a condition, and `x ^ -1` for the complement of an integer"
+        }
         '\0' => "save the file as UTF-8, not as UTF-16",
         _ if c.is_ascii() => "a comment starts with `#`",
         _ => "outside comments a kernel is ASCII",

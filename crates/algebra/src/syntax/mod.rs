@@ -25,8 +25,9 @@ pub(crate) struct Program {
     /// The run-time integers. Each has a range.
     pub integers: Vec<(Name, Range)>,
     pub statements: Vec<Statement>,
-/// For the last kernel of a file, those above it, which it may call. It has the defaults of all.
-pub helpers: Vec<Program>, }
+    /// For the last kernel of a file, those above it, which it may call. It has the defaults of all.
+    pub helpers: Vec<Program>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Name {
@@ -46,32 +47,46 @@ pub(crate) struct Declaration {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Statement {
-Assign(Assignment),
-For(For),
-/// `let a, b = f(…)`, or `f(…)` alone, with no names.
-Call(Vec<Name>, Node),
+    Assign(Assignment),
+    For(For),
+    /// `let a, b = f(…)`, or `f(…)` alone, with no names.
+    Call(Vec<Name>, Node),
 }
 
 /// `let target[indices] = value`, with another form, or without the indices.
-#[derive(Clone, Debug)] pub(crate) struct Assignment { pub form: Form, pub target: Name, pub indices: Option<Vec<Left>>, pub value: Node, }
+#[derive(Clone, Debug)]
+pub(crate) struct Assignment {
+    pub form: Form,
+    pub target: Name,
+    pub indices: Option<Vec<Left>>,
+    pub value: Node,
+}
 
 /// `for counter while test { body }`.
-#[derive(Clone, Debug)] pub(crate) struct For { pub counter: Binder, pub test: Option<Node>, pub body: Vec<Statement> }
+#[derive(Clone, Debug)]
+pub(crate) struct For {
+    pub counter: Binder,
+    pub test: Option<Node>,
+    pub body: Vec<Statement>,
+}
 
 /// A subscript on the left.
-#[derive(Clone, Debug)] pub(crate) enum Left {
-/// A name, which is a position if it has no range and is in scope.
-Index(Binder),
-Position(Node) }
+#[derive(Clone, Debug)]
+pub(crate) enum Left {
+    /// A name, which is a position if it has no range and is in scope.
+    Index(Binder),
+    Position(Node),
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Form {
     Let,
     /// `var`, with its type if that is written.
-Var(Option<DType>),
-Define,
-/// `+=` and its kin.
-Compound(Binary), }
+    Var(Option<DType>),
+    Define,
+    /// `+=` and its kin.
+    Compound(Binary),
+}
 
 /// An index where it is introduced: on the left, or in a fold.
 #[derive(Clone, Debug)]
@@ -112,8 +127,10 @@ pub(crate) enum Kind {
     Negate(Box<Node>),
     Arithmetic(Binary, Box<[Node; 2]>),
     /// An operator that only integers have.
-Integer(IntOp, Box<[Node; 2]>),
-And(Box<[Node; 2]>), Or(Box<[Node; 2]>), Not(Box<Node>),
+    Integer(IntOp, Box<[Node; 2]>),
+    And(Box<[Node; 2]>),
+    Or(Box<[Node; 2]>),
+    Not(Box<Node>),
     Compare(Relation, Box<[Node; 2]>),
     /// `READ else VALUE`.
     Else(Box<[Node; 2]>),
@@ -125,8 +142,8 @@ And(Box<[Node; 2]>), Or(Box<[Node; 2]>), Not(Box<Node>),
 pub(crate) struct Folding {
     pub op: FoldOp,
     pub serial: bool,
-/// Whether it gives the index of the extreme, as `argmax` does.
-pub finds: bool,
+    /// Whether it gives the index of the extreme, as `argmax` does.
+    pub finds: bool,
     pub indices: Vec<Binder>,
     pub term: Node,
 }
@@ -155,38 +172,60 @@ impl Range {
 }
 
 impl Statement {
-/// Calls `f` on every statement of `body`, at any depth, outer ones first.
-pub fn visit<'a>(body: &'a [Statement], f: &mut impl FnMut(&'a Statement)) {
-for statement in body { f(statement); if let Statement::For(inner) = statement { Statement::visit(&inner.body, f); } }
-}
+    /// Calls `f` on every statement of `body`, at any depth, outer ones first.
+    pub fn visit<'a>(body: &'a [Statement], f: &mut impl FnMut(&'a Statement)) {
+        for statement in body {
+            f(statement);
+            if let Statement::For(inner) = statement {
+                Statement::visit(&inner.body, f);
+            }
+        }
+    }
 
-/// Its own expressions, without those of a body.
-pub fn nodes(&self) -> Vec<&Node> {
-match self {
-Statement::Assign(it) => it.indices.iter().flatten().flat_map(Left::nodes).chain([&it.value]).collect(),
-Statement::For(it) => it.counter.bounds().chain(&it.test).collect(),
-Statement::Call(_, call) => vec![call],
-}
-}
+    /// Its own expressions, without those of a body.
+    pub fn nodes(&self) -> Vec<&Node> {
+        match self {
+            Statement::Assign(it) => {
+                it.indices.iter().flatten().flat_map(Left::nodes).chain([&it.value]).collect()
+            }
+            Statement::For(it) => it.counter.bounds().chain(&it.test).collect(),
+            Statement::Call(_, call) => vec![call],
+        }
+    }
 }
 
 impl Binder {
-pub fn bounds(&self) -> impl Iterator<Item = &Node> { self.range.iter().flat_map(Range::bounds) }
+    pub fn bounds(&self) -> impl Iterator<Item = &Node> {
+        self.range.iter().flat_map(Range::bounds)
+    }
 }
 
 impl Left {
-fn nodes(&self) -> Vec<&Node> { match self { Left::Index(binder) => binder.bounds().collect(), Left::Position(node) => vec![node] } }
+    fn nodes(&self) -> Vec<&Node> {
+        match self {
+            Left::Index(binder) => binder.bounds().collect(),
+            Left::Position(node) => vec![node],
+        }
+    }
 }
 
 impl Node {
-/// A bare name.
-pub fn of_name(name: &Name) -> Node { Node { kind: Kind::Name(name.text.clone()), span: name.span, height: 0 } }
+    /// A bare name.
+    pub fn of_name(name: &Name) -> Node {
+        Node { kind: Kind::Name(name.text.clone()), span: name.span, height: 0 }
+    }
 
-/// Whether `test` holds for it or for some node inside it, those of bounds included.
-pub fn any(&self, test: &impl Fn(&Node) -> bool) -> bool {
-let binders: &[Binder] = if let Kind::Fold(fold) = &self.kind { &fold.indices } else { &[] };
-test(self) || self.operands().iter().chain(binders.iter().flat_map(Binder::bounds)).any(|inner| inner.any(test))
-}
+    /// Whether `test` holds for it or for some node inside it, those of bounds included.
+    pub fn any(&self, test: &impl Fn(&Node) -> bool) -> bool {
+        let binders: &[Binder] =
+            if let Kind::Fold(fold) = &self.kind { &fold.indices } else { &[] };
+        test(self)
+            || self
+                .operands()
+                .iter()
+                .chain(binders.iter().flat_map(Binder::bounds))
+                .any(|inner| inner.any(test))
+    }
 
     /// The name, if the expression is just that.
     pub fn as_name(&self) -> Option<&str> {
@@ -199,9 +238,12 @@ test(self) || self.operands().iter().chain(binders.iter().flat_map(Binder::bound
             Kind::Number(_) | Kind::Name(_) | Kind::Operator(_) => &[],
             Kind::Read(_, nodes) | Kind::Call(_, nodes) | Kind::List(nodes) => nodes,
             Kind::Negate(a) | Kind::Not(a) => std::slice::from_ref(a),
-            Kind::Arithmetic(_, x) | Kind::Integer(_, x) | Kind::And(x) | Kind::Or(x) | Kind::Compare(_, x) | Kind::Else(x) => {
-                &x[..]
-            }
+            Kind::Arithmetic(_, x)
+            | Kind::Integer(_, x)
+            | Kind::And(x)
+            | Kind::Or(x)
+            | Kind::Compare(_, x)
+            | Kind::Else(x) => &x[..],
             Kind::Fold(fold) => std::slice::from_ref(&fold.term),
         }
     }

@@ -16,7 +16,8 @@ const ARRAY_FORM: &str = "an array looks like `A: f32[M,N]`, and a scalar like `
 const RANGE_FORM: &str = "an index looks like `k`, `k < K`, `k <= i` or `k in lo..hi`";
 
 pub(crate) fn parse(text: &str) -> Result<Program> {
-    let mut parser = Parser { tokens: lex::tokens(text)?, at: 0, depth: 0, nodes: 0, statements: 0, loops: 0 };
+    let mut parser =
+        Parser { tokens: lex::tokens(text)?, at: 0, depth: 0, nodes: 0, statements: 0, loops: 0 };
     let (mut defaults, mut helpers) = (parser.defaults()?, Vec::new());
     let mut program = parser.kernel()?;
     defaults.extend(parser.defaults()?);
@@ -44,8 +45,9 @@ pub(super) struct Parser<'a> {
     pub depth: usize,
     /// Nodes so far.
     pub nodes: usize,
-/// Statements so far, and the loops around the one being read.
-pub statements: usize, pub loops: usize,
+    /// Statements so far, and the loops around the one being read.
+    pub statements: usize,
+    pub loops: usize,
 }
 
 impl<'a> Parser<'a> {
@@ -140,7 +142,9 @@ impl<'a> Parser<'a> {
             defaults: Vec::new(),
             arrays: Vec::new(),
             integers: Vec::new(),
-            statements: Vec::new(), helpers: Vec::new(), };
+            statements: Vec::new(),
+            helpers: Vec::new(),
+        };
         self.expect("(", KERNEL_FORM)?;
         self.list(")", ARRAY_FORM, |parser| parser.parameter(&mut program, Role::Input))?;
         self.skip_lines();
@@ -157,9 +161,9 @@ impl<'a> Parser<'a> {
                 .with_hint("declare one after `->`, or mark an argument `inout`"));
         }
         program.statements = self.body()?;
-let arrays = program.arrays.iter().map(|array| &array.name);
-distinct(arrays.chain(program.integers.iter().map(|(name, _)| name)))?;
-Ok(program)
+        let arrays = program.arrays.iter().map(|array| &array.name);
+        distinct(arrays.chain(program.integers.iter().map(|(name, _)| name)))?;
+        Ok(program)
     }
 
     fn parameter(&mut self, program: &mut Program, role: Role) -> Result<()> {
@@ -187,12 +191,13 @@ Ok(program)
     }
 
     pub fn dtype(&mut self) -> Result<DType> {
-DType::DECLARABLE.into_iter().find(|dtype| self.take(dtype.name())).ok_or_else(|| {
-let hint = format!("the types are {}", DType::DECLARABLE.map(DType::name).join(", "));
-self.unexpected("an element type", &hint) })
-}
+        DType::DECLARABLE.into_iter().find(|dtype| self.take(dtype.name())).ok_or_else(|| {
+            let hint = format!("the types are {}", DType::DECLARABLE.map(DType::name).join(", "));
+            self.unexpected("an element type", &hint)
+        })
+    }
 
-pub fn binders(&mut self, closer: &str) -> Result<Vec<Binder>> {
+    pub fn binders(&mut self, closer: &str) -> Result<Vec<Binder>> {
         let binders = self.list(closer, RANGE_FORM, Self::binder)?;
         distinct(binders.iter().map(|binder| &binder.name))?;
         Ok(binders)

@@ -9,7 +9,8 @@ use crate::limits;
 
 const STATEMENT_FORM: &str = "a statement looks like `y[i] = …`, `let t[i] = …` or `y = …`";
 const LOOP_FORM: &str = "a loop looks like `for t < T { … }` or `for t < T while r > 1e-6 { … }`";
-const COMPOUNDS: [(&str, Binary); 4] = [("+=", Binary::Add), ("-=", Binary::Sub), ("*=", Binary::Mul), ("/=", Binary::Div)];
+const COMPOUNDS: [(&str, Binary); 4] =
+    [("+=", Binary::Add), ("-=", Binary::Sub), ("*=", Binary::Mul), ("/=", Binary::Div)];
 
 pub(crate) fn too_many_loops(span: Span) -> Error {
     Error::at(span, format!("loops are nested deeper than the limit of {}", limits::LOOPS))
@@ -17,7 +18,8 @@ pub(crate) fn too_many_loops(span: Span) -> Error {
 }
 
 pub(crate) fn too_many_statements(span: Span) -> Error {
-    Error::at(span, format!("more statements than the limit of {}", limits::STATEMENTS)).with_hint("split the kernel")
+    Error::at(span, format!("more statements than the limit of {}", limits::STATEMENTS))
+        .with_hint("split the kernel")
 }
 
 impl Parser<'_> {
@@ -73,16 +75,19 @@ impl Parser<'_> {
             return Ok(Statement::Call(names, self.expression()?));
         }
         let indices = match self.take("[") {
-            true if is_let || is_var => Some(self.binders("]")?.into_iter().map(Left::Index).collect()),
+            true if is_let || is_var => {
+                Some(self.binders("]")?.into_iter().map(Left::Index).collect())
+            }
             true => Some(self.list("]", STATEMENT_FORM, Self::left)?),
             false => None,
         };
-        let form = match COMPOUNDS.into_iter().find(|(sign, _)| !is_let && !is_var && self.take(sign)) {
-            Some((_, op)) => Form::Compound(op),
-            None if is_let => Form::Let,
-            None if is_var => Form::Var(self.take(":").then(|| self.dtype()).transpose()?),
-            None => Form::Define,
-        };
+        let form =
+            match COMPOUNDS.into_iter().find(|(sign, _)| !is_let && !is_var && self.take(sign)) {
+                Some((_, op)) => Form::Compound(op),
+                None if is_let => Form::Let,
+                None if is_var => Form::Var(self.take(":").then(|| self.dtype()).transpose()?),
+                None => Form::Define,
+            };
         if !matches!(form, Form::Compound(_)) {
             self.expect("=", hint)?;
         }
@@ -90,7 +95,9 @@ impl Parser<'_> {
     }
 
     fn left(&mut self) -> Result<Left> {
-        match self.peek().class == Class::Word && matches!(self.ahead(1).text, "," | "]" | "<" | "<=" | "in") {
+        match self.peek().class == Class::Word
+            && matches!(self.ahead(1).text, "," | "]" | "<" | "<=" | "in")
+        {
             true => self.binder().map(Left::Index),
             false => self.arithmetic().map(Left::Position),
         }

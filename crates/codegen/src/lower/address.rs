@@ -52,8 +52,11 @@ impl Lowering<'_> {
         let key = (base, size, offset.clone() - offset.constant(), bytes.wrapping_sub(near));
         let is_visible =
             |known: &&Address<Value>| known.parts().all(|part| self.select.build.is_visible(part));
-        let is_fixed = offset.loads().iter().all(|load| self.onf[BufferId(load.array)].space == Space::Argument { written: false });
-let address = match self.addresses.get(&key).filter(is_visible).filter(|_| is_fixed) {
+        let is_fixed = offset
+            .loads()
+            .iter()
+            .all(|load| self.onf[BufferId(load.array)].space == Space::Argument { written: false });
+        let address = match self.addresses.get(&key).filter(is_visible).filter(|_| is_fixed) {
             Some(known) => *known,
             None => {
                 let address = self.new_address(&key, near as i32);
@@ -66,8 +69,15 @@ let address = match self.addresses.get(&key).filter(is_visible).filter(|_| is_fi
 
     fn new_address(&mut self, (base, size, offset, far): &AddressKey, near: i32) -> Address<Value> {
         let base = self.select.plus(*base, *far);
-        let is_steady = |open: &&OpenLoop| offset.loads().iter().all(|load| !open.stored.contains(&BufferId(load.array)));
-let innermost = self.loops.last().filter(is_steady).map(|open| &open.counted).filter(|counted| counted.innermost);
+        let is_steady = |open: &&OpenLoop| {
+            offset.loads().iter().all(|load| !open.stored.contains(&BufferId(load.array)))
+        };
+        let innermost = self
+            .loops
+            .last()
+            .filter(is_steady)
+            .map(|open| &open.counted)
+            .filter(|counted| counted.innermost);
         if let Some(var) = innermost.map(|counted| counted.var)
             && let Some(stride) = offset.stride(var).filter(|stride| *stride != 0)
         {

@@ -26,8 +26,9 @@ pub struct OpenLoop {
     pub size: Option<i64>,
     /// How many more loads may be hoisted from it, before they would find no registers.
     pub room: usize,
-/// Whether it is a loop of a program.
-pub is_steps: bool, }
+    /// Whether it is a loop of a program.
+    pub is_steps: bool,
+}
 
 impl Lowering<'_> {
     /// Lowers the first arm (0) where none of `all` is negative, and the second (1) elsewhere. Each
@@ -44,9 +45,11 @@ impl Lowering<'_> {
         }
         let (left, right) = self.sides(&all);
         let [(ends, first), (others, second)] = [0, 1].map(|side| {
-            self.select.build.open_arm(); let before = self.clock; let values = arm(self, side);
-self.forwards.retain(|known| known.clock <= before);
-(values, self.select.build.close())
+            self.select.build.open_arm();
+            let before = self.clock;
+            let values = arm(self, side);
+            self.forwards.retain(|known| known.clock <= before);
+            (values, self.select.build.close())
         });
         let test = (cause(all), compare(left, right), Condition::NotLess);
         self.select.build.branch(
@@ -93,7 +96,13 @@ self.forwards.retain(|known| known.clock <= before);
         (any, Operand::Immediate(0))
     }
 
-    pub(super) fn serial(&mut self, (var, level): (Var, Level), start: Index, stop: Index, body: &[Stmt]) {
+    pub(super) fn serial(
+        &mut self,
+        (var, level): (Var, Level),
+        start: Index,
+        stop: Index,
+        body: &[Stmt],
+    ) {
         let (mut stored, mut innermost) = (Vec::new(), true);
         Stmt::visit(body, &mut |statement| match statement {
             Stmt::Store { to, .. } => stored.push(to.buffer),
@@ -118,11 +127,19 @@ self.forwards.retain(|known| known.clock <= before);
     }
 
     /// A loop that runs at least once.
-    fn iterate(&mut self, (counted, level): (Counted, Level), stored: Vec<BufferId>, body: &[Stmt]) {
-let (is_steps, mut recurring) = (level == Level::Steps, Vec::new());
-if is_steps && counted.innermost { self.recurring(body, &mut recurring); }
-let before = counted.start.clone() - 1;
-let firsts: Vec<Value> = recurring.iter().map(|store| self.held_at(store, counted.var, &before)).collect();
+    fn iterate(
+        &mut self,
+        (counted, level): (Counted, Level),
+        stored: Vec<BufferId>,
+        body: &[Stmt],
+    ) {
+        let (is_steps, mut recurring) = (level == Level::Steps, Vec::new());
+        if is_steps && counted.innermost {
+            self.recurring(body, &mut recurring);
+        }
+        let before = counted.start.clone() - 1;
+        let firsts: Vec<Value> =
+            recurring.iter().map(|store| self.held_at(store, counted.var, &before)).collect();
         let (var, first) = (counted.var.0 as usize, self.integer(&counted.start));
         let variable = self.select.build.variable(false);
         self.select.build.open_loop();
@@ -138,26 +155,42 @@ let firsts: Vec<Value> = recurring.iter().map(|store| self.held_at(store, counte
             }
         }
         stored.iter().for_each(|buffer| self.change(*buffer));
-for (store, first) in recurring.iter().zip(firsts) {
-let (ty, variable) = (self.with_type(self.onf[store.0.buffer].dtype, |it| it.select.floats(store.1.width)), self.select.build.variable(false));
-let inside = self.select.build.carry(first, ty, variable);
-self.forward_from_before(store, counted.var, inside);
-}
-let step = Index::from(counted.var);
-let exit = body.iter().enumerate().find_map(|(at, statement)| if let Stmt::Exit(all) = statement { Some((at, all)) } else { None });
+        for (store, first) in recurring.iter().zip(firsts) {
+            let (ty, variable) = (
+                self.with_type(self.onf[store.0.buffer].dtype, |it| {
+                    it.select.floats(store.1.width)
+                }),
+                self.select.build.variable(false),
+            );
+            let inside = self.select.build.carry(first, ty, variable);
+            self.forward_from_before(store, counted.var, inside);
+        }
+        let step = Index::from(counted.var);
+        let exit = body.iter().enumerate().find_map(|(at, statement)| {
+            if let Stmt::Exit(all) = statement { Some((at, all)) } else { None }
+        });
         let room = usize::from(self.select.target.vector_registers)
             .saturating_sub(carried.len() + TEMPORARIES);
         self.loops.push(OpenLoop {
             counted,
             stored,
             pointers: Vec::new(),
-            size: instructions(body), room, is_steps });
+            size: instructions(body),
+            room,
+            is_steps,
+        });
         let outer = std::mem::replace(&mut self.select.has_chains, carried.len() >= MANY_CHAINS);
         self.statements(&body[..exit.map_or(body.len(), |(at, _)| at)]);
-let goes_on: Vec<Index> = exit.iter().flat_map(|(_, all)| *all).map(|index| self.resolve(index)).collect();
-if let Some((at, _)) = exit { self.branch(goes_on.clone(), Cause::Statement, |it, arm| it.statements([&body[at + 1..], &[]][arm])); }
-let lasts: Vec<Value> = recurring.iter().map(|store| self.held_at(store, Var(var as u32), &step)).collect();
-self.select.has_chains = outer;
+        let goes_on: Vec<Index> =
+            exit.iter().flat_map(|(_, all)| *all).map(|index| self.resolve(index)).collect();
+        if let Some((at, _)) = exit {
+            self.branch(goes_on.clone(), Cause::Statement, |it, arm| {
+                it.statements([&body[at + 1..], &[]][arm])
+            });
+        }
+        let lasts: Vec<Value> =
+            recurring.iter().map(|store| self.held_at(store, Var(var as u32), &step)).collect();
+        self.select.has_chains = outer;
         let Some(OpenLoop { counted, pointers, .. }) = self.loops.pop() else {
             unreachable!("it was pushed")
         };
@@ -165,18 +198,21 @@ self.select.has_chains = outer;
         // A loop that needs its counter for nothing else runs until a pointer reaches its end.
         let is_needed = self.counters[var].take().is_some_and(|(_, asked)| asked) || exit.is_some();
         let test = match pointers.first().filter(|_| !is_needed) {
-            Some(pointer) => {
-                (1 + carried.len() + lasts.len(), Operand::Value(self.pointer_at(pointer, &counted.stop), 8))
-            }
+            Some(pointer) => (
+                1 + carried.len() + lasts.len(),
+                Operand::Value(self.pointer_at(pointer, &counted.stop), 8),
+            ),
             None => (0, self.operand(&counted.stop)),
         };
         // An exit takes the counter to its end.
-let mut next = self.choose(goes_on, Cause::Guard, |it, arm| vec![if arm == 0 { it.select.plus(counter, 1) } else { it.integer(&counted.stop) }]);
+        let mut next = self.choose(goes_on, Cause::Guard, |it, arm| {
+            vec![if arm == 0 { it.select.plus(counter, 1) } else { it.integer(&counted.stop) }]
+        });
         next.extend(
             carried.iter().map(|(held, number)| self.registers[*held].values[*number].value),
         );
         next.extend(lasts);
-next.extend(pointers.iter().map(|pointer| self.select.plus(pointer.inside, pointer.step)));
+        next.extend(pointers.iter().map(|pointer| self.select.plus(pointer.inside, pointer.step)));
         let after = self.select.build.close_loop(Some(counted), &next, test);
         carried.into_iter().zip(&after[1..]).for_each(|(place, value)| self.set(place, *value));
         self.forget_loads();

@@ -116,7 +116,8 @@ impl Lowering<'_> {
         masks.sort_by_key(|mask| self.select.build.level(*mask));
         let mask =
             masks[1..].iter().fold(masks[0], |all, next| self.select.both(all, *next, width));
-        if (!open.is_empty() && !lanes.is_unsure) || lanes.mask.is_some() { (then.is_unsure, otherwise.is_unsure) = (true, true);
+        if (!open.is_empty() && !lanes.is_unsure) || lanes.mask.is_some() {
+            (then.is_unsure, otherwise.is_unsure) = (true, true);
             let active = self.active(lanes);
             (then.mask, otherwise.mask) =
                 (Some(mask), Some(self.select.without(active, mask, width)));

@@ -7,8 +7,8 @@ use rhocast_onf::BufferId;
 use smallvec::SmallVec;
 
 use super::Lowering;
-use crate::instruction::Operand;
 use super::lanes::Lanes;
+use crate::instruction::Operand;
 use crate::ssa::{Motion, Value};
 use crate::x86::Site;
 
@@ -61,15 +61,21 @@ impl Lowering<'_> {
     }
 
     /// It may be loaded where no guard would have let it, so its offset is held inside its buffer.
-fn data(&mut self, load: &Load) -> Value {
-let buffer = BufferId(load.array);
-let offset = self.harmless(buffer, load.offset.clone(), Lanes { is_unsure: true, ..Lanes::SCALAR });
-let within = self.loops.iter().rposition(|open| open.stored.contains(&buffer)).map_or(0, |at| at + 1);
-let motion = Motion { version: self.versions[buffer.0 as usize], within, speculates: true };
-let site = Site { motion, ..self.site(buffer, offset, 1) };
-self.select.load_integer(&site, load) }
+    fn data(&mut self, load: &Load) -> Value {
+        let buffer = BufferId(load.array);
+        let offset =
+            self.harmless(buffer, load.offset.clone(), Lanes { is_unsure: true, ..Lanes::SCALAR });
+        let within = self
+            .loops
+            .iter()
+            .rposition(|open| open.stored.contains(&buffer))
+            .map_or(0, |at| at + 1);
+        let motion = Motion { version: self.versions[buffer.0 as usize], within, speculates: true };
+        let site = Site { motion, ..self.site(buffer, offset, 1) };
+        self.select.load_integer(&site, load)
+    }
 
-fn atom(&mut self, atom: &Atom) -> Value {
+    fn atom(&mut self, atom: &Atom) -> Value {
         match atom {
             Atom::Var(var) => {
                 let (value, asked) =
@@ -78,7 +84,7 @@ fn atom(&mut self, atom: &Atom) -> Value {
                 *value
             }
             Atom::Load(load) => self.data(load),
-Atom::Div(a, by) | Atom::Mod(a, by) => {
+            Atom::Div(a, by) | Atom::Mod(a, by) => {
                 let (value, range) = (self.integer(a), a.range(&self.onf.vars));
                 match atom {
                     Atom::Div(..) => self.select.quotient(value, *by, range),

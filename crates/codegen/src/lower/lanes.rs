@@ -15,8 +15,9 @@ pub struct Lanes {
     pub fixed: u64,
     /// The mask of the active ones, where only the running code knows it.
     pub mask: Option<Value>,
-/// Whether only the running code knows the active ones, whether or not there is a `mask` of them.
-pub is_unsure: bool, }
+    /// Whether only the running code knows the active ones, whether or not there is a `mask` of them.
+    pub is_unsure: bool,
+}
 
 /// An index, lane by lane. Lanes that cannot be active have `None`.
 pub enum Spread {
@@ -26,14 +27,16 @@ pub enum Spread {
 }
 
 impl Lanes {
-    pub const SCALAR: Lanes = Lanes { var: None, first: 0, width: 1, fixed: 1, mask: None, is_unsure: false };
+    pub const SCALAR: Lanes =
+        Lanes { var: None, first: 0, width: 1, fixed: 1, mask: None, is_unsure: false };
 
     /// The first `active` of `width` lanes, in pieces of no more than `most` lanes.
     pub fn pieces(var: Var, active: i64, width: i64, most: i64) -> impl Iterator<Item = Lanes> {
         let width = width.min(most);
         (0..active).step_by(width as usize).map(move |first| {
             let fixed = u64::MAX >> (64 - width.min(active - first));
-            Lanes { var: Some(var), first, width, fixed, mask: None, is_unsure: false } })
+            Lanes { var: Some(var), first, width, fixed, mask: None, is_unsure: false }
+        })
     }
 
     pub fn has(self, lane: i64) -> bool {

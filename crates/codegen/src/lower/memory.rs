@@ -73,7 +73,12 @@ impl Lowering<'_> {
     /// An offset that is the same where its lane is active, and inside the buffer where it is not.
     pub(super) fn harmless(&self, buffer: BufferId, offset: Index, lanes: Lanes) -> Index {
         let vars = &self.onf.vars;
-        match lanes.is_unsure { true => { offset.lesser(self.onf[buffer].len - 1).simplify(vars).greater(0).simplify(vars) } false => offset, }
+        match lanes.is_unsure {
+            true => {
+                offset.lesser(self.onf[buffer].len - 1).simplify(vars).greater(0).simplify(vars)
+            }
+            false => offset,
+        }
     }
 
     pub(super) fn read(&mut self, access: &Access, lanes: Lanes) -> Value {
@@ -81,7 +86,12 @@ impl Lowering<'_> {
         if self.onf[buffer].len == 0 {
             return self.select.float(0.0, width);
         }
-        let spread = self.spread(&offset, lanes); if let Some(value) = self.forwarded(buffer, &spread) { return value; } if let Spread::Apart(base, numbers) = &spread && let Some(value) = self.read_apart(buffer, base, numbers, lanes)
+        let spread = self.spread(&offset, lanes);
+        if let Some(value) = self.forwarded(buffer, &spread) {
+            return value;
+        }
+        if let Spread::Apart(base, numbers) = &spread
+            && let Some(value) = self.read_apart(buffer, base, numbers, lanes)
         {
             return value;
         }
@@ -134,12 +144,13 @@ impl Lowering<'_> {
     }
 
     fn load_masked(&mut self, buffer: BufferId, first: Index, lanes: Lanes) -> Option<Value> {
-        (self.select.masks_loads(self.onf[buffer].dtype) && lanes.is_unsure == lanes.mask.is_some()).then(|| {
-            let (mask, width) = (self.active(lanes), lanes.width);
-            self.load((buffer, first, width), width, |select, site| {
-                select.load_masked(site, width, mask)
+        (self.select.masks_loads(self.onf[buffer].dtype) && lanes.is_unsure == lanes.mask.is_some())
+            .then(|| {
+                let (mask, width) = (self.active(lanes), lanes.width);
+                self.load((buffer, first, width), width, |select, site| {
+                    select.load_masked(site, width, mask)
+                })
             })
-        })
     }
 
     /// A read with zeros in the lanes that are not active, if one load gives that.
@@ -154,16 +165,34 @@ impl Lowering<'_> {
     }
 
     /// The signed halves of bytes, if the lanes take all those of one word in order.
-pub(super) fn read_halves(&mut self, access: &Access, half: &Index, lanes: Lanes) -> Option<Value> {
-let (bytes, halves) = (self.spread(&self.resolve(&access.offset), lanes), self.spread(&self.resolve(half), lanes));
-let (Spread::Apart(base, bytes), Spread::Apart(zero, halves)) = (bytes, halves) else { return None };
-let first = bytes[0].filter(|_| lanes.width >= 8 && zero == 0.into())?;
-let in_order = (0..lanes.width).all(|lane| (bytes[lane as usize], halves[lane as usize]) == (Some(first + lane / 2), Some(lane % 2)));
-(in_order && (lanes.is_whole() || self.is_inside(access.buffer, &(base.clone() + first), lanes.width / 2))).then(|| {
-let site = self.site(access.buffer, base + first, lanes.width / 2);
-self.select.load_halves(&site, lanes.width) }) }
+    pub(super) fn read_halves(
+        &mut self,
+        access: &Access,
+        half: &Index,
+        lanes: Lanes,
+    ) -> Option<Value> {
+        let (bytes, halves) = (
+            self.spread(&self.resolve(&access.offset), lanes),
+            self.spread(&self.resolve(half), lanes),
+        );
+        let (Spread::Apart(base, bytes), Spread::Apart(zero, halves)) = (bytes, halves) else {
+            return None;
+        };
+        let first = bytes[0].filter(|_| lanes.width >= 8 && zero == 0.into())?;
+        let in_order = (0..lanes.width).all(|lane| {
+            (bytes[lane as usize], halves[lane as usize])
+                == (Some(first + lane / 2), Some(lane % 2))
+        });
+        (in_order
+            && (lanes.is_whole()
+                || self.is_inside(access.buffer, &(base.clone() + first), lanes.width / 2)))
+        .then(|| {
+            let site = self.site(access.buffer, base + first, lanes.width / 2);
+            self.select.load_halves(&site, lanes.width)
+        })
+    }
 
-pub(super) fn prefetch(&mut self, access: &Access) {
+    pub(super) fn prefetch(&mut self, access: &Access) {
         let site = self.site(access.buffer, self.resolve(&access.offset), 1);
         self.select.prefetch(&site);
     }
@@ -182,7 +211,10 @@ pub(super) fn prefetch(&mut self, access: &Access) {
         }
         let value = self.value(value, lanes);
         let raw = self.select.narrow(value, self.onf[buffer].dtype, lanes.width);
-        let spread = self.spread(&offset, lanes); let kept = self.forwards_after(buffer, &spread, value); if let Spread::Apart(base, numbers) = &spread && let Some(first) = consecutive(numbers)
+        let spread = self.spread(&offset, lanes);
+        let kept = self.forwards_after(buffer, &spread, value);
+        if let Spread::Apart(base, numbers) = &spread
+            && let Some(first) = consecutive(numbers)
         {
             let (first, active) = (base.clone() + first, lanes.fixed.count_ones().into());
             if !(nontemporal && self.stream(buffer, &first, raw, (active, lanes.width))) {
@@ -194,7 +226,8 @@ pub(super) fn prefetch(&mut self, access: &Access) {
                 self.select.store(&site, raw, lane, 1);
             }
         }
-        self.change(buffer); self.forwards.extend(kept);
+        self.change(buffer);
+        self.forwards.extend(kept);
     }
 
     /// The first lanes: under a mask, or else as ever narrower vectors.

@@ -80,7 +80,8 @@ struct Lowering<'a> {
     clock: u64,
     versions: Vec<u64>,
     epoch: u64,
-    guarded: Vec<Guarded>, forwards: Vec<forward::Forward>,
+    guarded: Vec<Guarded>,
+    forwards: Vec<forward::Forward>,
     batch: Option<Batch>,
     title: Option<String>,
     /// Whether it has non-temporal stores.
@@ -113,7 +114,8 @@ pub fn phases<'a>(
         clock: 0,
         versions: vec![0; onf.buffers.len()],
         epoch: 0,
-        guarded: Vec::new(), forwards: Vec::new(),
+        guarded: Vec::new(),
+        forwards: Vec::new(),
         batch: None,
         title: None,
         streamed: false,
@@ -179,7 +181,10 @@ impl Lowering<'_> {
                 Stmt::Store { to, value, nontemporal } => {
                     self.assign(to, value, *nontemporal, Lanes::SCALAR)
                 }
-                Stmt::Prefetch(access) => self.prefetch(access), Stmt::Exit(_) | Stmt::Fork(_) => unreachable!("a loop takes its exit, and forks are flattened"),
+                Stmt::Prefetch(access) => self.prefetch(access),
+                Stmt::Exit(_) | Stmt::Fork(_) => {
+                    unreachable!("a loop takes its exit, and forks are flattened")
+                }
                 Stmt::Part { title, body } => match self.calls.get(&share::key(statement)) {
                     Some(call) => self.call(title, call),
                     None if self.title.is_some() => self.titled(title, |it| it.statements(body)),
@@ -192,8 +197,10 @@ impl Lowering<'_> {
     fn repeat(&mut self, var: Var, ends: [&Index; 2], level: Level, body: &[Stmt]) {
         let [start, stop] = ends.map(|end| self.resolve(end));
         if let (Level::Lanes(width), [Stmt::Store { to, value, nontemporal }]) = (level, body) {
-            let most = self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| it.select.most_lanes());
-for piece in Lanes::pieces(var, stop.constant(), width, most) {
+            let most = self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| {
+                it.select.most_lanes()
+            });
+            for piece in Lanes::pieces(var, stop.constant(), width, most) {
                 self.assign(to, value, *nontemporal, piece);
             }
             return;
@@ -228,7 +235,10 @@ for piece in Lanes::pieces(var, stop.constant(), width, most) {
         let Space::Register { lanes } = self.onf[buffer].space else {
             unreachable!("only registers are allocated")
         };
-        let (lanes, nothing) = self.with_type(self.onf[buffer].dtype, |it| { let lanes = lanes.min(it.select.most_lanes()); (lanes, it.select.float(0.0, lanes)) });
+        let (lanes, nothing) = self.with_type(self.onf[buffer].dtype, |it| {
+            let lanes = lanes.min(it.select.most_lanes());
+            (lanes, it.select.float(0.0, lanes))
+        });
         let values =
             (0..self.onf[buffer].len / lanes).map(|_| self.declare(nothing, true)).collect();
         self.registers.push(Registers { buffer, stream: None, lanes, values });
@@ -256,9 +266,12 @@ for piece in Lanes::pieces(var, stop.constant(), width, most) {
     }
 
     fn assign(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
-self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| it.assign_typed(to, value, nontemporal, lanes)); }
+        self.with_type(self.onf[to.buffer].dtype.held_as(self.onf.compute), |it| {
+            it.assign_typed(to, value, nontemporal, lanes)
+        });
+    }
 
-fn assign_typed(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
+    fn assign_typed(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool, lanes: Lanes) {
         let Some(held) = self.held(to.buffer) else {
             return self.store(to, value, nontemporal, lanes);
         };
@@ -337,14 +350,16 @@ fn assign_typed(&mut self, to: &Access, value: &Expr<Access>, nontemporal: bool,
     /// No later load of a buffer takes the value of an earlier one.
     fn change(&mut self, buffer: BufferId) {
         self.clock += 1;
-        self.versions[buffer.0 as usize] = self.clock; self.forwards.retain(|known| known.buffer != buffer);
+        self.versions[buffer.0 as usize] = self.clock;
+        self.forwards.retain(|known| known.buffer != buffer);
         self.guarded.clear();
     }
 
     /// The same for all buffers.
     fn forget_loads(&mut self) {
         self.clock += 1;
-        self.epoch = self.clock; self.forwards.clear();
+        self.epoch = self.clock;
+        self.forwards.clear();
         self.guarded.clear();
     }
 }

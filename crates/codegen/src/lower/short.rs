@@ -11,8 +11,10 @@ const MOST_INSTRUCTIONS: i64 = 48;
 /// The iterations of a loop, if it leaves no loop in the code.
 pub fn written_out(level: Level, [start, stop]: [&Index; 2], body: &[Stmt]) -> Option<i64> {
     let trips = (stop.clone() - start).as_constant()?;
-    if body.iter().any(|statement| matches!(statement, Stmt::Exit(_))) { return None; }
-let is_short = || {
+    if body.iter().any(|statement| matches!(statement, Stmt::Exit(_))) {
+        return None;
+    }
+    let is_short = || {
         instructions(body)
             .is_some_and(|each| trips.saturating_mul(each.max(1)) <= MOST_INSTRUCTIONS)
     };
@@ -32,7 +34,8 @@ pub fn instructions(body: &[Stmt]) -> Option<i64> {
             Some(all.len() as i64 + instructions(then)? + instructions(otherwise)?)
         }
         Stmt::Store { value, .. } => Some(1 + operations(value)),
-        Stmt::Prefetch(_) => Some(1), Stmt::Exit(_) | Stmt::Fork(_) => None,
+        Stmt::Prefetch(_) => Some(1),
+        Stmt::Exit(_) | Stmt::Fork(_) => None,
     };
     body.iter().try_fold(0i64, |sum, statement| Some(sum.saturating_add(one(statement)?)))
 }

@@ -20,7 +20,10 @@ impl Lowering<'_> {
         // These are quicker for one element than for a vector of equal ones.
         let is_slow = matches!(expr, Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div, _));
         if is_slow && width > 1 && lanes.var.is_none_or(|var| !expr.uses(var)) {
-            let scalar = self.value(expr, Lanes { mask: lanes.mask, is_unsure: lanes.is_unsure, ..Lanes::SCALAR });
+            let scalar = self.value(
+                expr,
+                Lanes { mask: lanes.mask, is_unsure: lanes.is_unsure, ..Lanes::SCALAR },
+            );
             return self.select.broadcast(scalar, width);
         }
         match expr {
@@ -32,15 +35,17 @@ impl Lowering<'_> {
                 Some(held) => self.shuffle(held, &access.offset, lanes),
                 None => self.read(access, lanes),
             },
-            Expr::Guard(all, arms) => self.guard(expr, all, arms, lanes), Expr::Int(_, index) => self.integer_value(&self.resolve(index), lanes),
-Expr::Unary(Unary::Convert(from, to), a) => self.converted(a, (*from, *to), lanes),
-Expr::Binary(Binary::Int(_, op), x) => self.on_integers(*op, x, lanes),
+            Expr::Guard(all, arms) => self.guard(expr, all, arms, lanes),
+            Expr::Int(_, index) => self.integer_value(&self.resolve(index), lanes),
+            Expr::Unary(Unary::Convert(from, to), a) => self.converted(a, (*from, *to), lanes),
+            Expr::Binary(Binary::Int(_, op), x) => self.on_integers(*op, x, lanes),
             Expr::Unary(op, a) => {
                 let a = self.value(a, lanes);
                 match op {
                     Unary::Neg => self.select.negate(a, width),
                     Unary::Abs => self.select.magnitude(a, width),
-                    Unary::Sqrt => self.select.root(a, width), Unary::Convert(..) => unreachable!("its operand has another type"),
+                    Unary::Sqrt => self.select.root(a, width),
+                    Unary::Convert(..) => unreachable!("its operand has another type"),
                     Unary::Math(function) => self.select.function(*function, &[a], width)[0],
                 }
             }
@@ -59,13 +64,19 @@ Expr::Binary(Binary::Int(_, op), x) => self.on_integers(*op, x, lanes),
         }
     }
 
-    pub(super) fn operands<const N: usize>(&mut self, all: &[Expr<Access>; N], lanes: Lanes) -> [Value; N] {
+    pub(super) fn operands<const N: usize>(
+        &mut self,
+        all: &[Expr<Access>; N],
+        lanes: Lanes,
+    ) -> [Value; N] {
         all.each_ref().map(|operand| self.value(operand, lanes))
     }
 
     /// The value of an expression of numbers alone.
     pub(super) fn constant(&self, expr: &Expr<Access>) -> Option<f64> {
-        if expr.any(&|node| matches!(node, Expr::Read(_) | Expr::Index(_) | Expr::Guard(..)) || node.is_typed()) {
+        if expr.any(&|node| {
+            matches!(node, Expr::Read(_) | Expr::Index(_) | Expr::Guard(..)) || node.is_typed()
+        }) {
             return None;
         }
         Scope { compute: self.onf.compute, place: &[], acc: f64::NAN, data: &|_, _| 0 }

@@ -332,16 +332,22 @@ impl<'a> Assembler<'a> {
                 }
             }
             // The dividend must be in rax and rdx, which wait there too.
-(Idiv, &[R(to), divisor]) => {
-let saved = [(-8, R(X::RAX)), (-16, R(X::RDX))];
-saved.iter().chain(&[(-24, divisor)]).for_each(|(at, from)| self.put(Mov, &[on_stack(*at), *from]));
-self.put(Mov, &[R(X::RAX), R(to)]);
-self.put(Cqo, &[]);
-self.put(Idiv, &[on_stack(-24)]);
-self.put(Mov, &[on_stack(-24), R(X::RAX)]);
-saved.iter().chain(&[(-24, R(to))]).for_each(|(at, into)| self.put(Mov, &[*into, on_stack(*at)]));
-}
-(Call, &[Number(shared), arrays, integers]) => {
+            (Idiv, &[R(to), divisor]) => {
+                let saved = [(-8, R(X::RAX)), (-16, R(X::RDX))];
+                saved
+                    .iter()
+                    .chain(&[(-24, divisor)])
+                    .for_each(|(at, from)| self.put(Mov, &[on_stack(*at), *from]));
+                self.put(Mov, &[R(X::RAX), R(to)]);
+                self.put(Cqo, &[]);
+                self.put(Idiv, &[on_stack(-24)]);
+                self.put(Mov, &[on_stack(-24), R(X::RAX)]);
+                saved
+                    .iter()
+                    .chain(&[(-24, R(to))])
+                    .for_each(|(at, into)| self.put(Mov, &[*into, on_stack(*at)]));
+            }
+            (Call, &[Number(shared), arrays, integers]) => {
                 self.put(Lea, &[R(X::RDX), arrays]);
                 self.put(Lea, &[R(X::RCX), integers]);
                 self.jump(Form::Call_rel32_64, Label(self.phases + shared as usize));

@@ -71,9 +71,9 @@ impl<V: Copy> Instruction<V> {
             Cmp => Unit::Test,
             Prefetcht1 => Unit::Prefetch,
             _ if self.result.is_none() => Unit::Store,
-            Movsxd | Movsx | Movzx | Vmovdqu8 | Vpbroadcastb | Mov | Kmovw | Vmovups | Vmovupd | Vmovss | Vmovsd | Vmovddup | Vmovdqu16
-            | Vmaskmovps | Vbroadcastss | Vbroadcastsd | Vpbroadcastw | Vpbroadcastd
-            | Vpbroadcastq
+            Movsxd | Movsx | Movzx | Vmovdqu8 | Vpbroadcastb | Mov | Kmovw | Vmovups | Vmovupd
+            | Vmovss | Vmovsd | Vmovddup | Vmovdqu16 | Vmaskmovps | Vbroadcastss | Vbroadcastsd
+            | Vpbroadcastw | Vpbroadcastd | Vpbroadcastq
                 if from_memory =>
             {
                 Unit::Load
@@ -87,9 +87,12 @@ impl<V: Copy> Instruction<V> {
             Vmulps | Vmulpd | Vmulss | Vmulsd => Unit::Multiply,
             Vaddps | Vaddpd | Vaddss | Vaddsd | Vsubps | Vsubpd | Vsubss | Vsubsd => Unit::Add,
             Vcvtsi2ss | Vcvtsi2sd | Vcvtdq2ps | Vcvttps2dq | Vcvttsd2si => Unit::Add,
-Vpmulld | Vpmuludq => Unit::Multiply, Idiv => Unit::Divide, Vpcmpeqd | Vpcmpeqq => Unit::Compare,
-Vpsrad | Vpsllvd | Vpsllvq | Vpsravd | Vpsrlvq => Unit::Shift, Vpinsrb | Vpackuswb => Unit::Shuffle,
-Vpmovsxbd | Vpmovzxbd | Vpmovsxdq | Vpmovdb | Vcvtdq2pd | Vcvttpd2dq => Unit::Permute,
+            Vpmulld | Vpmuludq => Unit::Multiply,
+            Idiv => Unit::Divide,
+            Vpcmpeqd | Vpcmpeqq => Unit::Compare,
+            Vpsrad | Vpsllvd | Vpsllvq | Vpsravd | Vpsrlvq => Unit::Shift,
+            Vpinsrb | Vpackuswb => Unit::Shuffle,
+            Vpmovsxbd | Vpmovzxbd | Vpmovsxdq | Vpmovdb | Vcvtdq2pd | Vcvttpd2dq => Unit::Permute,
             Vroundps | Vroundpd | Vrndscaleps | Vrndscalepd => Unit::Add,
             Vmovmskps | Vmovmskpd | Kmovq => Unit::Permute,
             Vmaxps | Vmaxpd | Vmaxss | Vmaxsd | Vminps | Vminpd | Vminss | Vminsd => Unit::Extreme,
@@ -115,7 +118,8 @@ Vpmovsxbd | Vpmovzxbd | Vpmovsxdq | Vpmovdb | Vcvtdq2pd | Vcvttpd2dq => Unit::Pe
     /// The instructions that it is encoded as.
     pub fn length(&self) -> usize {
         match self.opcode {
-            Cmovg | Cmovl | Cmova => 2, Idiv => 10,
+            Cmovg | Cmovl | Cmova => 2,
+            Idiv => 10,
             Mulx => 5,
             _ => 1,
         }
@@ -129,7 +133,8 @@ Vpmovsxbd | Vpmovzxbd | Vpmovsxdq | Vpmovdb | Vcvtdq2pd | Vcvttpd2dq => Unit::Pe
     /// Whether it loads or stores some of its lanes only.
     pub fn is_masked_access(&self) -> bool {
         self.opcode == Vmaskmovps
-            || (self.mask.is_some() && matches!(self.opcode, Vmovups | Vmovdqu8 | Vmovdqu16 | Vmovupd))
+            || (self.mask.is_some()
+                && matches!(self.opcode, Vmovups | Vmovdqu8 | Vmovdqu16 | Vmovupd))
     }
 }
 
@@ -143,7 +148,8 @@ pub fn is_plain_load<V: Copy>(instruction: &Instruction<V>) -> bool {
 fn commutes(opcode: Opcode) -> bool {
     matches!(opcode, Vaddps | Vaddpd | Vaddss | Vaddsd | Vmulps | Vmulpd | Vmulss | Vmulsd)
         || matches!(opcode, Vandps | Vandpd | Vorps | Vorpd | Vxorps | Vxorpd | Vpaddd | Vpaddq)
-        || matches!(opcode, And | Or | Imul | Mulx | Cmovg | Cmovl | Cmova) || matches!(opcode, Vpmulld | Vpmuludq | Vpmaxsd | Vpminsd | Vpcmpeqd | Vpcmpeqq)
+        || matches!(opcode, And | Or | Imul | Mulx | Cmovg | Cmovl | Cmova)
+        || matches!(opcode, Vpmulld | Vpmuludq | Vpmaxsd | Vpminsd | Vpcmpeqd | Vpcmpeqq)
         || fma_forms(opcode).is_some()
 }
 
@@ -154,9 +160,10 @@ fn memory_place<V: Copy>(instruction: &Instruction<V>) -> Option<usize> {
         _ if instruction.memory().is_some() => return None,
         Vblendvps | Vblendvpd => 1,
         Vmovmskps | Vmovmskpd | Kmovq => return None,
-        Cmova | Idiv | Vpmovdb | Vpsrad | Vcvttpd2dq | Vcvttsd2si | Cmovg | Cmovl | Mulx | Vinsertps | Vmovd | Vmovq | Vcvtsi2ss | Vcvtsi2sd | Vcvtps2ph
-        | Vcvtpd2ps | Vpmovdw | Vextractf128 | Vextractf32x4 | Vextractf32x8 | Vpslld | Vpsllq
-        | Vpsrld | Vpsrlq | Vpbroadcastd | Vpbroadcastq | Kandw | Kandnw => return None,
+        Cmova | Idiv | Vpmovdb | Vpsrad | Vcvttpd2dq | Vcvttsd2si | Cmovg | Cmovl | Mulx
+        | Vinsertps | Vmovd | Vmovq | Vcvtsi2ss | Vcvtsi2sd | Vcvtps2ph | Vcvtpd2ps | Vpmovdw
+        | Vextractf128 | Vextractf32x4 | Vextractf32x8 | Vpslld | Vpsllq | Vpsrld | Vpsrlq
+        | Vpbroadcastd | Vpbroadcastq | Kandw | Kandnw => return None,
         _ => last,
     };
     (place > 0 || !instruction.tied).then_some(place)

@@ -216,9 +216,18 @@ impl Code for HostCode {
 }
 
 pub fn signature(derivation: &Derivation, cpu: &Cpu) -> Signature {
-    let phases =
-        cpu.onf.flattened().phases.iter().map(|phase| cpu.launched(derivation, phase.workers)).collect();
-    Signature { phases, jumps: cpu.onf.status.is_some(), ..super::signature(derivation, |array| array.dtype.bytes()) }
+    let phases = cpu
+        .onf
+        .flattened()
+        .phases
+        .iter()
+        .map(|phase| cpu.launched(derivation, phase.workers))
+        .collect();
+    Signature {
+        phases,
+        jumps: cpu.onf.status.is_some(),
+        ..super::signature(derivation, |array| array.dtype.bytes())
+    }
 }
 
 pub fn on_host<'a>(placed: Lent<'_, 'a>) -> Result<SmallVec<[Arg<'a>; 8]>> {

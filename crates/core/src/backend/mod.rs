@@ -167,6 +167,7 @@ fn signature(derivation: &Derivation, align: fn(&ArrayInfo) -> usize) -> Signatu
         arrays: derivation.arrays().iter().map(array).collect(),
         integers: integers.collect(),
         phases: Vec::new(),
+        jumps: false,
         scratch_bytes: derivation.form().scratch_bytes() as usize,
     }
 }

@@ -234,7 +234,7 @@ fn time(
     let integers =
         values.iter().map(|value| IntegerParameter { name: String::new(), range: *value..=*value });
     let signature =
-        Signature { arrays, integers: integers.collect(), phases: vec![1], scratch_bytes: 0 };
+        Signature { arrays, integers: integers.collect(), phases: vec![1], ..Signature::default() };
     let load = |bytes, entry| {
         Ok::<_, rhocast_device::Error>(Kernel::of_pages(
             Executable::new(bytes, entry)?,

@@ -142,10 +142,17 @@ impl Fuser<'_> {
                 needed = Some(needed.map_or(Some(window), |known| known.hull(window))?);
             }
             let needed = needed.unwrap_or(Window::SAME);
-let [own, last] = [axis, class.last()?].map(|var| self.graph.lengths.get(var));
-// An axis that ends early has no rows beyond that, so it can only go in step with another that does.
-(own.is_none() || (own == last && needed == Window::SAME && vars.extent(*axis) == rows && !readers.keys().any(|to| windows.contains_key(to)))).then_some(())?;
-if own != last || needed != Window::SAME || vars.extent(*axis) != rows
+            let [own, last] = [axis, class.last()?].map(|var| self.graph.lengths.get(var));
+            // An axis that ends early has no rows beyond that, so it can only go in step with another that does.
+            (own.is_none()
+                || (own == last
+                    && needed == Window::SAME
+                    && vars.extent(*axis) == rows
+                    && !readers.keys().any(|to| windows.contains_key(to))))
+            .then_some(())?;
+            if own != last
+                || needed != Window::SAME
+                || vars.extent(*axis) != rows
                 || readers.keys().any(|to| windows.contains_key(to))
             {
                 (group.private.contains(at)

@@ -123,18 +123,19 @@ pub(crate) fn share(
 /// Whether the work changes along a carried axis, as it does in a triangle.
 pub(super) fn is_uneven(graph: &Graph, group: &Group, class: usize) -> bool {
     group.nodes.iter().zip(&group.carried[class]).any(|(at, var): (&usize, &Var)| {
-        graph.lengths.contains_key(var) || graph.nodes[*at].fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
-            let steps = |value: i64| {
-                let at = |bound: &Index| bound.with(*var, &value.into());
-                let axis = rhocast_algebra::dnf::FoldAxis {
-                    var: axis.var,
-                    start: at(&axis.start),
-                    stop: at(&axis.stop),
+        graph.lengths.contains_key(var)
+            || graph.nodes[*at].fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
+                let steps = |value: i64| {
+                    let at = |bound: &Index| bound.with(*var, &value.into());
+                    let axis = rhocast_algebra::dnf::FoldAxis {
+                        var: axis.var,
+                        start: at(&axis.start),
+                        stop: at(&axis.stop),
+                    };
+                    length(&axis, &graph.vars) as f64
                 };
-                length(&axis, &graph.vars) as f64
-            };
-            let (first, middle) = (steps(0), steps((graph.vars.extent(*var) - 1) / 2));
-            first.min(middle) < BALANCE * first.max(middle)
-        })
+                let (first, middle) = (steps(0), steps((graph.vars.extent(*var) - 1) / 2));
+                first.min(middle) < BALANCE * first.max(middle)
+            })
     })
 }

@@ -188,7 +188,8 @@ impl Graph {
             }
             let node = &self.nodes[at];
             let columns = self.vars.extent(inner);
-            self.vars.extent(outer).checked_mul(columns)?; [outer, inner].iter().all(|axis| !self.lengths.contains_key(axis)).then_some(())?;
+            self.vars.extent(outer).checked_mul(columns)?;
+            [outer, inner].iter().all(|axis| !self.lengths.contains_key(axis)).then_some(())?;
             let contiguous = |index: &Index| {
                 Some(index.stride(outer)? == index.stride(inner)?.checked_mul(columns)?)
             };

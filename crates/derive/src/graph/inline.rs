@@ -144,7 +144,12 @@ impl Graph {
             self.vars.extent(*axis) == 1 || read.subscripts.iter().any(|s| s.uses(*axis))
         };
         let one_to_one = read.subscripts.iter().zip(&node.axes).all(same_extent)
-            && reader.axes.iter().all(covers) && node.axes.iter().zip(&read.subscripts).all(|(axis, at)| self.lengths.get(axis).is_none_or(|own| at.as_var().and_then(|var| self.lengths.get(&var)) == Some(own)))
+            && reader.axes.iter().all(covers)
+            && node.axes.iter().zip(&read.subscripts).all(|(axis, at)| {
+                self.lengths.get(axis).is_none_or(|own| {
+                    at.as_var().and_then(|var| self.lengths.get(&var)) == Some(own)
+                })
+            })
             && reader.elements(&self.vars) == node.elements(&self.vars);
         // Strands end in scalars, so a heavy epilogue would lose its lanes.
         let slow = node.stranded_axis().is_some() && is_heavy(&reader.value);

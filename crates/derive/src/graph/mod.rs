@@ -25,8 +25,8 @@ pub(crate) struct Graph {
     /// A temporary's shape is not kept here: its dimensions are the axes of its node.
     pub arrays: Vec<Array>,
     pub nodes: Vec<Node>,
-/// The free axes that end before their variables' ranges do, with lengths of at least 1.
-pub lengths: BTreeMap<Var, Index>,
+    /// The free axes that end before their variables' ranges do, with lengths of at least 1.
+    pub lengths: BTreeMap<Var, Index>,
 }
 
 /// A stage. `R` says what a read is.
@@ -161,12 +161,7 @@ impl Graph {
         let mut nodes = Vec::new();
         for stage in dnf.stages.iter().filter(|stage| dnf.written(stage) > 0) {
             let (fold, value) = (stage.fold.clone(), stage.value.clone());
-            let mut node = Node {
-                out: stage.target(),
-                axes: stage.axes.clone(),
-                fold,
-                value,
-            };
+            let mut node = Node { out: stage.target(), axes: stage.axes.clone(), fold, value };
             for expr in node.exprs_mut() {
                 // A read of an empty array is never reached.
                 let reached = |read: &Read| dnf[read.array].elements() > 0;
@@ -181,7 +176,8 @@ impl Graph {
             nodes.push(node);
         }
         let Dnf { name, compute, vars, integers, arrays, .. } = dnf.clone();
-        let mut graph = Graph { name, compute, vars, integers, arrays, nodes, lengths: BTreeMap::new() };
+        let mut graph =
+            Graph { name, compute, vars, integers, arrays, nodes, lengths: BTreeMap::new() };
         graph.drop_dead();
         graph
     }
@@ -261,12 +257,15 @@ impl Graph {
     ) -> (Node, Read) {
         let id = ArrayId(self.arrays.len() as u32);
         let own = value.dtype(self.compute, &|read: &Read| self.array(read.array).dtype);
-let dtype = own.unwrap_or(fold.as_ref().map_or(self.compute, |fold| fold.op.dtype(self.compute)));
-self.arrays.push(Array::new(name, Role::Temporary, dtype, Vec::new()));
+        let dtype =
+            own.unwrap_or(fold.as_ref().map_or(self.compute, |fold| fold.op.dtype(self.compute)));
+        self.arrays.push(Array::new(name, Role::Temporary, dtype, Vec::new()));
         let own: Vec<Var> =
             axes.iter().map(|axis| self.axis_like(*axis, "", self.vars.extent(*axis))).collect();
-        for (old, new) in axes.iter().zip(&own) { self.lengths.extend(self.lengths.get(old).cloned().map(|length| (*new, length))); }
-let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
+        for (old, new) in axes.iter().zip(&own) {
+            self.lengths.extend(self.lengths.get(old).cloned().map(|length| (*new, length)));
+        }
+        let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
         node.substitute(&by_position(axes, &indices(&own)), &self.vars);
         (node, element(id, axes))
     }

@@ -39,8 +39,10 @@ impl Graph {
                 .for_each(|operand| self.pad(operand, evaluations, reasons));
         };
         let [Expr::Read(read), border @ Expr::Const(_)] = &**branches else { return };
-        if read.subscripts.iter().any(|at| at.is_data()) { return; }
-let ranges: Vec<(i64, i64)> = read.subscripts.iter().map(|s| s.range(&self.vars)).collect();
+        if read.subscripts.iter().any(|at| at.is_data()) {
+            return;
+        }
+        let ranges: Vec<(i64, i64)> = read.subscripts.iter().map(|s| s.range(&self.vars)).collect();
         let elements = product(ranges.iter().map(|(low, high)| high - low + 1));
         if evaluations <= STREAMING_READS * elements as f64 {
             return;

@@ -148,7 +148,10 @@ fn launches(mut planning: Lowering, mut lowering: Lowering, online: &[Online]) -
 }
 
 impl Freedom {
-    fn of(dnf: &Dnf, shape: &GpuShape, options: &GridOptions) -> Result<Freedom, Error> { if let Some(construct) = dnf.novelty() { return Err(Error::NotForGpus(construct)); }
+    fn of(dnf: &Dnf, shape: &GpuShape, options: &GridOptions) -> Result<Freedom, Error> {
+        if let Some(construct) = dnf.novelty() {
+            return Err(Error::NotForGpus(construct));
+        }
         if matches!(&options.realization, Realization::Scalar { order } if !order.is_empty()) {
             return Err(Error::NoLoops);
         }

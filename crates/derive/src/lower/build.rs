@@ -12,7 +12,10 @@ pub(crate) struct Builder<'a> {
     pub target: &'a Target<'a>,
     pub vars: Vars,
     pub buffers: Vec<Buffer>,
-    pub status: Option<BufferId>, compute: DType, phases: Vec<Phase>, }
+    pub status: Option<BufferId>,
+    compute: DType,
+    phases: Vec<Phase>,
+}
 
 impl<'a> Builder<'a> {
     pub fn new(graph: &Graph, target: &'a Target<'a>) -> Self {
@@ -27,7 +30,8 @@ impl<'a> Builder<'a> {
             target,
             vars: graph.vars.clone(),
             buffers: buffers.collect(),
-            status: None, compute: graph.compute,
+            status: None,
+            compute: graph.compute,
             phases: Vec::new(),
         }
     }
@@ -37,23 +41,31 @@ impl<'a> Builder<'a> {
     }
 
     /// The type of a value. One that does not say is a real.
-pub fn dtype(&self, value: &Expr<Access>) -> DType { value.dtype(self.compute, &|read| self.buffer(read.buffer).dtype).unwrap_or(self.compute) }
+    pub fn dtype(&self, value: &Expr<Access>) -> DType {
+        value.dtype(self.compute, &|read| self.buffer(read.buffer).dtype).unwrap_or(self.compute)
+    }
 
-/// That of a fold's accumulators.
-pub fn accumulated(&self, fold: Option<&Fold<Access>>) -> DType { fold.map_or(self.compute, |fold| fold.op.dtype(self.compute)) }
+    /// That of a fold's accumulators.
+    pub fn accumulated(&self, fold: Option<&Fold<Access>>) -> DType {
+        fold.map_or(self.compute, |fold| fold.op.dtype(self.compute))
+    }
 
-fn add(&mut self, name: String, dtype: DType, len: i64, space: Space) -> BufferId { self.buffers.push(Buffer { name, dtype, len, space });
+    fn add(&mut self, name: String, dtype: DType, len: i64, space: Space) -> BufferId {
+        self.buffers.push(Buffer { name, dtype, len, space });
         BufferId(self.buffers.len() as u32 - 1)
     }
 
     /// A worker's own scratch. A whole vector may be read from any of its elements.
-    pub fn private(&mut self, name: String, dtype: DType, len: i64) -> BufferId { self.add(name, dtype, len.saturating_add(self.target.lanes), Space::Private { offset: 0 })
+    pub fn private(&mut self, name: String, dtype: DType, len: i64) -> BufferId {
+        self.add(name, dtype, len.saturating_add(self.target.lanes), Space::Private { offset: 0 })
     }
 
-    pub fn shared(&mut self, name: String, dtype: DType, len: i64) -> BufferId { self.add(name, dtype, len, Space::Shared { offset: 0 })
+    pub fn shared(&mut self, name: String, dtype: DType, len: i64) -> BufferId {
+        self.add(name, dtype, len, Space::Shared { offset: 0 })
     }
 
-    pub fn registers(&mut self, name: &str, dtype: DType, count: i64, lanes: i64) -> BufferId { self.add(name.into(), dtype, count * lanes, Space::Register { lanes })
+    pub fn registers(&mut self, name: &str, dtype: DType, count: i64, lanes: i64) -> BufferId {
+        self.add(name.into(), dtype, count * lanes, Space::Register { lanes })
     }
 
     /// A counter from 0 that is named after `axis`.
@@ -141,7 +153,7 @@ fn add(&mut self, name: String, dtype: DType, len: i64, space: Space) -> BufferI
             });
         }
         self.status.inspect(|status| lives[status.0 as usize] = Some((0, usize::MAX)));
-let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
+        let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
         let (mut shared, mut private) = (Arena::default(), Arena::default());
         let mut order: Vec<usize> = (0..self.buffers.len()).collect();
         order.sort_by_key(|id| (Some(BufferId(*id as u32)) != self.status, lives[*id]));
@@ -164,7 +176,12 @@ let align = self.target.first_cache().line.max(self.target.shape.vector_bytes);
             compute,
             vars,
             integers: graph.integers.clone(),
-            buffers, phases, status } } }
+            buffers,
+            phases,
+            status,
+        }
+    }
+}
 
 pub(crate) fn at(buffer: BufferId, offset: impl Into<Index>) -> Access {
     Access { buffer, offset: offset.into() }

@@ -53,7 +53,10 @@ impl Nest {
         fold: &Fold<Access>,
     ) -> Vec<Stmt> {
         let grid = Grid::new(builder, cells, plan.tile.lane, plan.tile.width);
-        let acc = at(builder.registers("acc", builder.accumulated(Some(fold)),  grid.registers(), grid.width), grid.slot());
+        let acc = at(
+            builder.registers("acc", builder.accumulated(Some(fold)), grid.registers(), grid.width),
+            grid.slot(),
+        );
         let held = Expr::Read(acc.clone());
         let [step, value] = [&fold.step, &self.job.value]
             .map(|expr| with_acc(&grid.place_expr(expr, builder), &held));
@@ -105,8 +108,7 @@ impl Steps<'_> {
         op: FoldOp,
         (ends, kept): (&Ends, &Expr<Access>),
     ) -> Vec<Stmt> {
-        let [start, resume] =
-            [&op.start(), kept].map(|value| self.grid.each(builder, to, value));
+        let [start, resume] = [&op.start(), kept].map(|value| self.grid.each(builder, to, value));
         builder.branch(&ends.first, start, resume)
     }
 
@@ -144,7 +146,14 @@ impl Steps<'_> {
         stored: &Expr<Access>,
     ) -> Vec<Stmt> {
         let (grid, acc) = (self.grid, self.acc);
-        let total = at(builder.private("total".into(), builder.accumulated(Some(fold)),  grid.registers() * grid.width), grid.slot());
+        let total = at(
+            builder.private(
+                "total".into(),
+                builder.accumulated(Some(fold)),
+                grid.registers() * grid.width,
+            ),
+            grid.slot(),
+        );
         let [held, joined] = [acc, &total].map(|access| Expr::Read(access.clone()));
         let start = grid.each(builder, acc, &fold.op.start());
         let join =

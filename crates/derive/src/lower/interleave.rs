@@ -21,7 +21,10 @@ pub(super) fn interleaved(
     let fills = |(row, count): &&(_, i64)| *count == ways && to.offset.stride(*row) == Some(1);
     let (row, _) = *grid.loops.iter().find(fills)?;
 
-    let held = at(builder.registers("weave", builder.dtype(&Expr::Read(to.clone())),  grid.registers(), width), grid.slot());
+    let held = at(
+        builder.registers("weave", builder.dtype(&Expr::Read(to.clone())), grid.registers(), width),
+        grid.slot(),
+    );
     let mut body = grid.each(builder, &held, value);
     // The counter of the rows now counts the vectors that they make together.
     let element = Index::from(row) * width + lane;

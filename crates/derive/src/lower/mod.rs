@@ -212,8 +212,8 @@ impl Lowering<'_> {
                 node.fold_axes().into_iter().map(|axis| (axis, Span::whole(axis, vars))).collect();
             for (d, axis) in node.axes.iter().enumerate() {
                 let class = group.class_of(*axis);
-                let mut span =
-                    class.map_or_else(|| Span::of_axis(*axis, graph), |class| blocks[class].clone());
+                let mut span = class
+                    .map_or_else(|| Span::of_axis(*axis, graph), |class| blocks[class].clone());
                 if let Some(window) = group.windows.get(axis) {
                     span = span.window(*window, vars.extent(*axis), vars);
                 }
@@ -299,7 +299,8 @@ impl Lowering<'_> {
     /// Gives the temporary of a node a buffer, with `innermost` as its contiguous axis.
     fn allocate(&mut self, group: &Group, at: usize, spans: &Spans, innermost: Option<Var>) {
         let (node, target) = (&self.graph.nodes[at], self.builder.target);
-        let (name, dtype) = (self.graph.name_of(node), self.graph.array(node.out.array).dtype); let mut order = node.axes.clone();
+        let (name, dtype) = (self.graph.name_of(node), self.graph.array(node.out.array).dtype);
+        let mut order = node.axes.clone();
         order.sort_by_key(|axis| Some(*axis) == innermost);
         let (buffer, layout, padded) = if group.private.contains(&at) {
             let layout = Layout::dense(&order, spans, true, target);
@@ -340,7 +341,8 @@ impl Lowering<'_> {
 
             let mut reads = node.reads().into_iter().filter(|read| read.array == source.out.array);
             self.consumers[**from].last() == Some(&at)
-                && graph.array(source.out.array).dtype == graph.array(node.out.array).dtype && graph.vars.extents(&source.axes) == graph.vars.extents(&node.axes)
+                && graph.array(source.out.array).dtype == graph.array(node.out.array).dtype
+                && graph.vars.extents(&source.axes) == graph.vars.extents(&node.axes)
                 && reads.all(|read| read.subscripts == node.out.subscripts)
         })?;
         let storage = &self.storage[&graph.nodes[*from].out.array];

@@ -155,7 +155,10 @@ impl Nest {
             .reads()
             .first()
             .map_or("operand".into(), |read| builder.buffer(read.buffer).name.clone());
-        let out = at(builder.private(format!("{source}_copy"), builder.dtype(operand), layout.len), layout.offset);
+        let out = at(
+            builder.private(format!("{source}_copy"), builder.dtype(operand), layout.len),
+            layout.offset,
+        );
 
         let fills_span = |axis: &FoldAxis| {
             let var = &builder.vars[axis.var];
@@ -230,7 +233,10 @@ impl Nest {
         axes.sort_by_key(|axis| Some(*axis) == plan.tile.lane);
         let layout = Layout::dense(&axes, &self.spans, true, builder.target);
         let name = format!("{}_{suffix}", builder.buffer(self.job.out.buffer).name);
-        at(builder.private(name, builder.accumulated(self.job.fold.as_ref()), layout.len), layout.offset)
+        at(
+            builder.private(name, builder.accumulated(self.job.fold.as_ref()), layout.len),
+            layout.offset,
+        )
     }
 
     /// Redirects the fold to a partial-sum buffer, and returns the epilogue that reads it. With
@@ -266,33 +272,64 @@ impl Nest {
         let (job, span, size) = (&self.job, &self.spans[&axis], plan.tile.count(axis));
         let reads_results = |read: &&Access| read.buffer == job.out.buffer;
         plan.tile.transpose.is_some()
-            && !span.is_open && span.lengths.iter().all(|length| *length >= size)
+            && !span.is_open
+            && span.lengths.iter().all(|length| *length >= size)
             && !span.tails(size).is_empty()
             && job.out.offset.stride(axis).is_some()
             && !job.reads().iter().any(reads_results)
     }
 
     /// What is left of the first axis of `order` after its whole tiles, where only the running code knows
-/// how much that is: single vectors, and then single elements.
-fn open_tail(&self, builder: &mut Builder, plan: &Plan, order: &[Var], cells: &Cells) -> Vec<Stmt> {
-let (axis, span, mut size) = (order[0], &self.spans[&order[0]], plan.tile.count(order[0]));
-let (mut plan, mut loops) = (Plan { nontemporal: false, streams: Vec::new(), prefetches: Vec::new(), ..plan.clone() }, Vec::new());
-let is_lane = plan.tile.lane == Some(axis);
-for count in [plan.tile.width, 1].into_iter().skip(usize::from(!is_lane || size % plan.tile.width > 0)) {
-if count >= size { continue; }
-if is_lane && count == 1 { (plan.tile.width, plan.tile.transpose) = (1, None); }
-let var = builder.counter(axis, "_left", span.longest() / count);
-let mut cells = cells.clone();
-cells.insert(axis, Cell { start: span.start.clone() + Index::from(var) * count, count });
-let mut inner = Nest { prefetches: Vec::new(), ..self.clone() };
-inner.spans.insert(axis, Span::fixed(cells[&axis].start.clone(), count));
-let body = inner.tiles(builder, &plan, &order[1..], &cells);
-if span.longest() >= count { loops.extend(builder.serial(var, &(span.len.div_floor(size) * (size / count)), &span.len.div_floor(count), body)); }
-size = count;
-}
-loops }
+    /// how much that is: single vectors, and then single elements.
+    fn open_tail(
+        &self,
+        builder: &mut Builder,
+        plan: &Plan,
+        order: &[Var],
+        cells: &Cells,
+    ) -> Vec<Stmt> {
+        let (axis, span, mut size) = (order[0], &self.spans[&order[0]], plan.tile.count(order[0]));
+        let (mut plan, mut loops) = (
+            Plan {
+                nontemporal: false,
+                streams: Vec::new(),
+                prefetches: Vec::new(),
+                ..plan.clone()
+            },
+            Vec::new(),
+        );
+        let is_lane = plan.tile.lane == Some(axis);
+        for count in [plan.tile.width, 1]
+            .into_iter()
+            .skip(usize::from(!is_lane || size % plan.tile.width > 0))
+        {
+            if count >= size {
+                continue;
+            }
+            if is_lane && count == 1 {
+                (plan.tile.width, plan.tile.transpose) = (1, None);
+            }
+            let var = builder.counter(axis, "_left", span.longest() / count);
+            let mut cells = cells.clone();
+            cells
+                .insert(axis, Cell { start: span.start.clone() + Index::from(var) * count, count });
+            let mut inner = Nest { prefetches: Vec::new(), ..self.clone() };
+            inner.spans.insert(axis, Span::fixed(cells[&axis].start.clone(), count));
+            let body = inner.tiles(builder, &plan, &order[1..], &cells);
+            if span.longest() >= count {
+                loops.extend(builder.serial(
+                    var,
+                    &(span.len.div_floor(size) * (size / count)),
+                    &span.len.div_floor(count),
+                    body,
+                ));
+            }
+            size = count;
+        }
+        loops
+    }
 
-/// For each axis of `order`, a loop over its whole tiles and then one version for each tail.
+    /// For each axis of `order`, a loop over its whole tiles and then one version for each tail.
     fn tiles(&self, builder: &mut Builder, plan: &Plan, order: &[Var], cells: &Cells) -> Vec<Stmt> {
         let Some((&axis, rest)) = order.split_first() else {
             return self.tile(builder, plan, cells);
@@ -330,8 +367,11 @@ loops }
                 if span.required.is_some() { stop.clone().lesser(&whole) } else { whole.clone() };
             loops.extend(builder.serial(var, &start, &end, body));
         }
-        if span.is_open { loops.extend(self.open_tail(builder, plan, order, cells)); return loops; }
-for &length in span.lengths.iter().filter(|length| *length % size > 0) {
+        if span.is_open {
+            loops.extend(self.open_tail(builder, plan, order, cells));
+            return loops;
+        }
+        for &length in span.lengths.iter().filter(|length| *length % size > 0) {
             let position = builder.vars.add("tail", length / size, length / size);
             let body = version(builder, position, length % size);
             let mut conditions = vec![-start.clone() + position, stop.clone() - position - 1];

@@ -21,8 +21,8 @@ pub(crate) struct Span {
     /// Every value that `len` can have, ascending. Tails are therefore known when code is built.
     pub lengths: Vec<i64>,
     /// Whether `len` can have any value up to the last of `lengths`, as in a slice whose end moves.
-pub is_open: bool,
-/// The required region, if known: a half-open range, outside which pieces are skipped.
+    pub is_open: bool,
+    /// The required region, if known: a half-open range, outside which pieces are skipped.
     pub required: Option<(Index, Index)>,
 }
 
@@ -35,12 +35,13 @@ impl Span {
     }
 
     /// The values that a free axis of a graph has.
-pub fn of_axis(var: Var, graph: &Graph) -> Span {
-let whole = Span::whole(var, &graph.vars);
-let Some(length) = graph.lengths.get(&var) else { return whole };
-Span { len: length.clone().greater(0).simplify(&graph.vars), is_open: true, ..whole } }
+    pub fn of_axis(var: Var, graph: &Graph) -> Span {
+        let whole = Span::whole(var, &graph.vars);
+        let Some(length) = graph.lengths.get(&var) else { return whole };
+        Span { len: length.clone().greater(0).simplify(&graph.vars), is_open: true, ..whole }
+    }
 
-pub fn fixed(start: Index, len: i64) -> Span {
+    pub fn fixed(start: Index, len: i64) -> Span {
         Span { start, len: len.into(), lengths: vec![len], is_open: false, required: None }
     }
 
@@ -78,13 +79,17 @@ pub fn fixed(start: Index, len: i64) -> Span {
         let mut lengths = self.tails(size);
         lengths.extend(Some(size).filter(|size| *size <= self.longest()));
         let done = number.clone() * size;
-        let len = match lengths[..] { _ if self.is_open => (self.len.clone() - &done).lesser(size).greater(0).simplify(vars),
+        let len = match lengths[..] {
+            _ if self.is_open => (self.len.clone() - &done).lesser(size).greater(0).simplify(vars),
             [only] => only.into(),
             _ => (self.len.clone() - &done).lesser(size).simplify(vars),
         };
         Span {
             start: (self.start.clone() + done).simplify(vars),
-            len, lengths, is_open: self.is_open, required: self.required.clone(),
+            len,
+            lengths,
+            is_open: self.is_open,
+            required: self.required.clone(),
         }
     }
 
@@ -94,7 +99,10 @@ pub fn fixed(start: Index, len: i64) -> Span {
         Span {
             start: self.start.clone() * count,
             len: self.len.clone() * count,
-            lengths, is_open: self.is_open, required: None, }
+            lengths,
+            is_open: self.is_open,
+            required: None,
+        }
     }
 
     /// The rows of an axis that this span requires. At an end they shift inward, to keep their count.

@@ -37,7 +37,10 @@ impl Nest {
         // Rows share what they load within one vector of strands, so that loop goes outermost.
         grid.loops.sort_by_key(|(var, _)| *var != grid.vector);
 
-        let acc = at(builder.registers("acc", builder.accumulated(Some(fold)), grid.registers(), width), grid.slot());
+        let acc = at(
+            builder.registers("acc", builder.accumulated(Some(fold)), grid.registers(), width),
+            grid.slot(),
+        );
         let held = Expr::Read(acc.clone());
         let step = with_acc(&grid.place_expr(&fold.step, builder), &held);
         let terms = starts(&(axis.stop.clone() - &axis.start)).greater(0).simplify(&builder.vars);
@@ -118,7 +121,8 @@ impl Nest {
                     Some(before) => at(*before, result.clone() * (2 * half) + strand),
                 })
             });
-            let to = at(builder.registers("half", builder.accumulated(Some(fold)), count, width), slot);
+            let to =
+                at(builder.registers("half", builder.accumulated(Some(fold)), count, width), slot);
             let store = builder.store(&to, &Expr::binary(fold.op.binary(), high, low), false);
             body.extend(unrolled(vector, count, &builder.vars, lanes(lane, width, width, store)));
             buffers.push(to.buffer);
@@ -161,7 +165,10 @@ impl Nest {
             let (vector, lane) =
                 (builder.vars.add("v", 0, half / width - 1), builder.vars.add("l", 0, width - 1));
             let number = Index::from(vector) * width + lane;
-            let to = at(builder.registers("half", builder.accumulated(Some(fold)), half / width, width), &number);
+            let to = at(
+                builder.registers("half", builder.accumulated(Some(fold)), half / width, width),
+                &number,
+            );
             let joined = Expr::binary(
                 fold.op.binary(),
                 strand(&from, number.clone() + half),

@@ -166,8 +166,15 @@ impl Grid {
         if let Expr::Unary(Unary::Math(function), _) = expr
             && buffers.len() < MOST_FUNCTIONS_FIRST
         {
-            let held =
-                at(builder.registers(function.name(), builder.target.compute,  self.registers(), self.width), self.slot());
+            let held = at(
+                builder.registers(
+                    function.name(),
+                    builder.target.compute,
+                    self.registers(),
+                    self.width,
+                ),
+                self.slot(),
+            );
             buffers.push(held.buffer);
             let value = std::mem::replace(expr, Expr::Read(held.clone()));
             body.extend(self.each(builder, &held, &self.masked(value, builder)));
@@ -240,8 +247,15 @@ impl Nest {
                 grid.functions_first(&mut value, builder, &mut buffers, &mut body);
                 if plan.nontemporal && grid.rows.values().all(|row| builder.vars.extent(*row) == 1)
                 {
-                    let held =
-                        at(builder.registers("held", builder.dtype(&Expr::Read(self.job.out.clone())),  grid.registers(), grid.width), grid.slot());
+                    let held = at(
+                        builder.registers(
+                            "held",
+                            builder.dtype(&Expr::Read(self.job.out.clone())),
+                            grid.registers(),
+                            grid.width,
+                        ),
+                        grid.slot(),
+                    );
                     buffers.push(held.buffer);
                     body.extend(grid.each(builder, &held, &grid.masked(value, builder)));
                     value = Expr::Read(held);

@@ -90,7 +90,8 @@ fn load_transposed(
         transposition(row.into(), grid.lane.into(), width, SEGMENT_BYTES / builder.target.element)
             .into_iter();
     loop {
-        let buffer = builder.registers("turn", builder.dtype(&Expr::Read(read.clone())),  width, width);
+        let buffer =
+            builder.registers("turn", builder.dtype(&Expr::Read(read.clone())), width, width);
         buffers.push(buffer);
         let store = builder.store(&at(buffer, Index::from(row) * width + grid.lane), &value, false);
         statements.extend(unrolled(

@@ -132,7 +132,8 @@ impl Planner<'_> {
             .map(|id| self.buffers[id.0 as usize].bytes())
             .fold(0, i64::saturating_add);
         moved >= target.last * target.element / 4 * 3
-            && (!target.is_segment || self.job.elements(self.vars) > target.l2) && self.exceeds_l2(out)
+            && (!target.is_segment || self.job.elements(self.vars) > target.l2)
+            && self.exceeds_l2(out)
             && self.buffer(out).space == (Space::Argument { written: true })
             && self.job.reads().iter().all(|read| read.buffer != out.buffer)
     }
@@ -164,7 +165,9 @@ impl Planner<'_> {
 
     /// Whether the array is too large to stay in L2, and so is worth prefetching.
     pub fn exceeds_l2(&self, access: &Access) -> bool {
-        !self.is_private(access) && !self.target.is_resident && self.buffer(access).bytes() > self.target.l2 * self.target.element
+        !self.is_private(access)
+            && !self.target.is_resident
+            && self.buffer(access).bytes() > self.target.l2 * self.target.element
     }
 
     /// The results in a block.

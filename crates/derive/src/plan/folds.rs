@@ -180,7 +180,12 @@ impl<'a> Levels<'a> {
             "the epilogue has a function, which would be written out for every accumulator"
         } else if in_parts && job.reads().iter().any(|read| read.buffer == out.buffer) {
             "partial folds must not overwrite the old values"
-        } else if in_parts && job.fold.as_ref().is_some_and(|fold| planner.buffer(out).dtype != fold.op.dtype(target.compute)) {
+        } else if in_parts
+            && job
+                .fold
+                .as_ref()
+                .is_some_and(|fold| planner.buffer(out).dtype != fold.op.dtype(target.compute))
+        {
             "partial folds must not be rounded to the type of the results"
         } else if in_parts
             && self.streamed.is_some()

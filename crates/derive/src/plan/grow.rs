@@ -21,8 +21,10 @@ pub(crate) fn usual_stride(offset: &Index, axis: Var) -> i64 {
         Atom::Var(var) => factor * i64::from(*var == axis),
         Atom::Div(a, c) => factor.saturating_mul(usual_stride(a, axis)) / c,
         // Neighbours lie far apart, in no order.
-Atom::Load(load) => factor.saturating_mul(i64::from(load.offset.uses(axis)) * (load.max - load.min)),
-Atom::Mod(a, _) => factor.saturating_mul(usual_stride(a, axis)),
+        Atom::Load(load) => {
+            factor.saturating_mul(i64::from(load.offset.uses(axis)) * (load.max - load.min))
+        }
+        Atom::Mod(a, _) => factor.saturating_mul(usual_stride(a, axis)),
         Atom::Min(a, b) | Atom::Max(a, b) => {
             let [a, b] = [a, b].map(|index| usual_stride(index, axis));
             factor.saturating_mul(if a == 0 { b } else { a })

@@ -170,7 +170,8 @@ pub(crate) fn distinct_reads(expr: &Expr<Access>) -> Vec<&Access> {
 }
 
 /// The reads of `expr` that no guard protects, each once.
-pub(crate) fn certain_reads<R: PartialEq>(expr: &Expr<R>) -> Vec<&R> { let mut reads: Vec<&R> = Vec::new();
+pub(crate) fn certain_reads<R: PartialEq>(expr: &Expr<R>) -> Vec<&R> {
+    let mut reads: Vec<&R> = Vec::new();
     let mut pending = vec![expr];
     while let Some(expr) = pending.pop() {
         match expr {

@@ -126,8 +126,8 @@ impl Planner<'_> {
         width: i64,
     ) -> (f64, (Side, i64), (Side, i64)) {
         // An accumulator that is wider than the reals takes two registers.
-let wide = (fold.op.dtype(self.target.compute).bytes() / self.target.element).max(1);
-let (stranded, depth) = (fold.order.strands > 1, wide * depth(fold, width));
+        let wide = (fold.op.dtype(self.target.compute).bytes() / self.target.element).max(1);
+        let (stranded, depth) = (fold.order.strands > 1, wide * depth(fold, width));
         let vectors = if stranded { 1 } else { ceil_div(self.extents[&lane], width) };
         let rows = self.sides(fold, lane);
         let columns = self.columns(fold, lane, vectors, &rows);

@@ -111,7 +111,8 @@ impl<'a> Planner<'a> {
             return None;
         }
         if !matches!(operand.expr, Expr::Read(_))
-            || self.buffer(read).dtype != self.buffer(read).dtype.held_as(target.compute) {
+            || self.buffer(read).dtype != self.buffer(read).dtype.held_as(target.compute)
+        {
             return pack(format!("{passes} tiles would each compute or convert it"));
         }
         let span =

@@ -62,7 +62,8 @@ impl<'a> Count<'a> {
         let accumulates = expr.any(&|node| matches!(node, Expr::Acc));
         let is_shared = (0..2).any(|at| self.sides[at].is_some() && !changes[at]);
         match expr {
-            Expr::Const(_) | Expr::Acc => (0, false), Expr::Int(_, index) if index.as_constant().is_some() => (0, false),
+            Expr::Const(_) | Expr::Acc => (0, false),
+            Expr::Int(_, index) if index.as_constant().is_some() => (0, false),
             _ if is_shared && !accumulates => {
                 let kind = &mut self.shared[usize::from(changes[0]) + 2 * usize::from(changes[1])];
                 kind.extend((!kind.contains(&expr)).then_some(expr));

@@ -53,7 +53,12 @@ struct Program<'a> {
     reasons: &'a mut Reasons,
 }
 
-pub(crate) fn derive<'a>(dnf: &Dnf, realization: &Realization, target: &'a Target<'a>, reasons: &'a mut Reasons) -> Result<Onf, Error> {
+pub(crate) fn derive<'a>(
+    dnf: &Dnf,
+    realization: &Realization,
+    target: &'a Target<'a>,
+    reasons: &'a mut Reasons,
+) -> Result<Onf, Error> {
     let mut program = Program { dnf: dnf.clone(), lengths: BTreeMap::new(), target, reasons };
     let mut tasks = program.segments();
     if !matches!(realization, Realization::Scalar { .. }) {
@@ -110,8 +115,14 @@ impl Segment {
             let mut dimensions = Vec::new();
             for (reader, own) in self.stages.iter().zip(&axes).skip(at + 1) {
                 for read in reader.reads().into_iter().filter(|read| read.array == source.out) {
-                    let mut along = read.subscripts.iter().enumerate().filter(|(_, it)| own.is_some_and(|var| it.uses(var)));
-                    let found = along.next().map(|(at, subscript)| (subscript.as_var().is_some() && along.next().is_none()).then_some(at));
+                    let mut along = read
+                        .subscripts
+                        .iter()
+                        .enumerate()
+                        .filter(|(_, it)| own.is_some_and(|var| it.uses(var)));
+                    let found = along.next().map(|(at, subscript)| {
+                        (subscript.as_var().is_some() && along.next().is_none()).then_some(at)
+                    });
                     dimensions.push(found.map_or(Some(None), |at| at.map(Some))?);
                 }
             }
@@ -147,7 +158,10 @@ impl Program<'_> {
     /// The names of the arrays that some tasks update, for people.
     fn subject(&self, tasks: &[Task]) -> String {
         let mut names: Vec<&str> = Vec::new();
-        for name in Task::segments(tasks).into_iter().map(|segment| self.dnf[segment.last().out].name.as_str()) {
+        for name in Task::segments(tasks)
+            .into_iter()
+            .map(|segment| self.dnf[segment.last().out].name.as_str())
+        {
             names.extend((!names.contains(&name)).then_some(name));
         }
         names.join(", ")
@@ -157,9 +171,14 @@ impl Program<'_> {
     fn cycles(&self, tasks: &[Task]) -> f64 {
         let vars = &self.dnf.vars;
         let of_stage = |stage: &Stage| {
-            let steps = stage.fold.as_ref().map_or(0.0, |fold| terms(fold, vars) as f64 * operations(&fold.step) as f64);
-            let each = steps + (operations(&stage.value) + stage.value.reads().len() as i64 + 1) as f64;
-            product(vars.extents(&stage.axes)) as f64 * each / (self.target.lanes * self.target.shape.fma_ports) as f64
+            let steps = stage
+                .fold
+                .as_ref()
+                .map_or(0.0, |fold| terms(fold, vars) as f64 * operations(&fold.step) as f64);
+            let each =
+                steps + (operations(&stage.value) + stage.value.reads().len() as i64 + 1) as f64;
+            product(vars.extents(&stage.axes)) as f64 * each
+                / (self.target.lanes * self.target.shape.fma_ports) as f64
         };
         let of_task = |task: &Task| match task {
             Task::Segment(segment) => segment.stages.iter().map(of_stage).sum(),
@@ -171,7 +190,13 @@ impl Program<'_> {
 
     /// Lets the stages that have an axis compute only `length` of its values from `start`, which are
     /// `most` at most. Their temporaries hold only those.
-    fn restrict(&mut self, segment: &mut Segment, axes: &[Option<Var>], (start, length): (&Index, &Index), most: i64) {
+    fn restrict(
+        &mut self,
+        segment: &mut Segment,
+        axes: &[Option<Var>],
+        (start, length): (&Index, &Index),
+        most: i64,
+    ) {
         let mut narrowed: Vec<(ArrayId, usize)> = Vec::new();
         for (stage, axis) in segment.stages.iter_mut().zip(axes) {
             let Some(at) = stage.axes.iter().position(|own| Some(*own) == *axis) else { continue };
@@ -181,7 +206,9 @@ impl Program<'_> {
             for expr in stage.exprs_mut() {
                 expr.edit_reads(&mut |read| {
                     let cut = narrowed.iter().filter(|(array, _)| *array == read.array);
-                    cut.for_each(|(_, at)| read.subscripts[*at] = read.subscripts[*at].clone() - start);
+                    cut.for_each(|(_, at)| {
+                        read.subscripts[*at] = read.subscripts[*at].clone() - start
+                    });
                 });
             }
             match &mut stage.update {

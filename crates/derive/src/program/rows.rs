@@ -22,7 +22,9 @@ impl Program<'_> {
                 *body = self.by_rows(std::mem::take(body), threads);
             }
             match task {
-                Task::Segment(segment) if is_ragged(segment.last()) => self.rows(segment.last().clone(), threads),
+                Task::Segment(segment) if is_ragged(segment.last()) => {
+                    self.rows(segment.last().clone(), threads)
+                }
                 other => vec![other],
             }
         };
@@ -30,36 +32,53 @@ impl Program<'_> {
     }
 
     fn rows(&mut self, mut stage: Stage, threads: i64) -> Vec<Task> {
-        let (Some(fold), Some(update)) = (&stage.fold, &mut stage.update) else { unreachable!("a ragged fold is stored") };
+        let (Some(fold), Some(update)) = (&stage.fold, &mut stage.update) else {
+            unreachable!("a ragged fold is stored")
+        };
         let (mut rows, vars) = (Vec::new(), &self.dnf.vars);
         for at in (0..stage.axes.len()).rev() {
             if fold.axes.iter().any(|axis| axis.depends_on(stage.axes[at])) {
-                rows.push(FoldAxis { var: stage.axes.remove(at), start: 0.into(), stop: update.lengths.remove(at) });
+                rows.push(FoldAxis {
+                    var: stage.axes.remove(at),
+                    start: 0.into(),
+                    stop: update.lengths.remove(at),
+                });
             }
         }
         // The rows together are taken to have as many terms as the longest could.
-        let cycles = TERM_CYCLES * fold.axes.iter().map(|axis| length(axis, vars) as f64).product::<f64>();
+        let cycles =
+            TERM_CYCLES * fold.axes.iter().map(|axis| length(axis, vars) as f64).product::<f64>();
         let outermost = rows.last().and_then(|row| row.stop.as_constant()).unwrap_or(1);
-        let workers = if threads > 1 { self.target.workers_for(cycles).min(outermost).max(1) } else { 1 };
+        let workers =
+            if threads > 1 { self.target.workers_for(cycles).min(outermost).max(1) } else { 1 };
         let name = self.dnf[stage.out].name.clone();
-        let decision = format!("one row at a time, on {}", rhocast_text::count(workers as usize, "worker"));
+        let decision =
+            format!("one row at a time, on {}", rhocast_text::count(workers as usize, "worker"));
         self.reasons.add(&name, "ragged rows", decision, "the data says where each row starts");
         let worker = self.dnf.vars.add("worker", 0, workers - 1);
         if let Some(row) = rows.last_mut().filter(|_| workers > 1) {
             (row.start, row.stop) = share_of(worker, workers, outermost);
         }
         let versions = self.versions(stage);
-        vec![Task::Parallel(worker, rows.into_iter().fold(versions, |body, row| vec![Task::Loop(row, body)]))]
+        vec![Task::Parallel(
+            worker,
+            rows.into_iter().fold(versions, |body, row| vec![Task::Loop(row, body)]),
+        )]
     }
 
     /// The fold of one row. One that is a single run, as most are, needs no loops over runs.
     fn versions(&mut self, mut stage: Stage) -> Vec<Task> {
-        let alone = |stage: Stage| vec![Task::Segment(Segment { stages: vec![stage], is_resident: true })];
+        let alone =
+            |stage: Stage| vec![Task::Segment(Segment { stages: vec![stage], is_resident: true })];
         let Some(fold) = &mut stage.fold else { return alone(stage) };
         fold.order.kind = Kind::Reusing;
         let (op, first) = (fold.op, fold.order.runs.first().copied());
         let ([axis], Some(run)) = (&fold.axes.clone()[..], first) else {
-            return alone(if first.is_some() { self.counted_from_zero(stage, i64::MAX) } else { stage });
+            return alone(if first.is_some() {
+                self.counted_from_zero(stage, i64::MAX)
+            } else {
+                stage
+            });
         };
         let mut short = stage.clone();
         short.fold.iter_mut().for_each(|fold| fold.order.runs.clear());
@@ -70,7 +89,10 @@ impl Program<'_> {
             short = self.counted_from_zero(short, run.steps);
         }
         let is_short = axis.start.clone() + run.steps - &axis.stop;
-        vec![Task::If(vec![is_short], [alone(short), alone(self.counted_from_zero(stage, i64::MAX))])]
+        vec![Task::If(
+            vec![is_short],
+            [alone(short), alone(self.counted_from_zero(stage, i64::MAX))],
+        )]
     }
 
     /// The stage with each axis of its fold counted from its start, for at most so many steps.
@@ -80,7 +102,11 @@ impl Program<'_> {
             let old = fold.axes[at].clone();
             let steps = length(&old, &self.dnf.vars).min(most);
             let var: Var = self.counter(old.var, "", steps);
-            fold.axes[at] = FoldAxis { var, start: 0.into(), stop: (old.stop - &old.start).lesser(steps).simplify(&self.dnf.vars) };
+            fold.axes[at] = FoldAxis {
+                var,
+                start: 0.into(),
+                stop: (old.stop - &old.start).lesser(steps).simplify(&self.dnf.vars),
+            };
             fold.order.runs.iter_mut().for_each(|run| run.origin = 0);
             stage.map_indices(&mut |index| index.with(old.var, &(Index::from(var) + &old.start)));
         }

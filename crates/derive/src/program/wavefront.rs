@@ -42,54 +42,120 @@ type Window<'w> = (&'w dyn Fn(Index) -> (Index, Index), i64);
 
 impl Program<'_> {
     pub(super) fn block_steps(&mut self, time: &FoldAxis, body: &[Task]) -> Option<Vec<Task>> {
-        let segments: Vec<&Segment> = body.iter().map(|task| if let Task::Segment(it) = task { Some(it) } else { None }).collect::<Option<_>>()?;
+        let segments: Vec<&Segment> = body
+            .iter()
+            .map(|task| if let Task::Segment(it) = task { Some(it) } else { None })
+            .collect::<Option<_>>()?;
         let (target, trips) = (self.target, length(time, &self.dnf.vars));
-        let written: BTreeSet<ArrayId> = segments.iter().map(|segment| segment.last().out).collect();
+        let written: BTreeSet<ArrayId> =
+            segments.iter().map(|segment| segment.last().out).collect();
         let rank = written.iter().map(|array| self.dnf[*array].shape.len()).min()?;
-        let largest = written.iter().map(|array| &self.dnf[*array]).max_by_key(|array| array.elements())?;
-        let touched: BTreeSet<ArrayId> = Task::stages(body).iter().flat_map(|stage| stage.sources()).chain(written.clone()).collect();
-        let grids = touched.iter().map(|id| &self.dnf[*id]).filter(|it| it.role != rhocast_algebra::dnf::Role::Temporary && it.elements() >= largest.elements() / 2);
+        let largest =
+            written.iter().map(|array| &self.dnf[*array]).max_by_key(|array| array.elements())?;
+        let touched: BTreeSet<ArrayId> = Task::stages(body)
+            .iter()
+            .flat_map(|stage| stage.sources())
+            .chain(written.clone())
+            .collect();
+        let grids = touched.iter().map(|id| &self.dnf[*id]).filter(|it| {
+            it.role != rhocast_algebra::dnf::Role::Temporary
+                && it.elements() >= largest.elements() / 2
+        });
         let point: i64 = grids.map(|array| array.dtype.bytes()).sum();
-        let loaded = Task::stages(body).iter().flat_map(|stage| stage.indices()).flat_map(Index::loads).any(|load| written.contains(&ArrayId(load.array)));
+        let loaded = Task::stages(body)
+            .iter()
+            .flat_map(|stage| stage.indices())
+            .flat_map(Index::loads)
+            .any(|load| written.contains(&ArrayId(load.array)));
         let l2 = target.l2 * target.element;
-        (rank > 0 && !loaded && trips >= STEPS[2] && largest.elements().saturating_mul(point) > 2 * l2).then_some(())?;
+        (rank > 0
+            && !loaded
+            && trips >= STEPS[2]
+            && largest.elements().saturating_mul(point) > 2 * l2)
+            .then_some(())?;
 
         let workers = target.workers_for(self.cycles(body) * STEPS[2] as f64);
         let mut dimensions = vec![self.dimension(&segments, &written, 0, workers > 1)?];
-        dimensions.extend((rank > 1).then(|| self.dimension(&segments, &written, 1, false)).flatten());
-        let inner = product(largest.shape[dimensions.len()..].iter().copied()).saturating_mul(point);
-        let (steps, sizes, budget) = [l2 / 2, target.last * target.element / 4].into_iter().find_map(|budget| {
-            STEPS.into_iter().find_map(|steps| Some((steps.min(trips), self.tile(&dimensions, steps.min(trips), (budget, inner))?, budget)))
-        })?;
+        dimensions
+            .extend((rank > 1).then(|| self.dimension(&segments, &written, 1, false)).flatten());
+        let inner =
+            product(largest.shape[dimensions.len()..].iter().copied()).saturating_mul(point);
+        let (steps, sizes, budget) =
+            [l2 / 2, target.last * target.element / 4].into_iter().find_map(|budget| {
+                STEPS.into_iter().find_map(|steps| {
+                    Some((
+                        steps.min(trips),
+                        self.tile(&dimensions, steps.min(trips), (budget, inner))?,
+                        budget,
+                    ))
+                })
+            })?;
         let (first, lag) = (&dimensions[0], dimensions[0].most_lag(steps));
         let workers = workers.min(first.extent / (4 * lag).max(1)).max(1);
         let shown = sizes.iter().map(i64::to_string).collect::<Vec<_>>().join(" × ");
-        let decision = format!("tiles of {shown} take {steps} steps of {} at once, on {}", self.dnf.vars[time.var].name, rhocast_text::count(workers as usize, "worker"));
-        let because = format!("a step reads only neighbours and lags by {}; a tile with its lags takes up to {}", first.step, crate::reason::bytes(budget));
+        let decision = format!(
+            "tiles of {shown} take {steps} steps of {} at once, on {}",
+            self.dnf.vars[time.var].name,
+            rhocast_text::count(workers as usize, "worker")
+        );
+        let because = format!(
+            "a step reads only neighbours and lags by {}; a tile with its lags takes up to {}",
+            first.step,
+            crate::reason::bytes(budget)
+        );
         self.reasons.add(&self.subject(body), "temporal blocking", decision, because);
 
-        let (round, step) = (self.counter(time.var, "_block", ceil_div(trips, steps)), self.counter(time.var, "_step", steps));
+        let (round, step) = (
+            self.counter(time.var, "_block", ceil_div(trips, steps)),
+            self.counter(time.var, "_step", steps),
+        );
         let now = time.start.clone() + Index::from(round) * steps;
-        let within = FoldAxis { var: step, start: 0.into(), stop: (time.stop.clone() - &now).lesser(steps).simplify(&self.dnf.vars) };
+        let within = FoldAxis {
+            var: step,
+            start: 0.into(),
+            stop: (time.stop.clone() - &now).lesser(steps).simplify(&self.dnf.vars),
+        };
         let mut segments: Vec<Segment> = segments.into_iter().cloned().collect();
         for stage in segments.iter_mut().flat_map(|segment| &mut segment.stages) {
-            let at = (now.clone() + step).lesser(self.dnf.vars[time.var].max).simplify(&self.dnf.vars);
+            let at =
+                (now.clone() + step).lesser(self.dnf.vars[time.var].max).simplify(&self.dnf.vars);
             stage.map_indices(&mut |index| index.with(time.var, &at));
         }
 
         // The outer edges lie so far out that no lag reaches them.
-        let (worker, share) = (self.dnf.vars.add("worker", 0, workers - 1), ceil_div(first.extent, workers));
+        let (worker, share) =
+            (self.dnf.vars.add("worker", 0, workers - 1), ceil_div(first.extent, workers));
         let own = Index::from(worker) * share;
-        let (low, high) = (own.clone() - (Index::from(1) - worker).greater(0) * lag, own.clone() + share + (Index::from(worker) + 2 - workers).greater(0) * lag);
-        let tiles: Vec<Var> = dimensions.iter().zip(&sizes).map(|(it, size)| self.dnf.vars.add("tile", 0, ceil_div(it.extent + it.most_lag(steps), *size) - 1)).collect();
-        let skewed = |at: usize, lag: Index| (Index::from(tiles[at]) * sizes[at] - &lag, (Index::from(tiles[at]) + 1) * sizes[at] - lag);
+        let (low, high) = (
+            own.clone() - (Index::from(1) - worker).greater(0) * lag,
+            own.clone() + share + (Index::from(worker) + 2 - workers).greater(0) * lag,
+        );
+        let tiles: Vec<Var> = dimensions
+            .iter()
+            .zip(&sizes)
+            .map(|(it, size)| {
+                self.dnf.vars.add("tile", 0, ceil_div(it.extent + it.most_lag(steps), *size) - 1)
+            })
+            .collect();
+        let skewed = |at: usize, lag: Index| {
+            (
+                Index::from(tiles[at]) * sizes[at] - &lag,
+                (Index::from(tiles[at]) + 1) * sizes[at] - lag,
+            )
+        };
         let trapezoid = |lag: Index| match skewed(0, lag.clone()) {
-            (from, to) if workers > 1 => (from.greater(low.clone() + &lag), to.lesser(high.clone() - lag)),
+            (from, to) if workers > 1 => {
+                (from.greater(low.clone() + &lag), to.lesser(high.clone() - lag))
+            }
             alone => alone,
         };
         let columns = |lag| skewed(1, lag);
-        let windows: Vec<Window> = [&trapezoid as &dyn Fn(Index) -> (Index, Index), &columns].into_iter().zip(sizes.iter().copied()).collect();
-        let mut tasks = vec![Task::Loop(within.clone(), self.windowed(&segments, &dimensions, &windows, step))];
+        let windows: Vec<Window> = [&trapezoid as &dyn Fn(Index) -> (Index, Index), &columns]
+            .into_iter()
+            .zip(sizes.iter().copied())
+            .collect();
+        let mut tasks =
+            vec![Task::Loop(within.clone(), self.windowed(&segments, &dimensions, &windows, step))];
         for (at, var) in tiles.iter().enumerate() {
             let (mut start, mut stop) = (Index::from(0), Index::from(self.dnf.vars.extent(*var)));
             if at == 0 && workers > 1 {
@@ -111,22 +177,46 @@ impl Program<'_> {
 
     /// The sides of a tile that, with its lags, takes no more than a budget of bytes, where a point
     /// of its dimensions takes `inner`.
-    fn tile(&self, dimensions: &[Dimension], steps: i64, (budget, inner): (i64, i64)) -> Option<Vec<i64>> {
+    fn tile(
+        &self,
+        dimensions: &[Dimension],
+        steps: i64,
+        (budget, inner): (i64, i64),
+    ) -> Option<Vec<i64>> {
         let (page, line) = (self.target.shape.page_bytes, self.target.line);
         let (last, outer) = dimensions.split_last()?;
         let rows = outer.first().map_or(1, |first| ROWS + first.most_lag(steps) + 2);
         let room = budget / inner / rows - last.most_lag(steps);
-        let size = room.min(if outer.is_empty() { ceil_div(self.target.first_cache().size / 2, inner).max(ROWS) } else { i64::MAX });
-        let size = if size >= last.extent { last.extent + last.most_lag(steps) } else if size > line { size / line * line } else { size };
+        let size = room.min(if outer.is_empty() {
+            ceil_div(self.target.first_cache().size / 2, inner).max(ROWS)
+        } else {
+            i64::MAX
+        });
+        let size = if size >= last.extent {
+            last.extent + last.most_lag(steps)
+        } else if size > line {
+            size / line * line
+        } else {
+            size
+        };
         // Shorter runs than a page would come from memory slowly, and longer lags be fetched too often.
-        let pays = size >= last.extent || (size.saturating_mul(inner) >= page && (outer.is_empty() || size >= last.most_lag(steps)));
+        let pays = size >= last.extent
+            || (size.saturating_mul(inner) >= page
+                && (outer.is_empty() || size >= last.most_lag(steps)));
         pays.then(|| outer.iter().map(|_| ROWS).chain([size]).collect())
     }
 
     /// The segments of one step, each within the windows of the first dimensions.
-    fn windowed(&mut self, segments: &[Segment], dimensions: &[Dimension], windows: &[Window], step: Var) -> Vec<Task> {
+    fn windowed(
+        &mut self,
+        segments: &[Segment],
+        dimensions: &[Dimension],
+        windows: &[Window],
+        step: Var,
+    ) -> Vec<Task> {
         let one = |(at, segment): (usize, &Segment)| {
-            let (mut segment, mut conditions) = (Segment { is_resident: true, ..segment.clone() }, Vec::new());
+            let (mut segment, mut conditions) =
+                (Segment { is_resident: true, ..segment.clone() }, Vec::new());
             for (dimension, (window, most)) in dimensions.iter().zip(windows) {
                 let (axes, first, count) = &dimension.rows[at];
                 let (low, high) = window(Index::from(step) * dimension.step + dimension.lags[at]);
@@ -145,25 +235,43 @@ impl Program<'_> {
 
     /// One dimension, if the segments reach only neighbours along it. With `both_ways`, the lags hold
     /// from either end.
-    fn dimension(&self, segments: &[&Segment], written: &BTreeSet<ArrayId>, at: usize, both_ways: bool) -> Option<Dimension> {
+    fn dimension(
+        &self,
+        segments: &[&Segment],
+        written: &BTreeSet<ArrayId>,
+        at: usize,
+        both_ways: bool,
+    ) -> Option<Dimension> {
         let vars = &self.dnf.vars;
         let (mut rows, mut reaches) = (Vec::new(), Vec::new());
         for segment in segments {
             let (last, mut reach) = (segment.last(), Vec::new());
-            let (subscript, update) = (&last.update.as_ref()?.subscripts[at], last.update.as_ref()?);
+            let (subscript, update) =
+                (&last.update.as_ref()?.subscripts[at], last.update.as_ref()?);
             let place = last.axes.iter().position(|axis| subscript.uses(*axis));
-            let first = place.map_or(subscript.clone(), |place| subscript.clone() - last.axes[place]).as_constant()?;
+            let first = place
+                .map_or(subscript.clone(), |place| subscript.clone() - last.axes[place])
+                .as_constant()?;
             let (axes, count) = match place {
-                Some(place) => (Some(segment.axes_with(last.axes[place])?), update.lengths[place].as_constant()?),
+                Some(place) => (
+                    Some(segment.axes_with(last.axes[place])?),
+                    update.lengths[place].as_constant()?,
+                ),
                 None => (None, 1),
             };
             for (number, stage) in segment.stages.iter().enumerate() {
-                let row = axes.as_ref().and_then(|axes| axes[number]).map_or(first.into(), |var| Index::from(var) + first);
+                let row = axes
+                    .as_ref()
+                    .and_then(|axes| axes[number])
+                    .map_or(first.into(), |var| Index::from(var) + first);
                 for read in stage.reads().into_iter().filter(|read| written.contains(&read.array)) {
                     axes.as_ref().is_none_or(|axes| axes[number].is_some()).then_some(())?;
                     let (low, high) = (read.subscripts[at].clone() - &row).range(vars);
                     (-FARTHEST <= low && high <= FARTHEST).then_some(())?;
-                    reach.push((read.array, if both_ways { (low.min(-high), high.max(-low)) } else { (low, high) }));
+                    reach.push((
+                        read.array,
+                        if both_ways { (low.min(-high), high.max(-low)) } else { (low, high) },
+                    ));
                 }
             }
             rows.push((axes, first, count));
@@ -172,17 +280,25 @@ impl Program<'_> {
         // How far `later` must lag: it reads what `earlier` wrote, or overwrites what that read or wrote.
         let distance = |earlier: usize, later: usize| {
             let [a, b] = [earlier, later].map(|at| segments[at].last().out);
-            let flows = reaches[later].iter().filter(|(array, _)| *array == a).map(|(_, (_, high))| *high);
-            let overwrites = reaches[earlier].iter().filter(|(array, _)| *array == b).map(|(_, (low, _))| -low);
+            let flows =
+                reaches[later].iter().filter(|(array, _)| *array == a).map(|(_, (_, high))| *high);
+            let overwrites =
+                reaches[earlier].iter().filter(|(array, _)| *array == b).map(|(_, (low, _))| -low);
             flows.chain(overwrites).chain((a == b).then_some(0)).max()
         };
         let count = segments.len();
         let mut lags = vec![0; count];
         for later in 0..count {
-            lags[later] = (0..later).filter_map(|earlier| Some(lags[earlier] + distance(earlier, later)?)).fold(0, i64::max);
+            lags[later] = (0..later)
+                .filter_map(|earlier| Some(lags[earlier] + distance(earlier, later)?))
+                .fold(0, i64::max);
         }
         let pairs = (0..count).flat_map(|earlier| (0..count).map(move |later| (earlier, later)));
-        let step = pairs.filter_map(|(earlier, later)| Some(lags[earlier] + distance(earlier, later)? - lags[later])).fold(0, i64::max);
+        let step = pairs
+            .filter_map(|(earlier, later)| {
+                Some(lags[earlier] + distance(earlier, later)? - lags[later])
+            })
+            .fold(0, i64::max);
         let extent = rows.iter().map(|(_, first, count)| first + count).max()?;
         Some(Dimension { rows, lags, step, extent })
     }

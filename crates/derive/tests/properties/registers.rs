@@ -21,7 +21,8 @@ fn largest_pack(onf: &Onf) -> i64 {
             Stmt::If { then, otherwise, .. } => {
                 within(onf, then, alive).max(within(onf, otherwise, alive))
             }
-            Stmt::Store { .. } | Stmt::Prefetch(_) => 0,
+            Stmt::Fork(phase) => within(onf, &phase.body, alive),
+            Stmt::Store { .. } | Stmt::Prefetch(_) | Stmt::Exit(_) => 0,
         };
         body.iter().map(of).max().unwrap_or(0)
     }

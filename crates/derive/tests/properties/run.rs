@@ -69,6 +69,7 @@ fn walk<'a>(
             }
             Stmt::Store { value, .. } => f(value, lanes, times),
             Stmt::Prefetch(_) => {}
+            Stmt::Exit(_) | Stmt::Fork(_) => unreachable!("these kernels have no loops of steps"),
         }
     }
 }

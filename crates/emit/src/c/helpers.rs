@@ -22,8 +22,8 @@ const TEMPLATES: &str = include_str!("helpers.h.in");
 pub(super) struct Helpers {
     compute: DType,
     defined: BTreeSet<(String, i64)>,
-/// Whether the code has values of other types, or integers that are data.
-pub is_typed: bool,
+    /// Whether the code has values of other types, or integers that are data.
+    pub is_typed: bool,
     text: String,
 }
 
@@ -50,7 +50,7 @@ impl Helpers {
     pub fn into_text(self, unpinned: bool) -> String {
         let (pragmas, macros) = (if unpinned { UNPINNED } else { PINNED }, isa::macros(&self.text));
         let typed = if self.is_typed { super::scalar::HELPERS } else { "" };
-format!("{pragmas}\n{macros}{PRELUDE}{typed}\n{}", self.text)
+        format!("{pragmas}\n{macros}{PRELUDE}{typed}\n{}", self.text)
     }
 
     fn expand(&mut self, template: &str, width: i64) -> String {

@@ -58,16 +58,16 @@ impl Printer<'_> {
     pub fn simd_clauses(&self, var: Var, body: &[Stmt]) -> Option<String> {
         let (mut stores, mut local, mut innermost) = (Vec::new(), BTreeSet::new(), true);
         Stmt::visit(body, &mut |stmt| match stmt {
-            Stmt::For { level: Level::Serial | Level::Steps, .. } | Stmt::Exit(_) | Stmt::Store { nontemporal: true, .. } => {
-                innermost = false
-            }
+            Stmt::For { level: Level::Serial | Level::Steps, .. }
+            | Stmt::Exit(_)
+            | Stmt::Store { nontemporal: true, .. } => innermost = false,
             Stmt::Alloc { buffer, .. } => local.extend([*buffer]),
             Stmt::Store { to, value, .. } => stores.push((to.clone(), value.clone())),
             _ => {}
         });
         stores.retain(|(to, _)| !local.contains(&to.buffer));
         innermost &= stores.iter().all(|(to, _)| !to.offset.is_data());
-let ([(to, value)], true) = (&stores[..], innermost) else { return None };
+        let ([(to, value)], true) = (&stores[..], innermost) else { return None };
         if value.reads().iter().any(|read| read.buffer == to.buffer && *read != to) {
             return None;
         }

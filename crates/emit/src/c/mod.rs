@@ -46,7 +46,7 @@ fn phases(
     helpers: &mut Helpers,
 ) -> String {
     let onf = &*onf.flattened();
-let scratch = onf.scratch();
+    let scratch = onf.scratch();
     let (mut code, mut cases) = (String::new(), String::new());
     for (number, phase) in onf.phases.iter().enumerate() {
         let name = format!("{prefix}_phase{number}");

@@ -52,8 +52,10 @@ pub(super) fn function(
     Stmt::visit_accesses(&phase.body, &mut |access| buffers.extend([access.buffer]));
     buffers.retain(|id| !matches!(onf[*id].space, Space::Register { .. }));
     Stmt::visit_indices(&phase.body, &mut |index| helpers.is_typed |= index.is_data());
-Stmt::visit(&phase.body, &mut |stmt| helpers.is_typed |= matches!(stmt, Stmt::Store { value, .. } if value.any(&Expr::is_typed)));
-let mut printer = Printer {
+    Stmt::visit(&phase.body, &mut |stmt| {
+        helpers.is_typed |= matches!(stmt, Stmt::Store { value, .. } if value.any(&Expr::is_typed))
+    });
+    let mut printer = Printer {
         onf,
         helpers,
         names: Names::default(),
@@ -134,9 +136,12 @@ impl Printer<'_> {
                     // Into L2 only. A line that is bound for L1 holds one of its few miss buffers.
                     self.line(&format!("__builtin_prefetch({array} + ({offset}), 0, 2);"));
                 }
-                Stmt::Exit(all) => { let all: Vec<Index> = all.iter().map(|index| self.resolve(index)).collect(); self.line(&format!("if (!({})) break;", self.condition(&all))); }
-Stmt::Fork(_) => unreachable!("the ONF is flattened"),
-Stmt::Part { title, body } => {
+                Stmt::Exit(all) => {
+                    let all: Vec<Index> = all.iter().map(|index| self.resolve(index)).collect();
+                    self.line(&format!("if (!({})) break;", self.condition(&all)));
+                }
+                Stmt::Fork(_) => unreachable!("the ONF is flattened"),
+                Stmt::Part { title, body } => {
                     self.line(&format!("/* {} */", comment_text(title)));
                     self.part(body);
                 }
@@ -193,10 +198,12 @@ Stmt::Part { title, body } => {
         let buffer = &self.onf[id];
         let Space::Register { lanes } = buffer.space else { return };
         if buffer.dtype != self.onf.compute {
-let name = self.names.declare(&buffer.name);
-self.line(&format!("{} {name}[{}] = {{0}};", storage_type(buffer.dtype), buffer.len));
-self.registers.insert(id, vec![name]); return; }
-let names: Vec<String> = (0..buffer.len / lanes)
+            let name = self.names.declare(&buffer.name);
+            self.line(&format!("{} {name}[{}] = {{0}};", storage_type(buffer.dtype), buffer.len));
+            self.registers.insert(id, vec![name]);
+            return;
+        }
+        let names: Vec<String> = (0..buffer.len / lanes)
             .map(|n| self.names.declare(&format!("{}{n}", buffer.name)))
             .collect();
         let kind = self.helpers.name("vec", lanes);
@@ -211,10 +218,11 @@ let names: Vec<String> = (0..buffer.len / lanes)
         );
         let to = Access { buffer: to.buffer, offset: self.resolve(&to.offset) };
         if self.onf[to.buffer].dtype.held_as(self.onf.compute) != self.onf.compute {
-// Indices may load what is stored here.
-self.named.clear();
-return self.store_by_lanes(&to, &value, lanes); }
-if let (Expr::Unary(Unary::Math(function), argument), Some(names)) =
+            // Indices may load what is stored here.
+            self.named.clear();
+            return self.store_by_lanes(&to, &value, lanes);
+        }
+        if let (Expr::Unary(Unary::Math(function), argument), Some(names)) =
             (&value, self.registers.get(&to.buffer))
             && self.in_step
         {
@@ -279,7 +287,7 @@ if let (Expr::Unary(Unary::Math(function), argument), Some(names)) =
                 }
             }
             Atom::Load(load) => (self.data(load), true),
-Atom::Min(a, b) => (format!("rc_min({}, {})", self.index(a), self.index(b)), true),
+            Atom::Min(a, b) => (format!("rc_min({}, {})", self.index(a), self.index(b)), true),
             Atom::Max(a, b) => (format!("rc_max({}, {})", self.index(a), self.index(b)), true),
         })
     }

@@ -32,8 +32,18 @@ impl Printer<'_> {
     /// An integer that an index loads.
     pub fn data(&self, Load { array, offset, min, max, saturates, .. }: &Load) -> String {
         let (buffer, vars) = (BufferId(*array), &self.onf.vars);
-        let offset = offset.clone().lesser(self.onf[buffer].len - 1).simplify(vars).greater(0).simplify(vars);
-        format!("rc_hold({}[{}], {min}, {max}, {})", self.arrays[&buffer], self.index(&offset), if *saturates { min } else { max })
+        let offset = offset
+            .clone()
+            .lesser(self.onf[buffer].len - 1)
+            .simplify(vars)
+            .greater(0)
+            .simplify(vars);
+        format!(
+            "rc_hold({}[{}], {min}, {max}, {})",
+            self.arrays[&buffer],
+            self.index(&offset),
+            if *saturates { min } else { max }
+        )
     }
 
     /// A real that is made from other types.
@@ -45,7 +55,9 @@ impl Printer<'_> {
         let each = |lane: i64| match (lanes.fixed[lane as usize], &lanes.mask) {
             (false, _) => "0".into(),
             (true, None) => self.in_lane(expr, compute, lanes, lane),
-            (true, Some(mask)) => format!("({mask}[{lane}] ? {} : 0)", self.in_lane(expr, compute, lanes, lane)),
+            (true, Some(mask)) => {
+                format!("({mask}[{lane}] ? {} : 0)", self.in_lane(expr, compute, lanes, lane))
+            }
         };
         let texts: Vec<String> = (0..lanes.width()).map(each).collect();
         let text = self.build("vec", lanes, |lane| texts[lane as usize].clone());
@@ -53,7 +65,8 @@ impl Printer<'_> {
     }
 
     fn in_lane(&mut self, expr: &Expr<Access>, dtype: DType, lanes: &Lanes, lane: i64) -> String {
-        let own = expr.substitute(&|var| (Some(var) == lanes.var).then(|| lane.into()), &self.onf.vars);
+        let own =
+            expr.substitute(&|var| (Some(var) == lanes.var).then(|| lane.into()), &self.onf.vars);
         self.scalar(&own, dtype)
     }
 
@@ -77,17 +90,24 @@ impl Printer<'_> {
         if dtype == self.onf.compute && !expr.is_typed() {
             return self.value(expr, &Lanes { lazy: true, ..Lanes::scalar() }).text;
         }
-        let wrapped = |text: String| if dtype == DType::I32 { format!("(rc_int)(int){text}") } else { text };
+        let wrapped =
+            |text: String| if dtype == DType::I32 { format!("(rc_int)(int){text}") } else { text };
         match expr {
-            Expr::Int(_, index) if index.as_constant() == Some(i64::MIN) => "(-1 - 9223372036854775807)".into(),
+            Expr::Int(_, index) if index.as_constant() == Some(i64::MIN) => {
+                "(-1 - 9223372036854775807)".into()
+            }
             Expr::Int(_, index) => wrapped(format!("((rc_int)({}))", self.index(index))),
-            Expr::Read(read) if dtype.is_integer() => format!("(rc_int){}", self.place(read.buffer, &read.offset)),
+            Expr::Read(read) if dtype.is_integer() => {
+                format!("(rc_int){}", self.place(read.buffer, &read.offset))
+            }
             Expr::Read(read) => self.place(read.buffer, &read.offset),
-            Expr::Unary(Unary::Convert(from, to), a) => match (self.scalar(a, *from), from.is_integer(), to.is_integer()) {
-                (a, true, true) => wrapped(a),
-                (a, false, true) => format!("rc_truncate({a}, {})", to.limits().1),
-                (a, ..) => format!("(({}){a})", storage_type(*to)),
-            },
+            Expr::Unary(Unary::Convert(from, to), a) => {
+                match (self.scalar(a, *from), from.is_integer(), to.is_integer()) {
+                    (a, true, true) => wrapped(a),
+                    (a, false, true) => format!("rc_truncate({a}, {})", to.limits().1),
+                    (a, ..) => format!("(({}){a})", storage_type(*to)),
+                }
+            }
             Expr::Binary(op, x) => {
                 let [a, b] = x.each_ref().map(|it| self.scalar(it, dtype));
                 let Binary::Int(_, op) = op else { return format!("({a} + {b})") };
@@ -102,10 +122,21 @@ impl Printer<'_> {
                 })
             }
             Expr::Select(compare, x) => {
-                let [a, b] = [&x[0], &x[1]].map(|it| self.scalar(it, compare.operand_type(self.onf.compute)));
-                format!("({a}{}{b} ? {} : {})", compare.infix(), self.scalar(&x[2], dtype), self.scalar(&x[3], dtype))
+                let [a, b] = [&x[0], &x[1]]
+                    .map(|it| self.scalar(it, compare.operand_type(self.onf.compute)));
+                format!(
+                    "({a}{}{b} ? {} : {})",
+                    compare.infix(),
+                    self.scalar(&x[2], dtype),
+                    self.scalar(&x[3], dtype)
+                )
             }
-            Expr::Guard(all, x) => format!("({} ? {} : {})", self.condition(all), self.scalar(&x[0], dtype), self.scalar(&x[1], dtype)),
+            Expr::Guard(all, x) => format!(
+                "({} ? {} : {})",
+                self.condition(all),
+                self.scalar(&x[0], dtype),
+                self.scalar(&x[1], dtype)
+            ),
             _ => "0".into(),
         }
     }

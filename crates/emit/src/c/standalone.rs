@@ -44,7 +44,13 @@ pub fn standalone_for(
          length of vectors that it was compiled for.{} Compile with\n\n  \
          {compiler} -O2 -ffp-contract=off -fno-math-errno -fno-tree-vectorize -pthread {}",
         heading.trim_end(),
-        onf.scratch().total, if onf.status.is_some() { " It returns -4 if a subscript\nin the data is out of range." } else { "" }, if reference.is_some() { "FILE.c -lm" } else { "-c FILE.c" },
+        onf.scratch().total,
+        if onf.status.is_some() {
+            " It returns -4 if a subscript\nin the data is out of range."
+        } else {
+            ""
+        },
+        if reference.is_some() { "FILE.c -lm" } else { "-c FILE.c" },
     );
     let (helpers, optimized) = (helpers.into_text(false), include_str!("optimized.h"));
     format!("{}\n{}{optimized}\n{helpers}{code}", comment(&usage), isa.request(&helpers))
@@ -98,11 +104,14 @@ fn entry(onf: &Onf) -> (String, String) {
 }
 
 fn runner(name: &str, phase: &str, onf: &Onf) -> String {
-    let workers: String = onf.flattened().phases.iter().map(|phase| format!("{}, ", phase.workers)).collect();
+    let workers: String =
+        onf.flattened().phases.iter().map(|phase| format!("{}, ", phase.workers)).collect();
     format!(
         "\nstatic int {name}(void *const *arrays, const rc_int *integers) {{\n  \
          static const int workers[] = {{{workers}0}};\n  \
-         return rc_phases({phase}, workers, {}, {}, arrays, integers);\n}}\n", onf.scratch().total, u8::from(onf.status.is_some())
+         return rc_phases({phase}, workers, {}, {}, arrays, integers);\n}}\n",
+        onf.scratch().total,
+        u8::from(onf.status.is_some())
     )
 }
 
@@ -118,8 +127,10 @@ fn tables(onf: &Onf, helpers: &mut Helpers) -> String {
                 (format!("{load}(({kind} *)p + i)"), format!("{store}(({kind} *)p + i, x)"))
             }
             // Zeros and ones are subscripts that nearly every kernel accepts.
-_ if buffer.dtype.is_integer() => (format!("(({kind} *)p)[i]"), format!("(({kind} *)p)[i] = x > 0")),
-_ => (format!("(({kind} *)p)[i]"), format!("(({kind} *)p)[i] = ({kind})x")),
+            _ if buffer.dtype.is_integer() => {
+                (format!("(({kind} *)p)[i]"), format!("(({kind} *)p)[i] = x > 0"))
+            }
+            _ => (format!("(({kind} *)p)[i]"), format!("(({kind} *)p)[i] = ({kind})x")),
         };
         accessors +=
             &format!("RC_TARGET static double rc_get{at}(void *p, size_t i) {{ return {get}; }}\n");

@@ -74,7 +74,11 @@ pub(super) struct Value {
 
 impl Printer<'_> {
     pub fn value(&mut self, expr: &Expr<Access>, lanes: &Lanes) -> Value {
-        match expr { Expr::Int(..) | Expr::Unary(Unary::Convert(..), _) | Expr::Select(Compare::Below(_) | Compare::Same(_), _) => self.by_lanes(expr, lanes), Expr::Const(value) => Value { text: literal(*value, self.onf.compute), vector: false },
+        match expr {
+            Expr::Int(..)
+            | Expr::Unary(Unary::Convert(..), _)
+            | Expr::Select(Compare::Below(_) | Compare::Same(_), _) => self.by_lanes(expr, lanes),
+            Expr::Const(value) => Value { text: literal(*value, self.onf.compute), vector: false },
             Expr::Acc => unreachable!("an ONF has no accumulator"),
             Expr::Index(index) => self.index_value(index, lanes),
             Expr::Read(access) => self.read(access, lanes),

@@ -19,7 +19,12 @@ const LEAST_TOLERANCE: f64 = 128.0 * f32::EPSILON as f64;
 pub fn storage_type(dtype: DType) -> &'static str {
     match dtype {
         DType::F16 | DType::Bf16 => "unsigned short",
-        DType::F32 | DType::C64 => "float", DType::F64 | DType::C128 => "double", DType::I8 => "signed char", DType::I4 | DType::U8 | DType::Bool | DType::F8 => "unsigned char", DType::I32 => "int", DType::I64 => "long long",
+        DType::F32 | DType::C64 => "float",
+        DType::F64 | DType::C128 => "double",
+        DType::I8 => "signed char",
+        DType::I4 | DType::U8 | DType::Bool | DType::F8 => "unsigned char",
+        DType::I32 => "int",
+        DType::I64 => "long long",
     }
 }
 

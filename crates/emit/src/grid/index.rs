@@ -62,7 +62,8 @@ impl Printer<'_> {
     }
 
     fn atom(&mut self, atom: &Atom) -> Integer {
-        let (helper, a, b) = match atom { Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
+        let (helper, a, b) = match atom {
+            Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
             Atom::Var(var) => match &self.bindings[var] {
                 Binding::Named(name, wide) => return Integer { text: name.clone(), wide: *wide },
                 Binding::Number(_) => unreachable!("the index is resolved"),

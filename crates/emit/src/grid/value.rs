@@ -23,7 +23,12 @@ impl Printer<'_> {
     /// The text, and whether it binds more tightly than any binary operator.
     fn value(&mut self, expr: &Expr<Access>) -> (String, bool) {
         let helpers: &[&str] = match expr {
-            Expr::Acc => unreachable!("an ONF has no accumulator"), Expr::Int(..) | Expr::Unary(Unary::Convert(..), _) | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) => unreachable!("a GPU takes no program with integers"),
+            Expr::Acc => unreachable!("an ONF has no accumulator"),
+            Expr::Int(..)
+            | Expr::Unary(Unary::Convert(..), _)
+            | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) => {
+                unreachable!("a GPU takes no program with integers")
+            }
             Expr::Const(value) => return (self.helpers.literal(*value), true),
             Expr::Read(access) => return (self.read(access), true),
             Expr::Index(index) => {

@@ -45,7 +45,8 @@ impl Printer<'_> {
 
     /// Its text, and whether that can be multiplied or negated as it is.
     fn atom(&self, atom: &Atom) -> (String, bool) {
-        match atom { Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
+        match atom {
+            Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
             Atom::Var(var) if self.frame.contains(var) => {
                 (self.vars[var].clone() + &self.among_lanes(&[*var]), true)
             }

@@ -254,6 +254,7 @@ fn type_name(dtype: DType) -> &'static str {
         DType::F64 => "float64",
         DType::F32 => "float32",
         DType::F16 => "float16",
-        DType::Bf16 => "bfloat16", _ => unreachable!("a GPU takes only real arrays"),
+        DType::Bf16 => "bfloat16",
+        _ => unreachable!("a GPU takes only real arrays"),
     }
 }

@@ -50,7 +50,12 @@ impl Printer<'_> {
     fn value(&mut self, expr: &Expr<Access>) -> (String, bool) {
         let compute = self.tiled.compute;
         let function = match expr {
-            Expr::Acc => unreachable!("an ONF has no accumulator"), Expr::Int(..) | Expr::Unary(Unary::Convert(..), _) | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) => unreachable!("a GPU takes no program with integers"),
+            Expr::Acc => unreachable!("an ONF has no accumulator"),
+            Expr::Int(..)
+            | Expr::Unary(Unary::Convert(..), _)
+            | Expr::Binary(Binary::Int(..) | Binary::WideAdd, _) => {
+                unreachable!("a GPU takes no program with integers")
+            }
             Expr::Const(value) => return (self.helpers.number(*value), true),
             Expr::Read(tile) => return (self.read(tile), true),
             Expr::Index(index) => {

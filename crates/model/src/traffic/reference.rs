@@ -182,12 +182,20 @@ impl Reference {
 /// Exact for a counter, a quotient, a remainder and a clamp of one. Others get their two ends.
 fn progression(atom: &Atom, var: Var, first: i64, last: i64, values: &mut [i64]) -> Progression {
     let iterations = (last - first) as f64 + 1.0;
-    if let Atom::Load(load) = atom && load.guess == Guess::Scattered {
-// n draws from m values hit m·(1 − e^(−n/m)) of them.
-let span = load.max as f64 - load.min as f64 + 1.0;
-let count = (span * -(-iterations / span).exp_m1()).max(1.0);
-return Progression { least: load.min, step: (span / count) as i64, count, period: (iterations > span / 2.0).then_some(count) }; }
-let mut ends = |of: &dyn Fn(&[i64]) -> i64| {
+    if let Atom::Load(load) = atom
+        && load.guess == Guess::Scattered
+    {
+        // n draws from m values hit m·(1 − e^(−n/m)) of them.
+        let span = load.max as f64 - load.min as f64 + 1.0;
+        let count = (span * -(-iterations / span).exp_m1()).max(1.0);
+        return Progression {
+            least: load.min,
+            step: (span / count) as i64,
+            count,
+            period: (iterations > span / 2.0).then_some(count),
+        };
+    }
+    let mut ends = |of: &dyn Fn(&[i64]) -> i64| {
         let kept = values[var.0 as usize];
         let [a, b] = [first, last].map(|end| {
             values[var.0 as usize] = end;

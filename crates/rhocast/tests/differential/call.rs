@@ -5,8 +5,8 @@ use half::{bf16, f16};
 use rhocast_algebra::dnf::{Array, Role};
 use rhocast_algebra::eval::{evaluate_checked, identical};
 use rhocast_algebra::index::Guess;
-use rhocast_algebra::program::Failure;
 use rhocast_algebra::oracle::{self, Elements, Latitude, Verdict};
+use rhocast_algebra::program::Failure;
 use rhocast_algebra::{DType, Dnf};
 
 pub struct Call {
@@ -15,8 +15,9 @@ pub struct Call {
     pub integers: Vec<i64>,
     /// All of the caller's arrays after the call.
     pub expected: Vec<Vec<f64>>,
-/// The check that fails. The arrays then mean nothing.
-pub failure: Option<Failure>, }
+    /// The check that fails. The arrays then mean nothing.
+    pub failure: Option<Failure>,
+}
 
 impl Call {
     /// A call with full significands, which show the order of a sum. Now and then some elements
@@ -47,10 +48,11 @@ impl Call {
             dtype.round(if rng.f64() < special { x * scales[rng.usize(..scales.len())] } else { x })
         };
         let given = dnf.arrays.iter().filter(|a| matches!(a.role, Role::Input | Role::InOut));
-let values = |(id, a): (usize, &Array)| match a.dtype.is_integer() {
-true => whole_numbers(&dnf, id, Rng::with_seed(seed ^ (id as u64) << 40)),
-false => (0..a.elements()).map(|_| element(a.dtype)).collect() };
-let inputs = given.enumerate().map(values).collect();
+        let values = |(id, a): (usize, &Array)| match a.dtype.is_integer() {
+            true => whole_numbers(&dnf, id, Rng::with_seed(seed ^ (id as u64) << 40)),
+            false => (0..a.elements()).map(|_| element(a.dtype)).collect(),
+        };
+        let inputs = given.enumerate().map(values).collect();
         Call::new(dnf, inputs, integers)
     }
 
@@ -63,7 +65,7 @@ let inputs = given.enumerate().map(values).collect();
 
     pub fn new(dnf: Dnf, inputs: Vec<Vec<f64>>, integers: Vec<i64>) -> Call {
         let (expected, failure) = evaluate_checked(&dnf, &inputs, &integers);
-Call { expected, failure, dnf, inputs, integers }
+        Call { expected, failure, dnf, inputs, integers }
     }
 
     /// Holds what a matrix unit with factors of this type has `found` to the oracle's bounds.
@@ -78,25 +80,50 @@ Call { expected, failure, dnf, inputs, integers }
     }
 
     /// An error unless the same check has failed in the same way, or none has.
-pub fn compare_failure(&self, who: &str, found: Option<Failure>) -> Result<(), String> {
-if found == self.failure { Ok(()) } else { Err(format!("{who} fails with {found:?}, not {:?}", self.failure)) } }
+    pub fn compare_failure(&self, who: &str, found: Option<Failure>) -> Result<(), String> {
+        if found == self.failure {
+            Ok(())
+        } else {
+            Err(format!("{who} fails with {found:?}, not {:?}", self.failure))
+        }
+    }
 
-/// The arrays among the bytes that a back end leaves, which end with its status if it has one.
-pub fn unpack(&self, who: &str, mut bytes: &[u8]) -> Result<Vec<Vec<f64>>, String> {
-let arrays = self.arrays().iter().map(|array| { let own = bytes.split_off(..array.bytes() as usize);
-Stored::from_bytes(array.dtype, own.expect("every array comes back")).values() }).collect();
-let status: Vec<i64> = bytes.chunks(8).map(bytemuck::pod_read_unaligned).collect();
-self.compare_failure(who, Some(status).filter(|words| !words.is_empty()).and_then(|words| Failure::of(&words)))?;
-Ok(arrays) }
+    /// The arrays among the bytes that a back end leaves, which end with its status if it has one.
+    pub fn unpack(&self, who: &str, mut bytes: &[u8]) -> Result<Vec<Vec<f64>>, String> {
+        let arrays = self
+            .arrays()
+            .iter()
+            .map(|array| {
+                let own = bytes.split_off(..array.bytes() as usize);
+                Stored::from_bytes(array.dtype, own.expect("every array comes back")).values()
+            })
+            .collect();
+        let status: Vec<i64> = bytes.chunks(8).map(bytemuck::pod_read_unaligned).collect();
+        self.compare_failure(
+            who,
+            Some(status).filter(|words| !words.is_empty()).and_then(|words| Failure::of(&words)),
+        )?;
+        Ok(arrays)
+    }
 
-/// An error that names the first element of `found` that has other bits than it should.
+    /// An error that names the first element of `found` that has other bits than it should.
     pub fn compare(&self, who: &str, found: &[Vec<f64>]) -> Result<(), String> {
-        if self.failure.is_some() { return Ok(()); }
-assert!(found.iter().map(Vec::len).eq(self.expected.iter().map(Vec::len)));
+        if self.failure.is_some() {
+            return Ok(());
+        }
+        assert!(found.iter().map(Vec::len).eq(self.expected.iter().map(Vec::len)));
         for ((array, expected), found) in self.arrays().iter().zip(&self.expected).zip(found) {
-            let differs = |a: f64, b: f64| if array.dtype.is_integer() { a.to_bits() != b.to_bits() } else { !identical(a, b) };
-let shown = |x: f64| if array.dtype.is_integer() { DType::of_slot(x).to_string() } else { format!("{x:?}") };
-let mut wrong = (0..found.len()).filter(|at| differs(found[*at], expected[*at]));
+            let differs = |a: f64, b: f64| {
+                if array.dtype.is_integer() { a.to_bits() != b.to_bits() } else { !identical(a, b) }
+            };
+            let shown = |x: f64| {
+                if array.dtype.is_integer() {
+                    DType::of_slot(x).to_string()
+                } else {
+                    format!("{x:?}")
+                }
+            };
+            let mut wrong = (0..found.len()).filter(|at| differs(found[*at], expected[*at]));
             if let Some(at) = wrong.next() {
                 let (name, found, expected, more) =
                     (&array.name, shown(found[at]), shown(expected[at]), wrong.count());
@@ -123,17 +150,32 @@ let mut wrong = (0..found.len()).filter(|at| differs(found[*at], expected[*at]))
 
 /// The elements of an array of integers. Those that are subscripts or bounds are mostly in range.
 fn whole_numbers(dnf: &Dnf, id: usize, mut rng: Rng) -> Vec<f64> {
-let (array, loads) = (&dnf.arrays[id], dnf.loads());
-let dtype = if array.declared == DType::Bool { array.declared } else { array.dtype };
-let own: Vec<_> = loads.into_iter().filter(|load| load.array as usize == id).collect();
-let (least, most) = dtype.limits();
-let range = own.iter().map(|load| (load.min, load.max)).reduce(|a, b| (a.0.max(b.0), a.1.min(b.1))).filter(|(low, high)| low <= high);
-let wild = [0.0, 0.0, 0.02, 0.5][rng.usize(..4)];
-let (low, high) = range.unwrap_or([(0, 3), (-9, 9), (least, most)][rng.usize(..3)]);
-let element = |_| dtype.wrap(match rng.f64() < wild { true => [least, most, -1, low.wrapping_sub(1), high.wrapping_add(1), 1 << 32, rng.i64(..)][rng.usize(..7)], false => rng.i64(low..=high) });
-let mut all: Vec<i64> = (0..array.elements()).map(element).collect();
-if own.iter().any(|load| matches!(load.guess, Guess::Ramp { .. })) && rng.u8(..4) > 0 { all.sort_unstable(); }
-all.into_iter().map(DType::to_slot).collect() }
+    let (array, loads) = (&dnf.arrays[id], dnf.loads());
+    let dtype = if array.declared == DType::Bool { array.declared } else { array.dtype };
+    let own: Vec<_> = loads.into_iter().filter(|load| load.array as usize == id).collect();
+    let (least, most) = dtype.limits();
+    let range = own
+        .iter()
+        .map(|load| (load.min, load.max))
+        .reduce(|a, b| (a.0.max(b.0), a.1.min(b.1)))
+        .filter(|(low, high)| low <= high);
+    let wild = [0.0, 0.0, 0.02, 0.5][rng.usize(..4)];
+    let (low, high) = range.unwrap_or([(0, 3), (-9, 9), (least, most)][rng.usize(..3)]);
+    let element = |_| {
+        dtype.wrap(match rng.f64() < wild {
+            true => {
+                [least, most, -1, low.wrapping_sub(1), high.wrapping_add(1), 1 << 32, rng.i64(..)]
+                    [rng.usize(..7)]
+            }
+            false => rng.i64(low..=high),
+        })
+    };
+    let mut all: Vec<i64> = (0..array.elements()).map(element).collect();
+    if own.iter().any(|load| matches!(load.guess, Guess::Ramp { .. })) && rng.u8(..4) > 0 {
+        all.sort_unstable();
+    }
+    all.into_iter().map(DType::to_slot).collect()
+}
 
 /// An array as it lies in memory.
 pub struct Stored {
@@ -145,12 +187,16 @@ pub struct Stored {
 impl Stored {
     pub fn new(dtype: DType, values: &[f64]) -> Stored {
         let mut bytes = Vec::new();
-        for (at, x) in values.iter().enumerate() { match dtype {
+        for (at, x) in values.iter().enumerate() {
+            match dtype {
                 DType::F16 => bytes.extend(f16::from_f64(*x).to_ne_bytes()),
                 DType::Bf16 => bytes.extend(bf16::from_f64(*x).to_ne_bytes()),
                 DType::F32 => bytes.extend((*x as f32).to_ne_bytes()),
-                DType::F64 => bytes.extend(x.to_ne_bytes()), DType::I4 if at % 2 == 1 => bytes[at / 2] = bytes[at / 2] & 15 | (x.to_bits() as u8) << 4,
-_ => bytes.extend(&x.to_bits().to_le_bytes()[..dtype.bytes() as usize]),
+                DType::F64 => bytes.extend(x.to_ne_bytes()),
+                DType::I4 if at % 2 == 1 => {
+                    bytes[at / 2] = bytes[at / 2] & 15 | (x.to_bits() as u8) << 4
+                }
+                _ => bytes.extend(&x.to_bits().to_le_bytes()[..dtype.bytes() as usize]),
             }
         }
         Stored::from_bytes(dtype, &bytes)
@@ -167,7 +213,9 @@ _ => bytes.extend(&x.to_bits().to_le_bytes()[..dtype.bytes() as usize]),
     }
 
     pub fn values(&self) -> Vec<f64> {
-        (0..self.len << u8::from(self.dtype == DType::I4)).map(|at| self.elements().get(at)).collect()
+        (0..self.len << u8::from(self.dtype == DType::I4))
+            .map(|at| self.elements().get(at))
+            .collect()
     }
 
     fn elements(&self) -> Elements<'_> {
@@ -175,7 +223,12 @@ _ => bytes.extend(&x.to_bits().to_le_bytes()[..dtype.bytes() as usize]),
             DType::F16 => Elements::F16(bytemuck::cast_slice(self.bytes())),
             DType::Bf16 => Elements::Bf16(bytemuck::cast_slice(self.bytes())),
             DType::F32 => Elements::F32(bytemuck::cast_slice(self.bytes())),
-            DType::F64 => Elements::F64(bytemuck::cast_slice(self.bytes())), DType::I4 => Elements::I4(self.bytes()), DType::I8 => Elements::I8(bytemuck::cast_slice(self.bytes())), DType::I32 => Elements::I32(bytemuck::cast_slice(self.bytes())), DType::I64 => Elements::I64(bytemuck::cast_slice(self.bytes())), _ => Elements::U8(self.bytes()),
+            DType::F64 => Elements::F64(bytemuck::cast_slice(self.bytes())),
+            DType::I4 => Elements::I4(self.bytes()),
+            DType::I8 => Elements::I8(bytemuck::cast_slice(self.bytes())),
+            DType::I32 => Elements::I32(bytemuck::cast_slice(self.bytes())),
+            DType::I64 => Elements::I64(bytemuck::cast_slice(self.bytes())),
+            _ => Elements::U8(self.bytes()),
         }
     }
 }

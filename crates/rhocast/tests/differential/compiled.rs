@@ -70,7 +70,9 @@ impl Toolchain {
             input.extend(stored.bytes());
         }
         input.extend(words(&[onf.scratch().total, onf.status.is_some().into()]));
-        input.extend(counted(&onf.flattened().phases.iter().map(|phase| phase.workers).collect::<Vec<_>>()));
+        input.extend(counted(
+            &onf.flattened().phases.iter().map(|phase| phase.workers).collect::<Vec<_>>(),
+        ));
         input
     }
 }

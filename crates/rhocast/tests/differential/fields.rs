@@ -11,7 +11,8 @@ use crate::writer::Source;
 
 /// Any of the kernels, at sizes that it accepts and at which no stage has more than `points` terms.
 pub fn generate(rng: &mut Rng, points: i64) -> Source {
-    let mut texts: Vec<String> = include_str!("fields.moa").split("\n\n").skip(1).map(String::from).collect();
+    let mut texts: Vec<String> =
+        include_str!("fields.moa").split("\n\n").skip(1).map(String::from).collect();
     texts.extend(examples().iter().map(|name| example(name)));
     let text = rng.choice(texts).unwrap();
     sized(&text, rng, points)
@@ -47,7 +48,11 @@ fn most_terms(dnf: &Dnf) -> i64 {
     let terms = dnf.stages.iter().map(|stage| {
         let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| &axis.var);
         let counters = dnf.nest(stage).into_iter().map(|id| &dnf[id].axis.var);
-stage.axes.iter().chain(counters).chain(folded)
+        stage
+            .axes
+            .iter()
+            .chain(counters)
+            .chain(folded)
             .map(|var| dnf.vars.extent(*var))
             .fold(1, i64::saturating_mul)
     });

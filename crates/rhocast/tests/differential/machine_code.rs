@@ -26,7 +26,10 @@ vshuff32x4 vinsertps vpinsrw vpextrw vmovhps vcvtpd2ps vpmovdw vpackusdw vmovntp
 
 /// Runs the phases as a caller does, and gives the status. `turn` runs one worker, if it is given one,
 /// and else exchanges the words of the status for others.
-fn turns(onf: &Onf, mut turn: impl FnMut(Result<(i32, i32), [i64; 4]>) -> Result<[i64; 4], String>) -> Result<Vec<u8>, String> {
+fn turns(
+    onf: &Onf,
+    mut turn: impl FnMut(Result<(i32, i32), [i64; 4]>) -> Result<[i64; 4], String>,
+) -> Result<Vec<u8>, String> {
     let (onf, mut status) = (onf.flattened(), [0; 4]);
     while let Some(phase) = onf.phases.get(status[0] as usize).filter(|_| status[1] == 0) {
         let at = status[0];
@@ -59,8 +62,16 @@ fn on_the_processor(
         let scratch = scratch.as_mut_ptr();
         // SAFETY: the arguments are those of the ONF, and a stray access ends only this child process.
         let status = turns(onf, |turn| unsafe {
-            turn.map(|(phase, worker)| code.entry()(phase, worker, pointers.as_ptr(), call.integers.as_ptr(), scratch.cast()))
-                .map_or_else(|words| Ok(scratch.cast::<[i64; 4]>().replace(words)), |()| Ok([0; 4]))
+            turn.map(|(phase, worker)| {
+                code.entry()(
+                    phase,
+                    worker,
+                    pointers.as_ptr(),
+                    call.integers.as_ptr(),
+                    scratch.cast(),
+                )
+            })
+            .map_or_else(|words| Ok(scratch.cast::<[i64; 4]>().replace(words)), |()| Ok([0; 4]))
         });
         arrays.iter().flat_map(Guarded::to_vec).chain(status.unwrap()).collect()
     };
@@ -80,9 +91,16 @@ fn interpreted(program: &Program, onf: &Onf, call: &Call, skew: u64) -> Result<V
     let integers = machine.map(bytemuck::cast_slice(&call.integers).into(), 0, false);
     let scratch = machine.map(vec![STALE; onf.scratch().total as usize], 0, true);
     let status = turns(onf, |turn| match turn {
-        Ok((phase, worker)) => machine.call(code + program.entry() as u64, [phase as u64, worker as u64, pointers, integers, scratch]).map(|()| [0; 4]),
+        Ok((phase, worker)) => machine
+            .call(
+                code + program.entry() as u64,
+                [phase as u64, worker as u64, pointers, integers, scratch],
+            )
+            .map(|()| [0; 4]),
         Err(mut words) => {
-            machine.memory(scratch, size_of_val(&words), true)?.swap_with_slice(bytemuck::cast_slice_mut(&mut words));
+            machine
+                .memory(scratch, size_of_val(&words), true)?
+                .swap_with_slice(bytemuck::cast_slice_mut(&mut words));
             Ok(words)
         }
     })?;

@@ -38,9 +38,10 @@ use coverage::Coverage;
 const SANITIZERS: &[&str] = &["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 
 fn interpreted(call: &Call, onf: &Onf) -> Result<(), String> {
-    let found = interpret_checked(onf, &call.inputs, &call.integers).map_err(|fault| fault.to_string())?;
-call.compare_failure("the interpreter", found.as_ref().err().copied())?;
-call.compare("the interpreter", &found.unwrap_or_default())
+    let found =
+        interpret_checked(onf, &call.inputs, &call.integers).map_err(|fault| fault.to_string())?;
+    call.compare_failure("the interpreter", found.as_ref().err().copied())?;
+    call.compare("the interpreter", &found.unwrap_or_default())
 }
 
 fn compiled(kernels: Kernels, first: u64, count: u64, compiler: &str, flags: &[&str]) {

@@ -14,7 +14,8 @@ const INTEGERS: [&str; 5] = ["i64", "i32", "i8", "u8", "bool"];
 const REALS: [&str; 5] = ["f32", "f32", "f64", "f16", "f8"];
 
 fn written(rng: &mut Rng, points: i64) -> Source {
-    let mut texts: Vec<String> = include_str!("programs.moa").split("\n\n").skip(1).map(String::from).collect();
+    let mut texts: Vec<String> =
+        include_str!("programs.moa").split("\n\n").skip(1).map(String::from).collect();
     texts.extend(rhocast_testkit::programs().into_iter().map(|name| fields::example(&name)));
     let text = rng.choice(texts).unwrap();
     fields::sized(&text, rng, 4 * points)
@@ -48,12 +49,22 @@ impl Writer<'_> {
         }
     }
 
-    fn fold(&mut self, ops: &[&'static str], term: fn(&mut Self, u32) -> String, depth: u32) -> String {
+    fn fold(
+        &mut self,
+        ops: &[&'static str],
+        term: fn(&mut Self, u32) -> String,
+        depth: u32,
+    ) -> String {
         if self.indices.contains(&"k") {
             return term(self, depth);
         }
         self.indices.push("k");
-        let text = format!("{}(k {}: {})", self.pick(ops), self.pick(&["< N", "< N", "<= j"]), term(self, depth));
+        let text = format!(
+            "{}(k {}: {})",
+            self.pick(ops),
+            self.pick(&["< N", "< N", "<= j"]),
+            term(self, depth)
+        );
         self.indices.pop();
         text
     }
@@ -61,25 +72,48 @@ impl Writer<'_> {
     fn condition(&mut self, depth: u32) -> String {
         let relation = self.pick(&["<", "<=", ">", ">=", "==", "!="]);
         match self.rng.u8(..if depth == 0 { 3 } else { 6 }) {
-            0 => format!("{} {relation} {}", self.integer(depth / 2), self.read(&self.integers.clone())),
+            0 => format!(
+                "{} {relation} {}",
+                self.integer(depth / 2),
+                self.read(&self.integers.clone())
+            ),
             1 => format!("{} {relation} {}", self.real(depth / 2), self.read(&self.reals.clone())),
             2 => format!("i {relation} j"),
             3 => format!("not {}", self.condition(depth - 1)),
-            _ => format!("({} {} {})", self.condition(depth - 1), self.pick(&["and", "or"]), self.condition(depth - 1)),
+            _ => format!(
+                "({} {} {})",
+                self.condition(depth - 1),
+                self.pick(&["and", "or"]),
+                self.condition(depth - 1)
+            ),
         }
     }
 
     fn integer(&mut self, depth: u32) -> String {
         match self.rng.u8(..if depth == 0 { 4 } else { 14 }) {
-            0 => self.pick(&["0", "1", "3", "-1", "-7", "31", "64", "2147483647", "6364136223846793005"]).into(),
+            0 => self
+                .pick(&["0", "1", "3", "-1", "-7", "31", "64", "2147483647", "6364136223846793005"])
+                .into(),
             1 => self.pick(&self.indices.clone()).into(),
             2 | 3 => self.read(&self.integers.clone()),
             4 => format!("int({})", self.real(depth - 1)),
             5 => format!("({})", self.condition(depth - 1)),
-            6 => format!("where({}, {}, {})", self.condition(depth - 1), self.integer(depth - 1), self.integer(depth - 1)),
-            7 => format!("{}({}, {})", self.pick(&["max", "min"]), self.integer(depth - 1), self.integer(depth - 1)),
+            6 => format!(
+                "where({}, {}, {})",
+                self.condition(depth - 1),
+                self.integer(depth - 1),
+                self.integer(depth - 1)
+            ),
+            7 => format!(
+                "{}({}, {})",
+                self.pick(&["max", "min"]),
+                self.integer(depth - 1),
+                self.integer(depth - 1)
+            ),
             8 => format!("{}({})", self.pick(&["abs", "-"]), self.integer(depth - 1)),
-            9 => self.fold(&["sum", "sum", "max", "min", "prod", "argmax"], Self::integer, depth - 1),
+            9 => {
+                self.fold(&["sum", "sum", "max", "min", "prod", "argmax"], Self::integer, depth - 1)
+            }
             _ => {
                 let op = self.pick(&["+", "-", "*", "//", "%", "&", "|", "^", "<<", ">>"]);
                 format!("(int({}) {op} {})", self.integer(depth - 1), self.integer(depth - 1))
@@ -90,28 +124,59 @@ impl Writer<'_> {
     fn real(&mut self, depth: u32) -> String {
         match self.rng.u8(..if depth == 0 { 2 } else { 9 }) {
             0 | 1 => self.read(&self.reals.clone()),
-            2 => format!("({} * {})", self.integer(depth - 1), self.pick(&["0.5", "1.0e30", "100.5"])),
-            3 => format!("where({}, {}, {})", self.condition(depth - 1), self.real(depth - 1), self.integer(depth - 1)),
+            2 => format!(
+                "({} * {})",
+                self.integer(depth - 1),
+                self.pick(&["0.5", "1.0e30", "100.5"])
+            ),
+            3 => format!(
+                "where({}, {}, {})",
+                self.condition(depth - 1),
+                self.real(depth - 1),
+                self.integer(depth - 1)
+            ),
             4 => format!("{}({})", self.pick(&["floor", "sin", "abs"]), self.real(depth - 1)),
             5 => self.fold(&["sum", "max"], Self::real, depth - 1),
-            6 => format!("abs(complex({}, {}) * complex(0.5, j))", self.real(depth - 1), self.integer(0)),
-            _ => format!("({} {} {})", self.real(depth - 1), self.pick(&["+", "-", "*", "/"]), self.real(depth - 1)),
+            6 => format!(
+                "abs(complex({}, {}) * complex(0.5, j))",
+                self.real(depth - 1),
+                self.integer(0)
+            ),
+            _ => format!(
+                "({} {} {})",
+                self.real(depth - 1),
+                self.pick(&["+", "-", "*", "/"]),
+                self.real(depth - 1)
+            ),
         }
     }
 
     fn assignment(&mut self, in_loop: bool) -> String {
         let is_integer = self.rng.bool();
-        let slices = ["i,j", "i,j", "i in 1..M, j", "i, j < N-1", "i, j <= min(i, N-1)", "i in min(t, M)..M, j in min(t, N)..N"];
+        let slices = [
+            "i,j",
+            "i,j",
+            "i in 1..M, j",
+            "i, j < N-1",
+            "i, j <= min(i, N-1)",
+            "i in min(t, M)..M, j in min(t, N)..N",
+        ];
         let slice = self.pick(&slices[..slices.len() - usize::from(!in_loop)]);
         let depth = self.rng.u32(1..4);
         let value = if is_integer { self.integer(depth) } else { self.real(depth) };
-        format!("{}[{slice}] {} {value}\n", if is_integer { "P" } else { "X" }, self.pick(&["=", "=", "+="]))
+        format!(
+            "{}[{slice}] {} {value}\n",
+            if is_integer { "P" } else { "X" },
+            self.pick(&["=", "=", "+="])
+        )
     }
 }
 
 fn generated(rng: &mut Rng, _: i64) -> Source {
-    let sizes = [("M", 12), ("N", 40), ("T", 6)].map(|(name, most)| (name.to_string(), rng.i64(1..=most)));
-    let mut it = Writer { rng, indices: vec!["i", "j"], integers: vec!["A", "B"], reals: vec!["U", "V"] };
+    let sizes =
+        [("M", 12), ("N", 40), ("T", 6)].map(|(name, most)| (name.to_string(), rng.i64(1..=most)));
+    let mut it =
+        Writer { rng, indices: vec!["i", "j"], integers: vec!["A", "B"], reals: vec!["U", "V"] };
     let [a, b, p, q] = [(); 4].map(|()| it.pick(&INTEGERS));
     let [u, v, x] = [(); 3].map(|()| it.pick(&REALS));
     let mut body = format!("Q[i,j] = {}\n", it.integer(3));
@@ -121,7 +186,9 @@ fn generated(rng: &mut Rng, _: i64) -> Source {
     for _ in 0..it.rng.u8(..3) {
         body += &match it.rng.u8(..4) {
             0 => format!("for t < T {{\n{}{}}}\n", it.assignment(true), it.assignment(true)),
-            1 => format!("for t < T while max(i, j: X[i,j]) < 2 + t {{\n{}}}\n", it.assignment(true)),
+            1 => {
+                format!("for t < T while max(i, j: X[i,j]) < 2 + t {{\n{}}}\n", it.assignment(true))
+            }
             _ => it.assignment(false),
         };
     }
@@ -142,14 +209,18 @@ fn written_programs_are_interpreted_to_the_bits_of_the_dnf() {
     let (mut rules, mut failures) = (BTreeMap::<&str, usize>::new(), 0);
     for_each(written, 2_000_000, 1000, |case| {
         let call = case.call();
-        let derivation = derive(&call.dnf, &case.shape, &case.options).map_err(|error| error.to_string())?;
+        let derivation =
+            derive(&call.dnf, &case.shape, &case.options).map_err(|error| error.to_string())?;
         derivation.reasons.iter().for_each(|reason| *rules.entry(reason.rule).or_default() += 1);
         failures += usize::from(call.failure.is_some());
         interpreted(&call, &derivation.onf)
     });
     let is_reached = |rule| rules.get(rule).is_some_and(|count| *count >= 5);
     let wanted = ["scan", "temporal blocking", "delayed updates", "ragged rows", "old values"];
-    assert!(!is_usual_run() || (wanted.into_iter().all(is_reached) && failures >= 20), "{rules:?}, {failures} failures");
+    assert!(
+        !is_usual_run() || (wanted.into_iter().all(is_reached) && failures >= 20),
+        "{rules:?}, {failures} failures"
+    );
 }
 
 #[test]

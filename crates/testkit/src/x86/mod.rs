@@ -108,7 +108,7 @@ impl Machine {
     }
 
     /// So many bytes at an address, to be read or written.
-pub fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mut [u8]> {
+    pub fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mut [u8]> {
         let block = self.blocks.get_mut((address / SPACING).wrapping_sub(1) as usize);
         let block = block.filter(|block| block.writable || !writes);
         let bytes = block.and_then(|it| {
@@ -190,7 +190,8 @@ pub fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mu
             Je => a == b,
             Jne => a != b,
             Jl | Cmovl => a < b,
-            Jge => a >= b, Cmova => a as u64 > b as u64,
+            Jge => a >= b,
+            Cmova => a as u64 > b as u64,
             _ => a > b,
         })
     }
@@ -219,14 +220,29 @@ pub fn memory(&mut self, address: u64, size: usize, writes: bool) -> Outcome<&mu
             Cmovg | Cmovl | Cmova => self.integer(it, self.holds(mnemonic)?.into())?,
             Mov | Movnti => self.integer(it, 1)?,
             Movsxd => self.integer(it, 1)? as i32 as u64,
-            Lea => self.address(it), Movsx => self.integer(it, 1)? as i8 as u64, Movzx => self.integer(it, 1)?,
-Vmovq | Vcvttsd2si if it.op0_register().is_gpr() => {
-let bits = u64::from_le_bytes(self.vectors[it.op1_register().number()][..8].try_into().unwrap());
-if mnemonic == Vmovq { bits } else { vector::truncated(f64::from_bits(bits), 8) } }
-Cqo => { self.general[2] = (self.general[0] as i64 >> 63) as u64; return Ok(()); }
-Idiv => { let (a, b) = (self.general[0] as i64, self.integer(it, 0)? as i64);
-let quotient = a.checked_div(b).filter(|_| self.general[2] as i64 == a >> 63).ok_or("the division traps")?;
-(self.general[0], self.general[2], self.compared) = (quotient as u64, (a % b) as u64, None); return Ok(()); }
+            Lea => self.address(it),
+            Movsx => self.integer(it, 1)? as i8 as u64,
+            Movzx => self.integer(it, 1)?,
+            Vmovq | Vcvttsd2si if it.op0_register().is_gpr() => {
+                let bits = u64::from_le_bytes(
+                    self.vectors[it.op1_register().number()][..8].try_into().unwrap(),
+                );
+                if mnemonic == Vmovq { bits } else { vector::truncated(f64::from_bits(bits), 8) }
+            }
+            Cqo => {
+                self.general[2] = (self.general[0] as i64 >> 63) as u64;
+                return Ok(());
+            }
+            Idiv => {
+                let (a, b) = (self.general[0] as i64, self.integer(it, 0)? as i64);
+                let quotient = a
+                    .checked_div(b)
+                    .filter(|_| self.general[2] as i64 == a >> 63)
+                    .ok_or("the division traps")?;
+                (self.general[0], self.general[2], self.compared) =
+                    (quotient as u64, (a % b) as u64, None);
+                return Ok(());
+            }
             Mulx => ((u128::from(self.general[2]) * u128::from(self.integer(it, 2)?)) >> 64) as u64,
             Kmovw => self.integer(it, 1)? & 0xffff,
             Kmovq => self.integer(it, 1)?,

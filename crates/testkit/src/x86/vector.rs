@@ -34,8 +34,9 @@ fn bits(size: usize, number: f64) -> u64 {
 
 /// A number without its fraction as an integer of so many bytes, or the least one if it does not fit.
 pub(super) fn truncated(number: f64, size: usize) -> u64 {
-let past = 2f64.powi(8 * size as i32 - 1);
-(if (-past..past).contains(&number.trunc()) { number } else { -past }) as i64 as u64 }
+    let past = 2f64.powi(8 * size as i32 - 1);
+    (if (-past..past).contains(&number.trunc()) { number } else { -past }) as i64 as u64
+}
 
 /// The bytes of each element of an instruction's result, and whether it computes only the first.
 fn elements(mnemonic: Mnemonic) -> (usize, bool) {
@@ -51,8 +52,9 @@ fn elements(mnemonic: Mnemonic) -> (usize, bool) {
         | Vfmadd213pd | Vfmadd231pd | Vandpd | Vandnpd | Vorpd | Vxorpd | Vpaddq | Vpsllq
         | Vpsrlq | Vpcmpgtq | Vblendmpd | Vblendvpd | Vmovupd | Vmovsd | Vmovq | Vmovhps
         | Vmovddup | Vbroadcastsd | Vpbroadcastq | Vcvtps2pd | Vfixupimmpd => (8, false),
-        Vroundpd | Vrndscalepd => (8, false), Vpsubq | Vpmuludq | Vpsllvq | Vpsrlvq | Vpcmpeqq | Vpmovsxdq | Vcvtdq2pd => (8, false),
-Vmovdqu8 | Vpbroadcastb | Vpinsrb | Vpextrb | Vpmovdb | Vpackuswb => (1, false),
+        Vroundpd | Vrndscalepd => (8, false),
+        Vpsubq | Vpmuludq | Vpsllvq | Vpsrlvq | Vpcmpeqq | Vpmovsxdq | Vcvtdq2pd => (8, false),
+        Vmovdqu8 | Vpbroadcastb | Vpinsrb | Vpextrb | Vpmovdb | Vpackuswb => (1, false),
         _ => (4, false),
     }
 }
@@ -266,16 +268,40 @@ fn element(
         Vcvtps2ph if number == 0 => f16::from_f32(p as f32).to_bits().into(),
         Vpmovzxwd => x[1].get(2, lane),
         Vpmovdw | Vpmovdb => x[1].get(4, lane),
-Vmovdqu8 => a, Vpbroadcastb => x[1].get(1, 0), Vpinsrb => [a, x[2].get(1, 0)][usize::from(lane == number % 16)], Vpextrb => x[1].get(1, number % 16),
-Vpackuswb if count == 16 => (x[1 + lane / 8].get(2, lane % 8) as i16).clamp(0, 0xff) as u64,
-Vpmovzxbd => x[1].get(1, lane), Vpmovsxbd => x[1].get(1, lane) as i8 as u64, Vpmovsxdq => x[1].get(4, lane) as i32 as u64,
-Vcvtdq2ps | Vcvtdq2pd => bits(size, (x[1].get(4, lane) as i32).into()), Vcvttps2dq => truncated(p, 4),
-Vcvttpd2dq if lane < it.op1_register().size() / 8 => truncated(x[1].float(8, lane), 4), Vcvttpd2dq => 0,
-Vpsubd | Vpsubq => a.wrapping_sub(b), Vpmulld => a.wrapping_mul(b), Vpmuludq => (a & 0xffff_ffff) * (b & 0xffff_ffff),
-Vpmaxsd => [b, a][usize::from(signed(a) > signed(b))], Vpminsd => [b, a][usize::from(signed(a) < signed(b))],
-Vpcmpeqd | Vpcmpeqq => all(a == b),
-Vpsllvd | Vpsllvq => if b < 8 * size as u64 { a << b } else { 0 }, Vpsrlvq => if b < 64 { a >> b } else { 0 },
-Vpsrad => (a as i32 >> number.min(31)) as u64, Vpsravd => (a as i32 >> b.min(31)) as u64,
+        Vmovdqu8 => a,
+        Vpbroadcastb => x[1].get(1, 0),
+        Vpinsrb => [a, x[2].get(1, 0)][usize::from(lane == number % 16)],
+        Vpextrb => x[1].get(1, number % 16),
+        Vpackuswb if count == 16 => (x[1 + lane / 8].get(2, lane % 8) as i16).clamp(0, 0xff) as u64,
+        Vpmovzxbd => x[1].get(1, lane),
+        Vpmovsxbd => x[1].get(1, lane) as i8 as u64,
+        Vpmovsxdq => x[1].get(4, lane) as i32 as u64,
+        Vcvtdq2ps | Vcvtdq2pd => bits(size, (x[1].get(4, lane) as i32).into()),
+        Vcvttps2dq => truncated(p, 4),
+        Vcvttpd2dq if lane < it.op1_register().size() / 8 => truncated(x[1].float(8, lane), 4),
+        Vcvttpd2dq => 0,
+        Vpsubd | Vpsubq => a.wrapping_sub(b),
+        Vpmulld => a.wrapping_mul(b),
+        Vpmuludq => (a & 0xffff_ffff) * (b & 0xffff_ffff),
+        Vpmaxsd => [b, a][usize::from(signed(a) > signed(b))],
+        Vpminsd => [b, a][usize::from(signed(a) < signed(b))],
+        Vpcmpeqd | Vpcmpeqq => all(a == b),
+        Vpsllvd | Vpsllvq => {
+            if b < 8 * size as u64 {
+                a << b
+            } else {
+                0
+            }
+        }
+        Vpsrlvq => {
+            if b < 64 {
+                a >> b
+            } else {
+                0
+            }
+        }
+        Vpsrad => (a as i32 >> number.min(31)) as u64,
+        Vpsravd => (a as i32 >> b.min(31)) as u64,
         Vpackusdw if count == 8 => (x[1 + lane / 4].get(4, word) as i32).clamp(0, 0xffff) as u64,
         _ => return Err("the interpreter does not know this instruction".into()),
     })

@@ -100,7 +100,8 @@ impl Select {
 
     pub fn binary(&mut self, op: Binary, a: Value, b: Value, lanes: i64) -> Value {
         let forms = match op {
-            Binary::Add | Binary::WideAdd => ADD, Binary::Int(_, op) => return self.on_integers(op, a, b, lanes),
+            Binary::Add | Binary::WideAdd => ADD,
+            Binary::Int(_, op) => return self.on_integers(op, a, b, lanes),
             Binary::Sub => SUBTRACT,
             Binary::Mul => MULTIPLY,
             Binary::Max => return self.extreme(GREATEST, a, b, lanes),

@@ -58,10 +58,19 @@ impl Select {
         let predicate = match compare {
             Compare::Equal => 0,
             Compare::Less => 1,
-            Compare::LessEqual => 2, Compare::Below(_) | Compare::Same(_) => {
-let forms = if matches!(compare, Compare::Below(_)) { [Vpcmpgtd, Vpcmpgtq] } else { [Vpcmpeqd, Vpcmpeqq] };
-let holds = self.add(on(self.either(forms), self.floats(lanes).bytes, &[b, a], None), self.mask_type(lanes));
-return self.pick(holds, x, y, lanes); }
+            Compare::LessEqual => 2,
+            Compare::Below(_) | Compare::Same(_) => {
+                let forms = if matches!(compare, Compare::Below(_)) {
+                    [Vpcmpgtd, Vpcmpgtq]
+                } else {
+                    [Vpcmpeqd, Vpcmpeqq]
+                };
+                let holds = self.add(
+                    on(self.either(forms), self.floats(lanes).bytes, &[b, a], None),
+                    self.mask_type(lanes),
+                );
+                return self.pick(holds, x, y, lanes);
+            }
         };
         let holds = self.predicate(predicate, a, b, lanes);
         self.pick(holds, x, y, lanes)
@@ -101,7 +110,11 @@ return self.pick(holds, x, y, lanes); }
         let mut merged = Instruction { result: None, ..own.clone() };
         match (own.unit(), own.opcode) {
             (Unit::Fma, _) => (own.operands[0].value() == Some(y)).then_some(merged),
-            (_, Vcvtdq2ps | Vcvttps2dq | Vpmuludq | Vcvtsi2ss | Vcvtsi2sd | Vrndscaleps | Vrndscalepd) => None,
+            (
+                _,
+                Vcvtdq2ps | Vcvttps2dq | Vpmuludq | Vcvtsi2ss | Vcvtsi2sd | Vrndscaleps
+                | Vrndscalepd,
+            ) => None,
             _ if own.tied => None,
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) if self.is_zero(y) => Some(merged),
             (Unit::Add | Unit::Multiply | Unit::Extreme, _) => {

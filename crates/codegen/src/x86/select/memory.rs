@@ -47,7 +47,12 @@ impl Site {
 }
 
 impl Select {
-    pub(super) fn read(&mut self, site: &Site, instruction: Instruction<Value>, bytes: u16) -> Value {
+    pub(super) fn read(
+        &mut self,
+        site: &Site,
+        instruction: Instruction<Value>,
+        bytes: u16,
+    ) -> Value {
         let value = self.build.pure(instruction, vector(bytes), site.motion);
         self.build.function[value].immutable = site.immutable;
         value
@@ -55,7 +60,9 @@ impl Select {
 
     /// So many elements, which are a power of two.
     pub fn load(&mut self, site: &Site, count: i64) -> Value {
-        let opcode = match site.bytes(count) { 1 => Vpbroadcastb, 2 => Vpbroadcastw,
+        let opcode = match site.bytes(count) {
+            1 => Vpbroadcastb,
+            2 => Vpbroadcastw,
             4 => Vmovss,
             8 => Vmovsd,
             _ => Vmovups,
@@ -66,7 +73,9 @@ impl Select {
     /// One element, so many times.
     pub fn load_broadcast(&mut self, site: &Site, count: i64) -> Value {
         let opcode = match site.bytes(1) {
-            _ if count == 1 => return self.load(site, 1), 1 => Vpbroadcastb, 2 => Vpbroadcastw,
+            _ if count == 1 => return self.load(site, 1),
+            1 => Vpbroadcastb,
+            2 => Vpbroadcastw,
             4 => Vbroadcastss,
             _ if count == 2 => Vmovddup,
             _ => Vbroadcastsd,
@@ -111,7 +120,8 @@ impl Select {
                     piece = self.load(site, 1);
                     continue;
                 }
-                1 => site.with(Vpinsrb, &[kept, memory, Operand::Immediate(lane)]), 2 => site.with(Vpinsrw, &[kept, memory, Operand::Immediate(lane)]),
+                1 => site.with(Vpinsrb, &[kept, memory, Operand::Immediate(lane)]),
+                2 => site.with(Vpinsrw, &[kept, memory, Operand::Immediate(lane)]),
                 4 => site.with(Vinsertps, &[kept, memory, Operand::Immediate(lane << 4)]),
                 _ => site.with(Vmovhps, &[kept, memory]),
             };
@@ -127,7 +137,8 @@ impl Select {
         let piece = Operand::Value(self.extract(raw, size, (start / size).into()), size);
         let (memory, place) = (site.memory(count), i64::from(start % size / bytes));
         self.build.effect(match (bytes, place) {
-            (1, _) => site.with(Vpextrb, &[memory, piece, Operand::Immediate(place)]), (2, _) => site.with(Vpextrw, &[memory, piece, Operand::Immediate(place)]),
+            (1, _) => site.with(Vpextrb, &[memory, piece, Operand::Immediate(place)]),
+            (2, _) => site.with(Vpextrw, &[memory, piece, Operand::Immediate(place)]),
             (4, 0) => site.with(Vmovss, &[memory, piece]),
             (4, _) => site.with(Vextractps, &[memory, piece, Operand::Immediate(place)]),
             (8, 0) => site.with(Vmovsd, &[memory, piece]),
@@ -159,7 +170,13 @@ impl Select {
     }
 
     /// An instruction whose operand, of so many bytes, is twice as wide as its result.
-    pub(super) fn halved(&mut self, opcode: Opcode, a: Value, bytes: u16, number: Option<i64>) -> Value {
+    pub(super) fn halved(
+        &mut self,
+        opcode: Opcode,
+        a: Value,
+        bytes: u16,
+        number: Option<i64>,
+    ) -> Value {
         self.add(on(opcode, vector(bytes).bytes, &[a], number), vector(bytes / 2))
     }
 
@@ -167,8 +184,12 @@ impl Select {
     pub fn widen(&mut self, raw: Value, dtype: DType, lanes: i64) -> Value {
         let bytes = 4 * lanes as u16;
         let singles = match dtype {
-            _ if dtype == self.compute => return raw, DType::I32 | DType::I64 => return raw,
-DType::I8 | DType::U8 => { let opcode = if dtype == DType::I8 { Vpmovsxbd } else { Vpmovzxbd }; return self.add(on(opcode, vector(bytes).bytes / 4, &[raw], None), vector(bytes)); }
+            _ if dtype == self.compute => return raw,
+            DType::I32 | DType::I64 => return raw,
+            DType::I8 | DType::U8 => {
+                let opcode = if dtype == DType::I8 { Vpmovsxbd } else { Vpmovzxbd };
+                return self.add(on(opcode, vector(bytes).bytes / 4, &[raw], None), vector(bytes));
+            }
             DType::F16 => self.doubled(Vcvtph2ps, raw, bytes),
             DType::Bf16 => {
                 let words = self.doubled(Vpmovzxwd, raw, bytes);
@@ -186,8 +207,10 @@ DType::I8 | DType::U8 => { let opcode = if dtype == DType::I8 { Vpmovsxbd } else
     /// A vector, rounded once to raw elements of a type.
     pub fn narrow(&mut self, mut value: Value, dtype: DType, lanes: i64) -> Value {
         let bytes = 4 * lanes as u16;
-        if dtype.is_integer() { return if dtype.bytes() == 1 { self.low_bytes(value, bytes) } else { value }; }
-if self.compute == DType::F64 && dtype != DType::F64 {
+        if dtype.is_integer() {
+            return if dtype.bytes() == 1 { self.low_bytes(value, bytes) } else { value };
+        }
+        if self.compute == DType::F64 && dtype != DType::F64 {
             if dtype != DType::F32 {
                 value = self.round_to_odd(value, 2 * bytes);
             }

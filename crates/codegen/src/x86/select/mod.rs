@@ -28,7 +28,7 @@ pub struct Select {
     /// Whether the loop at hand has so many accumulators that no latency binds it.
     pub has_chains: bool,
     /// The real type with the size of a lane.
-compute: DType,
+    compute: DType,
 }
 
 /// The type of a vector register that holds so many bytes.
@@ -50,9 +50,14 @@ impl Select {
     }
 
     /// Makes lanes as large as those of a type, and gives a type of the size that they had.
-pub fn set_type(&mut self, dtype: DType) -> DType { std::mem::replace(&mut self.compute, if dtype.bytes() == 8 { DType::F64 } else { DType::F32 }) }
+    pub fn set_type(&mut self, dtype: DType) -> DType {
+        std::mem::replace(
+            &mut self.compute,
+            if dtype.bytes() == 8 { DType::F64 } else { DType::F32 },
+        )
+    }
 
-/// The bytes of so many lanes.
+    /// The bytes of so many lanes.
     fn bytes(&self, lanes: i64) -> u16 {
         (lanes * self.compute.bytes()) as u16
     }

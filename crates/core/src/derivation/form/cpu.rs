@@ -74,7 +74,7 @@ impl Cpu {
         let array = |it: &ArrayInfo| format!("{}: {}", it.name, it.dtype.with_shape(&it.shape));
         let integer = |it: &IntegerInfo| format!("{} in {:?}", it.name, it.range);
         let flat = self.onf.flattened();
-let workers = flat.phases.iter().map(|phase| phase.workers.to_string());
+        let workers = flat.phases.iter().map(|phase| phase.workers.to_string());
         Ok(program.assembly(&[
             format!("{heading}. It needs {}.", program.isa().name()),
             format!("void {ENTRY}(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)"),
