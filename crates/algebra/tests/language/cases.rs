@@ -5,15 +5,15 @@
 //! | `#---` | starts a case, and gives its title |
 //! | `#:` | gives `NAME=VALUE`s |
 //! | `#= y:` | has the elements of the result `y`, when each input is 1, 2, 3, … |
-//! | `#>` | is a line of the DNF or of the error; `RHOCAST_BLESS=1` rewrites these |
+//! | `#>` | is a line of the error, or of the DNF unless that is a program's; `RHOCAST_BLESS=1` rewrites these |
 //!
 //! A case must fail exactly if its file's name starts with `bad`.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use rhocast_algebra::eval::evaluate;
-use rhocast_algebra::{Bindings, Instance, Kernel};
+use rhocast_algebra::eval::evaluate_checked;
+use rhocast_algebra::{Bindings, DType, Instance, Kernel};
 
 use crate::{counting_inputs, invariants};
 
@@ -45,16 +45,18 @@ pub fn bindings(case: &str) -> Bindings {
     Bindings::of(pairs.map(|(name, value)| (name, value.parse().unwrap())))
 }
 
-fn check_values(case: &str, Instance { dnf, integers, .. }: &Instance) {
+/// What the check that fails at run time says, if one does.
+fn check_values(case: &str, Instance { dnf, integers, .. }: &Instance) -> Option<String> {
     invariants::check(dnf);
     let integers: Vec<i64> = integers.iter().map(|value| value.expect(case)).collect();
-    let arrays = evaluate(dnf, &counting_inputs(dnf), &integers);
+    let (arrays, failure) = evaluate_checked(dnf, &counting_inputs(dnf), &integers);
     for line in case.lines().filter_map(|line| line.strip_prefix("#= ")) {
         let (name, values) = line.split_once(':').unwrap();
         let expected: Vec<f64> = values.split_whitespace().map(|x| x.parse().unwrap()).collect();
         let at = dnf.arrays.iter().position(|array| array.name == name).unwrap();
-        assert_eq!(arrays[at], expected, "{case}{dnf}");
-    }
+        let value = |x: &f64| if dnf.arrays[at].dtype.is_integer() { DType::of_slot(*x) as f64 } else { *x };
+assert_eq!(arrays[at].iter().map(value).collect::<Vec<_>>(), expected, "{case}{dnf}"); }
+failure.map(|failure| dnf.describe_fault(failure.check, failure.position, failure.value))
 }
 
 /// The case with the `#>` lines that it should have.
@@ -63,9 +65,8 @@ fn run(case: &str, bad: bool) -> String {
     let printed = match outcome {
         Ok(instance) => {
             assert!(!bad, "this should be refused:\n{case}");
-            check_values(case, &instance);
-            let Instance { dnf, .. } = instance;
-            dnf.stages.iter().map(|stage| dnf.show_stage(stage) + "\n").collect()
+            let dnf = &instance.dnf; let shown = dnf.stages.iter().filter(|_| dnf.novelty().is_none());
+check_values(case, &instance).unwrap_or_else(|| shown.map(|stage| dnf.show_stage(stage) + "\n").collect())
         }
         Err(error) => {
             assert!(bad && error.hint().is_some(), "{case}{error}");

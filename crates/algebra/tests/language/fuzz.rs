@@ -1,7 +1,7 @@
 //! Mutated kernels and einsum strings give a sound DNF or an error, and never a panic.
 
 use fastrand::Rng;
-use rhocast_algebra::eval::evaluate;
+use rhocast_algebra::eval::evaluate_checked;
 use rhocast_algebra::{Bindings, Dnf, Kernel};
 use rhocast_testkit::fuzz::seeds;
 
@@ -9,7 +9,8 @@ use crate::{cases, counting_inputs, invariants, pick};
 
 const FRAGMENTS: &str = "( ) [ ] { } , : .. ..= ... -> = += < <= == != + - * / % # \n \0 é 0 1 2 -1 1.5 1e9 \
     4Ki 2147483648 4611686018427387903 9223372036854775807 99999999999999999999 i j k x y A N let else in \
-    inout size f16 sum max min where psi iota reshape take cat inner omega reduce serial [] [1,0] inf";
+    inout size f16 sum max min where psi iota reshape take cat inner omega reduce serial [] [1,0] inf \
+    for while var and or not // & | ^ << >> -= *= /= i32 u8 bool c64 i4 f8 int argmax complex real pow kernel f";
 
 /// `text` with a few of its tokens dropped, copied or replaced.
 fn mutate(rng: &mut Rng, text: &str) -> String {
@@ -53,8 +54,8 @@ fn survives(kernel: Result<Kernel, rhocast_algebra::Error>, bindings: &Bindings)
     if dnf.flops() < 10_000 && short && dnf.arrays.iter().all(|array| array.elements() < 10_000) {
         let ends = dnf.integers.iter().map(|var| (dnf.vars[*var].min, dnf.vars[*var].max));
         let (least, most): (Vec<i64>, Vec<i64>) = ends.unzip();
-        evaluate(&dnf, &counting_inputs(&dnf), &least);
-        evaluate(&dnf, &counting_inputs(&dnf), &most);
+        evaluate_checked(&dnf, &counting_inputs(&dnf), &least);
+        evaluate_checked(&dnf, &counting_inputs(&dnf), &most);
     }
     true
 }

@@ -10,7 +10,9 @@ pub fn check(dnf: &Dnf) {
     assert_eq!(names.len(), dnf.arrays.len(), "names repeat in {dnf}");
     let with = |role| (0..).map(ArrayId).zip(&dnf.arrays).filter(move |(_, a)| a.role == role);
     let mut defined: HashSet<ArrayId> = with(Role::Input).map(|(id, _)| id).collect();
-    let (mut read, mut axes) = (HashSet::new(), HashSet::new());
+    let updated = dnf.stages.iter().filter(|stage| stage.update.is_some());
+defined.extend(updated.map(|stage| stage.out));
+let (mut read, mut axes) = (HashSet::new(), HashSet::new());
     for stage in &dnf.stages {
         assert!(check_axes(dnf, stage).into_iter().all(|var| axes.insert(var)), "shared in {dnf}");
         let exprs = stage.fold.iter().map(|fold| &fold.step).chain([&stage.value]);
@@ -23,18 +25,22 @@ pub fn check(dnf: &Dnf) {
             assert_eq!(operand.subscripts.len(), array.shape.len(), "{dnf}");
             read.insert(operand.array);
         }
-        assert!(defined.insert(stage.out), "defined twice in {dnf}");
+        assert!(defined.insert(stage.out) || stage.update.is_some(), "defined twice in {dnf}");
     }
-    assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
+    defined.extend(with(Role::InOut).chain(with(Role::Variable)).map(|(id, _)| id));
+assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
     assert!(with(Role::Temporary).all(|(id, _)| read.contains(&id)), "a dead temporary in {dnf}");
 }
 
 /// Checks that a stage uses only its own axes, and returns those.
 fn check_axes(dnf: &Dnf, stage: &Stage) -> Vec<Var> {
     let spans = stage.axes.iter().map(|var| (dnf.vars[*var].min, dnf.vars.extent(*var)));
-    assert!(spans.eq(dnf[stage.out].shape.iter().map(|extent| (0, *extent.max(&1)))), "{dnf}");
+    let whole = spans.eq(dnf[stage.out].shape.iter().map(|extent| (0, *extent.max(&1))));
+assert!(whole || stage.update.is_some(), "{dnf}");
+let loops = std::iter::successors(stage.within, |id| dnf[*id].within);
+let given: Vec<Var> = loops.map(|id| dnf[id].axis.var).chain(dnf.integers.clone()).collect();
     let closed = |index: &Index, axes: &[Var]| {
-        index.vars().iter().all(|var| axes.contains(var) || dnf.integers.contains(var))
+        index.vars().iter().all(|var| axes.contains(var) || given.contains(var))
     };
     let all_closed = |expr: &Expr<_>, axes: &[Var]| {
         !expr.any(&|node| !node.own_indices().iter().all(|index| closed(index, axes)))
