@@ -1,7 +1,6 @@
 """Races each family of cases, and prints its table in Markdown."""
 
 import argparse
-import ctypes
 import os
 import statistics
 import time
@@ -126,14 +125,6 @@ def _table(family: str, options: argparse.Namespace) -> None:
         print(f"| **geometric mean** | | | {share:.0%} | | {mean} | |", flush=True)
 
 
-def _keep_freed_memory() -> None:
-    """Lets a peer that allocates its result find its last call's pages, and not fault them in."""
-    trim_threshold, mmap_max = -1, -4
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(trim_threshold, 2**31 - 1)
-        mallopt(mmap_max, 0)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run-speed", description=__doc__)
     parser.add_argument("families", nargs="*", metavar="FAMILY", help=", ".join(FAMILIES))
@@ -153,7 +144,7 @@ def main() -> None:
         through_c.tables({name: _cases(name, options) for name in names}, options)
         return
 
-    _keep_freed_memory()
+    protocol.keep_freed_memory()
     os.environ["HL_NUM_THREADS"] = str(options.threads)
     threadpoolctl.threadpool_limits(options.threads)
     torch.set_num_threads(options.threads)

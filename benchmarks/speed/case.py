@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from .protocol import Call
+
 Array = NDArray[Any]
-Call = Callable[[], object]
 # Takes the inputs and an array for the result. The call that it makes returns the result.
 Peer = Callable[..., Call]
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import torch
 
-from .case import Array, Call, Case
+from .case import Array, Case
+from .protocol import Call
 
 # Batch, channels in and out, height and width, window, stride and groups: layers of ResNet-50,
 # VGG, ResNeXt and MobileNet.

@@ -7,7 +7,8 @@ from typing import Any
 import halide as hl
 import torch
 
-from .case import Array, Call
+from .case import Array
+from .protocol import Call
 
 
 @cache

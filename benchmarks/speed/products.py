@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from . import halide_peer
-from .case import Array, Call, Case, Peer
+from .case import Array, Case, Peer
+from .protocol import Call
 
 EIGHT = [
     (32, 32, 32), (128, 128, 128), (512, 512, 512), (1024, 1024, 1024),

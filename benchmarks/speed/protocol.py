@@ -1,11 +1,12 @@
 """Paired, counterbalanced timing."""
 
+import ctypes
 import statistics
 import time
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass
 
-from .case import Call
+Call = Callable[[], object]
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,14 @@ FULL = Protocol(rounds=4, warm_up_s=0.2, samples=7, sample_s=0.03)
 QUICK = Protocol(rounds=4, warm_up_s=0.02, samples=3, sample_s=0.01)
 # For two contenders that differ by a few percent, which many short turns tell best.
 ALTERNATING = Protocol(rounds=12, warm_up_s=0.01, samples=3, sample_s=0.008)
+
+
+def keep_freed_memory() -> None:
+    """Lets a peer that allocates its result find its last call's pages, and not fault them in."""
+    trim_threshold, mmap_max = -1, -4
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 2**31 - 1)
+        mallopt(mmap_max, 0)
 
 
 def _window(call: Call, seconds: float) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from .case import Call
 from .command import answer
+from .protocol import Call
 
 Pair = Callable[[Any, Any], object]
 

@@ -9,7 +9,8 @@ import torch
 import rhocast
 
 from . import halide_peer
-from .case import Array, Call, Case, Peer, with_numpy, with_torch
+from .case import Array, Case, Peer, with_numpy, with_torch
+from .protocol import Call
 
 
 def _stencil(x: Array, out: Array) -> Array:

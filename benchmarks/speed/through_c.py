@@ -12,7 +12,8 @@ import numpy as np
 import rhocast
 
 from . import protocol
-from .case import Call, Case
+from .case import Case
+from .protocol import Call
 
 # Code for 16 registers of 32 bytes, on a host that has more.
 AVX2 = {"isa": "avx2", "vector.width": "32B", "vector.registers": 16}

@@ -181,7 +181,8 @@ impl<'a> Memory<'a> {
         let cells = &self.cells[self.starts[id.0 as usize]..];
         // A program may update only a part of an `inout`.
         let own = &cells[..self.onf[id].len as usize];
-let is_kept = (self.onf.status.is_some() || own.iter().all(|cell| !cell.stored)) && own.iter().all(|cell| cell.owner.is_some());
+        let is_kept = (self.onf.status.is_some() || own.iter().all(|cell| !cell.stored))
+            && own.iter().all(|cell| cell.owner.is_some());
         contents(&self.onf[id], cells, is_result && !is_kept)
     }
 

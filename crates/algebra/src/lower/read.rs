@@ -192,8 +192,11 @@ impl Lowering<'_> {
                     )
                 }
             };
-            let hint = match read.starts_with("this write") { true => "narrow the range of the index or of the loop", false => "narrow the index's range, guard it with `where`, or add `else 0`" };
-return Err(Error::new(message).with_hint(hint));
+            let hint = match read.starts_with("this write") {
+                true => "narrow the range of the index or of the loop",
+                false => "narrow the index's range, guard it with `where`, or add `else 0`",
+            };
+            return Err(Error::new(message).with_hint(hint));
         }
         Ok(())
     }

@@ -260,7 +260,9 @@ impl Lowering<'_> {
     pub(super) fn degree(&self, node: &Node) -> Option<usize> {
         let mut degrees = node.operands().iter().map(|operand| self.degree(operand));
         match &node.kind {
-            Kind::Number(number) => number.integer.filter(|n| *n < crate::limits::INDEX_MAGNITUDE).map(|_| 0),
+            Kind::Number(number) => {
+                number.integer.filter(|n| *n < crate::limits::INDEX_MAGNITUDE).map(|_| 0)
+            }
             Kind::Name(name) => match self.integer(name) {
                 Some(index) => Some(usize::from(index.as_constant().is_none())),
                 None => self.size(name).filter(|_| !self.means_array(name)).map(|_| 0),

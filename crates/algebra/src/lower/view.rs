@@ -115,8 +115,10 @@ impl Axes {
     /// The same for an index. It checks first that the arithmetic cannot saturate.
     pub fn substitute_index(&self, old: &Index, vars: &[Var], index: &[Index]) -> Result<Index> {
         // A number in an expression may have all 64 bits.
-if old.as_constant().is_some() { return Ok(old.clone()); }
-let new = |var: Var| vars.iter().position(|v| *v == var).map(|at| &index[at]);
+        if old.as_constant().is_some() {
+            return Ok(old.clone());
+        }
+        let new = |var: Var| vars.iter().position(|v| *v == var).map(|at| &index[at]);
         let reach = |var: Var| match new(var) {
             Some(index) => magnitude(index, &|v| self.reach(v)).unwrap_or(u128::MAX),
             None => self.reach(var),

@@ -54,9 +54,12 @@ fn check_values(case: &str, Instance { dnf, integers, .. }: &Instance) -> Option
         let (name, values) = line.split_once(':').unwrap();
         let expected: Vec<f64> = values.split_whitespace().map(|x| x.parse().unwrap()).collect();
         let at = dnf.arrays.iter().position(|array| array.name == name).unwrap();
-        let value = |x: &f64| if dnf.arrays[at].dtype.is_integer() { DType::of_slot(*x) as f64 } else { *x };
-assert_eq!(arrays[at].iter().map(value).collect::<Vec<_>>(), expected, "{case}{dnf}"); }
-failure.map(|failure| dnf.describe_fault(failure.check, failure.position, failure.value))
+        let value = |x: &f64| {
+            if dnf.arrays[at].dtype.is_integer() { DType::of_slot(*x) as f64 } else { *x }
+        };
+        assert_eq!(arrays[at].iter().map(value).collect::<Vec<_>>(), expected, "{case}{dnf}");
+    }
+    failure.map(|failure| dnf.describe_fault(failure.check, failure.position, failure.value))
 }
 
 /// The case with the `#>` lines that it should have.
@@ -65,8 +68,10 @@ fn run(case: &str, bad: bool) -> String {
     let printed = match outcome {
         Ok(instance) => {
             assert!(!bad, "this should be refused:\n{case}");
-            let dnf = &instance.dnf; let shown = dnf.stages.iter().filter(|_| dnf.novelty().is_none());
-check_values(case, &instance).unwrap_or_else(|| shown.map(|stage| dnf.show_stage(stage) + "\n").collect())
+            let dnf = &instance.dnf;
+            let shown = dnf.stages.iter().filter(|_| dnf.novelty().is_none());
+            check_values(case, &instance)
+                .unwrap_or_else(|| shown.map(|stage| dnf.show_stage(stage) + "\n").collect())
         }
         Err(error) => {
             assert!(bad && error.hint().is_some(), "{case}{error}");

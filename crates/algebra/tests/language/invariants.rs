@@ -11,8 +11,8 @@ pub fn check(dnf: &Dnf) {
     let with = |role| (0..).map(ArrayId).zip(&dnf.arrays).filter(move |(_, a)| a.role == role);
     let mut defined: HashSet<ArrayId> = with(Role::Input).map(|(id, _)| id).collect();
     let updated = dnf.stages.iter().filter(|stage| stage.update.is_some());
-defined.extend(updated.map(|stage| stage.out));
-let (mut read, mut axes) = (HashSet::new(), HashSet::new());
+    defined.extend(updated.map(|stage| stage.out));
+    let (mut read, mut axes) = (HashSet::new(), HashSet::new());
     for stage in &dnf.stages {
         assert!(check_axes(dnf, stage).into_iter().all(|var| axes.insert(var)), "shared in {dnf}");
         let exprs = stage.fold.iter().map(|fold| &fold.step).chain([&stage.value]);
@@ -28,7 +28,7 @@ let (mut read, mut axes) = (HashSet::new(), HashSet::new());
         assert!(defined.insert(stage.out) || stage.update.is_some(), "defined twice in {dnf}");
     }
     defined.extend(with(Role::InOut).chain(with(Role::Variable)).map(|(id, _)| id));
-assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
+    assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
     assert!(with(Role::Temporary).all(|(id, _)| read.contains(&id)), "a dead temporary in {dnf}");
 }
 
@@ -36,9 +36,9 @@ assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
 fn check_axes(dnf: &Dnf, stage: &Stage) -> Vec<Var> {
     let spans = stage.axes.iter().map(|var| (dnf.vars[*var].min, dnf.vars.extent(*var)));
     let whole = spans.eq(dnf[stage.out].shape.iter().map(|extent| (0, *extent.max(&1))));
-assert!(whole || stage.update.is_some(), "{dnf}");
-let loops = std::iter::successors(stage.within, |id| dnf[*id].within);
-let given: Vec<Var> = loops.map(|id| dnf[id].axis.var).chain(dnf.integers.clone()).collect();
+    assert!(whole || stage.update.is_some(), "{dnf}");
+    let loops = std::iter::successors(stage.within, |id| dnf[*id].within);
+    let given: Vec<Var> = loops.map(|id| dnf[id].axis.var).chain(dnf.integers.clone()).collect();
     let closed = |index: &Index, axes: &[Var]| {
         index.vars().iter().all(|var| axes.contains(var) || given.contains(var))
     };

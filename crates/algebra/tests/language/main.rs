@@ -26,8 +26,10 @@ fn compile(text: &str, bindings: &Bindings) -> Result<Dnf, Error> {
 /// 1, 2, 3, … for each input.
 fn counting_inputs(dnf: &Dnf) -> Vec<Vec<f64>> {
     let inputs = dnf.arrays.iter().filter(|array| matches!(array.role, Role::Input | Role::InOut));
-    let value = |dtype: DType, n: i64| if dtype.is_integer() { DType::to_slot(dtype.wrap(n)) } else { n as f64 };
-inputs.map(|array| (1..=array.elements()).map(|n| value(array.dtype, n)).collect()).collect()
+    let value = |dtype: DType, n: i64| {
+        if dtype.is_integer() { DType::to_slot(dtype.wrap(n)) } else { n as f64 }
+    };
+    inputs.map(|array| (1..=array.elements()).map(|n| value(array.dtype, n)).collect()).collect()
 }
 
 fn input(name: &str, shape: &[i64], dtype: DType) -> Input {

@@ -69,14 +69,18 @@ impl Program<'_> {
         }
         let mut splice = Splice { program: self, realization, builder, buffers };
         for task in tasks {
-            for statement in splice.task(task, None)? {
-                match statement {
-                    Stmt::Fork(Phase { worker, workers, body }) => {
-                        splice.builder.add_phase(worker, workers, body)
+            let statements = splice.task(task, None)?;
+            // A segment's statements stay in one phase, since they may share private buffers.
+            for run in
+                statements.chunk_by(|a, b| ![a, b].iter().any(|it| matches!(it, Stmt::Fork(_))))
+            {
+                match run {
+                    [Stmt::Fork(phase)] => {
+                        splice.builder.add_phase(phase.worker, phase.workers, phase.body.clone())
                     }
-                    other => {
+                    _ => {
                         let worker = splice.builder.vars.add("worker", 0, 0);
-                        splice.builder.add_phase(worker, 1, vec![other]);
+                        splice.builder.add_phase(worker, 1, run.to_vec());
                     }
                 }
             }

@@ -26,7 +26,9 @@ mod spills;
 mod writer;
 
 use fastrand::Rng;
-use rhocast_algebra::DType; use rhocast_algebra::dnf::Array; use rhocast_algebra::oracle::Latitude;
+use rhocast_algebra::DType;
+use rhocast_algebra::dnf::Array;
+use rhocast_algebra::oracle::Latitude;
 use rhocast_derive::Realization;
 use rhocast_onf::{Onf, interpret_checked};
 
@@ -39,11 +41,16 @@ const SANITIZERS: &[&str] = &["-O1", "-fsanitize=address,undefined", "-fno-sanit
 
 fn interpreted(call: &Call, onf: &Onf) -> Result<(), String> {
     // An ONF has only the bytes of an array of `i4`.
-let recast = |arrays: &[Vec<f64>], from, to| -> Vec<Vec<f64>> {
-let one = |(values, array): (&Vec<f64>, &Array)| match array.dtype { DType::I4 => Stored::from_bytes(to, Stored::new(from, values).bytes()).values(), _ => values.clone() };
-arrays.iter().zip(call.arrays()).map(one).collect() };
-let inputs = recast(&call.inputs, DType::I4, DType::U8);
-let found = interpret_checked(onf, &inputs, &call.integers).map_err(|fault| fault.to_string())?;
+    let recast = |arrays: &[Vec<f64>], from, to| -> Vec<Vec<f64>> {
+        let one = |(values, array): (&Vec<f64>, &Array)| match array.dtype {
+            DType::I4 => Stored::from_bytes(to, Stored::new(from, values).bytes()).values(),
+            _ => values.clone(),
+        };
+        arrays.iter().zip(call.arrays()).map(one).collect()
+    };
+    let inputs = recast(&call.inputs, DType::I4, DType::U8);
+    let found =
+        interpret_checked(onf, &inputs, &call.integers).map_err(|fault| fault.to_string())?;
     call.compare_failure("the interpreter", found.as_ref().err().copied())?;
     call.compare("the interpreter", &recast(&found.unwrap_or_default(), DType::U8, DType::I4))
 }

@@ -79,7 +79,7 @@ impl Writer<'_> {
             ),
             1 => format!("{} {relation} {}", self.real(depth / 2), self.read(&self.reals.clone())),
             2 => format!("i {relation} j"),
-            3 => format!("not {}", self.condition(depth - 1)),
+            3 => format!("not ({})", self.condition(depth - 1)),
             _ => format!(
                 "({} {} {})",
                 self.condition(depth - 1),

@@ -1,0 +1,1 @@
+"""The programs in `examples/programs`, against the same in NumPy or SciPy, Numba and JAX."""
