@@ -18,6 +18,7 @@ from rhocast._native import CudaArray
 from rhocast._prediction import Prediction, Roofline
 from rhocast._reach import Reach
 from rhocast._report import Report, report
+from rhocast._tensordot import tensordot, transpose
 from rhocast._validation import Validation, fit, validate
 
 __all__ = [
@@ -55,5 +56,7 @@ __all__ = [
     "run",
     "split",
     "split_ceiling",
+    "tensordot",
+    "transpose",
     "validate",
 ]

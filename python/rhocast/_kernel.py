@@ -17,7 +17,7 @@ Size = int | float | str
 
 
 class Kernel(_native.Kernel):
-    """A kernel to call on arrays: `k(a, b)`, `k(a, b, out=c)` or `k(q, past=17)`.
+    """A kernel to call on arrays: `k(a, b)`, `k(A=a, B=b, out=c)` or `k(q, past=17)`.
 
     `rhocast.compile` makes one. It is compiled once for each set of shapes that it is called with,
     and any number of threads may call it at once.
@@ -30,26 +30,26 @@ class Kernel(_native.Kernel):
     __slots__ = ("_recipe",)
     _recipe: tuple[KernelSource, dict[str, Any]]
 
-    def predict(self, /, *arrays: Any, **sizes: Size) -> Prediction:
+    def predict(self, /, *arrays: Any, **keywords: Any) -> Prediction:
         """The cost of one call."""
-        return prediction_of(self._derive(arrays, sizes).predict())
+        return prediction_of(self._derive(arrays, keywords).predict())
 
-    def run(self, /, *arrays: Any, seed: int = 0, **sizes: Size) -> Run:
+    def run(self, /, *arrays: Any, seed: int = 0, **keywords: Any) -> Run:
         """Verifies one call on copies of `arrays`, or on generated ones, and times more calls."""
-        answer = self._run(arrays, sizes, seed)
+        answer = self._run(arrays, keywords, seed)
         return build(Run, answer, predicted=prediction_of(answer))
 
-    def roofline(self, /, *arrays: Any, **sizes: Size) -> Roofline:
+    def roofline(self, /, *arrays: Any, **keywords: Any) -> Roofline:
         """The machine's ceilings, and where the modelled traffic places the kernel under them."""
-        return build(Roofline, self._derive(arrays, sizes).roofline())
+        return build(Roofline, self._derive(arrays, keywords).roofline())
 
-    def reach(self, /, *arrays: Any, **sizes: Size) -> Reach:
+    def reach(self, /, *arrays: Any, **keywords: Any) -> Reach:
         """The units that the compiled code reaches, and for the others, why not and what would."""
-        return build(Reach, self._derive(arrays, sizes).reach())
+        return build(Reach, self._derive(arrays, keywords).reach())
 
-    def explain(self, /, *arrays: Any, **sizes: Size) -> str:
+    def explain(self, /, *arrays: Any, **keywords: Any) -> str:
         """Both normal forms, and the reason for each number in them."""
-        return self._derive(arrays, sizes).explain()
+        return self._derive(arrays, keywords).explain()
 
     def emit(
         self,
@@ -58,7 +58,7 @@ class Kernel(_native.Kernel):
         target: str = "c",
         main: bool = False,
         autotune: bool = False,
-        **sizes: Size,
+        **keywords: Any,
     ) -> str:
         """Source that stands alone. With `main` it is a program that checks and times itself.
 
@@ -67,7 +67,7 @@ class Kernel(_native.Kernel):
         their first comment names. Assembly has no `main`.
         With `autotune`, Triton's autotuner chooses the tiles and warps.
         """
-        return self._derive(arrays, sizes).emit(target, main, autotune)
+        return self._derive(arrays, keywords).emit(target, main, autotune)
 
     def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[KernelSource]]:
         kernel, keywords = self._recipe

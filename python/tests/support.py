@@ -1,6 +1,7 @@
 """Inputs and comparisons that the tests share."""
 
 import os
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -21,6 +22,17 @@ def assert_same(got, want, case=""):
     np.testing.assert_array_equal(got, want, err_msg=case, strict=True)
 
 
+def allocated_by(call):
+    """The most bytes that NumPy held at once for a call that is already compiled."""
+    call()
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
 def unaligned(array):
     raw = np.empty(array.nbytes + 1, np.uint8)[1:]
     view = raw.view(array.dtype).reshape(array.shape)
@@ -36,7 +48,8 @@ def read_only(array):
 
 def sliced(array):
     every_other = (slice(None, None, 2),) * array.ndim
-    view = np.full([2 * n for n in array.shape], np.nan, array.dtype)[(*every_other, ...)]
+    gap = 99 if array.dtype.kind in "biu" else np.nan
+    view = np.full([2 * n for n in array.shape], gap, array.dtype)[(*every_other, ...)]
     view[...] = array
     return view
 

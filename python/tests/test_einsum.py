@@ -1,26 +1,14 @@
 """rhocast.einsum as a stand-in for numpy.einsum."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
-from support import LAYOUTS, assert_same, whole
+from support import LAYOUTS, allocated_by, assert_same, whole
 
 import rhocast
 
 PRODUCT = "ik,kj->ij"
-
-
-def allocated_by(call):
-    """The most bytes that NumPy held at once for a call that is already compiled."""
-    call()
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -49,9 +37,32 @@ def test_permuted_arrays_are_not_copied(rng, axes):
     assert_same(out, a * x)
 
 
-def test_a_sliced_array_is_copied(rng):
-    a = LAYOUTS["sliced"](whole(rng, (100, 100)))
-    assert allocated_by(lambda: rhocast.einsum("ij->", a)) >= a.nbytes
+def test_a_transpose_or_a_diagonal_is_a_view_unless_an_order_is_given(rng):
+    a = LAYOUTS["reversed"](whole(rng, (3, 4, 3), "i2"))
+    for subscripts in ["...", "kji", "iji->ji", "i...i->...i"]:
+        view = rhocast.einsum(subscripts, a)
+        assert_same(view, np.einsum(subscripts, a))
+        assert np.shares_memory(view, a)
+    x = whole(rng, (3, 4))
+    assert not np.shares_memory(rhocast.einsum("ji", x, order="C"), x)
+    assert not rhocast.einsum("ji", LAYOUTS["read-only"](x)).flags.writeable
+
+
+@pytest.mark.parametrize("order", ["C", "F", "A", "K", None])
+@pytest.mark.parametrize("layouts", ["FF", "FC", "CF"])
+def test_the_result_has_numpys_layout(rng, order, layouts):
+    a, b = whole(rng, (2, 3, 5)).copy(layouts[0]), whole(rng, (4, 3)).copy(layouts[1])
+    got, want = (it("...ft,mf->...mt", a, b, order=order) for it in (rhocast.einsum, np.einsum))
+    assert_same(got, want)
+    assert got.strides == want.strides
+
+
+def test_any_letter_is_a_subscript(rng):
+    a, b = whole(rng, (3, 4)), whole(rng, (4, 5))
+    assert_same(rhocast.einsum("αk,k丁->α丁", a, b), a @ b)
+    assert_same(rhocast.einsum("÷À,À×", a, b), (a @ b).T)
+    with pytest.raises(ValueError, match="`β` has two values"):
+        rhocast.einsum("αβ,βγ", a, a)
 
 
 def test_out_may_overlap_an_operand(rng):
@@ -95,7 +106,7 @@ def test_numpys_other_keywords_and_spellings(rng):
 
 
 def test_results_are_aligned_and_scalars_are_numpys(rng):
-    results = [rhocast.einsum("i->i", whole(rng, 3)) for _ in range(20)]
+    results = [rhocast.einsum("i,->i", whole(rng, 3), whole(rng, ())) for _ in range(20)]
     assert {result.ctypes.data % 64 for result in results} == {0}
     assert all(result.flags.writeable and result.flags.c_contiguous for result in results)
     assert type(rhocast.einsum("i->", results[0])) is np.float32

@@ -62,6 +62,21 @@ def test_any_layout(rng, layout):
     assert_same(rhocast.compile("matmul")(LAYOUTS[layout](a), LAYOUTS[layout](b)), a @ b)
 
 
+def test_arrays_may_be_given_by_name(rng):
+    kernel, a, b = rhocast.compile("matmul"), whole(rng, (3, 4)), whole(rng, (4, 2))
+    assert_same(kernel(B=b, A=a), a @ b)
+    assert_same(kernel(a, B=b, out=np.empty((3, 2), "f4")), a @ b)
+    assert kernel.predict(B=a.T, A=a) == kernel.predict(a, a.T)
+    assert rhocast.compile(PREFIX)(last=1, x=a[0]) == a[0, :2].sum()
+    for arrays, keywords, message in [
+        ((), {"B": b}, r"takes the arrays \(A, B\), but A is missing"),
+        ((a, b), {"A": a}, "A is given by position and by name"),
+        ((a, b, b), {}, "but was given 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kernel(*arrays, **keywords)
+
+
 def test_a_kernel_may_be_a_file_or_an_einsum(tmp_path, rng):
     path = tmp_path / "two"
     path.write_bytes(b"\xef\xbb\xbf" + TWO.replace("\n", "\r\n").encode())

@@ -23,19 +23,13 @@ def test_a_cold_call_takes_longer_and_says_so() -> None:
     assert run.predicted.cold
 
 
-def test_the_copy_of_an_argument_that_is_not_dense_is_priced() -> None:
-    wide, x = np.ones((300, 600), np.float32), np.ones(300, np.float32)
+def test_a_prediction_is_for_the_strides_of_its_arguments() -> None:
+    wide, x = np.ones((300, 4800), np.float32), np.ones(300, np.float32)
     dense = rhocast.predict("gemv", wide[:, :300].copy(), x)
-    assert not any("copy" in part.title for part in dense.parts)
-    added = []
-    for matrix in wide[:, :300], wide[:, ::2], wide[:, :300].T, wide[::-1, :300]:
-        whole = rhocast.predict("gemv", matrix, x)
-        copy = whole.parts[-1]
-        assert copy.title == "dense copy of A"
-        assert whole.time_s == pytest.approx(dense.time_s + copy.time_s)
-        assert whole.memory_bytes == dense.memory_bytes + matrix.nbytes
-        added.append(copy.time_s)
-    assert added[0] < min(added[1:3])
+    sparse = rhocast.predict("gemv", wide[:, ::16], x)
+    assert sparse.traffic_bytes["L1"] > 8 * dense.traffic_bytes["L1"]
+    assert sparse.flops == dense.flops
+    assert rhocast.run("gemv", wide[:, ::16], x).predicted == sparse
 
 
 def test_the_ceiling_fits_and_the_next_size_does_not() -> None:

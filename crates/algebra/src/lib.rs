@@ -12,6 +12,7 @@ pub mod order;
 pub mod program;
 pub mod relax;
 pub mod share;
+pub mod strides;
 
 mod bindings;
 mod builtin;

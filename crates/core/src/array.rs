@@ -98,7 +98,7 @@ impl<'a> Array<'a> {
 
     /// Refuses it unless it has the type and the length of `wanted`.
     pub(crate) fn check(&self, wanted: &ArrayInfo) -> Result<()> {
-        match (wanted.dtype, wanted.elements()) == (self.dtype, self.len) {
+        match (wanted.dtype, wanted.span) == (self.dtype, self.len) {
             true => Ok(()),
             false => Err(self.mismatch(wanted)),
         }
@@ -108,7 +108,7 @@ impl<'a> Array<'a> {
     fn mismatch(&self, wanted: &ArrayInfo) -> Error {
         let start = format!("{} is {}", wanted.name, wanted.dtype.with_shape(&wanted.shape));
         if self.dtype == wanted.dtype {
-            let (needed, given) = (count(wanted.elements(), "element"), self.len);
+            let (needed, given) = (count(wanted.span, "element"), self.len);
             Error::input(format!("{start}, which is {needed}, but the array given has {given}"))
         } else {
             let message = format!("{start}, but the array given holds {}", self.dtype);

@@ -31,7 +31,7 @@ impl Kernel {
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("moa"));
         let is_word = kernel.chars().all(|c| c.is_alphanumeric() || c == '_');
         let is_einsum = if is_word {
-            kernel.len() <= EINSUM_WORD_LETTERS && kernel.chars().all(|c| c.is_ascii_alphabetic())
+            kernel.chars().count() <= EINSUM_WORD_LETTERS && kernel.chars().all(char::is_alphabetic)
         } else {
             [",", "->", "...", " "].iter().any(|mark| kernel.contains(mark))
         };

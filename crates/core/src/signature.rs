@@ -2,8 +2,9 @@
 
 use std::ops::RangeInclusive;
 
+use rhocast_algebra::dnf::ArrayId;
 use rhocast_algebra::dnf::Role::Temporary;
-use rhocast_algebra::{self as algebra, Dnf, Instance, Var};
+use rhocast_algebra::{self as algebra, Dnf, Instance, Var, strides};
 use serde::Serialize;
 
 use crate::{DType, Error, Result};
@@ -46,6 +47,14 @@ pub struct ArrayInfo {
     pub dtype: DType,
     /// Its extents. It is dense and row-major.
     pub shape: Vec<usize>,
+    /// In elements, if the options gave them and the code keeps to them. A call then takes the
+    /// memory from its lowest element to its highest.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub strides: Option<Vec<i64>>,
+    /// The elements of that memory.
+    #[serde(skip)]
+    pub(crate) span: usize,
 }
 
 /// A run-time integer that a call takes.
@@ -85,7 +94,16 @@ impl ArrayInfo {
 
     /// Its size.
     pub fn bytes(&self) -> usize {
-        self.elements() * self.dtype.bytes()
+        self.span * self.dtype.bytes()
+    }
+
+    /// Has the code of `dnf` take this array, which is at `position`, with `strides`, if it can.
+    pub(crate) fn lay_out(&mut self, dnf: &mut Dnf, position: usize, strides: &[i64]) {
+        if strides::lay_out(dnf, ArrayId(position as u32), strides) {
+            let shape: Vec<i64> = self.shape.iter().map(|extent| *extent as i64).collect();
+            self.span = strides::span(&shape, strides) as usize;
+            self.strides = Some(strides.into());
+        }
     }
 
     #[doc(hidden)]
@@ -96,6 +114,8 @@ impl ArrayInfo {
             role: Role::of(array.role),
             dtype: DType::of(array.dtype),
             shape: array.shape.iter().map(|extent| *extent as usize).collect(),
+            strides: None,
+            span: array.elements() as usize,
         })
         .collect()
     }

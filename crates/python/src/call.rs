@@ -1,18 +1,38 @@
-//! One call of a compiled kernel: which arrays it uses in place, and which through a copy.
+//! One call of a kernel: which arrays it uses where they lie, and which through a copy.
 
+use numpy::PyUntypedArrayMethods;
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rhocast_core::{ArrayInfo, Compiled, Device, Role};
+use rhocast_core::{ArrayInfo, Compiled, Device, Parameter, Role};
 use smallvec::SmallVec;
 
 use crate::cuda::device_of;
 use crate::error::raise;
+use crate::memo::Key;
 use crate::ndarray;
 use crate::operand::{Operand, Operands};
 
 /// For each result, the array that it goes to, or `None` for a new one.
 pub type Destinations<'py> = SmallVec<[Option<Operand<'py>>; 2]>;
+
+/// The arrays of a call, before there is code for them.
+pub struct Call<'a, 'py> {
+    arguments: &'a [Operand<'py>],
+    /// One for each of the kernel's arrays: its arguments, and then its other results.
+    slots: SmallVec<[Slot<'a, 'py>; 8]>,
+    /// Where it runs.
+    pub device: Device,
+}
+
+#[derive(Clone, Copy)]
+struct Slot<'a, 'py> {
+    /// What is read, or where the result goes. A new result has none.
+    given: Option<&'a Operand<'py>>,
+    is_written: bool,
+    /// Whether the kernel may work on the memory of `given`.
+    is_direct: bool,
+}
 
 /// The array given as `out=`.
 pub fn destination<'py>(out: &Bound<'py, PyAny>) -> PyResult<Option<Operand<'py>>> {
@@ -28,87 +48,146 @@ pub fn destination<'py>(out: &Bound<'py, PyAny>) -> PyResult<Option<Operand<'py>
     }
 }
 
-/// Runs the kernel, for whose shapes and types the `arguments` have been checked, and returns its
-/// result, or a tuple of them. An `inout` argument with no other destination is its own.
-pub fn run<'py>(
-    py: Python<'py>,
-    compiled: &Compiled,
-    arguments: &[Operand<'py>],
-    mut destinations: Destinations<'py>,
-    integers: &[i64],
-) -> PyResult<Bound<'py, PyAny>> {
-    let arrays = compiled.derivation().arrays();
-    let results = || arrays.iter().enumerate().filter(|(_, array)| array.role != Role::Input);
-    for ((position, array), destination) in results().zip(&mut destinations) {
-        if destination.is_none() {
-            *destination = arguments.get(position).cloned();
+impl<'a, 'py> Call<'a, 'py> {
+    /// `parameters` tell which `arguments` are `inout`; an einsum needs none. Such an argument with no
+    /// other destination is its own. `chosen` is the device that was asked for.
+    pub fn new(
+        parameters: &[Parameter],
+        arguments: &'a [Operand<'py>],
+        destinations: &'a [Option<Operand<'py>>],
+        chosen: Option<Device>,
+    ) -> PyResult<Self> {
+        let device = device_of(chosen, arguments.iter().chain(destinations.iter().flatten()))?;
+        let mut destinations = destinations.iter().map(Option::as_ref);
+        let mut slots = SmallVec::<[Slot; 8]>::new();
+        for (position, argument) in arguments.iter().enumerate() {
+            let is_written = parameters.get(position).is_some_and(|it| it.role == Role::InOut);
+            let elsewhere = if is_written { destinations.next().flatten() } else { None };
+            slots.push(Slot { given: elsewhere.or(Some(argument)), is_written, is_direct: false });
         }
-        let Some(destination) = destination else { continue };
-        check(destination, array)?;
-        if destination.device != Device::Cpu && !destination.is_dense() {
-            return Err(destination.not_dense(&format!("the array for the result {}", array.name)));
+        slots.extend(destinations.map(|given| Slot { given, is_written: true, is_direct: false }));
+        let mut call = Call { arguments, slots, device };
+        for position in 0..call.slots.len() {
+            call.slots[position].is_direct = call.can_be_direct(position);
         }
+        Ok(call)
     }
-    check_disjoint(&destinations)?;
-    destinations.iter().flatten().try_for_each(Operand::before_write)?;
 
-    let mut working = Operands::new();
-    let mut remaining = destinations.iter();
-    for (position, array) in arrays.iter().enumerate() {
-        let given = match array.role {
-            Role::Input => arguments.get(position),
-            _ => remaining.next().and_then(Option::as_ref),
+    /// A kernel writes no array whose stretch of memory reaches into that of another.
+    fn can_be_direct(&self, position: usize) -> bool {
+        let Slot { given: Some(given), is_written, .. } = self.slots[position] else {
+            return false;
         };
-        let in_place = given.filter(|given| usable(given, array, position, arguments));
-        working.push(match (in_place, arguments.get(position)) {
-            (Some(given), _) => given.clone(),
-            (None, Some(argument)) => argument.copied()?,
-            (None, None) => {
-                // A new result lies with the arguments.
-                let device =
-                    given.map_or_else(|| device_of(None, arguments), |out| Ok(out.device))?;
-                Operand::empty(py, device, array.dtype, &array.shape)?
-            }
-        });
+        let conflicts = |(other, argument): (usize, &Operand<'_>)| match other == position {
+            // An `inout` array must start with the argument's values.
+            true => !argument.array.is(&given.array),
+            false => argument.may_overlap(given),
+        };
+        let results = self.slots[..position].iter().filter(|it| it.is_written && it.is_direct);
+        let is_apart = || {
+            !self.arguments.iter().enumerate().any(conflicts)
+                && !results.flat_map(|slot| slot.given).any(|other| other.may_overlap(given))
+        };
+        given.can_be_used_by(self.device) && (!is_written || is_apart())
     }
 
-    let mut lent = SmallVec::<[_; 6]>::new();
-    for array in &working {
-        lent.push(array.lend()?);
+    /// The arrays that are not dense and need no copy, by their positions.
+    fn strided(&self) -> impl Iterator<Item = (usize, &'a Operand<'py>)> {
+        let direct = self.slots.iter().enumerate().filter(|(_, slot)| slot.is_direct);
+        let given = direct.filter_map(|(position, slot)| Some((position, slot.given?)));
+        given.filter(|(_, given)| !given.array.is_c_contiguous())
     }
-    py.detach(|| compiled.call_arrays(lent, integers)).map_err(raise)?;
 
-    let mut delivered = results().zip(destinations).map(|((position, _), destination)| {
-        let computed = &working[position];
-        let Some(destination) = destination else { return computed.clone().into_result(arguments) };
-        if !destination.array.is(&computed.array) {
-            destination.assign(computed)?;
+    /// Their strides, for `Options::strides`.
+    pub fn strides(&self) -> Vec<(usize, Vec<i64>)> {
+        self.strided().map(|(position, given)| (position, given.strides().collect())).collect()
+    }
+
+    /// Adds all that its code depends on to a key.
+    pub fn describe(&self, key: &mut Key) {
+        key.push_device(self.device);
+        key.push([self.arguments.len()].into_iter());
+        self.arguments.iter().for_each(|argument| argument.describe(key));
+        for (position, given) in self.strided() {
+            key.push([position].into_iter());
+            key.push(given.strides().map(|stride| stride as usize));
         }
-        Ok(destination.object)
-    });
-    match results().count() {
-        1 => delivered.next().expect("there is one result"),
-        _ => Ok(PyTuple::new(py, delivered.collect::<PyResult<Vec<_>>>()?)?.into_any()),
     }
-}
 
-/// Whether the kernel can work directly on `given` as its array at `position`.
-fn usable(
-    given: &Operand<'_>,
-    array: &ArrayInfo,
-    position: usize,
-    arguments: &[Operand<'_>],
-) -> bool {
-    let conflicts = |(other, argument): (usize, &Operand<'_>)| match other == position {
-        // An `inout` array must start with the argument's values.
-        true => !argument.array.is(&given.array),
-        false => argument.may_overlap(given),
-    };
-    given.is_dense() && (array.role == Role::Input || !arguments.iter().enumerate().any(conflicts))
+    /// The caller's array at `position`, if code for `array` works on it where it lies.
+    fn direct(&self, position: usize, array: &ArrayInfo) -> Option<&'a Operand<'py>> {
+        let Slot { given, is_direct, .. } = self.slots[position];
+        given.filter(|it| is_direct && (array.strides.is_some() || it.array.is_c_contiguous()))
+    }
+
+    /// The arguments as the code for `arrays` takes them: themselves, or else dense copies.
+    pub fn inputs(&self, arrays: &[ArrayInfo]) -> PyResult<Operands<'py>> {
+        let input = |(position, (argument, array)): (usize, (&Operand<'py>, _))| {
+            self.direct(position, array).map_or_else(|| argument.copied(), |it| Ok(it.clone()))
+        };
+        self.arguments.iter().zip(arrays).enumerate().map(input).collect()
+    }
+
+    /// Runs code that was derived for these arrays, and returns its result, or a tuple of them.
+    pub fn run(
+        &self,
+        py: Python<'py>,
+        compiled: &Compiled,
+        integers: &[i64],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let arrays = compiled.derivation().arrays();
+        let results = || self.slots.iter().enumerate().filter(|(_, slot)| slot.is_written);
+        let destinations = || results().filter_map(|(at, slot)| Some((&arrays[at], slot.given?)));
+        for (count, (array, destination)) in destinations().enumerate() {
+            check(destination, array)?;
+            destinations().take(count).try_for_each(|(_, it)| check_disjoint(it, destination))?;
+        }
+
+        let mut working = Operands::new();
+        for (position, array) in arrays.iter().enumerate() {
+            let (direct, given) = (self.direct(position, array), self.slots[position].given);
+            let on_gpu = given.filter(|it| array.role != Role::Input && it.device != Device::Cpu);
+            if let Some(given) = on_gpu.filter(|it| direct.is_none() && !it.is_dense()) {
+                return Err(given.not_dense(&format!("the array for the result {}", array.name)));
+            }
+            working.push(match (direct, self.arguments.get(position)) {
+                (Some(given), _) => given.clone(),
+                (None, Some(argument)) => argument.copied()?,
+                (None, None) => {
+                    // A new result lies with the arguments.
+                    let device = given.map(|out| Ok(out.device));
+                    let device = device.unwrap_or_else(|| device_of(None, self.arguments))?;
+                    Operand::for_result(py, device, array)?
+                }
+            });
+        }
+        destinations().try_for_each(|(_, destination)| destination.before_write())?;
+
+        let mut lent = SmallVec::<[_; 6]>::new();
+        for array in &working {
+            lent.push(array.lend()?);
+        }
+        py.detach(|| compiled.call_arrays(lent, integers)).map_err(raise)?;
+
+        let mut delivered = results().map(|(position, slot)| {
+            let computed = &working[position];
+            let Some(destination) = slot.given else {
+                return computed.clone().into_result(self.arguments);
+            };
+            if !destination.array.is(&computed.array) {
+                destination.assign(computed)?;
+            }
+            Ok(destination.object.clone())
+        });
+        match results().count() {
+            1 => delivered.next().expect("there is one result"),
+            _ => Ok(PyTuple::new(py, delivered.collect::<PyResult<Vec<_>>>()?)?.into_any()),
+        }
+    }
 }
 
 /// Refuses a destination that cannot take the result `array`.
-pub fn check(destination: &Operand<'_>, array: &ArrayInfo) -> PyResult<()> {
+fn check(destination: &Operand<'_>, array: &ArrayInfo) -> PyResult<()> {
     let ArrayInfo { name, dtype, shape, .. } = array;
     if destination.shape() != &shape[..] {
         let given = destination.shape();
@@ -125,18 +204,12 @@ pub fn check(destination: &Operand<'_>, array: &ArrayInfo) -> PyResult<()> {
 }
 
 /// Two results in the same memory cannot both be right.
-fn check_disjoint(destinations: &[Option<Operand<'_>>]) -> PyResult<()> {
-    for (position, first) in destinations.iter().flatten().enumerate() {
-        for second in destinations.iter().flatten().take(position) {
-            let numpy = || first.array.py().import("numpy");
-            if first.may_overlap(second)
-                && numpy()?
-                    .call_method1("shares_memory", (&first.array, &second.array))?
-                    .is_truthy()?
-            {
-                return Err(PyValueError::new_err("the arrays for two results overlap"));
-            }
-        }
+fn check_disjoint(first: &Operand<'_>, second: &Operand<'_>) -> PyResult<()> {
+    let numpy = || first.array.py().import("numpy");
+    if first.may_overlap(second)
+        && numpy()?.call_method1("shares_memory", (&first.array, &second.array))?.is_truthy()?
+    {
+        return Err(PyValueError::new_err("the arrays for two results overlap"));
     }
     Ok(())
 }

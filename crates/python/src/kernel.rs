@@ -8,8 +8,7 @@ use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use rhocast_core::{Compiled, DType, Device, Options, Parameter, Role};
 use smallvec::SmallVec;
 
-use crate::call::{self, Destinations};
-use crate::cuda::device_of;
+use crate::call::{self, Call, Destinations};
 use crate::derivation::Derivation;
 use crate::error::{answer, raise};
 use crate::memo::{Key, Memo};
@@ -29,10 +28,12 @@ pub struct Kernel {
     device: Option<Device>,
     /// Whether the machine is a GPU, and it is for a call's arrays to say which device runs it.
     awaits_device: bool,
-    counts: Vec<(String, i64)>,
+    counts: Counts,
     plans: Memo<Plan>,
 }
 
+/// Sizes and run-time integers, by name.
+type Counts = Vec<(String, i64)>;
 /// The values of the run-time integers, in order.
 type Integers = SmallVec<[i64; 4]>;
 
@@ -87,21 +88,19 @@ impl Kernel {
         keywords: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = arrays.py();
-        let arguments = self.arguments(arrays)?;
-        let (out, integers) = self.keywords(keywords)?;
+        let (arguments, keywords) = self.arguments(arrays, keywords)?;
+        let (out, integers) = self.keywords(keywords.as_ref())?;
         let destinations = self.destinations(out)?;
-
-        let device = device_of(self.device, arguments.iter().chain(destinations.iter().flatten()))?;
+        let call = Call::new(&self.parameters, &arguments, &destinations, self.device)?;
 
         let mut key = Key::default();
-        key.push_device(device);
-        arguments.iter().for_each(|argument| argument.describe(&mut key));
+        call.describe(&mut key);
         let plan = self.plans.get(py, &key, || {
-            let options = self.options_for(device, &arguments);
+            let options = self.options_for(&call, &arguments);
             let compiled = crate::compile(py, &self.derive(py, options.clone(), &[])?)?;
             Ok(Plan { compiled, options, integers: Mutex::default() })
         })?;
-        let results = call::run(py, &plan.compiled, &arguments, destinations, &integers)?;
+        let results = call.run(py, &plan.compiled, &integers)?;
         if !integers.is_empty() {
             *plan.integers() = integers;
         }
@@ -137,15 +136,58 @@ impl Kernel {
     fn _derive(
         &self,
         arrays: &Bound<'_, PyTuple>,
-        sizes: &Bound<'_, PyDict>,
+        keywords: &Bound<'_, PyDict>,
     ) -> PyResult<Derivation> {
-        let (py, mut counts) = (arrays.py(), options::counts(sizes)?);
-        let options = if !arrays.is_empty() {
-            let arguments = self.arguments(arrays)?;
-            let mut options = self.options_for(device_of(self.device, &arguments)?, &arguments);
-            let copied = self.parameters.iter().zip(&arguments).filter(|(_, own)| !own.is_dense());
-            options.strided = copied.map(|(it, own)| (it.name.clone(), own.strides())).collect();
-            options
+        let (arguments, counts) = self.question(arrays, keywords)?;
+        self.derive_for(arrays.py(), &arguments, counts).map(Derivation)
+    }
+
+    /// The fields of `rhocast.Run`, for copies of these arrays or else for generated ones.
+    fn _run<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+        seed: u64,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let (arguments, counts) = self.question(arrays, keywords)?;
+        let derivation = self.derive_for(arrays.py(), &arguments, counts)?;
+        let call = Call::new(&self.parameters, &arguments, &[], self.device)?;
+        let given = call.inputs(derivation.arrays())?;
+        let lent = given.iter().map(Operand::lend).collect::<PyResult<Vec<_>>>()?;
+        answer(arrays.py(), move || derivation.run(&lent, seed))
+    }
+}
+
+impl Kernel {
+    fn options_for(&self, call: &Call<'_, '_>, arguments: &[Operand<'_>]) -> Options {
+        let mut options = self.options.clone().device(call.device);
+        options.strides = call.strides();
+        options::with_inputs(options, &self.parameters, arguments)
+    }
+
+    /// The arguments of a question such as `predict`, which may have none, and its sizes.
+    fn question<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<(Operands<'py>, Counts)> {
+        // An einsum's operand may have the name of one of its letters.
+        let names = || self.parameters.iter().filter(|it| !self.is_size(&it.name));
+        if arrays.is_empty() && !names().any(|it| keywords.contains(&it.name).unwrap_or(false)) {
+            return Ok((Operands::new(), options::counts(keywords)?));
+        }
+        let (arguments, rest) = self.arguments(arrays, Some(keywords))?;
+        Ok((arguments, rest.as_ref().map(options::counts).transpose()?.unwrap_or_default()))
+    }
+
+    fn derive_for(
+        &self,
+        py: Python<'_>,
+        arguments: &[Operand<'_>],
+        mut counts: Counts,
+    ) -> PyResult<rhocast_core::Derivation> {
+        let options = if !arguments.is_empty() {
+            self.options_for(&Call::new(&self.parameters, arguments, &[], self.device)?, arguments)
         } else if counts.iter().any(|(name, _)| self.is_size(name)) {
             self.options.clone()
         } else if let Some(plan) = self.plans.latest(py) {
@@ -158,35 +200,7 @@ impl Kernel {
         } else {
             self.options.clone()
         };
-        self.derive(py, options, &counts).map(Derivation)
-    }
-
-    /// The fields of `rhocast.Run`, for copies of these arrays or else for generated ones.
-    fn _run<'py>(
-        &self,
-        arrays: &Bound<'py, PyTuple>,
-        sizes: &Bound<'py, PyDict>,
-        seed: u64,
-    ) -> PyResult<Bound<'py, PyAny>> {
-        let Derivation(mut derivation) = self._derive(arrays, sizes)?;
-        if !derivation.options().strided.is_empty() {
-            // What is timed is a call on dense copies.
-            let mut options = derivation.options().clone();
-            options.strided.clear();
-            derivation = derivation.with(&options).map_err(raise)?;
-        }
-        let given = if arrays.is_empty() { Operands::new() } else { self.arguments(arrays)? };
-        let dense =
-            |own: &Operand<'py>| if own.is_dense() { Ok(own.clone()) } else { own.copied() };
-        let given = given.iter().map(dense).collect::<PyResult<Vec<_>>>()?;
-        let lent = given.iter().map(Operand::lend).collect::<PyResult<Vec<_>>>()?;
-        answer(arrays.py(), move || derivation.run(&lent, seed))
-    }
-}
-
-impl Kernel {
-    fn options_for(&self, device: Device, arguments: &[Operand<'_>]) -> Options {
-        options::with_inputs(self.options.clone().device(device), &self.parameters, arguments)
+        self.derive(py, options, &counts)
     }
 
     fn is_size(&self, name: &str) -> bool {
@@ -210,21 +224,40 @@ impl Kernel {
         py.detach(|| self.kernel.derive(&options)).map_err(raise)
     }
 
-    fn arguments<'py>(&self, arrays: &Bound<'py, PyTuple>) -> PyResult<Operands<'py>> {
-        if arrays.len() != self.parameters.len() {
+    /// The arrays, given by position and then by name, and the other keywords.
+    fn arguments<'py>(
+        &self,
+        arrays: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<(Operands<'py>, Option<Bound<'py, PyDict>>)> {
+        let refuse = |fault: String| {
             let (name, wanted) = (self.kernel.name(), names(&self.parameters));
-            let message =
-                format!("{name} takes the arrays ({wanted}), but was given {}", arrays.len());
-            return Err(PyValueError::new_err(message));
-        }
+            PyValueError::new_err(format!("{name} takes the arrays ({wanted}), but {fault}"))
+        };
+        let Some((placed, named)) = self.parameters.split_at_checked(arrays.len()) else {
+            return Err(refuse(format!("was given {}", arrays.len())));
+        };
+        let read = |array: &Bound<'py, PyAny>, Parameter { name, dtype, .. }: &Parameter| match self
+            .dtype
+            .or(*dtype)
+        {
+            Some(dtype) => Operand::declared(array, name, dtype),
+            None => Operand::of(array, name),
+        };
         let mut arguments = Operands::new();
-        for (array, Parameter { name, dtype, .. }) in arrays.iter_borrowed().zip(&self.parameters) {
-            arguments.push(match self.dtype.or(*dtype) {
-                Some(dtype) => Operand::declared(&array, name, dtype)?,
-                None => Operand::of(&array, name)?,
-            });
+        for (array, parameter) in arrays.iter_borrowed().zip(placed) {
+            arguments.push(read(&array, parameter)?);
         }
-        Ok(arguments)
+        if named.is_empty() {
+            return Ok((arguments, keywords.cloned()));
+        }
+        let rest = keywords.map_or_else(|| Ok(PyDict::new(arrays.py())), PyDictMethods::copy)?;
+        for parameter in named {
+            let missing = || refuse(format!("{} is missing", parameter.name));
+            arguments.push(read(&rest.get_item(&parameter.name)?.ok_or_else(missing)?, parameter)?);
+            rest.del_item(&parameter.name)?;
+        }
+        Ok((arguments, Some(rest)))
     }
 
     /// `out`, and the value of each run-time integer.
@@ -240,14 +273,20 @@ impl Kernel {
             match self.kernel.integers().position(|name| name == keyword) {
                 Some(position) => values[position] = Some(options::count(keyword, &value)?),
                 None if keyword == "out" => out = Some(value),
+                None if self.parameters.iter().any(|array| array.name == keyword) => {
+                    let message = format!("the array {keyword} is given by position and by name");
+                    return Err(PyValueError::new_err(message));
+                }
                 None if self.is_size(keyword) => {
                     let message =
                         format!("the size `{keyword}` is given to compile, not to a call");
                     return Err(PyValueError::new_err(message));
                 }
                 None => {
-                    let message =
-                        format!("{} has no run-time integer `{keyword}`", self.kernel.name());
+                    let message = format!(
+                        "{} has no array and no run-time integer `{keyword}`",
+                        self.kernel.name()
+                    );
                     return Err(PyValueError::new_err(message));
                 }
             }

@@ -13,6 +13,7 @@ mod einsum;
 mod ensemble;
 mod error;
 mod kernel;
+mod labels;
 mod measure;
 mod memo;
 mod ndarray;
@@ -20,7 +21,6 @@ mod operand;
 mod options;
 mod reach;
 mod report;
-mod subscripts;
 mod validation;
 
 use std::ffi::{CString, OsString};
@@ -28,6 +28,7 @@ use std::path::PathBuf;
 
 use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
 use pyo3::prelude::*;
+use rhocast_core::{DType, Device};
 
 #[pymodule(gil_used = true)]
 mod _native {
@@ -65,13 +66,14 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| rhocast_cli::command(arguments))
 }
 
-/// The memory of an exporter of DLPack as a NumPy array. That of bfloat16 is typed `uint16`.
+/// The memory of an exporter of DLPack as a NumPy array, or as a `BFloat16Array`.
 #[pyfunction]
-fn view<'py>(array: &Bound<'py, PyAny>, name: &str) -> PyResult<ndarray::NdArray<'py>> {
+fn view<'py>(array: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     match dlpack::import(array, name)? {
-        (view, _, rhocast_core::Device::Cpu) => Ok(view),
+        (view, DType::Bf16, Device::Cpu) => operand::as_bfloat16(view),
+        (view, _, Device::Cpu) => Ok(view.into_any()),
         (.., device) => Err(PyValueError::new_err(format!(
-            "{name} is on {device}, and so cannot go with dtype=, order= or casting="
+            "{name} is on {device}, and so cannot go with dtype=, casting= or a type to be converted"
         ))),
     }
 }

@@ -8,7 +8,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMet
 use pyo3::exceptions::PyMemoryError;
 use pyo3::prelude::*;
 use rhocast_core::DType;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 /// A NumPy array.
 pub type NdArray<'py> = Bound<'py, PyUntypedArray>;
@@ -94,19 +94,30 @@ pub unsafe fn view<'py>(
     }
 }
 
-/// The same memory with its axes in another order, or as another element type of the same size.
-pub fn rearranged<'py>(
-    array: &NdArray<'py>,
-    axes: impl IntoIterator<Item = usize>,
-    descriptor: Descriptor<'py>,
-) -> PyResult<NdArray<'py>> {
+/// The same memory as another element type of the same size.
+pub fn retyped<'py>(array: &NdArray<'py>, descriptor: Descriptor<'py>) -> PyResult<NdArray<'py>> {
     assert_eq!(descriptor.itemsize(), array.dtype().itemsize());
-    let axis = |axis: usize| (array.shape()[axis] as isize, array.strides()[axis]);
-    let (shape, strides): (Extents, Extents) = axes.into_iter().map(axis).unzip();
+    let shape: Extents = array.shape().iter().map(|&extent| extent as isize).collect();
+    let layout = Layout { shape: &shape, strides: Some(array.strides()) };
+    // SAFETY: the view has exactly the elements of its owner.
+    unsafe { view(array.clone().into_any(), data(array), descriptor, layout, is_writable(array)) }
+}
+
+/// A view of `rank` axes, where axis d of the array runs along axis `to[d]`. Those that share one form
+/// a diagonal.
+pub fn rearranged<'py>(array: &NdArray<'py>, to: &[usize], rank: usize) -> PyResult<NdArray<'py>> {
+    assert_eq!(to.len(), array.ndim());
+    let (mut shape, mut strides): (Extents, Extents) =
+        (smallvec![isize::MAX; rank], smallvec![0; rank]);
+    for ((&axis, &extent), stride) in to.iter().zip(array.shape()).zip(array.strides()) {
+        shape[axis] = shape[axis].min(extent as isize);
+        strides[axis] = strides[axis].wrapping_add(*stride);
+    }
     let (owner, layout) =
         (array.clone().into_any(), Layout { shape: &shape, strides: Some(&strides) });
-    // SAFETY: callers pass a permutation, so the view has exactly the elements of its owner.
-    unsafe { view(owner, data(array), descriptor, layout, is_writable(array)) }
+    // SAFETY: no axis of the view is longer than one that it runs along, so it has only elements of
+    // its owner.
+    unsafe { view(owner, data(array), array.dtype(), layout, is_writable(array)) }
 }
 
 /// # Safety

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyFloat, PyInt};
-use rhocast_core::{DType, Device};
+use rhocast_algebra::strides::order_without_gaps;
+use rhocast_core::{ArrayInfo, DType, Device};
 use smallvec::SmallVec;
 
 use crate::cuda::CudaArray;
@@ -16,8 +17,6 @@ use crate::memo::Key;
 use crate::ndarray::{self, Extents, Layout, NdArray};
 use crate::{dlpack, error};
 
-/// An order of axes, outermost first.
-pub type Axes = SmallVec<[usize; 8]>;
 /// The arguments of one call.
 pub type Operands<'py> = SmallVec<[Operand<'py>; 6]>;
 
@@ -74,7 +73,7 @@ impl<'py> Operand<'py> {
         let dtype = dtype.ok_or_else(|| error::unsupported(name, descriptor))?;
         if dtype == DType::Bf16 {
             let bits = ndarray::descriptor(array.py(), dtype);
-            array = ndarray::rearranged(&array, 0..array.ndim(), bits)?;
+            array = ndarray::retyped(&array, bits)?;
         }
         Ok(Operand { object, array, dtype, device: Device::Cpu })
     }
@@ -95,16 +94,50 @@ impl<'py> Operand<'py> {
         Ok(Operand { object, array, dtype, device })
     }
 
+    /// A new array for a result. Strides that it has are those of a dense array in another order.
+    pub fn for_result(py: Python<'py>, device: Device, result: &ArrayInfo) -> PyResult<Self> {
+        let dense = Operand::empty(py, device, result.dtype, &result.shape)?;
+        let Some(strides) = &result.strides else { return Ok(dense) };
+        let shape: Extents = result.shape.iter().map(|&extent| extent as isize).collect();
+        let bytes = |stride: &i64| *stride as isize * result.dtype.bytes() as isize;
+        let strides: Extents = strides.iter().map(bytes).collect();
+        assert!(result.bytes() == dense.span().len() && strides.iter().all(|stride| *stride >= 0));
+        let (data, descriptor) = (ndarray::data(&dense.array), dense.array.dtype());
+        let layout = Layout { shape: &shape, strides: Some(&strides) };
+        // SAFETY: these strides span exactly the elements of the dense array.
+        let array = unsafe { ndarray::view(dense.object, data, descriptor, layout, true) }?;
+        Ok(Operand { object: array.clone().into_any(), array, dtype: result.dtype, device })
+    }
+
     pub fn shape(&self) -> &[usize] {
         self.array.shape()
     }
 
-    /// The distance between neighbours along each axis, in elements.
-    pub fn strides(&self) -> Vec<usize> {
-        self.array.strides().iter().map(|bytes| bytes.unsigned_abs() / self.dtype.bytes()).collect()
+    /// The distance between neighbours along each axis, in elements. It is 0 where there are none.
+    pub fn strides(&self) -> impl ExactSizeIterator<Item = i64> {
+        let (axes, bytes) = (self.shape().iter().zip(self.array.strides()), self.dtype.bytes());
+        axes.map(
+            move |(extent, stride)| if *extent > 1 { *stride as i64 / bytes as i64 } else { 0 },
+        )
     }
 
-    /// Whether a kernel can use its memory as it is.
+    /// Whether code for `device` can be derived for its memory as it is. Only the host takes gaps:
+    /// they would be copied to another device with the elements.
+    pub fn can_be_used_by(&self, device: Device) -> bool {
+        if self.array.is_c_contiguous() {
+            return self.has_native_elements();
+        }
+        let is_whole = |stride: &isize| stride.unsigned_abs().is_multiple_of(self.dtype.bytes());
+        let has_no_gaps = || {
+            let shape: Vec<i64> = self.shape().iter().map(|extent| *extent as i64).collect();
+            order_without_gaps(&shape, &self.strides().collect::<Vec<_>>()).is_some()
+        };
+        self.has_native_elements()
+            && self.array.strides().iter().all(is_whole)
+            && (device == Device::Cpu || has_no_gaps())
+    }
+
+    /// Whether it is dense, row-major and aligned, in this host's byte order.
     pub fn is_dense(&self) -> bool {
         self.array.is_c_contiguous() && self.has_native_elements()
     }
@@ -132,6 +165,7 @@ impl<'py> Operand<'py> {
     /// Takes the values of an array of the same shape. Where either is on a GPU, that one is dense, and
     /// so is `from`.
     pub fn assign(&self, from: &Operand<'py>) -> PyResult<()> {
+        assert!(from.is_dense() || (self.device, from.device) == (Device::Cpu, Device::Cpu));
         match (self.device, from.device) {
             (Device::Cpu, Device::Cpu) => ndarray::copy(&self.array, &from.array),
             _ if self.is_dense() => self.lend()?.copy_from(&from.lend()?).map_err(error::raise),
@@ -154,49 +188,10 @@ impl<'py> Operand<'py> {
         PyValueError::new_err(format!("{name} is on {}, and so must be contiguous", self.device))
     }
 
-    /// The same values in a type that holds them all.
-    pub fn widened(&self, dtype: DType) -> PyResult<Operand<'py>> {
-        if self.device != Device::Cpu {
-            let message = format!(
-                "out is {dtype}, and an operand on {} is narrower; convert it",
-                self.device
-            );
-            return Err(PyTypeError::new_err(message));
-        }
-        let values = match self.dtype {
-            DType::Bf16 => {
-                bfloat16(self.array.py())?.call_method1("BFloat16Array", (&self.array,))?
-            }
-            _ => self.array.clone().into_any(),
-        };
-        Operand::of_numpy(as_array(&values, Some(dtype))?, "")
-    }
-
     /// Adds what a kernel is derived from to a key.
     pub fn describe(&self, key: &mut Key) {
         key.push([self.dtype as usize].into_iter());
         key.push(self.shape().iter().copied());
-    }
-
-    /// If it is a dense array with its axes permuted, the order of the axes that makes it dense.
-    pub fn dense_order(&self) -> Option<Axes> {
-        if self.array.is_c_contiguous() || !self.has_native_elements() {
-            return None;
-        }
-        let (shape, strides) = (self.shape(), self.array.strides());
-        let mut axes: Axes = (0..shape.len()).collect();
-        axes.sort_by_key(|&axis| std::cmp::Reverse(strides[axis]));
-        let mut long = axes.iter().rev().filter(|&&axis| shape[axis] > 1);
-        let tiles = long.try_fold(self.dtype.bytes(), |step, &axis| {
-            (strides[axis] == step as isize).then(|| step * shape[axis])
-        });
-        tiles.map(|_| axes)
-    }
-
-    /// Puts the axes in another order, without a copy.
-    pub fn transpose(&mut self, axes: &Axes) -> PyResult<()> {
-        self.array = ndarray::rearranged(&self.array, axes.iter().copied(), self.array.dtype())?;
-        Ok(())
     }
 
     /// Whether the two reach into the same stretch of memory. They may still share no element.
@@ -216,14 +211,16 @@ impl<'py> Operand<'py> {
         span
     }
 
-    /// Lends the memory of a dense array to a kernel.
+    /// Lends its memory, from the lowest element to the highest, to code that knows its strides.
     pub fn lend(&self) -> PyResult<rhocast_core::Array<'_>> {
-        assert!(self.is_dense());
-        let (data, writable) = (ndarray::data(&self.array), ndarray::is_writable(&self.array));
-        // SAFETY: the array is dense, and `self` keeps it alive. As with NumPy's own functions, it
+        assert!(self.has_native_elements());
+        let (span, writable) = (self.span(), ndarray::is_writable(&self.array));
+        let data = ndarray::data(&self.array).with_addr(span.start);
+        // SAFETY: the span lies in the array's allocation, which `self` keeps alive.
+        // As with NumPy's own functions, it
         // is for the Python program not to change it from another thread meanwhile.
         unsafe {
-            let (address, len) = (data.addr() as u64, self.array.len());
+            let (address, len) = (data.addr() as u64, span.len() / self.dtype.bytes());
             match self.device {
                 Device::Cpu => Ok(rhocast_core::Array::from_raw(data, len, self.dtype, writable)),
                 device => rhocast_core::Array::from_device_address(
@@ -247,8 +244,8 @@ impl<'py> Operand<'py> {
             let like = arguments.iter().filter(|argument| argument.dtype == DType::Bf16);
             let mut like = like.flat_map(|argument| argument.object.cast::<PyUntypedArray>());
             match like.find(|like| ndarray::dtype_of(&like.dtype()).is_some()) {
-                Some(like) => array = ndarray::rearranged(&array, 0..array.ndim(), like.dtype())?,
-                None => return bfloat16(array.py())?.call_method1("BFloat16Array", (array,)),
+                Some(like) => array = ndarray::retyped(&array, like.dtype())?,
+                None => return as_bfloat16(array),
             }
         }
         if array.ndim() == 0 { array.get_item(()) } else { Ok(array.into_any()) }
@@ -262,6 +259,11 @@ fn as_array<'py>(object: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<N
         .import(object.py(), "numpy", "asarray")?
         .call1((object, descriptor))?
         .cast_into()?)
+}
+
+/// A `BFloat16Array` of these bits.
+pub fn as_bfloat16(bits: NdArray<'_>) -> PyResult<Bound<'_, PyAny>> {
+    bfloat16(bits.py())?.call_method1("BFloat16Array", (bits,))
 }
 
 fn bfloat16(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {

@@ -93,7 +93,7 @@ fn costliest(derivation: &Derivation) -> Option<(&str, i64)> {
 
 /// The options of a derivation, where no input's shape holds a size fast any more.
 fn loosened(derivation: &Derivation) -> Options {
-    let mut options = derivation.options().clone().machine(derivation.machine().clone());
+    let mut options = derivation.options().clone().dense().machine(derivation.machine().clone());
     if std::mem::take(&mut options.bindings.inputs).is_empty() {
         return options;
     }

@@ -1,5 +1,6 @@
 //! Einsum strings, as NumPy reads them. An einsum is turned into the text of an ordinary kernel.
 
+mod labels;
 mod parse;
 mod path;
 mod shapes;
@@ -10,7 +11,7 @@ use crate::dtype::DType;
 use crate::error::{Result, Span};
 use crate::kernel::{Kernel, Parameter, Signature};
 use crate::sizes::check_shape;
-use path::Labels;
+use labels::Labels;
 use shapes::Shapes;
 
 /// The name of the result.
@@ -108,6 +109,16 @@ impl Einsum {
     }
 }
 
+impl Kernel {
+    /// For an einsum, a number for each dimension of each operand, and then of the result. Dimensions
+    /// with the same letter, or on the same axis of `...`, have the same number.
+    pub fn labels(&self, bindings: &Bindings) -> Option<Vec<Vec<usize>>> {
+        let einsum = self.is_einsum().then(|| Einsum::parse(self.text()))?.ok()?;
+        let Shapes { operands, result, .. } = Shapes::resolve(&einsum, bindings).ok()?;
+        Some(operands.into_iter().chain([result]).map(|array| array.labels).collect())
+    }
+}
+
 /// How an operand is read, and the labels that vary along it. A stretched axis is read at 0.
 fn read_operand(at: usize, shapes: &Shapes) -> (String, Vec<usize>) {
     let (mut subscripts, mut varying) = (Vec::new(), Vec::new());
@@ -130,14 +141,14 @@ fn statements(shapes: &Shapes) -> Vec<String> {
     };
     let mut arrays: Vec<_> =
         (0..shapes.operands.len()).map(|at| read_operand(at, shapes)).collect();
-    let sets: Vec<Labels> = arrays.iter().map(|(_, labels)| path::set(labels)).collect();
-    let steps = path::plan(&sets, path::set(&shapes.result.labels), &shapes.extents);
+    let sets: Vec<Labels> = arrays.iter().map(|(_, labels)| Labels::of(labels)).collect();
+    let steps = path::plan(&sets, Labels::of(&shapes.result.labels), &shapes.extents);
     let mut statements = Vec::new();
     for (at, step) in steps.iter().enumerate() {
         let operands = step.operands.iter().map(|operand| &arrays[*operand].1[..]).collect();
         let labels = layout(operands, step.kept, shapes);
         let (kept, summed): (Vec<usize>, Vec<usize>) =
-            labels.into_iter().partition(|label| step.kept >> label & 1 == 1);
+            labels.into_iter().partition(|label| step.kept.has(*label));
         let name = format!("step{}", at + 1);
         let left = match at + 1 == steps.len() {
             true => format!("{RESULT}[{}]", names(&shapes.result.labels, false)),
@@ -156,8 +167,8 @@ fn statements(shapes: &Shapes) -> Vec<String> {
 /// The labels of a step's operands, each once. Those of the largest operand whose rows are `kept`
 /// come last and in its order, so that the step's result can be computed along those rows.
 fn layout(mut operands: Vec<&[usize]>, kept: Labels, shapes: &Shapes) -> Vec<usize> {
-    let rows_kept = |labels: &[usize]| labels.last().is_some_and(|last| kept >> last & 1 == 1);
-    let elements = |labels: &[usize]| path::points(path::set(labels), &shapes.extents);
+    let rows_kept = |labels: &[usize]| labels.last().is_some_and(|last| kept.has(*last));
+    let elements = |labels: &[usize]| Labels::of(labels).points(&shapes.extents);
     operands
         .sort_by(|a, b| rows_kept(a).cmp(&rows_kept(b)).then(elements(a).total_cmp(&elements(b))));
     let mut labels: Vec<usize> = Vec::new();

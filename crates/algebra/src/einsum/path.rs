@@ -1,30 +1,15 @@
 //! The order of an einsum's pairwise contractions, from its sizes alone.
 
+use super::labels::Labels;
+
 /// Up to this many operands the order with the fewest multiplications is found, in 3ⁿ steps: 59,049.
 const OPTIMAL_OPERANDS: usize = 10;
-
-/// A set of labels, one bit each. There are at most 52 letters and 64 axes of `...`.
-pub(super) type Labels = u128;
 
 /// The product of one or two arrays, summed over all labels but `kept`. Arrays are numbered with
 /// the einsum's operands first, and then the result of each step.
 pub(super) struct Step {
     pub operands: Vec<usize>,
     pub kept: Labels,
-}
-
-pub(super) fn set(labels: &[usize]) -> Labels {
-    labels.iter().fold(0, |set, label| set | 1 << label)
-}
-
-/// The number of values that these labels take together.
-pub(super) fn points(mut labels: Labels, extents: &[i64]) -> f64 {
-    let mut points = 1.0;
-    while labels != 0 {
-        points *= extents[labels.trailing_zeros() as usize] as f64;
-        labels &= labels - 1;
-    }
-    points
 }
 
 /// The steps, of which the last gives the result.
@@ -36,11 +21,11 @@ pub(super) fn plan(operands: &[Labels], result: Labels, extents: &[i64]) -> Vec<
         return plan.steps;
     }
     // A label that only one operand has is summed there, before any product repeats that work.
-    let all = operands.iter().fold(0, |all, labels| all | labels);
-    for (at, own) in operands.iter().enumerate() {
+    let all = operands.iter().fold(Labels::NONE, |all, labels| all | *labels);
+    for (at, &own) in operands.iter().enumerate() {
         let kept = own & plan.needed(&pending, &[at]);
-        let repeated = operands.len() > 2 || points(all & !own, extents) > 1.0;
-        if repeated && points(own & !kept, extents) > 1.0 {
+        let repeated = operands.len() > 2 || (all & !own).points(extents) > 1.0;
+        if repeated && (own & !kept).points(extents) > 1.0 {
             pending[at] = plan.step(vec![at], kept);
         }
     }
@@ -79,14 +64,14 @@ impl Plan<'_> {
         let [_, twice, thrice] = pending
             .iter()
             .map(|array| self.arrays[*array])
-            .fold([0, 0, 0], |[once, twice, thrice], x| {
+            .fold([Labels::NONE; 3], |[once, twice, thrice], x| {
                 [once | x, twice | once & x, thrice | twice & x]
             });
-        let size = |labels| points(labels, self.extents);
+        let size = |labels: Labels| labels.points(self.extents);
         let candidate = |(i, j): (usize, usize)| {
             let (a, b) = (self.arrays[pending[i]], self.arrays[pending[j]]);
             let kept = (a | b) & (self.result | thrice | twice & (a ^ b));
-            (a & b == 0, size(a | b) + size(kept) - size(a) - size(b), i, j, kept)
+            (a & b == Labels::NONE, size(a | b) + size(kept) - size(a) - size(b), i, j, kept)
         };
         let pairs = (0..pending.len()).flat_map(|j| (0..j).map(move |i| (i, j)));
         let best = pairs.map(candidate).min_by(|a, b| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
@@ -99,7 +84,7 @@ impl Plan<'_> {
     /// Dynamic programming over the subsets of `pending`, each of which is a bit mask.
     fn optimal(&mut self, pending: &[usize]) {
         let whole = (1usize << pending.len()) - 1;
-        let mut inside: Vec<Labels> = vec![0; whole + 1];
+        let mut inside = vec![Labels::NONE; whole + 1];
         for subset in 1..=whole {
             let first = self.arrays[pending[subset.trailing_zeros() as usize]];
             inside[subset] = inside[subset & (subset - 1)] | first;
@@ -118,7 +103,7 @@ impl Plan<'_> {
             let lefts = parts.skip(1).take_while(|left| *left > 0).filter(|left| left & first != 0);
             let cost = |left: usize| {
                 let right = subset ^ left;
-                best[left].0 + best[right].0 + points(kept[left] | kept[right], self.extents)
+                best[left].0 + best[right].0 + (kept[left] | kept[right]).points(self.extents)
             };
             let least = lefts.map(|left| (cost(left), left)).min_by(|a, b| a.0.total_cmp(&b.0));
             best[subset] = least.unwrap_or_default();

@@ -7,6 +7,7 @@ use crate::sizes::{check_rank, negative};
 
 /// An einsum at given sizes. A label is a position in `names`: a letter, or an axis of `...`.
 pub(super) struct Shapes {
+    /// As the kernel language can spell them.
     pub names: Vec<String>,
     pub extents: Vec<i64>,
     pub sizes: Vec<Size>,
@@ -52,8 +53,14 @@ impl Shapes {
         };
         let result = labelled((labels(&einsum.result, most), None));
         let operands = all.into_iter().zip(inputs).map(labelled).collect();
+        let names = names.into_iter().map(in_ascii).collect();
         Ok(Shapes { names, extents, sizes, operands, result })
     }
+}
+
+/// A letter outside ASCII goes by its code point: α is `u3b1`.
+fn in_ascii(name: String) -> String {
+    name.chars().find(|c| !c.is_ascii()).map_or(name, |c| format!("u{:x}", u32::from(c)))
 }
 
 /// For each operand that is at hand, how many axes its `...` stands for.
@@ -108,7 +115,9 @@ fn size(
         let lengths = labels.iter().zip(&input.shape).filter(|(other, _)| **other == label);
         let own: Vec<Size> =
             lengths.map(|(_, n)| new(*n, SizeSource::Input((*input).clone()))).collect();
-        agree(&own)?;
+        let diagonal =
+            || format!("a diagonal needs the same length at each '{name}' of an operand");
+        agree(&own).map_err(|error| error.with_hint(diagonal()))?;
         seen.extend(own);
     }
     let given = bindings.value(name).map(|value| new(value, SizeSource::Given));

@@ -137,10 +137,25 @@ fn bad_strings_are_refused_at_their_fault() {
         ("p - > p", 3),
         ("p->p->p", 5),
         ("p,q->p,q", 7),
-        ("pé", 2),
+        ("é…", 2),
+        ("αβ->ββ", 6),
     ] {
         assert_eq!(Kernel::einsum(string).unwrap_err().position(), Some((1, column)), "{string}");
     }
+}
+
+#[test]
+fn any_letter_is_a_subscript() {
+    assert_eq!(result_shape("βz,zα", &[&[2, 3], &[3, 4]], &[]), [4, 2]);
+    let letters: Vec<char> = ('À'..).take(500).collect();
+    let chain = |operands: usize| {
+        let terms: Vec<String> = letters.windows(2).take(operands).map(String::from_iter).collect();
+        terms.join(",")
+    };
+    assert_eq!(result_shape(&chain(150), &[&[2i64, 2][..]; 150], &[]), [2, 2]);
+    let pairs: Vec<String> = letters.chunks(2).map(String::from_iter).collect();
+    let error = Kernel::einsum(&pairs.join(",")).unwrap_err();
+    assert!(error.message().contains("more letters than the limit of 448"), "{error}");
 }
 
 #[test]

@@ -29,6 +29,8 @@ struct Derived {
     kernel: Kernel,
     options: Options,
     instance: Instance,
+    /// The instance's DNF over the arrays as they lie, if some have strides.
+    laid_out: Option<Dnf>,
     machine: Machine,
     form: Box<dyn Form>,
     reasons: Vec<Reason>,
@@ -112,9 +114,9 @@ impl Derivation {
                 "autotuning is for {triton}, and {target} has no autotuner"
             )));
         }
-        let this = match self.options().target == Some(target) {
+        let this = match self.options().target == Some(target) && self.0.laid_out.is_none() {
             true => self.clone(),
-            false => self.with(&self.options().clone().target(target))?,
+            false => self.with(&self.options().clone().dense().target(target))?,
         };
         this.form().emit(&this, main, autotuned)
     }
@@ -133,14 +135,20 @@ impl Derivation {
         let pins = Subject::new(kernel.name(), &instance, &options.realization)
             .pins(&machine, &options.pins)?;
         let integers = IntegerInfo::all(&instance);
-        let (form, reasons) =
-            Wanted { dnf: &instance.dnf, options, pins }.derive(&machine, &integers)?;
+        let (mut arrays, mut laid_out) = (ArrayInfo::all(&instance.dnf), None);
+        for (position, strides) in &options.strides {
+            let dnf = laid_out.get_or_insert_with(|| instance.dnf.clone());
+            arrays[*position].lay_out(dnf, *position, strides);
+        }
+        let dnf = laid_out.as_ref().unwrap_or(&instance.dnf);
+        let (form, reasons) = Wanted { dnf, options, pins }.derive(&machine, &integers)?;
         Ok(Derivation(Arc::new(Derived {
             kernel: kernel.clone(),
             options: options.clone(),
             reasons: instance.rescalings.iter().map(rescaling).chain(reasons).collect(),
-            arrays: ArrayInfo::all(&instance.dnf),
+            arrays,
             instance,
+            laid_out,
             machine,
             form,
             integers,
@@ -159,8 +167,9 @@ impl Derivation {
         &self.0.instance
     }
 
+    /// What the code computes, over the memory that a call takes.
     pub fn dnf(&self) -> &Dnf {
-        &self.0.instance.dnf
+        self.0.laid_out.as_ref().unwrap_or(&self.0.instance.dnf)
     }
 
     pub fn form(&self) -> &dyn Form {

@@ -48,7 +48,8 @@ fn buffers(derivation: &Derivation) -> Option<Vec<rhocast_model::Reuse>> {
 
 /// Derives the kernel again on one thread, with each of `names` at n.
 fn grown(derivation: &Derivation, names: &[String], n: i64) -> Option<Derivation> {
-    let (kernel, mut options) = (derivation.kernel(), derivation.options().clone().threads(1));
+    let (kernel, mut options) =
+        (derivation.kernel(), derivation.options().clone().dense().threads(1));
     let was_read = kernel.0.is_einsum() && !options.bindings.inputs.is_empty();
     let bindings = &mut options.bindings;
     bindings.dtype = bindings.dtype.or_else(|| was_read.then(|| derivation.dnf().arrays[0].dtype));

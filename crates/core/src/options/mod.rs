@@ -40,9 +40,10 @@ pub struct Options {
     pub numerics: Option<Numerics>,
     /// What [`Options::cold`] gave.
     pub cold: bool,
-    /// The inputs that a call copies first, each with its strides in elements.
+    /// For the arrays of a call that are not dense, their positions and their strides in elements.
+    /// [`ArrayInfo::strides`](crate::ArrayInfo) tells which of them the code takes as they lie.
     #[doc(hidden)]
-    pub strided: Vec<(String, Vec<usize>)>,
+    pub strides: Vec<(usize, Vec<i64>)>,
     #[doc(hidden)]
     pub bindings: Bindings,
     /// Numbers that replace the rules', and those of the machine's directives.
@@ -208,6 +209,11 @@ impl Options {
     pub fn resized(mut self, name: &str, value: i64) -> Options {
         self.bindings.values.retain(|(given, _)| given != name);
         self.size(name, value)
+    }
+
+    /// The same for arrays that are all dense.
+    pub fn dense(self) -> Options {
+        Options { strides: Vec::new(), ..self }
     }
 
     pub(crate) fn unpinned(self) -> Options {

@@ -149,8 +149,7 @@ impl Form for Cpu {
     fn cost(&self, of: &Derivation) -> Cost {
         let (machine, flops) = (of.machine(), of.flops() as f64);
         let call = Call { integers: &of.integer_values(), flops, cold: of.options().cold };
-        let mut model = rhocast_model::predict_at(&self.onf, &machine.0, call);
-        super::copies::add(of, &mut model);
+        let model = rhocast_model::predict_at(&self.onf, &machine.0, call);
         Cost { model, basis: machine.emulated_basis(), launches: None }
     }
 

@@ -1,6 +1,5 @@
 //! A derived kernel's ONF, and all that depends on whether its machine is a CPU or a GPU.
 
-mod copies;
 mod cpu;
 mod gpu;
 
