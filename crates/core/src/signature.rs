@@ -97,13 +97,20 @@ impl ArrayInfo {
         self.span * self.dtype.bytes()
     }
 
-    /// Has the code of `dnf` take this array, which is at `position`, with `strides`, if it can.
-    pub(crate) fn lay_out(&mut self, dnf: &mut Dnf, position: usize, strides: &[i64]) {
-        if strides::lay_out(dnf, ArrayId(position as u32), strides) {
-            let shape: Vec<i64> = self.shape.iter().map(|extent| *extent as i64).collect();
-            self.span = strides::span(&shape, strides) as usize;
-            self.strides = Some(strides.into());
+    /// `dnf` over its `arrays` as they lie, where `given` has the strides of those at some positions.
+    pub(crate) fn lay_out(arrays: &mut [ArrayInfo], dnf: &Dnf, given: &[(usize, Vec<i64>)]) -> Dnf {
+        let (mut dnf, mut taken) = (dnf.clone(), Vec::new());
+        for (position, strides) in given {
+            let (id, array) = (ArrayId(*position as u32), &mut arrays[*position]);
+            if strides::lay_out(&mut dnf, id, strides) {
+                let shape: Vec<i64> = array.shape.iter().map(|extent| *extent as i64).collect();
+                array.span = strides::span(&shape, strides) as usize;
+                array.strides = Some(strides.clone());
+                taken.push(id);
+            }
         }
+        strides::lift_strands(&mut dnf, &taken);
+        dnf
     }
 
     #[doc(hidden)]

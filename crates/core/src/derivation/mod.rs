@@ -135,11 +135,9 @@ impl Derivation {
         let pins = Subject::new(kernel.name(), &instance, &options.realization)
             .pins(&machine, &options.pins)?;
         let integers = IntegerInfo::all(&instance);
-        let (mut arrays, mut laid_out) = (ArrayInfo::all(&instance.dnf), None);
-        for (position, strides) in &options.strides {
-            let dnf = laid_out.get_or_insert_with(|| instance.dnf.clone());
-            arrays[*position].lay_out(dnf, *position, strides);
-        }
+        let mut arrays = ArrayInfo::all(&instance.dnf);
+        let laid_out = (!options.strides.is_empty())
+            .then(|| ArrayInfo::lay_out(&mut arrays, &instance.dnf, &options.strides));
         let dnf = laid_out.as_ref().unwrap_or(&instance.dnf);
         let (form, reasons) = Wanted { dnf, options, pins }.derive(&machine, &integers)?;
         Ok(Derivation(Arc::new(Derived {
