@@ -1,4 +1,4 @@
-"""Einsums whose arrays must be converted first, by NumPy's rules for types."""
+"""Arrays that must be converted before a kernel can take them."""
 
 from collections.abc import Callable
 from typing import Any, Literal, get_args
@@ -13,6 +13,7 @@ Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 # Takes operands of one type, and `out` or None.
 Contract = Callable[[tuple[Any, ...], Any], Any]
 
+DLPACK_CUDA = 2
 # Integers that kernels lack, and those whose sums and products have the same low bits.
 CARRIERS: dict[np.dtype[Any], np.dtype[Any]] = {
     np.dtype(own): np.dtype(carrier)
@@ -62,6 +63,18 @@ def contract_converted(
     return out
 
 
+def exact_integers(operand: Any, dtype: np.dtype[Any], name: str) -> NDArray[Any] | None:
+    """Integers of any type as `dtype`, which must hold them. Anything else gives `None`."""
+    array = as_numpy(operand, name)
+    if array.dtype.kind not in "iu" and not (array.size == 0 and isinstance(operand, list)):
+        return None
+    limits = np.iinfo(dtype)
+    if array.size and not limits.min <= int(array.min()) <= int(array.max()) <= limits.max:
+        wrong = (array < limits.min) | (array > limits.max)
+        _refuse(wrong, array, name, f"{_name(dtype)} cannot hold")
+    return array.astype(dtype)
+
+
 def as_numpy(operand: Any, name: str = "an operand") -> NDArray[Any]:
     """The operand's own memory, unless it is no array or NumPy lacks its type."""
     if isinstance(operand, np.ndarray):
@@ -74,6 +87,11 @@ def as_numpy(operand: Any, name: str = "an operand") -> NDArray[Any]:
     if name == "out" and not isinstance(view, np.ndarray):
         raise TypeError("a bfloat16 `out` from DLPack cannot go with dtype= or casting=")
     return np.asarray(view)
+
+
+def is_on_cuda(operand: Any) -> bool:
+    """Such an array cannot be converted here."""
+    return hasattr(operand, "__dlpack_device__") and operand.__dlpack_device__()[0] == DLPACK_CUDA
 
 
 def _name(dtype: np.dtype[Any]) -> str:
@@ -103,4 +121,5 @@ def _refuse(wrong: Any, array: NDArray[Any], name: str, why: str) -> None:
     places = np.argwhere(wrong)
     if len(places):
         index = places[0].tolist()
-        raise ValueError(f"{name} is {array[tuple(index)]!s} at {index}, which {why}")
+        place = f" at {index}" if index else ""
+        raise ValueError(f"{name} is {array[tuple(index)]!s}{place}, which {why}")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from rhocast import _native
-from rhocast._casts import Casting, contract_converted
+from rhocast._casts import Casting, contract_converted, is_on_cuda
 
 # In NumPy's order, so that an implicit output sorts as the numbers do.
 LABELS = string.ascii_uppercase + string.ascii_lowercase
@@ -49,7 +49,8 @@ def einsum(
         try:
             return _native.contract(subscripts, operands, out, layout, threads, device)
         except TypeError:
-            pass
+            if any(map(is_on_cuda, (*operands, out))):
+                raise
 
     def contract(arrays: tuple[Any, ...], out: Any) -> Any:
         return _native.contract(subscripts, arrays, out, layout, threads, device)

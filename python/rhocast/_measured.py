@@ -35,7 +35,9 @@ class Verification:
     elements: int
     checked: int
     error: float
-    """Relative, against a computation in f64."""
+    """Relative, against a computation in f64. It is NaN where there was none."""
+    reference: Literal["definition", "scalar"] = "definition"
+    """A program that is too long to evaluate is compared with its compiled plain loop nest."""
 
 
 @dataclass(frozen=True)

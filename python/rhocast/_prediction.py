@@ -73,6 +73,8 @@ class Prediction:
     """Calling, forking and joining, or launching."""
     cold: bool = False
     """Whether the arrays are taken to be in no cache. Otherwise a call on them came just before."""
+    assumed: list[str] = field(default_factory=list)
+    """Where the time depends on the data, what that was taken to be."""
     reached: float | None = None
     """On a GPU, the fraction of the time in which its matrix units would work at their peak."""
     basis: str | None = None
@@ -91,6 +93,7 @@ class Prediction:
             ("energy", _words(self.energy_j, "J")),
             ("memory", _words(self.memory_bytes, "B") + misfit),
             ("work", _words(self.flops, "FLOP")),
+            *(("assumed", sentence) for sentence in self.assumed),
             *([("basis", self.basis)] if self.basis else []),
             *((part.title, _words(part.time_s, "s")) for part in self.parts),
         ]

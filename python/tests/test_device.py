@@ -124,6 +124,8 @@ def test_what_cannot_be_done_on_the_device_is_refused(cuda):
     ]:
         with pytest.raises(ValueError, match=words):
             rhocast.einsum("i,i->i", *operands, **options)
+    with pytest.raises(TypeError, match="f32, but out is f64"):
+        rhocast.einsum("i,i->i", near, near, out=np.empty(4))
     long = cuda.tensor(np.ones(1 << 13, np.float32))
     with pytest.raises(MemoryError, match="cuda:0 .* is out of memory"):
         rhocast.einsum("i,j->ij", long, long)

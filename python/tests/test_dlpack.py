@@ -37,9 +37,8 @@ def test_read_only_and_unsupported_arrays():
     assert rhocast.einsum("i->", frozen) == 3
     with pytest.raises(ValueError, match="read-only"):
         rhocast.einsum("i", np.zeros(3), out=frozen)
-    for dtype, words in [("i4", "int32, and integer"), ("c16", "complex128, and complex")]:
-        with pytest.raises(TypeError, match=words):
-            rhocast.einsum("i->", Foreign(np.ones(3, dtype)))
+    with pytest.raises(TypeError, match="x holds int16, and that type is not supported"):
+        rhocast.compile("dot")(Foreign(np.ones(3, "i2")), frozen)
 
 
 def test_an_exporters_refusal_is_a_value_error():

@@ -4,11 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
-from support import LAYOUTS, allocated_by, assert_same, whole
+from support import LAYOUTS, Foreign, allocated_by, assert_same, whole
 
 import rhocast
 
 PRODUCT = "ik,kj->ij"
+INTEGERS = ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"]
+TYPES = ["?", *INTEGERS, "f2", "f4", "f8", "c8", "c16"]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -74,10 +76,58 @@ def test_out_may_overlap_an_operand(rng):
         memory[...], b[...] = whole(rng, memory.shape), whole(rng, b.shape)
 
 
-@pytest.mark.parametrize("types", list(itertools.product(["f2", "f4", "f8"], repeat=2)))
-def test_types_promote_as_in_numpy(rng, types):
-    a, b = (whole(rng, (3, 3), dtype) for dtype in types)
-    assert_same(rhocast.einsum(PRODUCT, a, b), np.einsum(PRODUCT, a, b))
+@pytest.mark.parametrize("first", TYPES)
+def test_types_promote_as_in_numpy(rng, first):
+    for second in TYPES:
+        a, b = (rng.integers(0, 4, (3, 3)).astype(dtype) for dtype in (first, second))
+        assert_same(rhocast.einsum(PRODUCT, a, b), np.einsum(PRODUCT, a, b), second)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_integers_wrap_and_keep_every_bit(rng, dtype):
+    limits = np.iinfo(dtype)
+    a, b, c = rng.integers(limits.min, limits.max, (3, 19, 19), dtype, endpoint=True)
+    for subscripts in ["ij,jk,kl->il", "ij,ij,ij->", "ii,jk,kj->j", "ij,ji,ij->ij"]:
+        want = np.einsum(subscripts, a, b, c)
+        assert_same(rhocast.einsum(subscripts, a, Foreign(b), c), want, subscripts)
+        assert_same(rhocast.einsum(subscripts, a, b, c, out=np.empty_like(want)), want, subscripts)
+
+
+def test_a_sum_of_booleans_is_their_or(rng):
+    a, b = rng.random((2, 40, 256)) < 0.05
+    a[0] = b[0] = True
+    for subscripts, operands in [("ik,jk", (a, b)), ("ik->k", (a[1:],)), ("ik,jk,jl", (a, b, a))]:
+        assert_same(rhocast.einsum(subscripts, *operands), np.einsum(subscripts, *operands))
+    assert not rhocast.einsum("i->", a[0, :0])
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("dtype", ["c8", "c16"])
+def test_complex_operands(rng, dtype, layout):
+    a, b = (whole(rng, (9, 20), dtype) + 1j * whole(rng, (9, 20), dtype) for _ in range(2))
+    for subscripts in ["ik,jk", "ij,ij->", "ij,ij->ji"]:
+        got = rhocast.einsum(subscripts, LAYOUTS[layout](a), b)
+        assert_same(got, np.einsum(subscripts, a, b), subscripts)
+
+
+def test_python_numbers_are_operands(rng):
+    x = whole(rng, 5, "i1")
+    for number in [True, 3, 2**62 + 1, 0.5, 2 - 1j]:
+        assert_same(rhocast.einsum(",i->", number, x), np.einsum(",i->", number, x))
+    assert_same(rhocast.einsum("...,...", 3, 4), np.int64(12))
+
+
+def test_integers_beside_reals_are_converted_before_they_are_summed():
+    assert rhocast.einsum("i,j->", np.full(4, 2**62), np.ones(2)) == 2.0**65
+
+
+def test_an_optimized_einsum_stores_reals_as_integers_only_if_they_are():
+    out = np.array(0)
+    assert rhocast.einsum("i->", [0.5, 1.5], out=out, optimize=True) == 2
+    with pytest.raises(ValueError, match="2.5, which int64 cannot hold"):
+        rhocast.einsum("i->", [1, 1.5], out=out, optimize=True)
+    with pytest.raises(TypeError, match="f64, but out is i64"):
+        rhocast.einsum("i->", [0.5, 1.5], out=out)
 
 
 def test_a_wider_out_widens_the_arithmetic():
@@ -118,12 +168,9 @@ def test_a_chain_is_contracted_in_the_order_that_its_sizes_favour():
     assert rhocast.predict(chain, i=n, j=n, k=n).flops == 2 * 2 * n**2
 
 
-@pytest.mark.parametrize(
-    ("dtype", "words"),
-    [("i8", "integer"), ("u2", "integer"), ("c8", "complex"), ("?", "bool"), ("O", "object")],
-)
-def test_other_element_types_are_a_type_error(dtype, words):
-    with pytest.raises(TypeError, match=words):
+@pytest.mark.parametrize("dtype", [object, np.longdouble, np.clongdouble, "U1"])
+def test_other_element_types_are_a_type_error(dtype):
+    with pytest.raises(TypeError, match="not supported"):
         rhocast.einsum("i->", np.zeros(3, dtype))
 
 

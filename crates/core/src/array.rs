@@ -39,13 +39,20 @@ pub struct DeviceArray {
 
 impl<'a> Array<'a> {
     /// An input.
+    #[allow(unsafe_code, reason = "a `bool` is no `Pod`")]
     pub fn new<T: Element>(elements: &'a [T]) -> Array<'a> {
-        Array { dtype: T::DTYPE, len: elements.len(), memory: Placed::Host(Arg::read(elements)) }
+        // SAFETY: the borrow keeps the elements alive and unchanged.
+        unsafe {
+            Array::from_raw(elements.as_ptr().cast_mut().cast(), elements.len(), T::DTYPE, false)
+        }
     }
 
     /// A result, or an `inout` array.
+    #[allow(unsafe_code, reason = "a `bool` is no `Pod`")]
     pub fn new_mut<T: Element>(elements: &'a mut [T]) -> Array<'a> {
-        Array { dtype: T::DTYPE, len: elements.len(), memory: Placed::Host(Arg::write(elements)) }
+        // SAFETY: the borrow is exclusive. Only a `bool` has bytes that are no value, and kernels and
+        // copies store only 0 and 1 in one.
+        unsafe { Array::from_raw(elements.as_mut_ptr().cast(), elements.len(), T::DTYPE, true) }
     }
 
     /// An array of `len` elements in foreign memory. A call refuses it if it is not aligned for its
@@ -90,6 +97,12 @@ impl<'a> Array<'a> {
         self.memory.copy_from(&from.memory).map_err(Error::from_device)
     }
 
+    /// Its bytes, if it is on the host.
+    #[doc(hidden)]
+    pub fn host_bytes(&self) -> Option<&[u8]> {
+        if let Placed::Host(memory) = &self.memory { Some(memory.contents()) } else { None }
+    }
+
     /// Copies its elements, if they are those of `wanted`.
     pub(crate) fn copy_as(&self, wanted: &ArrayInfo, room: &mut [u8]) -> Result<()> {
         self.check(wanted)?;
@@ -121,7 +134,11 @@ impl DeviceArray {
     /// `len` elements with any values.
     pub fn new(device: Device, dtype: DType, len: usize) -> Result<DeviceArray> {
         let memory = gpu_of(device)?.allocate(len.saturating_mul(dtype.bytes()));
-        Ok(DeviceArray { dtype, len, memory: memory.map_err(Error::from_device)? })
+        let mut memory = memory.map_err(Error::from_device)?;
+        if dtype == DType::Bool {
+            memory.fill(0).map_err(Error::from_device)?;
+        }
+        Ok(DeviceArray { dtype, len, memory })
     }
 
     /// A copy of elements of the host.

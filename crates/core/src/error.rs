@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Input,
     /// An array has an element type that is not supported, or not the kernel's.
     ElementType,
+    /// A subscript or a bound that the kernel read from an array is out of range.
+    Index,
     /// The environment lacks something, such as a C compiler.
     Environment,
 }
@@ -40,7 +42,7 @@ impl Error {
     pub fn exit_status(&self) -> u8 {
         match self.kind {
             ErrorKind::Check | ErrorKind::Memory => 1,
-            ErrorKind::Input | ErrorKind::ElementType => 2,
+            ErrorKind::Input | ErrorKind::ElementType | ErrorKind::Index => 2,
             ErrorKind::Environment => 3,
         }
     }
@@ -75,6 +77,16 @@ impl Error {
             _ => ErrorKind::Input,
         };
         Error::new(kind, error)
+    }
+
+    /// The same for a call of the code of `dnf`, whose checks can fail.
+    pub fn from_call(error: rhocast_device::Error, dnf: &rhocast_algebra::Dnf) -> Error {
+        match error {
+            rhocast_device::Error::OutOfRange { check, position, value } => {
+                Error::new(ErrorKind::Index, dnf.describe_fault(check, position, value))
+            }
+            other => Error::from_device(other),
+        }
     }
 
     pub fn from_measure(error: rhocast_measure::Error) -> Error {

@@ -7,7 +7,7 @@ use rhocast_algebra::{self as algebra, BUILTINS, Instance};
 
 use crate::error::describe;
 use crate::files::{self, Content};
-use crate::{Error, Numerics, Options, Parameter, Realization, Result, text};
+use crate::{Error, ErrorKind, Numerics, Options, Parameter, Realization, Result, text};
 
 /// A word with more letters than this is more likely a mistyped name than an einsum such as `ii`.
 const EINSUM_WORD_LETTERS: usize = 3;
@@ -129,16 +129,34 @@ impl Kernel {
         Ok(())
     }
 
+    /// Whether [`Options::dtype`] can be this type.
+    pub fn takes(&self, dtype: algebra::DType) -> bool {
+        dtype.is_float() || (self.0.is_einsum() && dtype != algebra::DType::I4)
+    }
+
     /// All that can be settled without a machine.
     pub fn bind(&self, options: &Options) -> Result<Instance> {
         options.check()?;
-        let mut instance = self.0.bind(&options.bindings).map_err(Error::input)?;
-        for input in options.bindings.inputs.iter().filter(|_| !options.cast) {
-            let array = instance.dnf.arrays.iter().find(|array| array.name == input.name);
-            if let Some(array) = array.filter(|array| array.dtype != input.dtype) {
-                return Err(options.type_mismatch(input, array.dtype));
-            }
+        if let Some(dtype) = options.bindings.dtype.filter(|dtype| !self.takes(*dtype)) {
+            let (whose, all) = match self.0.is_einsum() {
+                true => ("an einsum", "any but i4".into()),
+                false => ("real arrays", text::list(algebra::DType::ALL.iter().rev())),
+            };
+            let message =
+                format!("`{dtype}` is not an element type for {whose}, which can have {all}");
+            return Err(Error::new(ErrorKind::ElementType, message)
+                .hint("a kernel's text declares the other types"));
         }
+        let mut instance = self.0.bind(&options.bindings).map_err(Error::input)?;
+        for input in &options.bindings.inputs {
+            let array = instance.dnf.arrays.iter().find(|array| array.name == input.name);
+            array.map_or(Ok(()), |array| options.check_type(input, array))?;
+        }
+        // Before a new device takes its time to be probed.
+        if let Some(construct) = options.device.dialect().and_then(|_| instance.dnf.novelty()) {
+            return Err(Error::input(rhocast_derive::Error::NotForGpus(construct)));
+        }
+        options.observations().for_each(|observed| observed.refine(&mut instance.dnf));
         // A library has an online softmax of its own.
         let is_ours = options.realization != Realization::Library;
         if is_ours && options.numerics_of(&instance.dnf) == Numerics::Relaxed {

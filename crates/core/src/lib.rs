@@ -15,6 +15,7 @@ mod dtype;
 mod energy;
 
 mod signature;
+pub mod value;
 
 mod array;
 pub mod files;
@@ -46,7 +47,7 @@ pub use audit::{Audit, AuditReport, Changes, Finding, Skipped, Verdict, Whose};
 pub use backend::{About, Compiled, Transfers};
 pub use derivation::Derivation;
 pub use device::{Device, Launch};
-pub use dtype::{DType, Element};
+pub use dtype::{DType, Element, F8};
 pub use energy::{Energy, Figure};
 pub use error::{Error, ErrorKind, Result};
 pub use frontend::Frontend;

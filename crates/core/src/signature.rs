@@ -3,7 +3,6 @@
 use std::ops::RangeInclusive;
 
 use rhocast_algebra::dnf::ArrayId;
-use rhocast_algebra::dnf::Role::Temporary;
 use rhocast_algebra::{self as algebra, Dnf, Instance, Var, strides};
 use serde::Serialize;
 
@@ -30,7 +29,7 @@ pub enum Role {
     Input,
     /// It updates it in place.
     InOut,
-    /// It writes every element.
+    /// It gives every element a value.
     #[serde(rename = "result")]
     Output,
 }
@@ -97,12 +96,27 @@ impl ArrayInfo {
         self.span * self.dtype.bytes()
     }
 
+    /// Such as `A[2, 0]`, for the element at a row-major offset.
+    pub(crate) fn place(&self, mut offset: usize) -> String {
+        let mut index = Vec::new();
+        for extent in self.shape.iter().rev() {
+            index.insert(0, offset % extent);
+            offset /= extent;
+        }
+        format!("{}{index:?}", self.name)
+    }
+
     /// `dnf` over its `arrays` as they lie, where `given` has the strides of those at some positions.
-    pub(crate) fn lay_out(arrays: &mut [ArrayInfo], dnf: &Dnf, given: &[(usize, Vec<i64>)]) -> Dnf {
+    pub(crate) fn lay_out(
+        arrays: &mut [ArrayInfo],
+        dnf: &Dnf,
+        given: &[(usize, Vec<i64>)],
+        may_update: bool,
+    ) -> Dnf {
         let (mut dnf, mut taken) = (dnf.clone(), Vec::new());
         for (position, strides) in given {
             let (id, array) = (ArrayId(*position as u32), &mut arrays[*position]);
-            if strides::lay_out(&mut dnf, id, strides) {
+            if strides::lay_out(&mut dnf, id, strides, may_update) {
                 let shape: Vec<i64> = array.shape.iter().map(|extent| *extent as i64).collect();
                 array.span = strides::span(&shape, strides) as usize;
                 array.strides = Some(strides.clone());
@@ -115,16 +129,18 @@ impl ArrayInfo {
 
     #[doc(hidden)]
     pub fn all(dnf: &Dnf) -> Vec<ArrayInfo> {
-        let seen = dnf.arrays.iter().filter(|array| array.role != Temporary);
-        seen.map(|array| ArrayInfo {
-            name: array.name.clone(),
-            role: Role::of(array.role),
-            dtype: DType::of(array.dtype),
-            shape: array.shape.iter().map(|extent| *extent as usize).collect(),
-            strides: None,
-            span: array.elements() as usize,
-        })
-        .collect()
+        let info = |array: &algebra::dnf::Array| {
+            let (dtype, shape) = array.external();
+            ArrayInfo {
+                name: array.name.clone(),
+                role: Role::of(array.role),
+                dtype: DType::of(dtype),
+                span: algebra::index::product(shape.iter().copied()) as usize,
+                shape: shape.into_iter().map(|extent| extent as usize).collect(),
+                strides: None,
+            }
+        };
+        dnf.arrays.iter().filter(|array| array.role.is_visible()).map(info).collect()
     }
 }
 

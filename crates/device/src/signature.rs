@@ -81,7 +81,8 @@ impl<'a> Arg<'a> {
         Arg { address, bytes, writable, borrow: PhantomData }
     }
 
-    pub(crate) fn contents(&self) -> &[u8] {
+    /// Its bytes.
+    pub fn contents(&self) -> &[u8] {
         match self.bytes {
             0 => &[],
             // SAFETY: whoever made it vouched for these bytes.

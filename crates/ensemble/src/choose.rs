@@ -1,6 +1,6 @@
 //! Which axis is cut, in what granules, and the best partition of it.
 
-use rhocast_algebra::share::Cut;
+use rhocast_algebra::share::{self, Cut};
 use rhocast_core::{Error, Numerics, Result, text};
 
 use crate::devices::Kind;
@@ -112,6 +112,11 @@ pub fn sizes_along(job: &Job, cut: &Cut) -> Vec<String> {
     sizes
 }
 
+/// Why a program has no cut, if it has none.
+pub fn obstacle(job: &Job) -> Option<String> {
+    share::obstacle(job.dnf()).map(|why| format!("{} cannot be split: {why}", job.kernel.name()))
+}
+
 fn no_such_axis(job: &Job, axis: &str, all: &[Candidate]) -> Error {
     let described =
         all.iter().map(|one| format!("{} ({})", one.cut.name, text::grouped(one.cut.extent)));
@@ -119,6 +124,9 @@ fn no_such_axis(job: &Job, axis: &str, all: &[Candidate]) -> Error {
     let error = Error::input(format!(
         "{name} has no axis `{axis}` that can be split without communication"
     ));
+    if let Some(obstacle) = obstacle(job) {
+        return error.hint(obstacle);
+    }
     error.hint(format!(
         "at these sizes, those that can, with their lengths, are {}",
         text::list(described)

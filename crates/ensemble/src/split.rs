@@ -3,7 +3,7 @@
 use rhocast_core::files::arguments::{self, InputFile};
 use rhocast_core::{ArrayInfo, Error, ErrorKind, IntegerInfo, Kernel, Options, Result, Role, text};
 
-use crate::choose::{Chosen, choose};
+use crate::choose::{Chosen, choose, obstacle};
 use crate::devices::Kind;
 use crate::format::plan as file;
 use crate::job::{Job, Pricing};
@@ -99,7 +99,7 @@ impl Ensemble {
         };
         self.record(&job.options, &mut plan);
 
-        let mut warnings = Vec::new();
+        let mut warnings = Vec::from_iter(obstacle(job));
         if plan.problem.numerics != job.numerics.name() {
             let axis = &cut.name;
             let cause = format!("a split along {axis} cannot keep the bits of a single run");

@@ -151,7 +151,7 @@ impl<'a, 'py> Call<'a, 'py> {
                 return Err(given.not_dense(&format!("the array for the result {}", array.name)));
             }
             working.push(match (direct, self.arguments.get(position)) {
-                (Some(given), _) => given.clone(),
+                (Some(given), _) => Operand { dtype: array.dtype, ..given.clone() },
                 (None, Some(argument)) => argument.copied()?,
                 (None, None) => {
                     // A new result lies with the arguments.
@@ -193,7 +193,7 @@ fn check(destination: &Operand<'_>, array: &ArrayInfo) -> PyResult<()> {
         let given = destination.shape();
         let message = format!("the result {name} has shape {shape:?}, but out has {given:?}");
         Err(PyValueError::new_err(message))
-    } else if destination.dtype != *dtype {
+    } else if !destination.dtype.passes_as(*dtype) {
         let message = format!("the result {name} is {dtype}, but out is {}", destination.dtype);
         Err(PyTypeError::new_err(message))
     } else if !ndarray::is_writable(&destination.array) {

@@ -48,18 +48,39 @@ const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 pub const DEVICE_CUDA: i32 = 2;
 /// How DLPack names CUDA's legacy default stream, on which rhocast works.
 const LEGACY_STREAM: i32 = 1;
+const CODE_INT: u8 = 0;
+const CODE_UINT: u8 = 1;
 const CODE_FLOAT: u8 = 2;
 const CODE_BFLOAT: u8 = 4;
+const CODE_COMPLEX: u8 = 5;
+const CODE_BOOL: u8 = 6;
+const CODE_FLOAT8_E4M3FN: u8 = 10;
+/// With its size, a code tells the type.
+const CODES: [(DType, u8); 12] = [
+    (DType::F32, CODE_FLOAT),
+    (DType::F64, CODE_FLOAT),
+    (DType::F16, CODE_FLOAT),
+    (DType::Bf16, CODE_BFLOAT),
+    (DType::F8, CODE_FLOAT8_E4M3FN),
+    (DType::Bool, CODE_BOOL),
+    (DType::I8, CODE_INT),
+    (DType::U8, CODE_UINT),
+    (DType::I32, CODE_INT),
+    (DType::I64, CODE_INT),
+    (DType::C64, CODE_COMPLEX),
+    (DType::C128, CODE_COMPLEX),
+];
 
-/// A NumPy view of an object that has `__dlpack__`, with its element type and its device.
+/// A NumPy view of an object that has `__dlpack__`, with its device, and with its element type unless
+/// that is an integer which only NumPy has.
 ///
 /// The view keeps the capsule, unconsumed, and the capsule's destructor releases the tensor. The view
 /// of a GPU's memory only tells the layout: nothing may read through it, so Python code never gets it.
 pub fn import<'py>(
     object: &Bound<'py, PyAny>,
     name: &str,
-) -> PyResult<(NdArray<'py>, DType, Device)> {
-    let resolved = resolve_sign(object)?;
+) -> PyResult<(NdArray<'py>, Option<DType>, Device)> {
+    let resolved = resolve_signs(object)?;
     let source = resolved.as_ref().unwrap_or(object);
     // SAFETY: the tensor lives as long as the capsule.
     let device_of = |capsule: &_| unsafe { &*contents(capsule)?.0 }.device(name);
@@ -72,17 +93,28 @@ pub fn import<'py>(
     let writable = writable && resolved.is_none();
     // SAFETY: as above.
     let tensor = unsafe { &*tensor };
-    let dtype = tensor.dtype().ok_or_else(|| crate::error::unsupported(name, tensor.kind()))?;
+    let dtype = tensor.dtype();
+    let descriptor = match (dtype, tensor.code, tensor.bits, tensor.lanes) {
+        (Some(dtype), ..) => ndarray::descriptor(object.py(), dtype),
+        (_, CODE_INT, 16, 1) => numpy::dtype::<i16>(object.py()),
+        (_, CODE_UINT, 16, 1) => numpy::dtype::<u16>(object.py()),
+        (_, CODE_UINT, 32, 1) => numpy::dtype::<u32>(object.py()),
+        (_, CODE_UINT, 64, 1) => numpy::dtype::<u64>(object.py()),
+        (_, code, bits, lanes) => {
+            let kind = format!("DLPack type {code} of {lanes} x {bits} bits");
+            return Err(crate::error::unsupported(name, kind));
+        }
+    };
     let read = |numbers: *const i64, scale: usize| -> Extents {
         // SAFETY: `shape`, and `strides` unless it is null, hold `ndim` numbers.
         let all = || unsafe { slice::from_raw_parts(numbers, tensor.ndim as usize) };
         let numbers = if tensor.ndim > 0 { all() } else { &[] };
         numbers.iter().map(|&number| number as isize * scale as isize).collect()
     };
-    let strides = (!tensor.strides.is_null()).then(|| read(tensor.strides, dtype.bytes()));
+    let strides =
+        (!tensor.strides.is_null()).then(|| read(tensor.strides, usize::from(tensor.bits / 8)));
     let layout = Layout { shape: &read(tensor.shape, 1), strides: strides.as_deref() };
     let data = tensor.data.wrapping_add(tensor.byte_offset as usize);
-    let descriptor = ndarray::descriptor(object.py(), dtype);
     // SAFETY: the exporter vouches for this layout at this address, while the capsule lives.
     let view = unsafe { ndarray::view(capsule.into_any(), data, descriptor, layout, writable) };
     Ok((view?, dtype, device))
@@ -100,15 +132,21 @@ pub fn relabel_as_bfloat16(capsule: Bound<'_, PyCapsule>) -> PyResult<Bound<'_, 
     Ok(capsule)
 }
 
-/// PyTorch may negate a tensor by a flag, as in `z.conj().imag`, and exports it without the flag.
+/// PyTorch may negate or conjugate a tensor by a flag, as in `z.conj().imag`, which it cannot export.
 /// For such a tensor, this is a copy that holds the true values.
-fn resolve_sign<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
-    match object.getattr_opt(intern!(object.py(), "is_neg"))? {
-        Some(is_neg) if is_neg.call0()?.is_truthy()? => {
-            object.call_method0("resolve_neg").map(Some)
+fn resolve_signs<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, mut resolved) = (object.py(), None);
+    for (flag, method) in
+        [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")]
+    {
+        let tensor = resolved.as_ref().unwrap_or(object);
+        if let Some(flag) = tensor.getattr_opt(flag)?
+            && flag.call0()?.is_truthy()?
+        {
+            resolved = Some(tensor.call_method0(method)?);
         }
-        _ => Ok(None),
     }
+    Ok(resolved)
 }
 
 /// Only an array of CUDA may be told a stream, which then waits for whatever still writes the array.
@@ -183,8 +221,8 @@ impl Tensor {
             device_type: DEVICE_CUDA,
             device_id: index as i32,
             ndim: shape.len() as i32,
-            code: if dtype == DType::Bf16 { CODE_BFLOAT } else { CODE_FLOAT },
-            bits: 8 * dtype.bytes() as u8,
+            code: CODES.iter().find(|(own, _)| *own == dtype).map_or(CODE_UINT, |(_, code)| *code),
+            bits: (8 * dtype.bytes()) as u8,
             lanes: 1,
             shape: shape.as_ptr(),
             strides: strides.as_ptr(),
@@ -203,23 +241,9 @@ impl Tensor {
     }
 
     fn dtype(&self) -> Option<DType> {
-        match (self.code, self.bits, self.lanes) {
-            (CODE_FLOAT, 16, 1) => Some(DType::F16),
-            (CODE_FLOAT, 32, 1) => Some(DType::F32),
-            (CODE_FLOAT, 64, 1) => Some(DType::F64),
-            (CODE_BFLOAT, 16, 1) => Some(DType::Bf16),
-            _ => None,
-        }
-    }
-
-    /// The element type's name in NumPy's style.
-    fn kind(&self) -> String {
-        match self.code {
-            0 => format!("int{}", self.bits),
-            1 => format!("uint{}", self.bits),
-            5 => format!("complex{}", self.bits),
-            6 => "bool".into(),
-            code => format!("DLPack type {code} of {} x {} bits", self.lanes, self.bits),
-        }
+        let is_own = |(dtype, code): &(DType, u8)| {
+            (*code, 8 * dtype.bytes(), 1) == (self.code, self.bits.into(), self.lanes)
+        };
+        CODES.into_iter().find(is_own).map(|(dtype, _)| dtype)
     }
 }

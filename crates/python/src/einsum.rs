@@ -9,7 +9,7 @@ use rhocast_core::options::Settings;
 use rhocast_core::{Compiled, DType, Device, Kernel, Options};
 
 use crate::call::{self, Call};
-use crate::error::raise;
+use crate::error::{self, raise};
 use crate::labels::Labels;
 use crate::memo::{Key, Memo};
 use crate::ndarray::{self, NdArray};
@@ -69,6 +69,11 @@ pub fn contract<'py>(
     call.describe(&mut key);
     let compiled = PLANS.get(py, &key, || {
         let kernel = einsum(subscripts, operands.len())?;
+        let has = |dtype| operands.iter().any(|operand| operand.dtype == dtype);
+        let is_byte = |it: &Operand| it.dtype.bytes() == 1 && it.dtype != DType::F8;
+        if has(DType::I8) && has(DType::U8) && operands.iter().all(is_byte) {
+            return Err(error::unsupported("the result", "int16"));
+        }
         let mut options =
             options::with_inputs(base()?.device(call.device), &kernel.inputs(), &operands);
         options.strides = call.strides();

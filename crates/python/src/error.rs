@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use pyo3::exceptions::{PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use rhocast_core::{Error, ErrorKind};
 
@@ -15,6 +15,7 @@ pub fn raise(error: Error) -> PyErr {
     match error.kind() {
         ErrorKind::Input => PyValueError::new_err(message),
         ErrorKind::ElementType => PyTypeError::new_err(message),
+        ErrorKind::Index => PyIndexError::new_err(message),
         ErrorKind::Memory => PyMemoryError::new_err(message),
         _ => PyRuntimeError::new_err(message),
     }
@@ -30,16 +31,8 @@ pub fn answer<'py, T: serde::Serialize + Send>(
 
 /// The array `name` has an element type that no kernel takes.
 pub fn unsupported(name: &str, dtype: impl Display) -> PyErr {
-    let dtype = dtype.to_string();
-    let class = if dtype.starts_with("int") || dtype.starts_with("uint") {
-        "integer arrays are"
-    } else if dtype.starts_with("complex") {
-        "complex arrays are"
-    } else {
-        "that type is"
-    };
     PyTypeError::new_err(format!(
-        "{name} holds {dtype}, and {class} not supported; \
-         rhocast takes float64, float32, float16 and bfloat16"
+        "{name} holds {dtype}, and that type is not supported; kernels take float64, float32, \
+         float16, bfloat16, float8_e4m3fn, int64, int32, int8, uint8, bool, complex64 and complex128"
     ))
 }

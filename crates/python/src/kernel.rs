@@ -5,9 +5,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
+use rhocast_core::options::Observed;
 use rhocast_core::{Compiled, DType, Device, Options, Parameter, Role};
 use smallvec::SmallVec;
 
+use crate::argument;
 use crate::call::{self, Call, Destinations};
 use crate::derivation::Derivation;
 use crate::error::{answer, raise};
@@ -117,7 +119,8 @@ impl Kernel {
         // An einsum with no `dtype` waits for its operands' types.
         let typed =
             self.dtype.is_some() || self.parameters.iter().all(|array| array.dtype.is_some());
-        if self.counts.iter().any(is_wrong) || (complete && typed) {
+        let is_mistyped = self.dtype.is_some_and(|dtype| !self.kernel.takes(dtype.inner()));
+        if self.counts.iter().any(is_wrong) || is_mistyped || (complete && typed) {
             let derivation = self.derive(py, self.options.clone(), &[])?;
             (!self.awaits_device).then(|| crate::compile(py, &derivation)).transpose()?;
         }
@@ -187,7 +190,10 @@ impl Kernel {
         mut counts: Counts,
     ) -> PyResult<rhocast_core::Derivation> {
         let options = if !arguments.is_empty() {
-            self.options_for(&Call::new(&self.parameters, arguments, &[], self.device)?, arguments)
+            let call = Call::new(&self.parameters, arguments, &[], self.device)?;
+            let mut options = self.options_for(&call, arguments);
+            options.observed = self.observe(&self.sized(options.clone(), &counts), arguments)?;
+            options
         } else if counts.iter().any(|(name, _)| self.is_size(name)) {
             self.options.clone()
         } else if let Some(plan) = self.plans.latest(py) {
@@ -211,16 +217,34 @@ impl Kernel {
         self.counts.iter().find(|(given, _)| given == name).map(|(_, value)| *value)
     }
 
+    /// What the arguments say about the bounds that a prediction would otherwise guess.
+    fn observe(&self, options: &Options, arguments: &[Operand<'_>]) -> PyResult<Vec<Observed>> {
+        let mut observed = Vec::new();
+        if arguments.iter().any(|argument| argument.dtype.inner().is_integer()) {
+            for at in Observed::wanted(&self.kernel.bind(options).map_err(raise)?.dnf) {
+                let (name, own) = (&self.parameters[at].name, &arguments[at]);
+                let dense = if own.is_dense() { own.clone() } else { own.copied()? };
+                observed.extend(
+                    dense.lend()?.host_bytes().and_then(|all| Observed::of(name, own.dtype, all)),
+                );
+            }
+        }
+        Ok(observed)
+    }
+
     /// `counts` take the place of any of the same name that came with the kernel.
+    fn sized(&self, options: Options, counts: &[(String, i64)]) -> Options {
+        let kept = self.counts.iter().filter(|(name, _)| counts.iter().all(|(new, _)| new != name));
+        kept.chain(counts).fold(options, |options, (name, value)| options.size(name, *value))
+    }
+
     fn derive(
         &self,
         py: Python<'_>,
         options: Options,
         counts: &[(String, i64)],
     ) -> PyResult<rhocast_core::Derivation> {
-        let kept = self.counts.iter().filter(|(name, _)| counts.iter().all(|(new, _)| new != name));
-        let options =
-            kept.chain(counts).fold(options, |options, (name, value)| options.size(name, *value));
+        let options = self.sized(options, counts);
         py.detach(|| self.kernel.derive(&options)).map_err(raise)
     }
 
@@ -237,13 +261,8 @@ impl Kernel {
         let Some((placed, named)) = self.parameters.split_at_checked(arrays.len()) else {
             return Err(refuse(format!("was given {}", arrays.len())));
         };
-        let read = |array: &Bound<'py, PyAny>, Parameter { name, dtype, .. }: &Parameter| match self
-            .dtype
-            .or(*dtype)
-        {
-            Some(dtype) => Operand::declared(array, name, dtype),
-            None => Operand::of(array, name),
-        };
+        let read =
+            |array: &Bound<'py, PyAny>, parameter| argument::read(array, parameter, self.dtype);
         let mut arguments = Operands::new();
         for (array, parameter) in arrays.iter_borrowed().zip(placed) {
             arguments.push(read(&array, parameter)?);

@@ -4,6 +4,7 @@
 
 #![allow(unsafe_code, reason = "it calls NumPy's C API, and reads DLPack's structures")]
 
+mod argument;
 mod audit;
 mod call;
 mod cuda;
@@ -26,7 +27,7 @@ mod validation;
 use std::ffi::{CString, OsString};
 use std::path::PathBuf;
 
-use pyo3::exceptions::{PyRuntimeWarning, PyValueError};
+use pyo3::exceptions::{PyRuntimeWarning, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use rhocast_core::{DType, Device};
 
@@ -70,10 +71,13 @@ fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 #[pyfunction]
 fn view<'py>(array: &Bound<'py, PyAny>, name: &str) -> PyResult<Bound<'py, PyAny>> {
     match dlpack::import(array, name)? {
-        (view, DType::Bf16, Device::Cpu) => operand::as_bfloat16(view),
+        (view, Some(DType::Bf16), Device::Cpu) => operand::as_bfloat16(view),
+        (_, Some(DType::F8), Device::Cpu) => {
+            Err(PyTypeError::new_err(format!("{name} holds f8, which cannot be converted here")))
+        }
         (view, _, Device::Cpu) => Ok(view.into_any()),
         (.., device) => Err(PyValueError::new_err(format!(
-            "{name} is on {device}, and so cannot go with dtype=, casting= or a type to be converted"
+            "{name} is on {device}, and so cannot go with dtype= or casting="
         ))),
     }
 }

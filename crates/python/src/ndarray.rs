@@ -27,13 +27,20 @@ pub struct Layout<'a> {
     pub strides: Option<&'a [isize]>,
 }
 
-/// NumPy has no bfloat16, so its bits travel as `uint16`.
+/// NumPy lacks bfloat16 and f8, so their bits travel as unsigned integers.
 pub fn descriptor(py: Python<'_>, dtype: DType) -> Descriptor<'_> {
     let number = match dtype {
         DType::F64 => NPY_TYPES::NPY_DOUBLE,
         DType::F32 => NPY_TYPES::NPY_FLOAT,
         DType::F16 => NPY_TYPES::NPY_HALF,
-        _ => NPY_TYPES::NPY_USHORT,
+        DType::Bf16 => NPY_TYPES::NPY_USHORT,
+        DType::Bool => NPY_TYPES::NPY_BOOL,
+        DType::I8 => NPY_TYPES::NPY_BYTE,
+        DType::I32 => return numpy::dtype::<i32>(py),
+        DType::I64 => return numpy::dtype::<i64>(py),
+        DType::C64 => NPY_TYPES::NPY_CFLOAT,
+        DType::C128 => NPY_TYPES::NPY_CDOUBLE,
+        _ => NPY_TYPES::NPY_UBYTE,
     };
     // SAFETY: for a built-in type, it returns a new reference to a descriptor.
     unsafe {
@@ -44,14 +51,27 @@ pub fn descriptor(py: Python<'_>, dtype: DType) -> Descriptor<'_> {
 
 /// The element type of a descriptor. NumPy's own types may be in either byte order.
 pub fn dtype_of(descriptor: &Descriptor<'_>) -> Option<DType> {
-    match descriptor.num() {
-        number if number == NPY_TYPES::NPY_FLOAT as c_int => Some(DType::F32),
-        number if number == NPY_TYPES::NPY_DOUBLE as c_int => Some(DType::F64),
-        number if number == NPY_TYPES::NPY_HALF as c_int => Some(DType::F16),
-        // The package ml_dtypes registers this type.
-        _ if descriptor.typeobj().name().is_ok_and(|name| name == "bfloat16") => {
-            (descriptor.is_native_byteorder() != Some(false)).then_some(DType::Bf16)
-        }
+    if descriptor.num() > NPY_TYPES::NPY_HALF as c_int {
+        // The package ml_dtypes registers these.
+        let name = descriptor.typeobj().name().ok()?;
+        let is_native = descriptor.is_native_byteorder() != Some(false);
+        return match name.to_str().ok()? {
+            "bfloat16" if is_native => Some(DType::Bf16),
+            "float8_e4m3fn" => Some(DType::F8),
+            _ => None,
+        };
+    }
+    match (descriptor.kind(), descriptor.itemsize()) {
+        (b'f', 4) => Some(DType::F32),
+        (b'f', 8) => Some(DType::F64),
+        (b'f', 2) => Some(DType::F16),
+        (b'b', 1) => Some(DType::Bool),
+        (b'i', 1) => Some(DType::I8),
+        (b'u', 1) => Some(DType::U8),
+        (b'i', 4) => Some(DType::I32),
+        (b'i', 8) => Some(DType::I64),
+        (b'c', 8) => Some(DType::C64),
+        (b'c', 16) => Some(DType::C128),
         _ => None,
     }
 }

@@ -7,7 +7,6 @@ use pyo3::exceptions::PyValueError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyFloat, PyInt};
 use rhocast_algebra::strides::order_without_gaps;
 use rhocast_core::{ArrayInfo, DType, Device};
 use smallvec::SmallVec;
@@ -25,7 +24,7 @@ pub type Operands<'py> = SmallVec<[Operand<'py>; 6]>;
 pub struct Operand<'py> {
     /// What the caller knows it as.
     pub object: Bound<'py, PyAny>,
-    /// Its memory. That of bfloat16 is typed `uint16`. On a GPU, only its layout may be looked at.
+    /// Its memory. That of bfloat16 and of f8 is typed as unsigned integers. On a GPU, only its layout may be looked at.
     pub array: NdArray<'py>,
     pub dtype: DType,
     pub device: Device,
@@ -37,22 +36,8 @@ impl<'py> Operand<'py> {
     pub fn of(object: &Bound<'py, PyAny>, name: &str) -> PyResult<Operand<'py>> {
         match Operand::shared(object, name)? {
             Some(operand) => Ok(operand),
-            None => Operand::of_numpy(as_array(object, None)?, name),
+            None => Operand::of_numpy(as_array(object)?, name),
         }
-    }
-
-    /// The same, for a parameter of a known type, which a Python number takes on, as it would in NumPy.
-    pub fn declared(object: &Bound<'py, PyAny>, name: &str, dtype: DType) -> PyResult<Self> {
-        if !object.is_exact_instance_of::<PyFloat>() && !object.is_exact_instance_of::<PyInt>() {
-            return Operand::of(object, name);
-        }
-        let array = match dtype {
-            DType::Bf16 => {
-                bfloat16(object.py())?.call_method1("round_to_bits", (object,))?.cast_into()?
-            }
-            _ => as_array(object, Some(dtype))?,
-        };
-        Ok(Operand { object: array.clone().into_any(), array, dtype, device: Device::Cpu })
     }
 
     /// The object's own memory, if it is an array.
@@ -64,6 +49,7 @@ impl<'py> Operand<'py> {
             return Ok(None);
         }
         let (array, dtype, device) = dlpack::import(object, name)?;
+        let dtype = dtype.ok_or_else(|| error::unsupported(name, array.dtype()))?;
         Ok(Some(Operand { object: object.clone(), array, dtype, device }))
     }
 
@@ -71,7 +57,7 @@ impl<'py> Operand<'py> {
         let (object, descriptor) = (array.clone().into_any(), array.dtype());
         let dtype = ndarray::dtype_of(&descriptor);
         let dtype = dtype.ok_or_else(|| error::unsupported(name, descriptor))?;
-        if dtype == DType::Bf16 {
+        if is_foreign(dtype) {
             let bits = ndarray::descriptor(array.py(), dtype);
             array = ndarray::retyped(&array, bits)?;
         }
@@ -231,8 +217,8 @@ impl<'py> Operand<'py> {
         }
     }
 
-    /// A new array in the form that callers get: a scalar if it has no axes, and bfloat16 as the
-    /// same kind of array as an argument's, if that is NumPy's. On a GPU it is of an argument's library.
+    /// A new array in the form that callers get: a scalar if it has no axes, and bfloat16 or f8
+    /// as the same kind of array as an argument's, if that is NumPy's. On a GPU it is of an argument's library.
     pub fn into_result(self, arguments: &[Operand<'py>]) -> PyResult<Bound<'py, PyAny>> {
         if self.device != Device::Cpu {
             let example = arguments.iter().find(|argument| argument.device == self.device);
@@ -240,25 +226,27 @@ impl<'py> Operand<'py> {
             return cuda(self.array.py())?.call_method1("like", (self.object, example));
         }
         let mut array = self.array;
-        if self.dtype == DType::Bf16 {
-            let like = arguments.iter().filter(|argument| argument.dtype == DType::Bf16);
+        if is_foreign(self.dtype) {
+            let like = arguments.iter().filter(|argument| argument.dtype == self.dtype);
             let mut like = like.flat_map(|argument| argument.object.cast::<PyUntypedArray>());
-            match like.find(|like| ndarray::dtype_of(&like.dtype()).is_some()) {
+            match like.find(|like| ndarray::dtype_of(&like.dtype()) == Some(self.dtype)) {
                 Some(like) => array = ndarray::retyped(&array, like.dtype())?,
-                None => return as_bfloat16(array),
+                None if self.dtype == DType::Bf16 => return as_bfloat16(array),
+                None => {}
             }
         }
         if array.ndim() == 0 { array.get_item(()) } else { Ok(array.into_any()) }
     }
 }
 
-fn as_array<'py>(object: &Bound<'py, PyAny>, dtype: Option<DType>) -> PyResult<NdArray<'py>> {
+/// Whether NumPy has the type only through ml_dtypes.
+fn is_foreign(dtype: DType) -> bool {
+    matches!(dtype, DType::Bf16 | DType::F8)
+}
+
+fn as_array<'py>(object: &Bound<'py, PyAny>) -> PyResult<NdArray<'py>> {
     static AS_ARRAY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let descriptor = dtype.map(|dtype| ndarray::descriptor(object.py(), dtype));
-    Ok(AS_ARRAY
-        .import(object.py(), "numpy", "asarray")?
-        .call1((object, descriptor))?
-        .cast_into()?)
+    Ok(AS_ARRAY.import(object.py(), "numpy", "asarray")?.call1((object,))?.cast_into()?)
 }
 
 /// A `BFloat16Array` of these bits.
@@ -266,7 +254,7 @@ pub fn as_bfloat16(bits: NdArray<'_>) -> PyResult<Bound<'_, PyAny>> {
     bfloat16(bits.py())?.call_method1("BFloat16Array", (bits,))
 }
 
-fn bfloat16(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
+pub fn bfloat16(py: Python<'_>) -> PyResult<Bound<'_, PyModule>> {
     py.import(intern!(py, "rhocast._bfloat16"))
 }
 

@@ -143,6 +143,7 @@ fn about(surveys: &[Survey]) -> Vec<[String; 2]> {
     rows.pop();
     rows.push(["work".into(), text::prefixed(prediction.flops as f64, "FLOP")]);
     rows.push(["numerics".into(), derivation.numerics().name().into()]);
+    rows.extend(explain::assumed_row(prediction));
     for survey in surveys {
         let Step { derivation, prediction, .. } = survey.own();
         let model = survey.machine().0.get(Key::Model).map(|field| Key::Model.format(&field.value));

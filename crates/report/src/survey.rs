@@ -99,6 +99,7 @@ fn loosened(derivation: &Derivation) -> Options {
     }
     if let [first, rest @ ..] = derivation.arrays()
         && rest.iter().all(|array| array.dtype == first.dtype)
+        && derivation.kernel().takes(first.dtype.inner())
     {
         options = options.dtype(first.dtype);
     }

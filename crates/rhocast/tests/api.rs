@@ -3,8 +3,9 @@
 use std::sync::Once;
 
 use half::f16;
+use num_complex::Complex;
 use rhocast::{
-    Array, DType, Energy, ErrorKind, Kernel, Machine, Options, Realization, Role, Target,
+    Array, DType, Energy, ErrorKind, F8, Kernel, Machine, Options, Realization, Role, Target,
 };
 
 /// Options that need no probe, and that keep compiled code out of the user's home.
@@ -28,6 +29,27 @@ fn an_einsum_takes_sizes_and_types_from_its_inputs() {
     compiled.call(&[&[1., 2., 3., 4., 5., 6.], &[1., 0., -1.]], &mut [&mut y], &[]).unwrap();
     assert_eq!(y, [-2., -2.]);
     assert_eq!(compiled.derivation().sizes().collect::<Vec<_>>(), [("i", 2), ("j", 3)]);
+}
+
+#[test]
+fn arrays_may_be_of_any_type_and_a_subscript_in_them_is_checked() {
+    let source = "kernel k(z: c64[3], at: i64[2], w: f8[2]) -> y: c64[2], is_first: bool[2] {
+      y[i] = z[at[i]] * w[i]
+      is_first[i] = at[i] == 0
+    }";
+    let compiled = Kernel::new(source).unwrap().compile(&options()).unwrap();
+    let z = [1f32, 2., 3.].map(|real| Complex::new(real, -1.));
+    let (w, mut y, mut is_first) = ([F8(0x38), F8(0x40)], [z[0]; 2], [false; 2]);
+    let mut call = |at: [i64; 2]| {
+        let inputs = [Array::new(&z), Array::new(&at), Array::new(&w)];
+        let results = [Array::new_mut(&mut y), Array::new_mut(&mut is_first)];
+        compiled.call_arrays(inputs.into_iter().chain(results), &[])
+    };
+    let error = call([0, i64::MAX]).unwrap_err();
+    assert_eq!((error.kind(), error.exit_status()), (ErrorKind::Index, 2));
+    assert!(error.to_string().contains(&i64::MAX.to_string()), "{error}");
+    call([2, 0]).unwrap();
+    assert_eq!((y, is_first), ([z[2], z[0] * 2.], [false, true]));
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod labels;
 mod parse;
 mod path;
 mod shapes;
+mod types;
 
 use crate::bindings::{Bindings, Instance};
 use crate::dnf::Role;
@@ -51,11 +52,6 @@ fn operand_name(at: usize) -> String {
     if at < 26 { letter.into() } else { format!("{letter}{}", at / 26) }
 }
 
-/// The narrowest type that holds every value of both.
-fn promote(a: DType, b: DType) -> DType {
-    if a != b && a.bytes() == b.bytes() { DType::F32 } else { a.max(b) }
-}
-
 impl Einsum {
     pub fn signature(&self) -> Signature {
         let parameter = |name: String, role: Role, term: &Term| {
@@ -89,18 +85,25 @@ impl Einsum {
 
     pub fn instance(&self, bindings: &Bindings) -> Result<Instance> {
         let shapes = Shapes::resolve(self, bindings)?;
-        let given = bindings.inputs.iter().map(|input| input.dtype).reduce(promote);
-        let widest = bindings.dtype.or(given).unwrap_or(DType::F32);
-        let declare = |name: &str, shape: &[i64]| {
+        let given: Vec<DType> = match bindings.dtype {
+            None if bindings.inputs.is_empty() => vec![DType::F32],
+            None => bindings.inputs.iter().map(|input| input.dtype).collect(),
+            Some(dtype) => vec![dtype],
+        };
+        let widest = types::promote(&given);
+        let type_of = |name: &str| {
             let own = bindings.input(name).map(|input| input.dtype);
-            let dtype = bindings.dtype.or(own).unwrap_or(widest);
+            bindings.dtype.filter(|_| name != RESULT).or(own).unwrap_or(widest)
+        };
+        let declare = |name: &str, shape: &[i64]| {
+            let dtype = type_of(name);
             check_shape(name, dtype, shape).map(|()| format!("{name}: {dtype}{shape:?}"))
         };
         let arguments = shapes.operands.iter().enumerate();
         let arguments = arguments.map(|(at, operand)| declare(&operand_name(at), &operand.shape));
         let arguments = arguments.collect::<Result<Vec<_>>>()?.join(", ");
         let result = declare(RESULT, &shapes.result.shape)?;
-        let contractions = statements(&shapes);
+        let contractions = statements(&shapes, type_of);
         let text =
             format!("kernel einsum({arguments}) -> {result} {{\n{}\n}}", contractions.join("\n"));
         let dnf = Kernel::parse("the einsum's kernel", &text)?.dnf(&Bindings::default())?;
@@ -131,7 +134,7 @@ fn read_operand(at: usize, shapes: &Shapes) -> (String, Vec<usize>) {
 }
 
 /// One statement for each step of the contraction.
-fn statements(shapes: &Shapes) -> Vec<String> {
+fn statements(shapes: &Shapes, type_of: impl Fn(&str) -> DType) -> Vec<String> {
     let names = |labels: &[usize], bounded: bool| {
         let name = |label: &usize| {
             let (name, extent) = (&shapes.names[*label], shapes.extents[*label]);
@@ -139,8 +142,13 @@ fn statements(shapes: &Shapes) -> Vec<String> {
         };
         labels.iter().map(name).collect::<Vec<_>>().join(", ")
     };
-    let mut arrays: Vec<_> =
-        (0..shapes.operands.len()).map(|at| read_operand(at, shapes)).collect();
+    // As in NumPy, integers beside reals are converted first, so that their own sums cannot wrap.
+    let converted = |at: usize| {
+        let (read, labels) = read_operand(at, shapes);
+        let converts = type_of(&operand_name(at)).is_integer() && !type_of(RESULT).is_integer();
+        (if converts { format!("(1.0 * {read})") } else { read }, labels)
+    };
+    let mut arrays: Vec<_> = (0..shapes.operands.len()).map(converted).collect();
     let sets: Vec<Labels> = arrays.iter().map(|(_, labels)| Labels::of(labels)).collect();
     let steps = path::plan(&sets, Labels::of(&shapes.result.labels), &shapes.extents);
     let mut statements = Vec::new();
@@ -155,10 +163,13 @@ fn statements(shapes: &Shapes) -> Vec<String> {
             false => format!("let {name}[{}]", names(&kept, true)),
         };
         let factors: Vec<&str> = step.operands.iter().map(|operand| &*arrays[*operand].0).collect();
-        statements.push(match summed[..] {
-            [] => format!("{left} = {}", factors.join(" * ")),
-            _ => format!("{left} = sum({}: {})", names(&summed, true), factors.join(" * ")),
-        });
+        let value = match summed[..] {
+            [] => factors.join(" * "),
+            _ => format!("sum({}: {})", names(&summed, true), factors.join(" * ")),
+        };
+        // A sum of truth values is their `or`.
+        let test = if type_of(RESULT) == DType::Bool { " > 0" } else { "" };
+        statements.push(format!("{left} = {value}{test}"));
         arrays.push((format!("{name}[{}]", names(&kept, false)), kept));
     }
     statements

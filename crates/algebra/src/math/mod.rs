@@ -4,7 +4,7 @@
 mod circular;
 mod coefficients;
 mod exponential;
-mod f8;
+pub mod f8;
 mod payne_hanek;
 mod power;
 mod program;

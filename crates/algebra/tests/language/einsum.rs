@@ -115,11 +115,23 @@ fn without_operands_the_dots_are_nothing_or_a_batch() {
 
 #[test]
 fn types_are_promoted_as_in_numpy() {
-    use DType::{Bf16, F16, F32, F64};
-    for (a, b, out) in [(F16, F16, F16), (F16, F32, F32), (F64, F32, F64), (F16, Bf16, F32)] {
+    use DType::*;
+    for (a, b, out) in [
+        (F16, F16, F16),
+        (F16, F32, F32),
+        (F64, F32, F64),
+        (F16, Bf16, F32),
+        (I8, F16, F16),
+        (I32, F32, F64),
+        (Bool, U8, U8),
+        (Bool, Bool, Bool),
+        (I8, U8, I32),
+        (C64, F64, C128),
+    ] {
         let inputs = vec![input("A", &[2], a), input("B", &[2], b)];
         let dnf = Kernel::einsum("i,i,i").unwrap().dnf(&Bindings { inputs, ..Bindings::default() });
-        let types: Vec<DType> = dnf.unwrap().arrays[..4].iter().map(|array| array.dtype).collect();
+        let types: Vec<DType> =
+            dnf.unwrap().arrays[..4].iter().map(|array| array.declared).collect();
         assert_eq!(types, [a, b, out, out]);
     }
 }

@@ -214,7 +214,7 @@ pub struct Problem {
 // What a side of a comparison takes too. (As a doc comment, this would be the command's help.)
 #[derive(Clone, Debug, Args)]
 pub struct Form {
-    /// Give every array this element type: f64, f32, f16 or bf16
+    /// Give every real array this element type: f64, f32, f16 or bf16. An einsum takes the others too
     #[arg(long, value_name = "T")]
     pub dtype: Option<String>,
     /// Convert input files of another element type to the kernel's

@@ -10,7 +10,9 @@ use rhocast_measure::{Gauge, Protocol, Store, Timing};
 use smallvec::SmallVec;
 
 use super::memory::Slot;
-use super::{About, Backend, Code, Draw, Lent, Memory, Notes, Object, check_host_memory};
+use super::{
+    About, Backend, Code, Draw, Lent, Memory, Notes, Object, check_host_memory, must_restore,
+};
 use crate::derivation::form::Cpu;
 use crate::options::{Lever, TARGET_VARIABLE, target_in_environment};
 use crate::{ArrayInfo, Derivation, Error, ErrorKind, Options, Result, Target, text};
@@ -27,9 +29,7 @@ pub struct Host;
 #[derive(Debug)]
 struct HostCode {
     kernel: Kernel,
-    threads: usize,
-    /// Whether the arrays are flushed before each call that is timed.
-    cold: bool,
+    derivation: Derivation,
     /// The code if it is our own, and how long it took to make.
     own: Option<(Program, Duration)>,
 }
@@ -69,8 +69,7 @@ impl HostCode {
         let kernel = Kernel::of_pages(pages, program.stack_bytes(), signature(derivation, cpu));
         Ok(HostCode {
             kernel,
-            threads: derivation.threads(),
-            cold: derivation.options().cold,
+            derivation: derivation.clone(),
             own: Some((program, start.elapsed())),
         })
     }
@@ -80,7 +79,21 @@ impl HostCode {
         let (mut arguments, start) = (memory.slots.arguments(), Instant::now());
         let called =
             (0..calls).try_for_each(|_| self.kernel.launch(&mut arguments, &memory.integers));
-        called.map(|()| start.elapsed().as_secs_f64()).map_err(Error::from_device)
+        called.map(|()| start.elapsed().as_secs_f64()).map_err(|error| self.failure(error))
+    }
+
+    /// What has to be done before each call that is timed, if anything.
+    fn preparation(&self) -> Option<&'static str> {
+        match self.derivation.options().cold {
+            true => Some("the flushes between cold calls"),
+            false => must_restore(&self.derivation)
+                .then_some("the resets of `inout` arrays between calls"),
+        }
+    }
+
+    #[cold]
+    fn failure(&self, error: rhocast_device::Error) -> Error {
+        Error::from_call(error, self.derivation.dnf())
     }
 
     fn through_c(derivation: &Derivation, cpu: &Cpu) -> Result<HostCode> {
@@ -89,8 +102,7 @@ impl HostCode {
         let kernel = library.and_then(|library| Kernel::new(library, signature(derivation, cpu)));
         Ok(HostCode {
             kernel: kernel.map_err(Error::from_device)?,
-            threads: derivation.threads(),
-            cold: derivation.options().cold,
+            derivation: derivation.clone(),
             own: None,
         })
     }
@@ -165,7 +177,7 @@ impl Backend for Host {
 
 impl Code for HostCode {
     fn launch(&self, arrays: Lent, _: &[ArrayInfo], integers: &[i64]) -> Result<()> {
-        self.kernel.launch(&mut on_host(arrays)?, integers).map_err(Error::from_device)
+        self.kernel.launch(&mut on_host(arrays)?, integers).map_err(|error| self.failure(error))
     }
 
     fn compile_time(&self) -> Option<Duration> {
@@ -173,11 +185,17 @@ impl Code for HostCode {
     }
 
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
-        if !self.cold {
+        if self.preparation().is_none() {
             return self.back_to_back(memory, calls);
         }
+        let (restores, threads) = (must_restore(&self.derivation), self.derivation.threads());
         let one = |_| {
-            flush(&memory.slots.0.iter().map(Slot::content).collect::<Vec<_>>(), self.threads);
+            if restores {
+                memory.slots.restore();
+            }
+            if self.derivation.options().cold {
+                flush(&memory.slots.0.iter().map(Slot::content).collect::<Vec<_>>(), threads);
+            }
             self.back_to_back(memory, 1)
         };
         (0..calls).map(one).sum()
@@ -185,23 +203,24 @@ impl Code for HostCode {
 
     fn time(&self, memory: &mut Memory, protocol: Protocol) -> Result<(Timing, Draw)> {
         let (gauge, start) = (Host.gauge().unwrap_or_default(), Instant::now());
-        if self.cold {
+        let threads = self.derivation.threads();
+        if let Some(preparation) = self.preparation() {
             let timing = protocol.time_singly(
                 &start,
                 || self.repeat(memory, 1),
-                || gauge.is_free(self.threads),
+                || gauge.is_free(threads),
             )?;
-            return Ok((timing, Err("a sensor would count the flushes between cold calls".into())));
+            return Ok((timing, Err(format!("a sensor would count {preparation}"))));
         }
         let (mut arguments, mut outcome) = (memory.slots.arguments(), Ok(()));
         let mut call = || {
             if let Err(error) = self.kernel.launch(&mut arguments, &memory.integers) {
-                outcome = Err(Error::from_device(error));
+                outcome = Err(self.failure(error));
             }
         };
-        let timing = protocol.time(&start, &mut call, || gauge.is_free(self.threads));
+        let timing = protocol.time(&start, &mut call, || gauge.is_free(threads));
         let now = || start.elapsed().as_secs_f64();
-        let draw = Host.meter().map(|mut meter| meter.sustain(WINDOW_S, self.threads, now, call));
+        let draw = Host.meter().map(|mut meter| meter.sustain(WINDOW_S, threads, now, call));
         outcome.map(|()| (timing, draw))
     }
 
@@ -216,17 +235,11 @@ impl Code for HostCode {
 }
 
 pub fn signature(derivation: &Derivation, cpu: &Cpu) -> Signature {
-    let phases = cpu
-        .onf
-        .flattened()
-        .phases
-        .iter()
-        .map(|phase| cpu.launched(derivation, phase.workers))
-        .collect();
+    let flat = cpu.onf.flattened();
     Signature {
-        phases,
+        phases: flat.phases.iter().map(|phase| cpu.launched(derivation, phase.workers)).collect(),
         jumps: cpu.onf.status.is_some(),
-        ..super::signature(derivation, |array| array.dtype.bytes())
+        ..super::signature(derivation, |array| array.dtype.part().bytes())
     }
 }
 

@@ -7,7 +7,7 @@ use super::resident::Resident;
 use crate::files::arguments::Loaded;
 use crate::{ArrayInfo, DType, Error, ErrorKind, Result, Role, text};
 
-/// NaN in every type, so that an element that is never stored is not a plausible 0.
+/// NaN in every type of reals, so that an element that is never stored is not a plausible 0.
 pub const POISON: u8 = 0xff;
 
 /// All the arguments of a kernel.
@@ -39,22 +39,36 @@ impl Memory {
         mut load: impl FnMut(usize, &ArrayInfo) -> Result<Loaded>,
     ) -> Result<Memory> {
         let slot = |(at, array): (usize, &ArrayInfo)| {
-            let allocate = || Buffer::zeroed(array.bytes()).map_err(Error::from_device);
             let given = (array.role != Role::Output).then(|| load(at, array)).transpose()?;
-            let mut written = (array.role != Role::Input).then(allocate).transpose()?;
-            match (&mut written, &given) {
-                (Some(written), Some(given)) => written.copy_from_slice(given.bytes()),
-                (Some(written), None) => written.fill(POISON),
-                (None, _) => {}
-            }
-            Ok(Slot { dtype: array.dtype, given, written })
+            let written = (array.role != Role::Input).then(|| blank(array.bytes(), given.as_ref()));
+            Ok(Slot { dtype: array.dtype, written: written.transpose()?, given })
         };
         let slots = Slots(arrays.iter().enumerate().map(slot).collect::<Result<_>>()?);
         Ok(Memory { slots, integers, resident: None, sessions: Vec::new(), first_s: 0.0 })
     }
 }
 
+/// An array to be written, as it is before the first call.
+fn blank(bytes: usize, given: Option<&Loaded>) -> Result<Buffer> {
+    let mut buffer = Buffer::zeroed(bytes).map_err(Error::from_device)?;
+    match given {
+        Some(given) => buffer.copy_from_slice(given.bytes()),
+        None => buffer.fill(POISON),
+    }
+    Ok(buffer)
+}
+
 impl Slots {
+    /// Gives each `inout` its old elements again.
+    pub fn restore(&mut self) {
+        for Slot { given, written, .. } in &mut self.0 {
+            given
+                .iter()
+                .zip(written)
+                .for_each(|(given, written)| written.copy_from_slice(given.bytes()));
+        }
+    }
+
     pub fn arguments(&mut self) -> Vec<Arg<'_>> {
         let lent = self.0.iter_mut().map(|Slot { given, written, .. }| match written {
             Some(written) => Arg::write(written),
@@ -65,6 +79,11 @@ impl Slots {
 }
 
 impl Slot {
+    /// If it is written, another array for that, as this one was before the first call.
+    pub fn blank(&self) -> Result<Option<Buffer>> {
+        self.written.as_ref().map(|written| blank(written.len(), self.given.as_ref())).transpose()
+    }
+
     pub fn content(&self) -> &[u8] {
         self.written.as_deref().or(self.given.as_ref().map(Loaded::bytes)).unwrap_or_default()
     }

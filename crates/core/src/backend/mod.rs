@@ -152,6 +152,14 @@ impl Device {
     }
 }
 
+/// Whether what a call leaves in an `inout` array could shorten the next call, or fail one of its checks.
+fn must_restore(derivation: &Derivation) -> bool {
+    let (dnf, arrays) = (derivation.dnf(), derivation.arrays());
+    let converges = dnf.loops.iter().any(|it| it.test.is_some() && !it.is_rare);
+    let steers = |array: &ArrayInfo| array.dtype.inner().is_integer() && !dnf.loads().is_empty();
+    arrays.iter().any(|array| array.role == Role::InOut && (converges || steers(array)))
+}
+
 fn signature(derivation: &Derivation, align: fn(&ArrayInfo) -> usize) -> Signature {
     let array = |array: &ArrayInfo| ArrayParameter {
         name: array.name.clone(),

@@ -7,7 +7,9 @@ use rhocast_device::qemu::{Emulator, Family, Image, Kernel, Target};
 use rhocast_energy::Meter;
 use rhocast_measure::{Protocol, Timing, Warning};
 
-use super::{About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory, cpu};
+use super::{
+    About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory, cpu, must_restore,
+};
 use crate::derivation::form::Cpu;
 use crate::{ArrayInfo, Derivation, Error, Options, Result};
 
@@ -17,6 +19,12 @@ pub const ARTIFACT: &str = "an artifact of the emulator";
 const UNMETERED: &str = "the processor is emulated";
 
 pub struct Qemu(pub Family);
+
+#[derive(Debug)]
+struct Emulated {
+    kernel: Kernel,
+    derivation: Derivation,
+}
 
 impl Qemu {
     fn find(&self) -> Result<Emulator> {
@@ -69,7 +77,8 @@ impl Backend for Qemu {
     fn load(&self, derivation: &Derivation) -> Result<Box<dyn Code>> {
         let found = derivation.form().cpu().zip(Cpu::target(derivation));
         let (cpu, target) = found.ok_or_else(|| derivation.form().refusal(derivation))?;
-        Ok(Box::new(self.find()?.load(image(derivation, cpu, target)?)))
+        let kernel = self.find()?.load(image(derivation, cpu, target)?);
+        Ok(Box::new(Emulated { kernel, derivation: derivation.clone() }))
     }
 
     fn meter(&self) -> std::result::Result<Meter, String> {
@@ -77,22 +86,35 @@ impl Backend for Qemu {
     }
 }
 
-impl Code for Kernel {
+impl Code for Emulated {
     fn launch(&self, arrays: Lent, _: &[ArrayInfo], integers: &[i64]) -> Result<()> {
-        self.launch(&mut cpu::on_host(arrays)?, integers).map_err(Error::from_device)
+        let called = self.kernel.launch(&mut cpu::on_host(arrays)?, integers);
+        called.map_err(|error| Error::from_call(error, self.derivation.dnf()))
     }
 
     fn compile_time(&self) -> Option<Duration> {
-        self.image().compile_time()
+        self.kernel.image().compile_time()
     }
 
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
         let Memory { slots, integers, sessions, .. } = memory;
-        let at = sessions.iter().position(|session| session.runs(self)).unwrap_or(sessions.len());
+        let at = sessions
+            .iter()
+            .position(|session| session.runs(&self.kernel))
+            .unwrap_or(sessions.len());
         if at == sessions.len() {
-            sessions.push(self.start().map_err(Error::from_device)?);
+            sessions.push(self.kernel.start().map_err(Error::from_device)?);
         }
-        sessions[at].repeat(&mut slots.arguments(), integers, calls).map_err(Error::from_device)
+        let restores = must_restore(&self.derivation);
+        let (batches, calls) = if restores { (calls, 1) } else { (1, calls) };
+        let batch = |_| {
+            if restores {
+                slots.restore();
+            }
+            let called = sessions[at].repeat(&mut slots.arguments(), integers, calls);
+            called.map_err(|error| Error::from_call(error, self.derivation.dnf()))
+        };
+        (0..batches).map(batch).sum()
     }
 
     /// An emulator has no caches to warm, so a long first call is as good as any other.

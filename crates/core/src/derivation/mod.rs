@@ -136,8 +136,9 @@ impl Derivation {
             .pins(&machine, &options.pins)?;
         let integers = IntegerInfo::all(&instance);
         let mut arrays = ArrayInfo::all(&instance.dnf);
-        let laid_out = (!options.strides.is_empty())
-            .then(|| ArrayInfo::lay_out(&mut arrays, &instance.dnf, &options.strides));
+        let laid_out = (!options.strides.is_empty()).then(|| {
+            ArrayInfo::lay_out(&mut arrays, &instance.dnf, &options.strides, !machine.0.is_gpu())
+        });
         let dnf = laid_out.as_ref().unwrap_or(&instance.dnf);
         let (form, reasons) = Wanted { dnf, options, pins }.derive(&machine, &integers)?;
         Ok(Derivation(Arc::new(Derived {
@@ -223,7 +224,8 @@ impl Derivation {
             Realization::Library => "library",
             _ => self.options().target.map_or("derived", Target::realization),
         };
-        (realization, largest.map_or(self.dnf().compute, |array| array.dtype.inner()))
+        let dtype = largest.map(|array| array.dtype.inner()).filter(|dtype| dtype.is_float());
+        (realization, dtype.unwrap_or(self.dnf().compute))
     }
 
     /// Such as `matmul M=8 N=8 K=8`.

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use rhocast_algebra::Instance;
 
 use crate::files::arguments::{self, InputFile};
-use crate::{Derivation, Kernel, Options, Result};
+use crate::options::Observed;
+use crate::{ArrayInfo, Derivation, Kernel, Options, Result};
 
 #[derive(Clone)]
 pub struct Problem {
@@ -17,11 +18,20 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// Each of `inputs` is `[NAME=]FILE`. Only their headers are read.
+    /// Each of `inputs` is `[NAME=]FILE`. Only their headers are read, and the bounds that a
+    /// prediction depends on.
     pub fn new(kernel: Kernel, options: Options, inputs: &[PathBuf]) -> Result<Problem> {
         let inputs = arguments::inputs(&kernel.0, inputs)?;
-        let options = options.with_files(&inputs);
-        Ok(Problem { instance: kernel.bind(&options)?, kernel, options, inputs })
+        let mut options = options.with_files(&inputs);
+        let mut instance = kernel.bind(&options)?;
+        let arrays = ArrayInfo::all(&instance.dnf);
+        for array in Observed::wanted(&instance.dnf).into_iter().map(|at| &arrays[at]) {
+            let Some(file) = inputs.iter().find(|file| file.name == array.name) else { continue };
+            let observed =
+                file.load(array)?.read(|all| Observed::of(&array.name, array.dtype, all))?;
+            options.observed.extend(observed.inspect(|it| it.refine(&mut instance.dnf)));
+        }
+        Ok(Problem { instance, kernel, options, inputs })
     }
 
     /// The machine is probed now, if it is `local` and new.

@@ -176,7 +176,12 @@ pub fn prediction_rows(derivation: &Derivation, prediction: &Prediction) -> Vec<
             format!("{time} (90%: {low} to {high}), bound by {}", prediction.bound),
         ],
     ];
-    [rows, gpu::rows(prediction)].concat()
+    [rows, Vec::from_iter(assumed_row(prediction)), gpu::rows(prediction)].concat()
+}
+
+/// What the data was taken to be, if the time depends on it.
+pub fn assumed_row(prediction: &Prediction) -> Option<[String; 2]> {
+    (!prediction.assumed.is_empty()).then(|| ["assumed".into(), prediction.assumed.join("; ")])
 }
 
 /// Where a predicted power is from.

@@ -52,7 +52,8 @@ fn grown(derivation: &Derivation, names: &[String], n: i64) -> Option<Derivation
         (derivation.kernel(), derivation.options().clone().dense().threads(1));
     let was_read = kernel.0.is_einsum() && !options.bindings.inputs.is_empty();
     let bindings = &mut options.bindings;
-    bindings.dtype = bindings.dtype.or_else(|| was_read.then(|| derivation.dnf().arrays[0].dtype));
+    bindings.dtype =
+        bindings.dtype.or_else(|| was_read.then(|| derivation.dnf().arrays[0].declared));
     bindings.inputs.clear();
     let size = |(name, own): (&str, i64)| {
         (name.into(), if names.iter().any(|it| it == name) { n } else { own })

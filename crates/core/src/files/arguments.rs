@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rhocast_algebra::Kernel;
 use rhocast_device::{Buffer, MappedFile};
 
-use super::stored::Overflow;
+use super::stored::Misfit;
 use super::{ArrayFile, Entry, Stored};
 use crate::text::split_name;
 use crate::{ArrayInfo, DType, Error, Result, text};
@@ -20,6 +20,8 @@ pub struct InputFile {
     /// The kernel's name for it.
     pub name: String,
     pub path: PathBuf,
+    /// For messages: the path, and the array's name in the file if it has one.
+    pub origin: String,
     pub stored: Stored,
 }
 
@@ -125,9 +127,9 @@ fn lacks(file: &ArrayFile, wanted: &[impl AsRef<str>]) -> Error {
 impl InputFile {
     fn new(name: &str, file: &ArrayFile, entry: &Entry) -> Result<InputFile> {
         let inside = entry.name.as_ref().map_or(String::new(), |name| format!(", array {name:?}"));
-        let place = format!("{}{inside}", file.path.display());
-        let stored = entry.stored.clone().map_err(|error| error.at(place))?;
-        Ok(InputFile { name: name.into(), path: file.path.clone(), stored })
+        let origin = format!("{}{inside}", file.path.display());
+        let stored = entry.stored.clone().map_err(|error| error.at(&origin))?;
+        Ok(InputFile { name: name.into(), path: file.path.clone(), origin, stored })
     }
 
     /// Maps the array, or copies it if the kernel cannot read it as it lies.
@@ -147,13 +149,13 @@ impl InputFile {
     }
 
     /// A row-major copy in `dtype` of a region of the array, whose `data` is dense and as the file has
-    /// it. A finite element must stay finite.
+    /// it. Nothing but rounding may change an element.
     pub fn convert(&self, data: &[u8], region: &[Range<i64>], dtype: DType) -> Result<Loaded> {
         let shape = region.iter().map(|range| (range.end - range.start) as usize).collect();
         let own = Stored { shape, ..self.stored.clone() };
         let bytes = data.len() / own.dtype.bytes() * dtype.bytes();
         let mut copy = Buffer::zeroed(bytes).map_err(Error::from_device)?;
-        let Err(Overflow { mut at, value }) = own.copy(data, dtype, &mut copy) else {
+        let Err(Misfit { mut at, value }) = own.copy(data, dtype, &mut copy) else {
             return Ok(Loaded::Copied(copy));
         };
         let mut index = Vec::new();
@@ -162,14 +164,17 @@ impl InputFile {
             at /= extent;
         }
         let index = if index.is_empty() { String::new() } else { format!("{index:?}") };
-        // With the digits of the file's own type.
-        let value = match own.dtype {
-            DType::F64 => format!("{value:?}"),
-            _ => format!("{:?}", value as f32),
+        let (real, imaginary) = value.parts();
+        let overflows =
+            dtype.part().inner().is_float() && (imaginary == 0.0 || dtype.part() != dtype);
+        let fault =
+            if overflows && real.is_finite() { "would make infinite" } else { "cannot hold" };
+        let message = format!("{}{index} is {value}, which {dtype} {fault}", self.name);
+        let hint = match dtype.inner().is_float() && own.dtype.inner().is_float() {
+            true => format!("scale the data, or keep its type with --dtype {}", own.dtype),
+            false => format!("change the data, or declare {} as {}", self.name, own.dtype),
         };
-        let message = format!("{}{index} is {value}, which {dtype} would make infinite", self.name);
-        let hint = format!("scale the data, or keep its type with --dtype {}", own.dtype);
-        Err(Error::input(message).at(self.path.display()).hint(hint))
+        Err(Error::input(message).at(&self.origin).hint(hint))
     }
 }
 

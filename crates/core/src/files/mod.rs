@@ -108,7 +108,7 @@ fn truncated(needed: u64, found: u64) -> Error {
 }
 
 fn unsupported(what: &str) -> Error {
-    let message = format!("it holds {what}, not f64, f32, f16 or bf16");
+    let message = format!("it holds {what}, which no kernel takes");
     Error::new(ErrorKind::ElementType, message)
 }
 
@@ -122,7 +122,17 @@ impl Format {
         }
     }
 
-    /// Writes `arrays` beside `destination`. A `.npy` file takes one array, and no `bf16`.
+    /// Whether it has a name for the type.
+    pub fn holds(self, dtype: DType) -> bool {
+        !matches!((self, dtype), (Format::Npy, DType::Bf16) | (Format::Safetensors, DType::C128))
+    }
+
+    /// Its extension.
+    pub fn name(self) -> &'static str {
+        if self == Format::Npy { "npy" } else { "safetensors" }
+    }
+
+    /// Writes `arrays`, whose types it holds, beside `destination`. A `.npy` file takes one array.
     pub fn stage<'a>(self, arrays: &[Named], destination: &'a Destination) -> Result<Staged<'a>> {
         self.stream(arrays, None, destination, |at, out| out.write_all(arrays[at].data))
     }

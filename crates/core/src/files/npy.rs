@@ -11,6 +11,21 @@ const ALIGN_BYTES: usize = 64;
 /// The header of a plain array is under 2 KiB; NumPy itself reads at most 10,000 bytes by default.
 const MAX_HEADER_BYTES: u64 = 1 << 20;
 
+/// NumPy's codes, without the byte order. The bits of f8 are written as bytes.
+const CODES: [(&str, DType); 11] = [
+    ("f2", DType::F16),
+    ("f4", DType::F32),
+    ("f8", DType::F64),
+    ("b1", DType::Bool),
+    ("i1", DType::I8),
+    ("u1", DType::U8),
+    ("u1", DType::F8),
+    ("i4", DType::I32),
+    ("i8", DType::I64),
+    ("c8", DType::C64),
+    ("c16", DType::C128),
+];
+
 /// Reads the header of a file of `file_bytes` bytes, from its start.
 pub fn read_header(file: &mut impl Read, file_bytes: u64) -> Result<Stored> {
     let start = read_header_part(file, MAGIC.len() as u64 + 2)?;
@@ -42,11 +57,12 @@ pub fn read_header(file: &mut impl Read, file_bytes: u64) -> Result<Stored> {
 /// The header of a row-major array in this host's byte order. NumPy has no `bf16`.
 pub fn header(dtype: DType, shape: &[usize]) -> Vec<u8> {
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let order = if dtype.bytes() == 1 { '|' } else { order };
     let extents: Vec<String> = shape.iter().map(usize::to_string).collect();
     let tuple = extents.join(", ") + if shape.len() == 1 { "," } else { "" };
-    let bytes = dtype.bytes();
+    let (code, _) = CODES.iter().find(|(_, own)| *own == dtype).expect("the format holds it");
     let text =
-        format!("{{'descr': '{order}f{bytes}', 'fortran_order': False, 'shape': ({tuple}), }}");
+        format!("{{'descr': '{order}{code}', 'fortran_order': False, 'shape': ({tuple}), }}");
     let (version, length_bytes) =
         if text.len() + ALIGN_BYTES <= usize::from(u16::MAX) { (1, 2) } else { (2, 4) };
     let before = MAGIC.len() + 2 + length_bytes;
@@ -89,24 +105,28 @@ fn parse(text: &str, offset: u64) -> Result<Stored> {
 
 fn element_type(descr: &str) -> Result<DType> {
     let code = descr.trim_start_matches(['<', '>', '=', '|']);
-    let what = match (code, code.chars().next()) {
-        ("f2", _) => return Ok(DType::F16),
-        ("f4", _) => return Ok(DType::F32),
-        ("f8", _) => return Ok(DType::F64),
-        ("V2", _) => {
-            let error = unsupported("two-byte elements of no type");
-            return Err(error.hint(".npy has no name for bf16: save such arrays as .safetensors"));
-        }
-        (_, Some('O')) => "pickled Python objects",
-        (_, Some('i' | 'u')) => "integers",
-        (_, Some('c')) => "complex numbers",
-        (_, Some('b')) => "booleans",
-        (_, Some('f')) => "floats of another width",
-        (_, Some('U' | 'S')) => "strings",
-        _ => "elements of another kind",
+    if let Some((_, dtype)) = CODES.iter().find(|(own, _)| *own == code) {
+        return Ok(*dtype);
+    }
+    let resave =
+        |dtype: &str| format!("save it again, as with numpy.save(FILE, array.astype('{dtype}'))");
+    let (what, hint) = match (code, code.chars().next()) {
+        ("V2", _) => (
+            "two-byte elements of no type",
+            ".npy has no name for bf16: save such arrays as .safetensors".into(),
+        ),
+        ("V1", _) => (
+            "bytes of no type",
+            ".npy has no name for f8: save array.view('uint8'), or a .safetensors file".into(),
+        ),
+        (_, Some('O')) => ("pickled Python objects", resave("float32")),
+        (_, Some('i' | 'u')) => ("integers of another width or sign", resave("int64")),
+        (_, Some('c')) => ("complex numbers of another width", resave("complex128")),
+        (_, Some('f')) => ("floats of another width", resave("float64")),
+        (_, Some('U' | 'S')) => ("strings", resave("float32")),
+        _ => ("elements of another kind", resave("float32")),
     };
-    let error = unsupported(&format!("{what} ({descr:?})"));
-    Err(error.hint("save it as floats, for example with numpy.save(FILE, array.astype('float32'))"))
+    Err(unsupported(&format!("{what} ({descr:?})")).hint(hint))
 }
 
 /// What is left of a header's text.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::arguments::named_path;
 use super::safetensors::Existing;
 use super::{Content, Destination, Format, Named, Stamp};
-use crate::{ArrayInfo, DType, Error, Result, Role, text};
+use crate::{ArrayInfo, Error, Result, Role, text};
 
 /// A file that results will go to.
 pub struct OutputFile {
@@ -49,8 +49,11 @@ pub fn outputs(arrays: &[ArrayInfo], arguments: &[PathBuf]) -> Result<Vec<Output
             }
             (None, Format::Safetensors) => results.clone(),
         };
-        if format == Format::Npy && arrays[chosen[0]].dtype == DType::Bf16 {
-            return Err(refuse(".npy cannot hold bf16".into()).hint("write a .safetensors file"));
+        if let Some(array) = chosen.iter().map(|at| &arrays[*at]).find(|it| !format.holds(it.dtype))
+        {
+            let other = if format == Format::Npy { Format::Safetensors } else { Format::Npy };
+            return Err(refuse(format!(".{} cannot hold {}", format.name(), array.dtype))
+                .hint(format!("write a .{} file of {}", other.name(), array.name)));
         }
         let destination = Destination::check(path, Content::Arrays(format))?;
         match files.iter_mut().find(|file| file.destination.is_same(&destination)) {

@@ -16,11 +16,18 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// The data that we write starts on a cache line, so that it is fast when it is mapped.
 const ALIGN_BYTES: usize = 64;
 
-const DTYPES: [(DType, Dtype); 4] = [
+const DTYPES: [(DType, Dtype); 11] = [
     (DType::F16, Dtype::F16),
     (DType::Bf16, Dtype::BF16),
     (DType::F32, Dtype::F32),
     (DType::F64, Dtype::F64),
+    (DType::F8, Dtype::F8_E4M3),
+    (DType::Bool, Dtype::BOOL),
+    (DType::I8, Dtype::I8),
+    (DType::U8, Dtype::U8),
+    (DType::I32, Dtype::I32),
+    (DType::I64, Dtype::I64),
+    (DType::C64, Dtype::C64),
 ];
 
 /// A file whose tensors, of any type, and whose metadata are carried into the one that replaces it.
@@ -70,10 +77,8 @@ fn locate(info: &TensorInfo, start: u64) -> Result<Stored> {
     let Some((dtype, _)) = DTYPES.into_iter().find(|(_, theirs)| *theirs == info.dtype) else {
         let name = info.dtype.to_string();
         let what = match name.chars().next() {
-            Some('I' | 'U') => "integers",
-            Some('C') => "complex numbers",
-            Some('B') => "booleans",
-            _ => "floats of another width",
+            Some('I' | 'U') => "integers of another width or sign",
+            _ => "floats of another format",
         };
         return Err(unsupported(&format!("{what} ({name})")));
     };
@@ -126,7 +131,8 @@ pub fn write(
     }
     for (at, Named { name, dtype, shape, .. }) in arrays.iter().enumerate() {
         let data_offsets = (0, shape.iter().product::<usize>() * dtype.bytes());
-        let (_, dtype) = DTYPES.into_iter().find(|(ours, _)| ours == dtype).expect("it has all");
+        let (_, dtype) =
+            DTYPES.into_iter().find(|(ours, _)| ours == dtype).expect("the format holds it");
         let info = TensorInfo { dtype, shape: shape.to_vec(), data_offsets };
         tensors.push((name.to_string(), info, Source::New(at)));
     }

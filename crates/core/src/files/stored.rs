@@ -1,6 +1,7 @@
 //! How an array lies in a file, and the copy that makes it row-major and native.
 
 use crate::DType;
+use crate::value::Value;
 
 /// A column-major array is copied in strips of this many columns: few enough for each to stay in
 /// L1 while it is read, and enough to fill the cache lines that are written.
@@ -19,12 +20,12 @@ pub struct Stored {
     pub column_major: bool,
 }
 
-/// The first finite element that a copy has made infinite.
+/// The first element that a copy has changed by more than rounding.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Overflow {
+pub struct Misfit {
     /// Its row-major offset.
     pub at: usize,
-    pub value: f64,
+    pub value: Value,
 }
 
 impl Stored {
@@ -38,8 +39,8 @@ impl Stored {
 
     /// Whether a kernel that wants `dtype` can read the data where it lies in a mapped file.
     pub fn is_usable_as(&self, dtype: DType) -> bool {
-        let aligned = self.offset.is_multiple_of(dtype.bytes() as u64);
-        self.dtype == dtype && aligned && !self.swapped && !self.is_transposed()
+        let aligned = self.offset.is_multiple_of(dtype.part().bytes() as u64);
+        self.dtype.passes_as(dtype) && aligned && !self.swapped && !self.is_transposed()
     }
 
     fn is_transposed(&self) -> bool {
@@ -47,15 +48,17 @@ impl Stored {
     }
 
     /// Copies the file's `data` into a row-major array of `dtype` in this host's byte order.
-    pub fn copy(&self, data: &[u8], dtype: DType, array: &mut [u8]) -> Result<(), Overflow> {
-        if self.dtype == dtype && !self.swapped && !self.is_transposed() {
+    pub fn copy(&self, data: &[u8], dtype: DType, array: &mut [u8]) -> Result<(), Misfit> {
+        if self.dtype.passes_as(dtype) && !self.swapped && !self.is_transposed() {
             array.copy_from_slice(data);
             return Ok(());
         }
         match self.dtype.bytes() {
+            1 => self.copy_elements::<1>(data.as_chunks().0, dtype, array),
             2 => self.copy_elements::<2>(data.as_chunks().0, dtype, array),
             4 => self.copy_elements::<4>(data.as_chunks().0, dtype, array),
-            _ => self.copy_elements::<8>(data.as_chunks().0, dtype, array),
+            8 => self.copy_elements::<8>(data.as_chunks().0, dtype, array),
+            _ => self.copy_elements::<16>(data.as_chunks().0, dtype, array),
         }
     }
 
@@ -64,27 +67,20 @@ impl Stored {
         data: &[[u8; N]],
         dtype: DType,
         array: &mut [u8],
-    ) -> Result<(), Overflow> {
-        let (width, mut first) = (dtype.bytes(), None::<Overflow>);
+    ) -> Result<(), Misfit> {
+        let (width, mut first) = (dtype.bytes(), None::<Misfit>);
         let mut copy = |from: usize, to: usize| {
             let mut element = data[from];
             if self.swapped {
-                element.reverse();
+                element.chunks_mut(self.dtype.part().bytes()).for_each(<[u8]>::reverse);
             }
-            if self.dtype == dtype {
-                array[to * N..][..N].copy_from_slice(&element);
-            } else {
-                let (value, room) =
-                    (self.dtype.decode(&element), &mut array[to * width..][..width]);
-                dtype.encode(value, room);
-                // No type overflows within the range of f16, and that test is the cheap one.
-                if value.abs() > half::f16::MAX.into()
-                    && value.is_finite()
-                    && dtype.decode(room).is_infinite()
-                    && first.is_none_or(|first| to < first.at)
-                {
-                    first = Some(Overflow { at: to, value });
-                }
+            let room = &mut array[to * width..][..width];
+            if self.dtype.passes_as(dtype) {
+                return room.copy_from_slice(&element);
+            }
+            let value = Value::of(self.dtype, &element);
+            if !value.store(dtype, room) && first.is_none_or(|first| to < first.at) {
+                first = Some(Misfit { at: to, value });
             }
         };
         if self.is_transposed() && !data.is_empty() {

@@ -1,6 +1,7 @@
 //! What a derivation is for.
 
 mod lever;
+mod observed;
 mod pin;
 mod settings;
 mod target;
@@ -13,6 +14,7 @@ use rhocast_measure::LOCAL;
 use crate::files::arguments::InputFile;
 use crate::{DType, Device, Error, ErrorKind, Frontend, Launch, Machine, Result};
 pub use lever::Lever;
+pub use observed::Observed;
 pub use pin::{Field, Pin, Subject};
 pub use settings::Settings;
 pub use target::Target;
@@ -46,6 +48,9 @@ pub struct Options {
     pub strides: Vec<(usize, Vec<i64>)>,
     #[doc(hidden)]
     pub bindings: Bindings,
+    /// What the data of some inputs replaces a prediction's guesses with.
+    #[doc(hidden)]
+    pub observed: Vec<Observed>,
     /// Numbers that replace the rules', and those of the machine's directives.
     #[doc(hidden)]
     pub pins: Vec<Pin>,
@@ -54,6 +59,8 @@ pub struct Options {
     pub levers: Vec<Lever>,
     /// Whether the inputs will be converted to the kernel's types. Only array files have a choice.
     pub(crate) cast: bool,
+    /// Whether the inputs are files, whose integers are converted unasked where no value changes.
+    has_files: bool,
     machine: Option<Machine>,
     /// Without that, the one that is opened when it is needed, and the fields that are set in it.
     machine_name: Option<String>,
@@ -107,7 +114,8 @@ impl Options {
         self.input_from("the array given".into(), name.into(), dtype, shape)
     }
 
-    /// Gives every array this element type.
+    /// Gives this type to every array of `f64`, `f32`, `f16` or `bf16`. It must be one of those, but for
+    /// an einsum, whose operands it gives any type.
     #[must_use]
     pub fn dtype(mut self, dtype: DType) -> Options {
         self.bindings.dtype = Some(dtype.inner());
@@ -201,7 +209,8 @@ impl Options {
 
     /// The numerics that were asked for, or else those of the kernel's types.
     pub fn numerics_of(&self, dnf: &Dnf) -> Numerics {
-        let narrow = dnf.arrays.iter().any(|array| array.dtype.bytes() < DType::F32.bytes() as i64);
+        let is_half = |dtype| matches!(dtype, algebra::DType::F16 | algebra::DType::Bf16);
+        let narrow = dnf.arrays.iter().any(|array| is_half(array.dtype));
         self.numerics.unwrap_or(if narrow { Numerics::Relaxed } else { Numerics::Exact })
     }
 
@@ -227,14 +236,12 @@ impl Options {
 
     /// The same with the shapes and types of these files.
     pub fn with_files(self, files: &[InputFile]) -> Options {
-        files.iter().fold(self, |options, InputFile { name, path, stored }| {
-            options.input_from(
-                path.display().to_string(),
-                name.clone(),
-                stored.dtype,
-                &stored.shape,
-            )
-        })
+        files.iter().fold(
+            Options { has_files: true, ..self },
+            |options, InputFile { name, origin, stored, .. }| {
+                options.input_from(origin.clone(), name.clone(), stored.dtype, &stored.shape)
+            },
+        )
     }
 
     fn input_from(
@@ -259,16 +266,42 @@ impl Options {
         if self.cold { Err(refusal()) } else { Ok(()) }
     }
 
-    /// The error for an input that does not have the type `wanted`, with the ways out.
-    pub(crate) fn type_mismatch(&self, input: &Input, wanted: algebra::DType) -> Error {
-        let Input { name, dtype, origin, .. } = input;
-        let frontend = self.frontend();
-        let (option, convert) = (frontend.option("dtype", dtype.name()), frontend.conversion());
-        let mixed = self.bindings.inputs.iter().any(|other| other.dtype != *dtype);
-        let caveat = if mixed { ", which not all the inputs have" } else { "" };
-        let message = format!("{origin} holds {dtype}, but `{name}` is {wanted} in this kernel");
-        Error::new(ErrorKind::ElementType, message)
-            .hint(format!("{option} gives every array that type{caveat}; {convert} to {wanted}"))
+    /// What was observed of the inputs that are still described.
+    pub(crate) fn observations(&self) -> impl Iterator<Item = &Observed> {
+        self.observed
+            .iter()
+            .filter(|it| self.bindings.inputs.iter().any(|input| input.name == it.name))
+    }
+
+    /// Refuses an input that will not have the type of its `array`, and tells the ways out.
+    pub(crate) fn check_type(&self, input: &Input, array: &algebra::dnf::Array) -> Result<()> {
+        let (Input { name, origin, .. }, frontend) = (input, self.frontend());
+        let [own, wanted, declared] =
+            [input.dtype, array.external().0, array.declared].map(DType::of);
+        let is_exact =
+            own.passes_as(wanted) || (own.is_plain_integer() && wanted.is_plain_integer());
+        if own == wanted || (declared != DType::I4 && (self.cast || (self.has_files && is_exact))) {
+            return Ok(());
+        }
+        let convert = format!("{} to {wanted}", frontend.conversion());
+        let hint = if declared == DType::I4 {
+            "i4 is given as u8, two to a byte along the last axis, the first in the low half".into()
+        } else if input.dtype.is_float() && array.declared.is_float() {
+            let mut reals = self.bindings.inputs.iter().filter(|other| other.dtype.is_float());
+            let mixed = reals.any(|other| other.dtype != input.dtype);
+            let caveat = if mixed { ", which not all the inputs have" } else { "" };
+            let option = frontend.option("dtype", input.dtype.name());
+            format!("{option} gives every array that type{caveat}; {convert}")
+        } else {
+            format!("declare `{name}` as {own}; {convert}")
+        };
+        let held = match input.dtype {
+            _ if own.is_plain_integer() => format!("integers ({own})"),
+            dtype if dtype.is_complex() => format!("complex numbers ({own})"),
+            _ => own.to_string(),
+        };
+        let message = format!("{origin} holds {held}, but `{name}` is {declared} in this kernel");
+        Err(Error::new(ErrorKind::ElementType, message).hint(hint))
     }
 }
 

@@ -8,7 +8,7 @@ pub mod sweep;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use crate::{Derivation, PowerSource};
+use crate::{Derivation, PowerSource, text};
 pub use roofline::{Roof, Roofline};
 pub use summary::{Summary, levels};
 
@@ -29,6 +29,8 @@ pub struct Prediction {
     pub time_high_s: f64,
     /// Whether the call's arrays are taken to be in no cache. Otherwise it follows a call on the same arrays.
     pub cold: bool,
+    /// Where the time depends on the data, what that was taken to be, in sentences.
+    pub assumed: Vec<String>,
     /// The power drawn meanwhile, in watts.
     pub power_w: Option<f64>,
     /// The energy, in joules.
@@ -84,6 +86,12 @@ pub struct Part {
 }
 
 impl Derivation {
+    fn assumptions(&self) -> Vec<String> {
+        let read: Vec<&str> = self.options().observations().map(|it| it.name.as_str()).collect();
+        let source = || format!("the figures for {} were read from the data", text::list(&read));
+        self.dnf().assumptions().into_iter().chain((!read.is_empty()).then(source)).collect()
+    }
+
     /// The cost of one call. Nothing is compiled or run.
     pub fn predict(&self) -> Prediction {
         let (cost, model) = (self.cost(), &self.cost().model);
@@ -102,6 +110,7 @@ impl Derivation {
             time_low_s: model.time_low_s,
             time_high_s: model.time_high_s,
             cold: self.options().cold,
+            assumed: self.assumptions(),
             power_w,
             energy_j: power_w.map(|watts| watts * model.time_s),
             power_source,

@@ -1,14 +1,14 @@
 //! The one way to run a kernel: load its arguments, call it once, verify that call, and time more.
 
 use rhocast_algebra::Dnf;
-use rhocast_algebra::oracle::{self, Latitude};
+use rhocast_algebra::oracle::{self, Doubt, Latitude};
 use rhocast_device::Buffer;
 use rhocast_measure::{Protocol, Timing};
 
-use super::{Verification, generate};
+use super::{Generator, Verification, scalar};
 use crate::backend::{Draw, Memory, Transfers};
 use crate::files::arguments::{InputFile, Loaded};
-use crate::{ArrayInfo, Compiled, Error, Result, Role};
+use crate::{ArrayInfo, Compiled, DType, Error, Result, Role};
 
 /// Compiled code with all its arguments.
 pub struct Call<'a> {
@@ -43,11 +43,10 @@ impl<'a> Call<'a> {
         mut load: impl FnMut(usize, &ArrayInfo) -> Result<Option<Loaded>>,
     ) -> Result<Call<'a>> {
         let (derivation, mut generated) = (compiled.derivation(), Vec::new());
-        let signed = !generate::wants_positive(derivation.dnf());
         let memory = Memory::new(derivation.arrays(), derivation.integer_values(), |at, array| {
             load(at, array)?.map(Ok).unwrap_or_else(|| {
                 let mut buffer = Buffer::zeroed(array.bytes()).map_err(Error::from_device)?;
-                generate::fill(&mut buffer, array.dtype, seed, at, signed);
+                Generator::of(derivation.dnf(), at, seed).fill(0, &mut buffer);
                 generated.push(array.name.clone());
                 Ok(Loaded::Copied(buffer))
             })
@@ -80,19 +79,38 @@ impl<'a> Call<'a> {
     /// The second half: it checks the results against the DNF.
     pub fn verify(&self) -> Result<Verification> {
         let (mut inputs, mut results) = (Vec::new(), Vec::new());
-        for slot in &self.memory.slots.0 {
-            inputs.extend(slot.given.as_ref().map(|given| slot.dtype.elements(given.bytes())));
-            results.extend(slot.written.as_ref().map(|written| slot.dtype.elements(written)));
-        }
         let (dnf, integers) = (self.compiled.derivation().dnf(), &self.memory.integers);
+        for (slot, array) in self.memory.slots.0.iter().zip(&dnf.arrays) {
+            let dtype = DType::of(array.dtype);
+            inputs.extend(slot.given.as_ref().map(|given| dtype.elements(given.bytes())));
+            results.extend(slot.written.as_ref().map(|written| dtype.elements(written)));
+        }
         let verdict = oracle::verify(dnf, self.latitude(), &inputs, &results, integers, self.seed);
+        let is_dear = verdict.doubts.iter().any(|doubt| matches!(doubt, Doubt::Dear(_)));
+        if is_dear
+            && verdict.ok()
+            && verdict.latitude == Latitude::Bits
+            && dnf.novelty().is_some()
+            && let Some(verification) = scalar::verify(self.compiled.derivation(), &self.memory)?
+        {
+            return self.check_inputs().map(|()| verification);
+        }
         self.check_inputs()?;
         if !verdict.ok() && !self.can_be_timed() {
             let device = self.compiled.device().backend().about(1)?.notes.ran_on;
             let sign = "no result has changed";
             return Err(Error::from_device(rhocast_device::Error::NotRun { device, sign }));
         }
-        Ok(verdict.into())
+        let mut verification = Verification::from(verdict);
+        if dnf.novelty().is_some() {
+            // A program is evaluated whole, with any gaps and parts of elements, and only in its own types.
+            let written =
+                self.compiled.derivation().arrays().iter().filter(|it| it.role != Role::Input);
+            verification.elements = written.map(|array| array.elements() as u64).sum();
+            verification.checked = verification.checked.min(verification.elements);
+            verification.error = f64::NAN;
+        }
+        Ok(verification)
     }
 
     /// How far the code may depart from the DNF's bits.
@@ -133,7 +151,7 @@ impl<'a> Call<'a> {
         self.check_inputs().and(seconds)
     }
 
-    /// Times more calls, and then measures their power. They update an `inout` again and again, so
+    /// Times more calls, and then measures their power. They may update an `inout` again and again, so
     /// nothing can be read afterwards.
     pub fn time(mut self, protocol: Protocol) -> Result<(Timing, Draw)> {
         let timed = self.compiled.code.time(&mut self.memory, protocol);

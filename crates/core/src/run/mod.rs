@@ -4,8 +4,9 @@
 
 mod answer;
 mod call;
-pub mod generate;
+mod generate;
 pub mod pair;
+mod scalar;
 mod verdict;
 
 use std::time::Instant;
@@ -21,6 +22,7 @@ use crate::options::Lever;
 use crate::{Array, ArrayInfo, Compiled, Derivation, Error, IntegerInfo, Result, Role, text};
 pub use answer::{Measured, Run, Setup};
 pub use call::Call;
+pub use generate::Generator;
 pub use verdict::Verification;
 
 /// A call that will take longer than this is announced, so that the wait does not look like a hang.

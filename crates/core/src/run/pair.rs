@@ -3,6 +3,7 @@
 use rhocast_measure::paired::{Comparison, Protocol, Side};
 
 use super::Call;
+use crate::value::differences;
 use crate::{Compiled, Error, ErrorKind, Result};
 
 impl Compiled {
@@ -36,10 +37,6 @@ pub fn race(mut calls: [Call; 2], protocol: Protocol) -> Result<Comparison> {
 /// Whether any result differs. All NaNs are the same result.
 fn differ(calls: &[Call; 2]) -> bool {
     let [a, b] = calls.each_ref().map(Call::contents);
-    let arrays = calls[0].compiled.derivation().arrays().iter().zip(a.iter().zip(b));
-    arrays.filter(|(_, (a, b))| *a != b).any(|(array, (a, b))| {
-        let is_nan = |element| array.dtype.decode(element).is_nan();
-        let mut pairs = a.chunks(array.dtype.bytes()).zip(b.chunks(array.dtype.bytes()));
-        pairs.any(|(a, b)| a != b && !(is_nan(a) && is_nan(b)))
-    })
+    let mut arrays = calls[0].compiled.derivation().arrays().iter().zip(a.iter().zip(b));
+    arrays.any(|(array, (a, b))| differences(array.dtype, a, b).is_some())
 }

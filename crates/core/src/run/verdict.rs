@@ -12,6 +12,8 @@ pub struct Verification {
     pub ok: Option<bool>,
     /// `bits` (equal to the reference), or on a matrix unit `bound` (within its rounding error).
     pub method: &'static str,
+    /// `definition`, or for a program that is too long to evaluate `scalar`: the compiled plain loop nest.
+    pub reference: &'static str,
     /// The elements of all results.
     pub elements: u64,
     /// Those that were checked.
@@ -20,13 +22,13 @@ pub struct Verification {
     pub mismatches: u64,
     /// The greatest error of any, as a fraction of its bound.
     pub worst_error_over_bound: f64,
-    /// The relative error against a computation in f64.
+    /// The relative error against a computation in f64. It is NaN where there was none.
     pub error: f64,
     /// Why `ok` is `None`.
     #[serde(skip)]
     pub warnings: Vec<String>,
     #[serde(skip)]
-    first_mismatch: Option<String>,
+    pub(super) first_mismatch: Option<String>,
 }
 
 impl From<Verdict> for Verification {
@@ -35,6 +37,7 @@ impl From<Verdict> for Verification {
         Verification {
             ok: verdict.verified(),
             method: if verdict.latitude == Latitude::Bits { "bits" } else { "bound" },
+            reference: "definition",
             elements: verdict.elements,
             checked: verdict.checked,
             mismatches: verdict.mismatches,
@@ -53,6 +56,16 @@ impl Verification {
         let wrong =
             |mismatch| Error::new(ErrorKind::Check, format!("wrong result{place}: {mismatch}"));
         self.first_mismatch.as_ref().map(wrong).map_or(Ok(()), Err)
+    }
+
+    /// A check against the plain loop nest, before any element.
+    pub(super) fn by_scalar() -> Verification {
+        Verification {
+            method: "bits",
+            reference: "scalar",
+            error: f64::NAN,
+            ..Verification::default()
+        }
     }
 
     /// The word for a headline.
@@ -79,6 +92,12 @@ impl Verification {
         match (mismatches, self.method) {
             (1.., _) => format!("{part}; wrong: {mismatches}"),
             _ if checked == 0 => part,
+            _ if self.reference == "scalar" => {
+                format!(
+                    "{part}, bit for bit against the plain loop nest; the definition takes too long to evaluate"
+                )
+            }
+            _ if error.is_nan() => format!("{part}, bit for bit"),
             (_, "bits") => format!("{part}, bit for bit; the error against f64 is {error:.1e}"),
             _ => format!(
                 "{part}; the error against f64 is {error:.1e}, and at worst {worst:.2} of its bound"

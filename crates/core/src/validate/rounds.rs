@@ -11,7 +11,7 @@ use rhocast_measure::{Gauge, Protocol, Slices, median, reference_flops};
 
 use super::Case;
 use crate::files::arguments::Loaded;
-use crate::run::{Call, generate};
+use crate::run::{Call, Generator};
 use crate::{Compiled, Derivation, Error, Result};
 
 /// Seconds of calls before a window. Threads take longer, until each has a core of its own.
@@ -87,9 +87,8 @@ fn compile(derivations: &[Derivation], progress: Progress) -> Result<Vec<Compile
 
 /// New arrays, which are allocated as `run` does it.
 fn arguments(compiled: &Compiled) -> Result<Call<'_>> {
-    let signed = !generate::wants_positive(compiled.derivation().dnf());
     Call::new(compiled, 0, |at, array| {
-        let buffer = generate::repeating(array.bytes(), array.dtype, at, signed);
+        let buffer = Generator::of(compiled.derivation().dnf(), at, 0).repeating(array.bytes());
         Ok(Some(Loaded::Copied(buffer.map_err(Error::from_device)?)))
     })
 }

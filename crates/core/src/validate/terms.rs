@@ -16,7 +16,7 @@ use serde::Serialize;
 use super::rounds::{self, Progress};
 use super::{Suite, draw};
 use crate::backend::NOTHING;
-use crate::run::generate;
+use crate::run::Generator;
 use crate::{DType, Derivation, Device, Error, ErrorKind, Machine, Result};
 
 /// The times at which the kernels aim: long enough to outgrow the caches.
@@ -228,7 +228,7 @@ fn time(
         let bytes =
             if matches!(own.space, Space::Argument { .. }) { own.bytes() as usize } else { 0 };
         arrays.push(ArrayParameter { name: own.name.clone(), bytes, align: 1, written: true });
-        buffers.push(generate::repeating(bytes, DType::of(own.dtype), at, false)?);
+        buffers.push(Generator::plain(DType::of(own.dtype), 0, at, false).repeating(bytes)?);
     }
     let (program, values) = (rhocast_codegen::compile(onf, isa), of.integer_values());
     let integers =

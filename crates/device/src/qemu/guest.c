@@ -1,7 +1,8 @@
 /* The program around a kernel, for Linux on AArch64 or RISC-V. It needs no C library.
 
    It writes the bytes of a vector register. Then, until its input ends, it reads a number of calls,
-   the integers and every array, and writes the nanoseconds of those calls and the written arrays. */
+   the integers and every array, and writes the nanoseconds of those calls, the record of a check
+   that has failed, and the written arrays. */
 
 /* Both processors number their system calls alike. */
 enum { guest_read = 63, guest_write = 64, guest_exit = 94, guest_clock = 113, guest_mmap = 222 };
@@ -64,19 +65,26 @@ __attribute__((noinline)) static void guest_serve(void) {
   void *arrays[guest_arrays + 1];
   for (int a = 0; a < guest_arrays; a++) arrays[a] = guest_allocate(guest_bytes[a]);
   char *scratch = guest_allocate(guest_scratch);
+  /* The next phase, and the record of a check that has failed. A kernel that jumps has them in its scratch. */
+  long *status = guest_jumps ? (long *)scratch : guest_allocate(4 * sizeof(long));
   for (;;) {
     long words[1 + guest_integers];
     guest_move(guest_read, words, sizeof words);
     for (int a = 0; a < guest_arrays; a++) guest_move(guest_read, arrays[a], guest_bytes[a]);
     const long start = guest_now();
-    for (long call = 0; call < words[0]; call++)
-      for (int phase = 0; guest_workers[phase]; phase++)
+    for (long call = 0; call < words[0]; call++) {
+      status[1] = 0;
+      for (long phase = 0; guest_workers[phase] && !status[1]; phase = status[0]) {
+        status[0] = phase + 1;
         for (int worker = 0; worker < guest_workers[phase]; worker++) {
-          rhocast_phase(phase, worker, arrays, words + 1, scratch);
+          rhocast_phase((int)phase, worker, arrays, words + 1, scratch);
           __asm__ volatile("" ::: "memory");
         }
-    long taken = guest_now() - start;
-    guest_move(guest_write, &taken, sizeof taken);
+      }
+      if (status[1]) break;
+    }
+    long answer[] = {guest_now() - start, status[1], status[2], status[3]};
+    guest_move(guest_write, answer, sizeof answer);
     for (int a = 0; a < guest_arrays; a++)
       if (guest_written[a]) guest_move(guest_write, arrays[a], guest_bytes[a]);
   }

@@ -52,15 +52,16 @@ impl Image {
 }
 
 /// What guest.c is told of the kernel. C has no empty arrays, so each list has a 0 at its end.
-fn tables(Signature { arrays, integers, phases, scratch_bytes, .. }: &Signature) -> String {
+fn tables(Signature { arrays, integers, phases, scratch_bytes, jumps }: &Signature) -> String {
     let bytes: String = arrays.iter().map(|array| format!("{}, ", array.bytes)).collect();
     let written: String = arrays.iter().map(|a| format!("{}, ", u8::from(a.written))).collect();
     let workers: String = phases.iter().map(|workers| format!("{workers}, ")).collect();
     format!(
-        "enum {{ guest_arrays = {}, guest_integers = {} }};\n\
+        "enum {{ guest_arrays = {}, guest_integers = {}, guest_jumps = {} }};\n\
          static const long guest_bytes[] = {{{bytes}0}}, guest_written[] = {{{written}0}};\n\
          static const long guest_workers[] = {{{workers}0}}, guest_scratch = {scratch_bytes};",
         arrays.len(),
-        integers.len()
+        integers.len(),
+        u8::from(*jumps)
     )
 }

@@ -75,19 +75,31 @@ impl Session {
         calls: u64,
     ) -> Result<f64, Error> {
         self.kernel.image.signature.check_unaligned(arrays, integers)?;
-        self.exchange(arrays, integers, calls).map_err(|_| self.failure())
+        match self.exchange(arrays, integers, calls).map_err(|_| self.failure())? {
+            [nanoseconds, 0, ..] => Ok(nanoseconds as f64 * 1e-9),
+            [_, check, position, value] => {
+                Err(Error::OutOfRange { check: check as usize - 1, position, value })
+            }
+        }
     }
 
-    fn exchange(&mut self, arrays: &mut [Arg], integers: &[i64], calls: u64) -> io::Result<f64> {
+    /// The nanoseconds of the calls, and the record of a check that has failed.
+    fn exchange(
+        &mut self,
+        arrays: &mut [Arg],
+        integers: &[i64],
+        calls: u64,
+    ) -> io::Result<[i64; 4]> {
         self.send(bytemuck::cast_slice(&[&[calls as i64], integers].concat()))?;
         arrays.iter().try_for_each(|array| self.send(array.contents()))?;
-        let nanoseconds = self.word()?;
+        let mut answer = [0; 4];
+        self.receive(bytemuck::cast_slice_mut(&mut answer))?;
         for (at, array) in arrays.iter_mut().enumerate() {
             if self.kernel.image.signature.arrays[at].written {
                 self.receive(array.contents_mut())?;
             }
         }
-        Ok(nanoseconds as f64 * 1e-9)
+        Ok(answer)
     }
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<()> {

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use rhocast_algebra::share::Cut;
-use rhocast_core::files::{Content, Destination, Format, Named};
+use rhocast_core::files::{Content, Destination, Named};
 use rhocast_core::{Error, ErrorKind, Options, Result};
 
 use super::finished::check_room;
 use super::scripts::{Bound, Scripts, write_with_scripts};
-use super::slices::{arguments, extents, packed};
+use super::slices::{arguments, extents};
 use super::{Plan, destination};
 use crate::Ensemble;
 use crate::devices::Kind;
@@ -61,13 +61,12 @@ impl Plan {
                 else {
                     continue;
                 };
-                let (slice, file) = (
-                    self.slice(&job, name, region, Some(hash))?,
-                    destination(&packed(&path, hash), Content::Arrays(Format::Safetensors))?,
-                );
+                let (place, format) = self.packed(&path, name, hash);
+                let slice = self.slice(&job, name, region, Some(hash))?;
+                let file = destination(&place, Content::Arrays(format))?;
                 let stage = |data: &[u8]| {
                     let array = Named { name, dtype, shape: &extents(region), data };
-                    Format::Safetensors.stage(&[array], &file)
+                    format.stage(&[array], &file)
                 };
                 slice.read(stage)??.commit()?;
                 bytes += slice.bytes().len();

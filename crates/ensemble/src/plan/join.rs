@@ -8,6 +8,7 @@ use rhocast_algebra::{Dnf, share as algebra};
 use rhocast_core::error::describe;
 use rhocast_core::files::arguments::Loaded;
 use rhocast_core::run::Call;
+use rhocast_core::value::Value;
 use rhocast_core::{
     ArrayInfo, DType, Error, ErrorKind, Machine, Numerics, Result, Role, Verification,
 };
@@ -20,7 +21,7 @@ use super::work::delivered;
 use crate::devices::Kind;
 use crate::job::Job;
 
-/// A join of at most so many operations is evaluated, which needs no compiler and no probe.
+/// A join of reals with at most so many operations is evaluated, which needs no compiler and no probe.
 const EVALUATED_FLOPS: u128 = 1 << 22;
 
 impl Plan {
@@ -45,7 +46,7 @@ impl Plan {
         let owned = |contents| {
             delivered(join, contents).map(|(name, data)| (name, data.into_owned())).collect()
         };
-        if join.dnf.flops() <= EVALUATED_FLOPS {
+        if join.dnf.flops() <= EVALUATED_FLOPS && join.dnf.novelty().is_none() {
             let (contents, verdict) = evaluated(&join.dnf, &given, seed)?;
             return Ok((
                 owned(contents.iter().map(|buffer| &buffer[..]).collect()),
@@ -65,13 +66,19 @@ impl Plan {
 fn evaluated(dnf: &Dnf, given: &[Loaded], seed: u64) -> Result<(Vec<Buffer>, Verdict)> {
     let arrays = ArrayInfo::all(dnf);
     let decode = |(ArrayInfo { dtype, .. }, loaded): (&ArrayInfo, &Loaded)| {
-        loaded.bytes().chunks(dtype.bytes()).map(|bytes| dtype.decode(bytes)).collect()
+        loaded
+            .bytes()
+            .chunks(dtype.bytes())
+            .map(|bytes| Value::of(*dtype, bytes).parts().0)
+            .collect()
     };
     let values = evaluate(dnf, &arrays.iter().zip(given).map(decode).collect::<Vec<_>>(), &[]);
     let encode = |(array, values): (&ArrayInfo, Vec<f64>)| {
         let mut data = Buffer::zeroed(array.bytes()).map_err(Error::from_device)?;
         let rooms = data.chunks_mut(array.dtype.bytes());
-        rooms.zip(values).for_each(|(room, value)| array.dtype.encode(value, room));
+        for (room, value) in rooms.zip(values) {
+            Value::Real(value).store(array.dtype, room);
+        }
         Ok(data)
     };
     let contents: Vec<Buffer> = arrays.iter().zip(values).map(encode).collect::<Result<_>>()?;

@@ -8,7 +8,7 @@ use rhocast_algebra::dnf::Role;
 use rhocast_algebra::share::{Region, Share, whole};
 use rhocast_core::files::arguments::{InputFile, Loaded};
 use rhocast_core::files::{self, ArrayFile, Content, Format, Stored};
-use rhocast_core::run::generate;
+use rhocast_core::run::Generator;
 use rhocast_core::{DType, Error, ErrorKind, Result, text};
 use rhocast_device::{Buffer, MappedFile};
 use sha2::{Digest, Sha256};
@@ -111,19 +111,26 @@ fn hash(file: &InputFile, region: &Region, dtype: DType) -> Result<String> {
     Ok(format!("{:x}", hash.finalize()))
 }
 
-/// The arguments of a share, each with its region and its type.
+/// The arguments of a share, each with its region and its type as a file has them.
 pub fn arguments(share: &Share) -> impl Iterator<Item = (&str, &Region, DType)> {
     let given =
         share.dnf.arrays.iter().zip(&share.windows).filter(|(array, _)| array.role != Role::Output);
-    given.map(|(array, window)| (&*array.name, &window.region, DType::of(array.dtype)))
-}
-
-/// Where a packed slice lies, beside a plan.
-pub fn packed(plan: &Path, hash: &str) -> PathBuf {
-    beside(plan, "slices").join(format!("{}.safetensors", &hash[..16]))
+    given.map(|(array, window)| (&*array.name, &window.region, DType::of(array.external().0)))
 }
 
 impl Plan {
+    /// Where a packed slice of an input lies, beside a plan, and in which format.
+    pub(super) fn packed(&self, plan: &Path, name: &str, hash: &str) -> (PathBuf, Format) {
+        let input = self.file.problem.inputs.iter().find(|input| input.name == name);
+        let dtype = input.and_then(|input| input.dtype.parse().ok());
+        let format = if dtype.is_none_or(|it| Format::Safetensors.holds(it)) {
+            Format::Safetensors
+        } else {
+            Format::Npy
+        };
+        (beside(plan, "slices").join(format!("{}.{}", &hash[..16], format.name())), format)
+    }
+
     /// Puts the files that are at hand into a plan that will be at `path`.
     pub(super) fn record_inputs(&mut self, path: &Path) -> Result<()> {
         let canonical =
@@ -196,10 +203,8 @@ impl Plan {
             .expect("a job has its plan's inputs");
         let (input, dtype) = (&inputs[at], inputs[at].dtype.parse::<DType>()?);
         if input.file.is_none() {
-            let (seed, is_signed) = (self.file.problem.seed, !generate::wants_positive(job.dnf()));
-            let fill = |run: Range<usize>, room: &mut [u8]| {
-                generate::fill_from(run.start, room, dtype, seed, at, is_signed)
-            };
+            let generator = Generator::of(job.dnf(), at, self.file.problem.seed);
+            let fill = |run: Range<usize>, room: &mut [u8]| generator.fill(run.start, room);
             return by_runs(&signed(&input.shape), region, dtype.bytes(), fill).map(Loaded::Copied);
         }
         let Some(expected) = expected else {
@@ -210,7 +215,7 @@ impl Plan {
             let slice = read(file, region, dtype)?;
             Ok((slice.read(file::sha256)? == *expected).then_some(slice))
         };
-        let path = packed(self.path()?, expected);
+        let path = self.packed(self.path()?, name, expected).0;
         if !path.exists() || self.files.iter().any(|file| file.name == name) {
             return self.first_match(input, |file| checked(file, region));
         }
@@ -228,9 +233,9 @@ impl Plan {
     pub fn guard_files(&self) -> Result<()> {
         let plan = self.path()?;
         let recorded = self.file.problem.inputs.iter().flat_map(|input| &input.file);
-        let slices = self.file.shares.iter().flat_map(|share| share.slices.values());
+        let slices = self.file.shares.iter().flat_map(|share| &share.slices);
         let whole = recorded.flat_map(|file| places(plan, file));
-        for path in whole.chain(slices.map(|hash| packed(plan, hash))) {
+        for path in whole.chain(slices.map(|(name, hash)| self.packed(plan, name, hash).0)) {
             files::reads(&path, Content::Arrays(Format::of(&path).unwrap_or(Format::Npy)))?;
         }
         let mut shares = self.file.shares.iter();
@@ -311,7 +316,12 @@ fn open(path: &Path, input: &file::Input, array: Option<&String>) -> Result<Inpu
         .then(|| entries.swap_remove(at))
         .ok_or_else(|| changed(&input.name, path))?;
     let stored = entry.stored.map_err(|error| error.at(path.display()))?;
-    Ok(InputFile { name: input.name.clone(), path: path.into(), stored })
+    Ok(InputFile {
+        name: input.name.clone(),
+        path: path.into(),
+        origin: path.display().to_string(),
+        stored,
+    })
 }
 
 /// The way from a folder to a file. Both paths are canonical.

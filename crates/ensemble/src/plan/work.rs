@@ -157,12 +157,13 @@ pub(super) fn delivered<'a>(
 ) -> impl Iterator<Item = (String, Cow<'a, [u8]>)> {
     share.dnf.arrays.iter().zip(&share.windows).zip(contents).filter_map(
         |((array, window), all)| {
-            let (region, width) = (window.delivered.as_ref()?, array.dtype.bytes() as usize);
-            if *region == whole(&array.shape) {
+            let (dtype, shape) = array.external();
+            let (region, width) = (window.delivered.as_ref()?, dtype.bytes() as usize);
+            if *region == whole(&shape) {
                 return Some((array.name.clone(), all.into()));
             }
             let mut own = Vec::new();
-            for_each_run(&array.shape, region, |run| {
+            for_each_run(&shape, region, |run| {
                 own.extend(&all[run.start * width..run.end * width])
             });
             Some((array.name.clone(), own.into()))

@@ -38,4 +38,5 @@ mod shared_sensors;
 mod signals;
 mod split;
 mod stored;
+mod types;
 mod verified;

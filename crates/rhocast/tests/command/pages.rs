@@ -101,9 +101,13 @@ impl Page {
     /// first, so that a reader who goes down the page saves each block again.
     pub fn sandbox(&self) -> Sandbox {
         let sandbox = Sandbox::new();
-        fs::create_dir(sandbox.path("examples")).unwrap();
-        for file in fs::read_dir(EXAMPLES).unwrap().map(Result::unwrap) {
-            fs::copy(file.path(), sandbox.path("examples").join(file.file_name())).unwrap();
+        for folder in ["", "programs"] {
+            let copy = sandbox.path("examples").join(folder);
+            fs::create_dir(&copy).unwrap();
+            let files = fs::read_dir(format!("{EXAMPLES}/{folder}")).unwrap().map(Result::unwrap);
+            for file in files.filter(|file| file.path().is_file()) {
+                fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+            }
         }
         self.blocks.iter().rev().for_each(|block| block.save(&sandbox));
         sandbox

@@ -8,6 +8,7 @@ use rhocast_testkit::skip;
 use serde_json::json;
 
 use crate::sandbox::{MACHINE, Ran, Sandbox};
+use crate::types::{GATHER, JACOBI, vector};
 
 const PRODUCT: &str = "matmul M=13 N=37 K=19";
 /// The invented machine has vectors of 256 bits.
@@ -24,6 +25,18 @@ fn sandbox(family: Family) -> Option<Sandbox> {
 
 fn cpu(vlen: u32) -> String {
     format!("rv64,v=true,vlen={vlen},vext_spec=v1.0")
+}
+
+#[test]
+fn a_program_runs_and_its_checks_fail_as_on_the_host() {
+    let Some(sandbox) = sandbox(Family::Aarch64) else { return };
+    sandbox.write("jacobi.moa", JACOBI);
+    let ran = sandbox.json("run jacobi.moa N=200 STEPS=3 --threads 2 --device qemu-aarch64");
+    assert_eq!(ran["verified"]["ok"], true);
+    sandbox.write("embed.moa", GATHER);
+    sandbox.write("ids.npy", vector("<i4", &[1, -7]));
+    let line = "run embed.moa V=2 D=3 --in ids=ids.npy --device qemu-aarch64";
+    sandbox.fails(line, 2, &["ids", "is -7 at t = 1"]);
 }
 
 #[test]

@@ -47,6 +47,7 @@ pub(super) fn derive(
 ) -> Result<Derived> {
     let Wanted { dnf, options, .. } = wanted;
     let (code, reasons) = if options.realization == Realization::Library {
+        dnf.novelty().map_or(Ok(()), |it| Err(Error::input(derive::Error::NotForGpus(it))))?;
         let values: Vec<i64> = integers.iter().map(IntegerInfo::assumed).collect();
         let relaxed = options.numerics_of(dnf) == Numerics::Relaxed;
         (Code::Library(Call::library(dnf, &values, relaxed)), Vec::new())
