@@ -8,8 +8,6 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
 
-os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-
 import jax
 import numba
 import numpy as np
@@ -111,6 +109,8 @@ def main() -> None:
     options = parser.parse_args()
     if unknown := set(options.names) - set(INPUTS):
         parser.error(f"no program is called {', '.join(unknown)}")
+    # JAX starts a thread for each core that it may use.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     protocol.keep_freed_memory()
     jax.config.update("jax_enable_x64", True)
     threadpoolctl.threadpool_limits(1)

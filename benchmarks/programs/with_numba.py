@@ -1,4 +1,4 @@
-"""The programs as loops for Numba, which may reorder sums. Those that are library calls are left out."""
+"""The programs as loops for Numba, which may reorder sums. Library calls are left out."""
 
 import numba
 import numpy as np

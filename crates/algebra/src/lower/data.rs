@@ -5,11 +5,11 @@ use super::check::Claim;
 use super::scope::Body;
 use super::typed::{clamp, if_below, index, int};
 use super::{Lowering, Term};
-use crate::dnf::{FoldAxis, Read, Role};
+use crate::dnf::{ArrayId, FoldAxis, Read, Role};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, IntOp, Unary};
-use crate::index::{Atom, Guess, Index, Load, Var, gamma};
+use crate::index::{Atom, Guess, Index, Load, Var, by_position, gamma};
 use crate::integer::{Integers, fits};
 use crate::syntax::{Kind, Name, Node, Range};
 
@@ -17,6 +17,9 @@ use crate::syntax::{Kind, Name, Node, Range};
 const FARTHEST: i64 = 1 << 31;
 /// A prediction gives such an index this many steps.
 const GUESSED_STEPS: i64 = 64;
+
+/// The elements of a table, in variables that stand for its axes, and the ranges of those.
+pub(super) type Table = (Term, Vec<(i64, i64)>);
 
 /// The element that a term is, if it is nothing more.
 pub(super) fn plain_read(term: &Term) -> Option<&Read> {
@@ -169,18 +172,58 @@ impl Lowering<'_> {
                 } else {
                     DType::I64
                 };
-                let array =
-                    self.variable(format!("{}'", self.target), dtype, &self.axes.shape(&axes))?;
                 let subscripts: Vec<Index> =
                     axes.iter().map(|var| Index::from(*var) - self.axes.span(*var).0).collect();
-                self.store_over(axes, (array, subscripts.clone()), clamp(term, limits))?;
-                self.settled.insert(array);
-                Read { array, subscripts }
+                let value = clamp(self.written_out(term)?, limits);
+                Read { array: self.table((axes, &subscripts), value, dtype)?, subscripts }
             }
         };
         let offset = gamma(&subscripts, &self.arrays[array.0 as usize].shape);
         Ok(Index::from(Load { array: array.0, offset, min, max, saturates, guess })
             .simplify(&self.axes.vars))
+    }
+
+    /// A term that only reads a `let`, as the formula of that. Its limits can then narrow its arithmetic.
+    fn written_out(&self, term: Term) -> Result<Term> {
+        let source = plain_read(&term).and_then(|read| {
+            let stage = self.stages.iter().rfind(|stage| stage.out == read.array)?;
+            let is_formula = stage.update.is_none()
+                && stage.fold.is_none()
+                && self.arrays[read.array.0 as usize].role == Role::Temporary;
+            (is_formula && stage.sources().into_iter().all(|array| self.is_final(array)))
+                .then_some((stage, read))
+        });
+        match source {
+            Some((stage, read)) => {
+                self.axes.substitute_term(&stage.value, &stage.axes, &read.subscripts)
+            }
+            None => Ok(term),
+        }
+    }
+
+    /// A variable that holds a value over some axes. Outside all loops and conditions, equal ones are shared.
+    fn table(
+        &mut self,
+        (axes, subscripts): (Vec<Var>, &[Index]),
+        value: Term,
+        dtype: DType,
+    ) -> Result<ArrayId> {
+        let mut formula = value.clone();
+        let places: Vec<Index> =
+            (0..axes.len() as u32).map(|at| Var(u32::MAX - at).into()).collect();
+        formula.map_indices(&mut |index| index.substitute(&by_position(&axes, &places)));
+        let key = (formula, axes.iter().map(|var| self.axes.span(*var)).collect());
+        let is_lasting = self.nest.is_empty()
+            && self.facts.is_empty()
+            && value.reads().iter().all(|read| self.is_final(read.array));
+        if let Some((_, known)) = self.tables.iter().find(|(own, _)| is_lasting && *own == key) {
+            return Ok(*known);
+        }
+        let array = self.variable(format!("{}'", self.target), dtype, &self.axes.shape(&axes))?;
+        self.store_over(axes, (array, subscripts.to_vec()), value)?;
+        self.settled.insert(array);
+        self.tables.extend(is_lasting.then_some((key, array)));
+        Ok(array)
     }
 
     /// The first value of an index and one past its last, of which at least one is data.

@@ -14,6 +14,7 @@ pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
     // Renumbering can decide guards and so kill temporaries, whose axes the second round forgets.
     for _ in 0..2 {
         renumber(&mut dnf);
+        super::versions::name_versions(&mut dnf);
         drop_dead(&mut dnf);
     }
     super::fills::drop_needless(&mut dnf);

@@ -30,6 +30,7 @@ mod stage;
 mod statement;
 mod typed;
 mod value;
+mod versions;
 mod view;
 
 use std::collections::{HashMap, HashSet};
@@ -82,6 +83,8 @@ struct Lowering<'a> {
     data_bounded: HashSet<Var>,
     /// The results and variables that will not be written again.
     settled: HashSet<ArrayId>,
+    /// The tables of subscripts that can be used again.
+    tables: Vec<(data::Table, ArrayId)>,
     /// The type of each `var` that has none written, by its place in the text, once it has had to widen.
     widened: HashMap<usize, DType>,
     prover: Prover,
@@ -193,6 +196,7 @@ impl<'a> Lowering<'a> {
             tests: Vec::new(),
             data_bounded: HashSet::new(),
             settled: HashSet::new(),
+            tables: Vec::new(),
             widened: HashMap::new(),
             prover: Prover::new(),
             target: "",

@@ -6,7 +6,7 @@ use super::typed::WORD;
 use crate::dnf::{Dnf, Fold, FoldOp, Role, Stage};
 use crate::dtype::DType::{self, F32, F64, I32, I64};
 use crate::expr::{Binary, Compare, Expr, IntOp, Unary};
-use crate::index::Vars;
+use crate::index::{Var, Vars};
 use crate::order::terms;
 
 /// The least and the greatest value.
@@ -71,6 +71,8 @@ struct Narrowing<'a> {
     /// The same of the accumulator, and whether some use has needed more than its low bits.
     acc: (DType, Range),
     needs_wide_acc: bool,
+    /// The last free axis.
+    last: Option<Var>,
 }
 
 pub(super) fn narrow(dnf: &mut Dnf) {
@@ -92,13 +94,16 @@ pub(super) fn narrow(dnf: &mut Dnf) {
             arrays: &arrays,
             acc: (WORD, limits(WORD)),
             needs_wide_acc: false,
+            last: stage.axes.last().copied(),
         };
         if let Some(fold) = &stage.fold {
             it.acc.1 = it.total(fold);
         }
         let out = &mut dnf.arrays[stage.out.0 as usize];
         let range = if out.dtype.is_integer() { it.range(&stage.value) } else { limits(WORD) };
-        if out.role == Role::Temporary && within(range, I32) {
+        // What a comparison of f64s gives is as wide as they are.
+        let is_wide = matches!(&stage.value, Expr::Select(compare, _) if compare.operand_type(dnf.compute) == F64);
+        if out.role == Role::Temporary && within(range, I32) && !is_wide {
             (out.dtype, out.declared) = (I32, I32);
         }
         let held = out.dtype.held_as(dnf.compute);
@@ -200,6 +205,12 @@ impl Narrowing<'_> {
                 {
                     return exact;
                 }
+                if let Some(exact) = (dtype == I32 && !x.iter().all(|it| self.fits(it)))
+                    .then(|| self.extreme_of_sum(*op, x))
+                    .flatten()
+                {
+                    return exact;
+                }
                 let is_narrow = is_ring(*op)
                     || (self.fits(&x[1])
                         && (*op == IntOp::Shl || (self.fits(&x[0]) && self.fits(term))));
@@ -237,6 +248,32 @@ impl Narrowing<'_> {
             }
             _ => None,
         }
+    }
+
+    /// The low bits of `min(x, a + b)` or `max(x, a + b)`, for integers that fit. It pays where the limits that
+    /// `a` sets for `b` are the same along a row.
+    fn extreme_of_sum(&mut self, op: IntOp, [p, q]: &[Term; 2]) -> Option<Term> {
+        let ((x, Expr::Binary(Binary::Int(_, IntOp::Add), sum))
+        | (Expr::Binary(Binary::Int(_, IntOp::Add), sum), x)) = (p, q)
+        else {
+            return None;
+        };
+        let [a, b] = if sum[0].uses(self.last?) { [&sum[1], &sum[0]] } else { [&sum[0], &sum[1]] };
+        let suits = matches!(op, IntOp::Min | IntOp::Max)
+            && !a.uses(self.last?)
+            && [x, a, b].iter().all(|it| self.fits(it));
+        let [x, a, b] = suits.then(|| [x, a, b].map(|it| self.term(it, I32)))?;
+        let (int, number) = (
+            |op, a: &Term, b: &Term| Expr::int(I32, op, a.clone(), b.clone()),
+            |n: i64| Expr::Int(I32, n.into()),
+        );
+        let least = int(IntOp::Sub, &number(I32.limits().0), &int(IntOp::Min, &a, &number(0)));
+        let most = int(IntOp::Sub, &number(I32.limits().1), &int(IntOp::Max, &a, &number(0)));
+        // A sum that overflows on one side loses, and on the other it wins and wraps.
+        let (limit, [low, high]) =
+            if op == IntOp::Min { (most, [b.clone(), least]) } else { (least, [most, b.clone()]) };
+        let sum = int(IntOp::Add, &int(op, &b, &limit), &a);
+        Some(Expr::select(Compare::Below(I32), low, high, sum.clone(), int(op, &x, &sum)))
     }
 
     /// A choice, whose operands must all be of one size. One of another size is made by way of 0 or 1.

@@ -15,8 +15,12 @@ impl Graph {
     /// Rewrites A[e mod n], A[min(a, b)] and A[max(a, b)] as guards between affine reads. That is
     /// done in the last dimension, whose elements are to be read as vectors.
     pub fn unwrap_subscripts(&mut self) {
+        // A choice that uses no axis is the same for all elements.
+        let fixed = |atom: &Atom| {
+            Index::from(atom.clone()).vars().iter().all(|var| self.integers.contains(var))
+        };
         for expr in self.nodes.iter_mut().flat_map(Node::exprs_mut) {
-            *expr = expr.map_reads(&mut |read| unwrapped(read, MOST_CHOICES, &self.vars));
+            *expr = expr.map_reads(&mut |read| unwrapped(read, MOST_CHOICES, &self.vars, &fixed));
         }
     }
 
@@ -97,9 +101,17 @@ impl Graph {
     }
 }
 
-fn unwrapped(read: &Read, choices: usize, vars: &Vars) -> Expr<Read> {
+fn unwrapped(
+    read: &Read,
+    choices: usize,
+    vars: &Vars,
+    fixed: &dyn Fn(&Atom) -> bool,
+) -> Expr<Read> {
     let terms = read.subscripts.last().map_or(&[][..], Index::terms);
-    let found = terms.iter().find_map(|(atom, _)| Some((atom, choice(atom, vars)?)));
+    let found = terms
+        .iter()
+        .filter(|(atom, _)| !fixed(atom))
+        .find_map(|(atom, _)| Some((atom, choice(atom, vars)?)));
     let Some((chosen, (condition, values))) = found.filter(|_| choices > 0) else {
         return Expr::Read(read.clone());
     };
@@ -109,7 +121,7 @@ fn unwrapped(read: &Read, choices: usize, vars: &Vars) -> Expr<Read> {
             *last = last
                 .map_atoms(|atom| if atom == chosen { value.clone() } else { atom.clone().into() });
         }
-        unwrapped(&read, choices - 1, vars)
+        unwrapped(&read, choices - 1, vars, fixed)
     });
     Expr::guard(vec![condition], then, otherwise)
 }

@@ -98,7 +98,9 @@ impl<'a> Builder<'a> {
     ) -> Vec<Stmt> {
         let steps = (stop.clone() - start).greater(0).simplify(&self.vars);
         let most = steps.range(&self.vars).1.min(self.vars.extent(var));
-        if times == 1 || (most < 2 * times && steps != times.into()) {
+        // Where the data gives both ends, a second loop would end unforeseen too.
+        let is_ragged = start.is_data() && stop.is_data();
+        if times == 1 || is_ragged || (most < 2 * times && steps != times.into()) {
             return self.serial(var, start, stop, body);
         }
         let (round, within) =

@@ -2,51 +2,85 @@
 //! then takes all the steps while it is in L1, and workers take blocks without waiting for each other.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use rhocast_algebra::dnf::{FoldAxis, Read, Stage};
+use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read};
 use rhocast_algebra::index::product;
 use rhocast_algebra::order::length;
 use rhocast_algebra::program::Carried;
 use rhocast_algebra::{Index, Var};
 
-use super::{Program, Task};
+use super::contract::{Cut, edit_subscripts};
+use super::{Program, Task, Uses};
 use crate::lower::build::share_of;
 use crate::target::{ceil_div, round_up};
 
-/// The bounds and the tests among some tasks.
-fn controls<'t>(tasks: &'t [Task], all: &mut Vec<&'t Index>) {
-    for task in tasks {
-        match task {
-            Task::Exit(test) => all.push(test),
-            Task::Loop(axis, body) => {
-                all.extend([&axis.start, &axis.stop]);
-                controls(body, all);
-            }
-            _ => {}
-        }
-    }
-}
+/// A scan takes in at most so many of the tasks on either side of its loop.
+const NEIGHBOURS: usize = 8;
 
 fn uses(read: &Read, axis: Var) -> bool {
     read.subscripts.iter().any(|subscript| subscript.uses(axis))
 }
 
 impl Program<'_> {
-    pub(super) fn carry_outside(&mut self, steps: &FoldAxis, body: &[Task]) -> Option<Vec<Task>> {
-        let whole = vec![Task::Loop(steps.clone(), body.to_vec())];
-        let (stages, vars, mut tests) = (Task::stages(body), &self.dnf.vars, Vec::new());
-        controls(&whole, &mut tests);
-        let leader = (0..stages.len()).max_by_key(|at| product(vars.extents(&stages[*at].axes)))?;
-        let along = |axis: &Var| {
-            Carried::along((&stages, &tests), (leader, *axis), (&self.dnf.arrays, vars), |_| false)
+    /// The loop at `at` as a scan, with the neighbours that carry the same axes, and which tasks those are.
+    pub(super) fn carry_outside(
+        &mut self,
+        tasks: &[Task],
+        at: usize,
+        uses: Option<&Uses>,
+    ) -> Option<(Range<usize>, Task)> {
+        let Task::Loop(steps, body) = &tasks[at] else { return None };
+        let (stages, vars) = (Task::stages(body), &self.dnf.vars);
+        let inner = (0..stages.len()).max_by_key(|at| product(vars.extents(&stages[*at].axes)))?;
+        let leader = |run: &Range<usize>| Task::stages(&tasks[run.start..at]).len() + inner;
+        let carried = |run: &Range<usize>| -> Vec<Carried> {
+            let (all, tests) =
+                (Task::stages(&tasks[run.clone()]), Task::controls(&tasks[run.clone()]));
+            let along = |axis: &Var| {
+                Carried::along(
+                    (&all, &tests),
+                    (leader(run), *axis),
+                    (&self.dnf.arrays, vars),
+                    |_| false,
+                )
                 .ok()
+            };
+            stages[inner].axes.iter().filter_map(along).filter(|it| it.extent > 1).collect()
         };
-        let axes: Vec<Carried> =
-            stages[leader].axes.iter().filter_map(along).filter(|it| it.extent > 1).collect();
-        (!axes.is_empty() && length(steps, vars) > 1).then_some(())?;
+        let mut run = at..at + 1;
+        let count = carried(&run).len();
+        (count > 0 && length(steps, vars) > 1).then_some(())?;
+        let can_join = |new: usize, run: Range<usize>| {
+            let stages = Task::stages(&tasks[new..=new]);
+            matches!(tasks[new], Task::Segment(_) | Task::Loop(..))
+                && stages.iter().all(|it| it.update.is_some() || self.is_temporary(it.out))
+                && carried(&run).len() == count
+        };
+        while run.start > at.saturating_sub(NEIGHBOURS)
+            && can_join(run.start - 1, run.start - 1..run.end)
+        {
+            run.start -= 1;
+        }
+        while run.end < tasks.len().min(at + NEIGHBOURS)
+            && can_join(run.end, run.start..run.end + 1)
+        {
+            run.end += 1;
+        }
+        let (axes, leader) = (carried(&run), leader(&run));
+        let scan = self.scan(tasks[run.clone()].to_vec(), (&axes, leader), (steps, body), uses)?;
+        Some((run, scan))
+    }
 
-        let workers = self.target.workers_for(self.cycles(&whole));
-        let (mut sizes, because) = self.block_sizes(&stages, &axes);
+    fn scan(
+        &mut self,
+        whole: Vec<Task>,
+        (axes, leader): (&[Carried], usize),
+        (steps, body): (&FoldAxis, &[Task]),
+        uses: Option<&Uses>,
+    ) -> Option<Task> {
+        let (vars, workers) = (&self.dnf.vars, self.target.workers_for(self.cycles(&whole)));
+        let (mut sizes, is_across, because) = self.block_sizes(&whole, axes);
         let count = |sizes: &[i64]| {
             product(axes.iter().zip(sizes).map(|(axis, size)| ceil_div(axis.extent, *size)))
         };
@@ -97,15 +131,17 @@ impl Program<'_> {
             .map(|((axis, size), number)| (axis, size, number.simplify(&self.dnf.vars)))
             .collect();
         let (start, stop) = share_of(worker, workers, blocks);
-        let versions = self.blocked(whole, &cuts);
-        Some(vec![Task::Parallel(
+        let local = uses.map_or(Vec::new(), |uses| self.local_to(&whole, uses));
+        let mut versions = self.blocked(whole, &cuts, &local);
+        local.iter().for_each(|array| self.contract(*array, &cuts, is_across, &mut versions));
+        Some(Task::Parallel(
             worker,
             vec![Task::Loop(FoldAxis { var: block, start, stop }, versions)],
-        )])
+        ))
     }
 
     /// The loop for one block of each axis, with a version of its own for a last block that is shorter.
-    fn blocked(&mut self, tasks: Vec<Task>, cuts: &[(&Carried, i64, Index)]) -> Vec<Task> {
+    fn blocked(&mut self, tasks: Vec<Task>, cuts: &[Cut], local: &[ArrayId]) -> Vec<Task> {
         let Some(((axis, size, number), rest)) = cuts.split_first() else { return tasks };
         let mut version = |start: Index, size: i64| {
             let (mut tasks, mut done) = (tasks.clone(), 0);
@@ -116,8 +152,17 @@ impl Program<'_> {
                 if size < axis.extent {
                     self.restrict(segment, own, (&start, &size.into()), size);
                 }
+                let moved =
+                    local.iter().filter_map(|array| Some((*array, axis.dimensions.get(array)?)));
+                for (array, (at, first)) in moved {
+                    let origin =
+                        if size < axis.extent { start.clone() + *first } else { (*first).into() };
+                    edit_subscripts(&mut segment.stages, array, &|all| {
+                        all[*at] = all[*at].clone() - &origin
+                    });
+                }
             });
-            self.blocked(tasks, rest)
+            self.blocked(tasks, rest, local)
         };
         let (whole, left) = (axis.extent / size, axis.extent % size);
         let usual = version(number.clone().lesser(whole - 1) * *size, *size);
@@ -130,8 +175,9 @@ impl Program<'_> {
         }
     }
 
-    /// The block of each axis, and the reason for it.
-    fn block_sizes(&self, stages: &[&Stage], axes: &[Carried]) -> (Vec<i64>, String) {
+    /// The block of each axis, whether lanes must cross the rows of some array, and the reason for the block.
+    fn block_sizes(&self, tasks: &[Task], axes: &[Carried]) -> (Vec<i64>, bool, String) {
+        let (stages, mut is_in_place) = (Task::stages(tasks), true);
         let (vars, target) = (&self.dnf.vars, self.target);
         let (mut bytes, mut is_across, mut shares) = (BTreeMap::new(), false, false);
         for (at, stage) in stages.iter().enumerate() {
@@ -147,6 +193,9 @@ impl Program<'_> {
                     shares |= each > target.l1;
                     continue;
                 }
+                is_in_place &=
+                    read.subscripts.iter().flat_map(Index::vars).all(|var| own.contains(&var))
+                        && stage.fold.is_none();
                 let known = bytes.entry(read.array).or_insert(0);
                 *known = each.saturating_mul(self.dnf[read.array].dtype.bytes()).max(*known);
                 let last = read.subscripts.last().map_or(Vec::new(), Index::vars);
@@ -162,6 +211,17 @@ impl Program<'_> {
                 "each position streams rows of its own, and one vector of them fills the lanes"
                     .into(),
             ),
+            _ if is_in_place => {
+                let vectors = (target.shape.registers / Task::written(tasks).len() as i64)
+                    .clamp(2, target.chains().max(2));
+                (
+                    target.lanes * vectors,
+                    format!(
+                        "every step works on the same elements, so they stay in vector.registers, {}",
+                        target.shape.registers
+                    ),
+                )
+            }
             _ => {
                 let each = bytes.values().fold(1i64, |sum, own| sum.saturating_add(*own));
                 (
@@ -176,6 +236,6 @@ impl Program<'_> {
             room = if sizes.is_empty() && size < axis.extent { 1 } else { room / size };
             sizes.insert(0, size);
         }
-        (sizes, because)
+        (sizes, is_across, because)
     }
 }

@@ -2,16 +2,20 @@
 //! run-time integers include the counters. Rules then rearrange the loops around the segments, and
 //! `splice` joins the segments' own loops into one ONF. So no code depends on the number of steps.
 
+mod alternate;
 mod carried;
+mod chains;
+mod contract;
 mod delayed;
 mod rows;
 mod segments;
 mod splice;
+mod tasks;
 mod wavefront;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::dnf::{ArrayId, FoldAxis, Role, Stage};
+use rhocast_algebra::dnf::{ArrayId, Role, Stage};
 use rhocast_algebra::index::product;
 use rhocast_algebra::order::{length, terms};
 use rhocast_algebra::{Dnf, Index, Var};
@@ -21,34 +25,15 @@ use crate::reason::Reasons;
 use crate::target::{Target, operations};
 use crate::{Error, Realization};
 pub(crate) use segments::is_ragged;
-
-/// What a program does, from the top down.
-#[derive(Clone)]
-enum Task {
-    Segment(Segment),
-    Loop(FoldAxis, Vec<Task>),
-    /// Ends the loop around it if this is negative.
-    Exit(Index),
-    /// The first tasks if none of these is negative, and else the second.
-    If(Vec<Index>, [Vec<Task>; 2]),
-    /// Each value of a variable is one worker's.
-    Parallel(Var, Vec<Task>),
-}
-
-/// Temporaries, and then either definitions or one update, which writes nothing that they all read
-/// but its own elements.
-#[derive(Clone)]
-struct Segment {
-    stages: Vec<Stage>,
-    /// Whether the loops around it keep what it touches in the caches.
-    is_resident: bool,
-}
+use tasks::{Segment, Task, Uses};
 
 struct Program<'a> {
     /// Its arrays and variables grow. Its stages are those of the tasks no more.
     dnf: Dnf,
     /// The axes of temporaries that end before their variables' ranges do.
     lengths: BTreeMap<Var, Index>,
+    /// The variables of which each worker has its own.
+    private: BTreeSet<ArrayId>,
     target: &'a Target<'a>,
     reasons: &'a mut Reasons,
 }
@@ -59,92 +44,56 @@ pub(crate) fn derive<'a>(
     target: &'a Target<'a>,
     reasons: &'a mut Reasons,
 ) -> Result<Onf, Error> {
-    let mut program = Program { dnf: dnf.clone(), lengths: BTreeMap::new(), target, reasons };
+    let mut program = Program {
+        dnf: dnf.clone(),
+        lengths: BTreeMap::new(),
+        private: BTreeSet::new(),
+        target,
+        reasons,
+    };
     let mut tasks = program.segments();
     if !matches!(realization, Realization::Scalar { .. }) {
-        tasks = program.rearranged(tasks);
+        let uses = Task::uses(&tasks);
+        tasks = program.alternating(tasks, &uses);
+        let uses = Task::uses(&tasks);
+        tasks = program.rearranged(tasks, Some(&uses));
     }
     let tasks = program.by_rows(tasks, target.threads);
     program.splice(&tasks, realization)
 }
 
-impl Task {
-    fn segments(tasks: &[Task]) -> Vec<&Segment> {
-        let of_one = |task| match task {
-            &Task::Segment(ref segment) => vec![segment],
-            Task::Loop(_, body) | Task::Parallel(_, body) => Task::segments(body),
-            Task::If(_, arms) => arms.iter().flat_map(|arm| Task::segments(arm)).collect(),
-            Task::Exit(_) => Vec::new(),
-        };
-        tasks.iter().flat_map(of_one).collect()
-    }
-
-    fn stages(tasks: &[Task]) -> Vec<&Stage> {
-        Task::segments(tasks).into_iter().flat_map(|segment| &segment.stages).collect()
-    }
-
-    fn bodies_mut(&mut self) -> &mut [Vec<Task>] {
-        match self {
-            Task::Loop(_, body) | Task::Parallel(_, body) => std::slice::from_mut(body),
-            Task::If(_, arms) => arms,
-            Task::Segment(_) | Task::Exit(_) => &mut [],
-        }
-    }
-
-    fn edit_segments(tasks: &mut [Task], f: &mut impl FnMut(&mut Segment)) {
-        for task in tasks {
-            if let Task::Segment(segment) = task {
-                f(segment);
-            }
-            task.bodies_mut().iter_mut().for_each(|body| Task::edit_segments(body, f));
-        }
-    }
-}
-
-impl Segment {
-    fn last(&self) -> &Stage {
-        &self.stages[self.stages.len() - 1]
-    }
-
-    /// The free axis of each stage that goes with one of the last, if the temporaries are read only
-    /// in step with that. A temporary that is read without it has none.
-    fn axes_with(&self, axis: Var) -> Option<Vec<Option<Var>>> {
-        let mut axes = vec![None; self.stages.len()];
-        *axes.last_mut()? = Some(axis);
-        for (at, source) in self.stages.iter().enumerate().rev().skip(1) {
-            let mut dimensions = Vec::new();
-            for (reader, own) in self.stages.iter().zip(&axes).skip(at + 1) {
-                for read in reader.reads().into_iter().filter(|read| read.array == source.out) {
-                    let mut along = read
-                        .subscripts
-                        .iter()
-                        .enumerate()
-                        .filter(|(_, it)| own.is_some_and(|var| it.uses(var)));
-                    let found = along.next().map(|(at, subscript)| {
-                        (subscript.as_var().is_some() && along.next().is_none()).then_some(at)
-                    });
-                    dimensions.push(found.map_or(Some(None), |at| at.map(Some))?);
-                }
-            }
-            dimensions.dedup();
-            let [dimension] = dimensions[..] else { return None };
-            axes[at] = dimension.map(|at| source.axes[at]);
-        }
-        Some(axes)
-    }
-}
-
 impl Program<'_> {
-    /// Applies to each loop, outer ones first, the first rule that takes it.
-    fn rearranged(&mut self, tasks: Vec<Task>) -> Vec<Task> {
-        let one = |task: Task| match task {
-            Task::Loop(axis, body) => (self.carry_outside(&axis, &body))
-                .or_else(|| self.delay_updates(&axis, &body))
-                .or_else(|| self.block_steps(&axis, &body))
-                .unwrap_or_else(|| vec![Task::Loop(axis, self.rearranged(body))]),
-            other => vec![other],
-        };
-        tasks.into_iter().flat_map(one).collect()
+    /// Applies to each loop, outer ones first, the first rule that takes it. Outside all loops, `uses` are
+    /// those of the whole program.
+    fn rearranged(&mut self, tasks: Vec<Task>, uses: Option<&Uses>) -> Vec<Task> {
+        let (tasks, mut done, mut at) = (self.join_chains(tasks), Vec::new(), 0);
+        // So many of the last tasks that are done are as they were.
+        let mut unchanged = 0;
+        while at < tasks.len() {
+            let Task::Loop(axis, body) = &tasks[at] else {
+                done.push(tasks[at].clone());
+                (at, unchanged) = (at + 1, unchanged + 1);
+                continue;
+            };
+            if let Some((run, scan)) = self.carry_outside(&tasks[at - unchanged..], unchanged, uses)
+            {
+                done.truncate(done.len() - (unchanged - run.start));
+                done.push(scan);
+                at += run.end - unchanged;
+            } else {
+                done.extend(
+                    (self.by_panels(axis, body))
+                        .or_else(|| self.block_steps(axis, body))
+                        .or_else(|| self.skew_rows(axis, body))
+                        .unwrap_or_else(|| {
+                            vec![Task::Loop(axis.clone(), self.rearranged(body.clone(), None))]
+                        }),
+                );
+                at += 1;
+            }
+            unchanged = 0;
+        }
+        done
     }
 
     fn is_temporary(&self, array: ArrayId) -> bool {

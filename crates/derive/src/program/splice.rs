@@ -63,8 +63,9 @@ impl Program<'_> {
             .zip((0..).map(ArrayId))
             .filter(|(array, _)| array.role == Role::Variable)
         {
-            buffers.entry(id).or_insert_with(|| {
-                builder.shared(array.name.clone(), array.dtype, array.elements())
+            buffers.entry(id).or_insert_with(|| match self.private.contains(&id) {
+                true => builder.private(array.name.clone(), array.dtype, array.elements()),
+                false => builder.shared(array.name.clone(), array.dtype, array.elements()),
             });
         }
         let mut splice = Splice { program: self, realization, builder, buffers };

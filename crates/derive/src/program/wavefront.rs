@@ -42,10 +42,7 @@ type Window<'w> = (&'w dyn Fn(Index) -> (Index, Index), i64);
 
 impl Program<'_> {
     pub(super) fn block_steps(&mut self, time: &FoldAxis, body: &[Task]) -> Option<Vec<Task>> {
-        let segments: Vec<&Segment> = body
-            .iter()
-            .map(|task| if let Task::Segment(it) = task { Some(it) } else { None })
-            .collect::<Option<_>>()?;
+        let segments = Task::only_segments(body)?;
         let (target, trips) = (self.target, length(time, &self.dnf.vars));
         let written: BTreeSet<ArrayId> =
             segments.iter().map(|segment| segment.last().out).collect();
@@ -62,14 +59,10 @@ impl Program<'_> {
                 && it.elements() >= largest.elements() / 2
         });
         let point: i64 = grids.map(|array| array.dtype.bytes()).sum();
-        let loaded = Task::stages(body)
-            .iter()
-            .flat_map(|stage| stage.indices())
-            .flat_map(Index::loads)
-            .any(|load| written.contains(&ArrayId(load.array)));
+
         let l2 = target.l2 * target.element;
         (rank > 0
-            && !loaded
+            && !Task::loads_its_own(body)
             && trips >= STEPS[2]
             && largest.elements().saturating_mul(point) > 2 * l2)
             .then_some(())?;
@@ -90,6 +83,14 @@ impl Program<'_> {
                     ))
                 })
             })?;
+        // A tile that is as wide as the rows needs no window across them.
+        let mut sizes = sizes;
+        sizes.truncate(if dimensions.get(1).is_some_and(|it| sizes[1] >= it.extent) {
+            1
+        } else {
+            2
+        });
+        dimensions.truncate(sizes.len());
         let (first, lag) = (&dimensions[0], dimensions[0].most_lag(steps));
         let workers = workers.min(first.extent / (4 * lag).max(1)).max(1);
         let shown = sizes.iter().map(i64::to_string).collect::<Vec<_>>().join(" × ");
@@ -154,8 +155,32 @@ impl Program<'_> {
             .into_iter()
             .zip(sizes.iter().copied())
             .collect();
-        let mut tasks =
-            vec![Task::Loop(within.clone(), self.windowed(&segments, &dimensions, &windows, step))];
+        // A tile that meets no edge has loops of fixed lengths.
+        let mut inside = Vec::new();
+        for ((dimension, tile), size) in dimensions.iter().zip(&tiles).zip(&sizes) {
+            let (from, to) = (
+                Index::from(*tile) * *size - dimension.most_lag(steps),
+                (Index::from(*tile) + 1) * *size,
+            );
+            for (_, first, count) in dimension.rows.iter().filter(|(axes, ..)| axes.is_some()) {
+                inside.extend([from.clone() - *first, -to.clone() + (first + count)]);
+            }
+            if *tile == tiles[0] && workers > 1 {
+                inside.extend([from - &low - lag, high.clone() - to - lag]);
+            }
+        }
+        let rows = |lag| skewed(0, lag);
+        let plain: Vec<Window> = [&rows as &dyn Fn(Index) -> (Index, Index), &columns]
+            .into_iter()
+            .zip(sizes.iter().copied())
+            .collect();
+        let versions = [(&plain, true), (&windows, false)].map(|(windows, is_inside)| {
+            vec![Task::Loop(
+                within.clone(),
+                self.windowed(&segments, &dimensions, (windows, is_inside), step),
+            )]
+        });
+        let mut tasks = vec![Task::If(inside, versions)];
         for (at, var) in tiles.iter().enumerate() {
             let (mut start, mut stop) = (Index::from(0), Index::from(self.dnf.vars.extent(*var)));
             if at == 0 && workers > 1 {
@@ -168,7 +193,8 @@ impl Program<'_> {
             let between = self.dnf.vars.add("worker", 0, workers - 2);
             let edge = (Index::from(between) + 1) * share;
             let triangle = |lag: Index| (edge.clone() - &lag, edge.clone() + lag);
-            let body = self.windowed(&segments, &dimensions, &[(&triangle, 2 * lag)], step);
+            let body =
+                self.windowed(&segments, &dimensions, (&[(&triangle, 2 * lag)], false), step);
             tasks.push(Task::Parallel(between, vec![Task::Loop(within, body)]));
         }
         let rounds = (time.stop.clone() - &time.start).div_ceil(steps).simplify(&self.dnf.vars);
@@ -192,6 +218,7 @@ impl Program<'_> {
         } else {
             i64::MAX
         });
+        let size = super::delayed::knob("WS", size);
         let size = if size >= last.extent {
             last.extent + last.most_lag(steps)
         } else if size > line {
@@ -203,15 +230,17 @@ impl Program<'_> {
         let pays = size >= last.extent
             || (size.saturating_mul(inner) >= page
                 && (outer.is_empty() || size >= last.most_lag(steps)));
-        pays.then(|| outer.iter().map(|_| ROWS).chain([size]).collect())
+        let pays = pays || super::delayed::knob("WS", 0) > 0;
+        pays.then(|| outer.iter().map(|_| super::delayed::knob("WR", ROWS)).chain([size]).collect())
     }
 
-    /// The segments of one step, each within the windows of the first dimensions.
+    /// The segments of one step, each within the windows of the first dimensions. Those may be known to lie
+    /// inside every slice.
     fn windowed(
         &mut self,
         segments: &[Segment],
         dimensions: &[Dimension],
-        windows: &[Window],
+        (windows, is_inside): (&[Window], bool),
         step: Var,
     ) -> Vec<Task> {
         let one = |(at, segment): (usize, &Segment)| {
@@ -224,6 +253,10 @@ impl Program<'_> {
                     conditions.extend([-low + *first, high - (first + 1)]);
                     continue;
                 };
+                if is_inside {
+                    self.restrict(&mut segment, axes, (&(low - *first), &(*most).into()), *most);
+                    continue;
+                }
                 let start = (low - *first).greater(0).simplify(&self.dnf.vars);
                 let length = ((high - *first).lesser(*count) - &start).simplify(&self.dnf.vars);
                 self.restrict(&mut segment, axes, (&start, &length), *most.min(count));

@@ -216,7 +216,18 @@ fn written_programs_are_interpreted_to_the_bits_of_the_dnf() {
         interpreted(&call, &derivation.onf)
     });
     let is_reached = |rule| rules.get(rule).is_some_and(|count| *count >= 5);
-    let wanted = ["scan", "temporal blocking", "delayed updates", "ragged rows", "old values"];
+    let wanted = [
+        "scan",
+        "temporal blocking",
+        "delayed updates",
+        "delayed rows",
+        "double buffering",
+        "skewed rows",
+        "joined loops",
+        "contraction",
+        "ragged rows",
+        "old values",
+    ];
     assert!(
         !is_usual_run() || (wanted.into_iter().all(is_reached) && failures >= 20),
         "{rules:?}, {failures} failures"
