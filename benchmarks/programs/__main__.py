@@ -1,7 +1,7 @@
 """Races the example programs on one core, and prints a table in Markdown. See docs/speed.md."""
 
 import argparse
-import inspect
+
 import os
 import statistics
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from speed import protocol
 import rhocast
 
 from . import with_jax, with_numba, with_numpy
-from .inputs import INPUTS, Arguments
+from .inputs import INPUTS, Arguments, sizes_of
 
 FOLDER = Path(__file__).parents[2] / "examples" / "programs"
 PEERS = {"NumPy or SciPy": with_numpy, "Numba": with_numba, "JAX": with_jax}
@@ -42,7 +42,7 @@ CASES: list[tuple[str, dict[str, int]]] = [
     ("paged_attention", {"B": 8, "H": 8, "D": 64, "P": 16, "MOST": 64}),
     ("int8_weights", {"M": 32_000, "K": 4096}),
     ("int4_weights", {"M": 64_000, "K": 4096}),
-    ("decoder", {"L": 4, "H": 8, "G": 2, "E": 64, "F": 1536, "T": 512, "V": 8000}),
+    ("decoder", {"L": 4, "H": 8, "G": 2, "E": 64, "F": 1536, "T": 512, "V": 8000, "past": 400}),
 ]
 
 
@@ -54,7 +54,7 @@ def _peer(
     module: ModuleType, name: str, sizes: Mapping[str, int], given: Arguments
 ) -> protocol.Call:
     function: Callable[..., Arguments] = getattr(module, name)
-    own = {key: sizes[key] for key in list(inspect.signature(function).parameters)[len(given) :]}
+    own = sizes_of(function, sizes)
     if module is with_jax:
         compiled, arrays = jax.jit(function, static_argnames=list(own)), jax.device_put(given)
         return lambda: jax.block_until_ready(compiled(*arrays, **own))

@@ -1,5 +1,6 @@
 """Inputs for each program. The sizes are those of its file."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -71,7 +72,9 @@ def _weights(dtype: type, per_byte: int) -> Callable[..., Arguments]:
     return make
 
 
-def _model(random: Random, L: int, H: int, G: int, E: int, F: int, T: int, V: int) -> Arguments:
+def _model(
+    random: Random, L: int, H: int, G: int, E: int, F: int, T: int, V: int, past: int
+) -> Arguments:
     D = H * E
     cache = [_single(random, L, G, T, E) for _ in range(2)]
     gains = 1 + _single(random, 2 * L + 1, D)
@@ -80,13 +83,18 @@ def _model(random: Random, L: int, H: int, G: int, E: int, F: int, T: int, V: in
     network = [_single(random, L, *shape) for shape in ((F, D), (F, D), (D, F))]
     return (
         np.array(V // 3),
-        T * 3 // 4,
         *cache,
         _single(random, V, D),
         gains,
         *attention,
         *network,
     )
+
+
+def sizes_of(function: Callable[..., Arguments], sizes: Mapping[str, int]) -> dict[str, int]:
+    """The sizes that a peer takes after its arrays, since no array shows them."""
+    parameters = inspect.signature(function).parameters.values()
+    return {it.name: sizes[it.name] for it in parameters if it.annotation is int}
 
 
 INPUTS: Mapping[str, Callable[..., Arguments]] = {

@@ -144,7 +144,7 @@ def int4_weights(W: Array, scale: Array, x: Array) -> Arguments:
     return (scale * ((signed << 4 >> 4) @ x[::2] + (signed >> 4) @ x[1::2]),)
 
 
-def decoder(token: Array, past: int, keys: Array, values: Array, *weights: Array) -> Arguments:
+def decoder(token: Array, keys: Array, values: Array, *weights: Array, past: int) -> Arguments:
     embedding, gains, *layers = weights
     _, G, _, E = keys.shape
     angle = (past * 10_000 ** (-2 * (np.arange(E) % (E // 2)) / E)).astype(np.float32)

@@ -9,7 +9,7 @@ use crate::error::{Error, Result, Source, Span, counted};
 use crate::index::Index;
 use crate::integer::Integers;
 use crate::limits;
-use crate::syntax::{Declaration, Name, Program, Range};
+use crate::expr::Binary; use crate::syntax::{Kind, Declaration, Name, Program, Range};
 
 /// The sizes that have a value.
 pub(crate) struct Sizes<'a> {
@@ -35,7 +35,9 @@ impl<'a> Sizes<'a> {
                 .input(&array.name.text)
                 .map_or(Ok(()), |input| sizes.read_off(array, input))?;
         }
-        for (name, value) in &program.defaults {
+        for array in program.arrays.iter().filter(|array| array.dtype != DType::I4) {
+bindings.input(&array.name.text).map_or(Ok(()), |input| sizes.read_off_shifted(array, input))?; }
+for (name, value) in &program.defaults {
             if sizes.get(&name.text).is_none() {
                 sizes.learn(&name.text, sizes.constant(value)?, SizeSource::Default)?;
             }
@@ -85,7 +87,17 @@ impl<'a> Sizes<'a> {
         Ok(())
     }
 
-    /// The value of a size, or the one given for a run-time integer.
+    /// Learns the sizes that are still unknown from dimensions such as `M+1`.
+fn read_off_shifted(&mut self, array: &'a Declaration, input: &Input) -> Result<()> {
+for (dimension, length) in array.dimensions.iter().zip(&input.shape) {
+let Kind::Arithmetic(op @ (Binary::Add | Binary::Sub), sides) = &dimension.kind else { continue };
+let unknown = sides[0].as_name().filter(|name| self.get(name).is_none());
+if let Some((name, by)) = unknown.zip(self.constant(&sides[1]).ok()) {
+let value = if *op == Binary::Add { length.saturating_sub(by) } else { length.saturating_add(by) };
+self.learn(name, value, SizeSource::Input(input.clone()))?; } }
+Ok(()) }
+
+/// The value of a size, or the one given for a run-time integer.
     pub fn get(&self, name: &str) -> Option<i64> {
         self.known.get(name).map(|size| size.value)
     }
@@ -139,7 +151,7 @@ impl<'a> Sizes<'a> {
         let used = self.list().into_iter().filter(|size| words[2..].contains(&size.name.as_str()));
         let with: String = used.map(|size| format!(", with {size}")).collect();
         Error::at(array.span, format!("{input} should have the shape {shape:?}{with}"))
-            .with_hint("a size is read off a dimension only where it stands alone")
+            .with_hint("a size is read off a dimension only where it stands alone, or as in `N+1`")
     }
 
     /// The least and the greatest value of a run-time integer.

@@ -53,11 +53,13 @@ impl Writer<'_, '_> {
     fn fold(&mut self, op: FoldOp, axes: &[FoldAxis], term: Term) -> Result<Term> {
         let out = self.lowering.temporary("check'".into(), &[], true)?;
         let op = typed_op(op, true);
-        let (fold, value) = match axes {
+        // The place of a fault is seldom looked for, so plain loops keep the code short.
+let is_rare = self.within.is_some_and(|id| self.lowering.loops[id.0 as usize].is_rare);
+let order = if is_rare { Order::PINNED } else { Order::SERIAL };
+let (fold, value) = match axes {
             [] => (None, term),
             _ => (
-                Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order: Order::SERIAL }),
-                Expr::Acc,
+                Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order }), Expr::Acc,
             ),
         };
         self.stages.push(Stage { within: self.within, ..Stage::new(out, Vec::new(), fold, value) });
