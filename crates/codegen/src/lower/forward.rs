@@ -2,7 +2,7 @@
 //! there, also from the step before, so a recurrence waits for its arithmetic and not for memory.
 
 use rhocast_algebra::{Index, Var};
-use rhocast_onf::{Access, BufferId, Level, Stmt};
+use rhocast_onf::{Access, BufferId, Level, Space, Stmt};
 
 use super::Lowering;
 use super::lanes::{Lanes, Spread};
@@ -104,10 +104,7 @@ impl Lowering<'_> {
 
     fn note(&self, to: &Access, lanes: Lanes, found: &mut Vec<Recurring>) {
         let (buffer, offset) = (&self.onf[to.buffer], self.resolve(&to.offset));
-        let is_kept = matches!(
-            buffer.space,
-            rhocast_onf::Space::Argument { .. } | rhocast_onf::Space::Shared { .. }
-        ) && buffer.dtype == buffer.dtype.held_as(self.onf.compute);
+        let is_kept = !matches!(buffer.space, Space::Register { .. }) && buffer.dtype == buffer.dtype.held_as(self.onf.compute);
         if is_kept
             && found.len() < MOST
             && !offset.is_data()

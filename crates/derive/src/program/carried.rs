@@ -213,7 +213,7 @@ impl Program<'_> {
             ),
             _ if is_in_place => {
                 let vectors = (target.shape.registers / Task::written(tasks).len() as i64)
-                    .clamp(2, target.chains().max(2));
+                    .max(target.shape.fma_latency).min(target.chains());
                 (
                     target.lanes * vectors,
                     format!(

@@ -2,13 +2,13 @@
 //! of steps is first taken only where the next steps look. The rest of the matrix then catches up while
 //! each part of it is near, and every element still goes through the same operations in the same order.
 
-use rhocast_algebra::dnf::{FoldAxis, Read, Stage};
+use rhocast_algebra::dnf::{FoldAxis, Read, Stage, Update};
 use rhocast_algebra::index::Side;
 use rhocast_algebra::{Expr, Index, Var};
 
 use super::Program;
 use super::tasks::{Segment, Task};
-use crate::target::ceil_div;
+use crate::plan::certain_reads; use crate::target::ceil_div;
 
 /// The steps of a panel of rows. More would save less than a sixteenth of the traffic.
 const STEPS: i64 = 16;
@@ -115,34 +115,44 @@ format!("no step of a panel reads that part; a factor for each step takes half o
         let stop = (Index::from(columns.end) - &past).div_ceil(size).simplify(&self.dnf.vars);
         let each = vec![
             Task::Loop(FoldAxis { var: step, start: from, stop: past }, early),
-            Task::Loop(FoldAxis { var: block, start: 0.into(), stop }, vec![Task::alone(jammed)]),
+            Task::Loop(FoldAxis { var: block, start: 0.into(), stop }, jammed),
         ];
         Some(in_panels((panel, panels, each), (step, range.0 + panels * width, range.1), segments))
     }
 
-    /// An update whose old element goes through so many steps.
-    fn jam(&self, update: &Stage, step: Var, (from, count): (&Index, i64)) -> Option<Stage> {
-        let mut stage = update.clone();
-        stage.map_indices(&mut |index| index.simplify(&self.dnf.vars));
-        let own = Expr::Read(stage.target());
-        let (inside, term) = match stage.value.clone() {
-            Expr::Guard(all, arms) if arms[1] == own && all.iter().all(|it| !it.uses(step)) => {
-                (all, arms[0].clone())
-            }
-            value => (Vec::new(), value),
-        };
-        (term.reads().into_iter().filter(|read| **read == stage.target()).count() == 1)
-            .then_some(())?;
-        let value = (0..count).fold(own.clone(), |old, at| {
-            let term =
-                term.substitute(&|var| (var == step).then(|| from.clone() + at), &self.dnf.vars);
-            term.map_reads(&mut |read| {
-                if *read == stage.target() { old.clone() } else { Expr::Read(read.clone()) }
-            })
-        });
-        stage.value = if inside.is_empty() { value } else { Expr::guard(inside, value, own) };
-        Some(stage)
-    }
+/// An update whose old element goes through so many steps. Before it, the operands that lie in the
+/// same array are copied: they are then aligned, and no store can be taken to change them.
+fn jam(&mut self, update: &Stage, step: Var, (from, count): (&Index, i64)) -> Option<Vec<Task>> {
+let mut stage = update.clone();
+stage.map_indices(&mut |index| index.simplify(&self.dnf.vars));
+let own = stage.target();
+let (inside, mut term) = match stage.value.clone() {
+Expr::Guard(all, arms) if arms[1] == Expr::Read(own.clone()) && all.iter().all(|it| !it.uses(step)) => (all, arms[0].clone()),
+value => (Vec::new(), value) };
+(term.reads().into_iter().filter(|read| **read == own).count() == 1).then_some(())?;
+let (within, mut tasks) = (self.counter(step, "", count), Vec::new());
+term = term.substitute(&|var| (var == step).then(|| from.clone() + within), &self.dnf.vars);
+let mut operands: Vec<Read> = term.reads().into_iter().filter(|read| read.array == own.array && **read != own).cloned().collect();
+operands.dedup();
+for read in operands {
+let mut axes: Vec<Var> = stage.axes.iter().copied().filter(|var| read.subscripts.iter().any(|it| it.uses(*var))).collect();
+axes.insert(if axes.last() == stage.axes.last() { 0 } else { axes.len() }, within);
+// A guard may have kept the read inside its array.
+let mut safe = read.clone();
+if !inside.is_empty() || !certain_reads(&term).contains(&&read) {
+safe.subscripts.iter_mut().zip(&self.dnf[own.array].shape).for_each(|(it, extent)| *it = it.clone().greater(0).lesser(extent - 1)); }
+let length = |var: &Var| stage.axes.iter().position(|own| own == var).zip(stage.update.as_ref()).map_or(count.into(), |(at, it)| it.lengths[at].clone());
+let update = Some(Update { subscripts: Vec::new(), lengths: axes.iter().map(length).collect() });
+let source = Stage { update, ..Stage::new(own.array, axes.clone(), None, Expr::Read(safe)) };
+let (copy, element) = self.aside(&source, &axes, source.clone(), "panel");
+term.edit_reads(&mut |it| if *it == read { *it = element.clone(); });
+tasks.push(Task::alone(copy)); }
+let value = (0..count).fold(Expr::Read(own.clone()), |old, at| {
+let term = term.substitute(&|var| (var == within).then(|| at.into()), &self.dnf.vars);
+term.map_reads(&mut |read| if *read == own { old.clone() } else { Expr::Read(read.clone()) }) });
+stage.value = if inside.is_empty() { value } else { Expr::guard(inside, value, Expr::Read(own)) };
+tasks.push(Task::alone(stage));
+Some(tasks) }
 
     /// Rows that read only themselves and finished rows take a whole panel's steps, a few rows at a time.
     fn delay_rows(
@@ -182,8 +192,8 @@ format!("no step of a panel reads that part; a factor for each step takes half o
             && array.bytes() > self.target.l2 * self.target.element)
             .then_some(())?;
 
-        // On average half of a row counts, and a tile of stranded folds has a multiple of three rows.
-        let size = knob("PB", (self.target.first_cache().size / row / 3).clamp(1, 8) * 3);
+        // A tile of folds with strands has three rows.
+        let size = (self.target.first_cache().size / row / 3).clamp(1, 8) * 3;
         let tasks: Vec<Task> = segments.iter().map(|it| Task::Segment((*it).clone())).collect();
         let workers = self
             .target
@@ -258,9 +268,6 @@ format!("no step of a panel reads that part; a factor for each step takes half o
         });
         least.range(&self.dnf.vars).0 >= 0
     }
-}
-pub fn knob(name: &str, usual: i64) -> i64 {
-    std::env::var(name).map_or(usual, |it| it.parse().unwrap())
 }
 
 /// The loop over whole panels, and then the steps that are left, as they were.

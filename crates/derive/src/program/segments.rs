@@ -190,7 +190,7 @@ impl Program<'_> {
     }
 
     /// `stage` as an update of a new variable over some axes of `update`, and the element of that.
-    fn aside(
+    pub(super) fn aside(
         &mut self,
         update: &Stage,
         axes: &[Var],

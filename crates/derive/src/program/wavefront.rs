@@ -14,10 +14,10 @@ use rhocast_algebra::{Index, Var};
 use super::{Program, Segment, Task};
 use crate::target::ceil_div;
 
-/// The steps of a tile. More would save less than a sixteenth of the traffic from memory.
-const STEPS: [i64; 3] = [16, 8, 4];
+/// The steps of a tile. More would save less than a thirtieth of the traffic from memory.
+const STEPS: [i64; 4] = [32, 16, 8, FEWEST]; const FEWEST: i64 = 4;
 /// The rows of a tile, which share their neighbours in L1.
-const ROWS: i64 = 4;
+const ROWS: i64 = 8;
 /// Neighbours are at most so far away.
 const FARTHEST: i64 = 16;
 
@@ -63,11 +63,11 @@ impl Program<'_> {
         let l2 = target.l2 * target.element;
         (rank > 0
             && !Task::loads_its_own(body)
-            && trips >= STEPS[2]
+            && trips >= FEWEST
             && largest.elements().saturating_mul(point) > 2 * l2)
             .then_some(())?;
 
-        let workers = target.workers_for(self.cycles(body) * STEPS[2] as f64);
+        let workers = target.workers_for(self.cycles(body) * FEWEST as f64);
         let mut dimensions = vec![self.dimension(&segments, &written, 0, workers > 1)?];
         dimensions
             .extend((rank > 1).then(|| self.dimension(&segments, &written, 1, false)).flatten());
@@ -75,7 +75,9 @@ impl Program<'_> {
             product(largest.shape[dimensions.len()..].iter().copied()).saturating_mul(point);
         let (steps, sizes, budget) =
             [l2 / 2, target.last * target.element / 4].into_iter().find_map(|budget| {
-                STEPS.into_iter().find_map(|steps| {
+                STEPS.into_iter().find_map(|steps| { // Each worker needs room for a trapezoid.
+let lag = dimensions[0].most_lag(steps.min(trips));
+(steps == FEWEST || workers == 1 || 4 * lag * workers <= dimensions[0].extent).then_some(())?;
                     Some((
                         steps.min(trips),
                         self.tile(&dimensions, steps.min(trips), (budget, inner))?,
@@ -209,30 +211,18 @@ impl Program<'_> {
         steps: i64,
         (budget, inner): (i64, i64),
     ) -> Option<Vec<i64>> {
-        let (page, line) = (self.target.shape.page_bytes, self.target.line);
-        let (last, outer) = dimensions.split_last()?;
-        let rows = outer.first().map_or(1, |first| ROWS + first.most_lag(steps) + 2);
-        let room = budget / inner / rows - last.most_lag(steps);
-        let size = room.min(if outer.is_empty() {
-            ceil_div(self.target.first_cache().size / 2, inner).max(ROWS)
-        } else {
-            i64::MAX
-        });
-        let size = super::delayed::knob("WS", size);
-        let size = if size >= last.extent {
-            last.extent + last.most_lag(steps)
-        } else if size > line {
-            size / line * line
-        } else {
-            size
-        };
-        // Shorter runs than a page would come from memory slowly, and longer lags be fetched too often.
-        let pays = size >= last.extent
-            || (size.saturating_mul(inner) >= page
-                && (outer.is_empty() || size >= last.most_lag(steps)));
-        let pays = pays || super::delayed::knob("WS", 0) > 0;
-        pays.then(|| outer.iter().map(|_| super::delayed::knob("WR", ROWS)).chain([size]).collect())
-    }
+let (last, outer) = dimensions.split_last()?;
+let (l1, lag) = (self.target.first_cache().size, last.most_lag(steps));
+let rows = outer.first().map_or(1, |first| ROWS + first.most_lag(steps) + 2);
+let room = budget / inner / rows - lag;
+// The next step finds nearly all of a tile in L1. Under half of its lag, a tile would fetch the same
+// elements more than three times.
+let (near, least) = match outer {
+[] => (l1 / 2 / inner, ROWS),
+_ => (1 << (l1 / 4 / inner / (ROWS + 2)).max(1).ilog2(), ceil_div(lag.max(1), 2)) };
+let size = near.max(least);
+let size = if size >= last.extent { last.extent + lag } else { size };
+(size.min(last.extent) <= room).then(|| outer.iter().map(|_| ROWS).chain([size]).collect()) }
 
     /// The segments of one step, each within the windows of the first dimensions. Those may be known to lie
     /// inside every slice.
