@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rhocast_algebra::Vars;
+use rhocast_algebra::{Index, Var, Vars};
 use rhocast_onf::Onf;
 
 use crate::code::{Code, Node};
@@ -53,7 +53,7 @@ pub struct InnerLoop {
     pub part: Option<String>,
     /// The name of its counter.
     pub counter: String,
-    /// The most iterations that it has in a call, with those of the loops around it in its function.
+    /// About the most iterations that it has in a call, with those of the loops around it in its function.
     pub iterations: f64,
     /// Its place in [`Program::bytes`].
     pub bytes: Range<usize>,
@@ -116,11 +116,19 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-    fn nodes(&mut self, nodes: &[Node], times: f64) {
+/// The greatest value of an index at some points of its variables' ranges. Its own range would be far
+/// too wide for a remainder.
+fn most(&self, index: &Index) -> i64 {
+const POINTS: i64 = 7;
+let at = |point: i64| { let value = |var: Var| self.vars[var].min + ((self.vars.extent(var) - 1) as i128 * i128::from(point) / i128::from(POINTS)) as i64;
+index.fix(&|var| Some(value(var))).eval(&[]) };
+(0..=POINTS).map(at).max().unwrap_or(0) }
+
+fn nodes(&mut self, nodes: &[Node], times: f64) {
         for node in nodes {
             match node {
                 Node::Loop { counted: Some(counted), body } => {
-                    let most = (counted.stop.clone() - &counted.start).range(self.vars).1;
+                    let most = self.most(&(counted.stop.clone() - &counted.start)).max(0);
                     let iterations = times * most.min(self.vars.extent(counted.var)) as f64;
                     if counted.innermost {
                         let (part, counter) =
@@ -138,7 +146,8 @@ impl Survey<'_> {
                     }
                     self.nodes(body, iterations);
                 }
-                Node::Branch { arms, .. } => arms.iter().for_each(|arm| self.nodes(arm, times)),
+                Node::Branch { arms, cause: Cause::Statement(all), .. } if all.iter().any(|it| it.is_data() && self.most(it) < 0) => { self.nodes(&arms[0], 0.0); self.nodes(&arms[1], times); }
+Node::Branch { arms, .. } => arms.iter().for_each(|arm| self.nodes(arm, times)),
                 Node::Title(title) => self.part.clone_from(title),
                 _ => {}
             }

@@ -7,7 +7,7 @@ mod carried;
 mod chains;
 mod contract;
 mod delayed;
-mod rows;
+mod promote; mod rows; mod staging;
 mod segments;
 mod splice;
 mod tasks;

@@ -8,7 +8,7 @@ use rhocast_algebra::program::STATUS_WORDS;
 use rhocast_algebra::{DType, Dnf, Var, Vars, limits};
 use rhocast_onf::{Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
 
-use super::{Program, Segment, Task};
+use super::promote::in_registers; use super::{Program, Segment, Task};
 use crate::graph::Graph;
 use crate::lower::build::Builder;
 use crate::target::Target;
@@ -217,11 +217,10 @@ impl Splice<'_, '_> {
             }
             Task::Parallel(worker, body) => {
                 let workers = self.builder.vars.extent(*worker);
-                vec![Stmt::Fork(Phase {
-                    worker: *worker,
-                    workers,
-                    body: self.tasks(body, among.max(Some(workers)))?,
-                })]
+let own = Task::written(body).into_iter().filter(|array| among.is_none() && self.program.private.contains(array));
+let own: Vec<_> = own.map(|array| (self.buffers[&array], self.program.dnf[array].elements())).collect();
+let body = self.tasks(body, among.max(Some(workers)))?;
+vec![Stmt::Fork(Phase { worker: *worker, workers, body: in_registers(&mut self.builder, &own, body) })]
             }
             Task::Loop(axis, body) => {
                 let (mut body, [start, stop]) =

@@ -224,7 +224,7 @@ fn written_programs_are_interpreted_to_the_bits_of_the_dnf() {
         "double buffering",
         "skewed rows",
         "joined loops",
-        "contraction",
+        "contraction", "staging",
         "ragged rows",
         "old values",
     ];
