@@ -6,10 +6,11 @@ use crate::bindings::{Bindings, Input, Size, SizeSource};
 use crate::dnf::{Array, Role};
 use crate::dtype::DType;
 use crate::error::{Error, Result, Source, Span, counted};
+use crate::expr::Binary;
 use crate::index::Index;
 use crate::integer::Integers;
 use crate::limits;
-use crate::expr::Binary; use crate::syntax::{Kind, Declaration, Name, Program, Range};
+use crate::syntax::{Declaration, Kind, Name, Program, Range};
 
 /// The sizes that have a value.
 pub(crate) struct Sizes<'a> {
@@ -36,8 +37,11 @@ impl<'a> Sizes<'a> {
                 .map_or(Ok(()), |input| sizes.read_off(array, input))?;
         }
         for array in program.arrays.iter().filter(|array| array.dtype != DType::I4) {
-bindings.input(&array.name.text).map_or(Ok(()), |input| sizes.read_off_shifted(array, input))?; }
-for (name, value) in &program.defaults {
+            bindings
+                .input(&array.name.text)
+                .map_or(Ok(()), |input| sizes.read_off_shifted(array, input))?;
+        }
+        for (name, value) in &program.defaults {
             if sizes.get(&name.text).is_none() {
                 sizes.learn(&name.text, sizes.constant(value)?, SizeSource::Default)?;
             }
@@ -88,16 +92,25 @@ for (name, value) in &program.defaults {
     }
 
     /// Learns the sizes that are still unknown from dimensions such as `M+1`.
-fn read_off_shifted(&mut self, array: &'a Declaration, input: &Input) -> Result<()> {
-for (dimension, length) in array.dimensions.iter().zip(&input.shape) {
-let Kind::Arithmetic(op @ (Binary::Add | Binary::Sub), sides) = &dimension.kind else { continue };
-let unknown = sides[0].as_name().filter(|name| self.get(name).is_none());
-if let Some((name, by)) = unknown.zip(self.constant(&sides[1]).ok()) {
-let value = if *op == Binary::Add { length.saturating_sub(by) } else { length.saturating_add(by) };
-self.learn(name, value, SizeSource::Input(input.clone()))?; } }
-Ok(()) }
+    fn read_off_shifted(&mut self, array: &'a Declaration, input: &Input) -> Result<()> {
+        for (dimension, length) in array.dimensions.iter().zip(&input.shape) {
+            let Kind::Arithmetic(op @ (Binary::Add | Binary::Sub), sides) = &dimension.kind else {
+                continue;
+            };
+            let unknown = sides[0].as_name().filter(|name| self.get(name).is_none());
+            if let Some((name, by)) = unknown.zip(self.constant(&sides[1]).ok()) {
+                let value = if *op == Binary::Add {
+                    length.saturating_sub(by)
+                } else {
+                    length.saturating_add(by)
+                };
+                self.learn(name, value, SizeSource::Input(input.clone()))?;
+            }
+        }
+        Ok(())
+    }
 
-/// The value of a size, or the one given for a run-time integer.
+    /// The value of a size, or the one given for a run-time integer.
     pub fn get(&self, name: &str) -> Option<i64> {
         self.known.get(name).map(|size| size.value)
     }

@@ -116,15 +116,22 @@ struct Survey<'a> {
 }
 
 impl Survey<'_> {
-/// The greatest value of an index at some points of its variables' ranges. Its own range would be far
-/// too wide for a remainder.
-fn most(&self, index: &Index) -> i64 {
-const POINTS: i64 = 7;
-let at = |point: i64| { let value = |var: Var| self.vars[var].min + ((self.vars.extent(var) - 1) as i128 * i128::from(point) / i128::from(POINTS)) as i64;
-index.fix(&|var| Some(value(var))).eval(&[]) };
-(0..=POINTS).map(at).max().unwrap_or(0) }
+    /// The greatest value of an index at some points of its variables' ranges. Its own range would be far
+    /// too wide for a remainder.
+    fn most(&self, index: &Index) -> i64 {
+        const POINTS: i64 = 7;
+        let at = |point: i64| {
+            let value = |var: Var| {
+                self.vars[var].min
+                    + ((self.vars.extent(var) - 1) as i128 * i128::from(point) / i128::from(POINTS))
+                        as i64
+            };
+            index.fix(&|var| Some(value(var))).eval(&[])
+        };
+        (0..=POINTS).map(at).max().unwrap_or(0)
+    }
 
-fn nodes(&mut self, nodes: &[Node], times: f64) {
+    fn nodes(&mut self, nodes: &[Node], times: f64) {
         for node in nodes {
             match node {
                 Node::Loop { counted: Some(counted), body } => {
@@ -146,8 +153,13 @@ fn nodes(&mut self, nodes: &[Node], times: f64) {
                     }
                     self.nodes(body, iterations);
                 }
-                Node::Branch { arms, cause: Cause::Statement(all), .. } if all.iter().any(|it| it.is_data() && self.most(it) < 0) => { self.nodes(&arms[0], 0.0); self.nodes(&arms[1], times); }
-Node::Branch { arms, .. } => arms.iter().for_each(|arm| self.nodes(arm, times)),
+                Node::Branch { arms, cause: Cause::Statement(all), .. }
+                    if all.iter().any(|it| it.is_data() && self.most(it) < 0) =>
+                {
+                    self.nodes(&arms[0], 0.0);
+                    self.nodes(&arms[1], times);
+                }
+                Node::Branch { arms, .. } => arms.iter().for_each(|arm| self.nodes(arm, times)),
                 Node::Title(title) => self.part.clone_from(title),
                 _ => {}
             }

@@ -54,13 +54,11 @@ impl Writer<'_, '_> {
         let out = self.lowering.temporary("check'".into(), &[], true)?;
         let op = typed_op(op, true);
         // The place of a fault is seldom looked for, so plain loops keep the code short.
-let is_rare = self.within.is_some_and(|id| self.lowering.loops[id.0 as usize].is_rare);
-let order = if is_rare { Order::PINNED } else { Order::SERIAL };
-let (fold, value) = match axes {
+        let is_rare = self.within.is_some_and(|id| self.lowering.loops[id.0 as usize].is_rare);
+        let order = if is_rare { Order::PINNED } else { Order::SERIAL };
+        let (fold, value) = match axes {
             [] => (None, term),
-            _ => (
-                Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order }), Expr::Acc,
-            ),
+            _ => (Some(Fold { op, axes: axes.to_vec(), step: op.step(term), order }), Expr::Acc),
         };
         self.stages.push(Stage { within: self.within, ..Stage::new(out, Vec::new(), fold, value) });
         Ok(Expr::Read(Read { array: out, subscripts: Vec::new() }))

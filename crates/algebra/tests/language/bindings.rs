@@ -43,7 +43,7 @@ fn a_size_is_read_off_where_it_stands_alone_and_else_with_a_number_added() {
     let outcome = |shapes: &[(&str, &[i64])]| compile(text, &with_inputs(&[], shapes));
     assert_eq!(outcome(&[("x", &[5]), ("w", &[4])]).unwrap().arrays[2].shape, [4]);
     assert_eq!(outcome(&[("x", &[5])]).unwrap().arrays[2].shape, [4]);
-assert!(outcome(&[("x", &[0])]).unwrap_err().message().starts_with("size `N` is negative"));
+    assert!(outcome(&[("x", &[0])]).unwrap_err().message().starts_with("size `N` is negative"));
     let error = outcome(&[("x", &[5]), ("w", &[5])]).unwrap_err();
     assert!(error.message().contains("should have the shape [6], with N=5 from `w`"), "{error}");
 }

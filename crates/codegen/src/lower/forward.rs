@@ -104,7 +104,8 @@ impl Lowering<'_> {
 
     fn note(&self, to: &Access, lanes: Lanes, found: &mut Vec<Recurring>) {
         let (buffer, offset) = (&self.onf[to.buffer], self.resolve(&to.offset));
-        let is_kept = !matches!(buffer.space, Space::Register { .. }) && buffer.dtype == buffer.dtype.held_as(self.onf.compute);
+        let is_kept = !matches!(buffer.space, Space::Register { .. })
+            && buffer.dtype == buffer.dtype.held_as(self.onf.compute);
         if is_kept
             && found.len() < MOST
             && !offset.is_data()

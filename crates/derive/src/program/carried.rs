@@ -11,7 +11,8 @@ use rhocast_algebra::program::Carried;
 use rhocast_algebra::{Index, Var};
 
 use super::contract::{Cut, edit_subscripts};
-use super::staging::Across; use super::{Program, Task, Uses};
+use super::staging::Across;
+use super::{Program, Task, Uses};
 use crate::lower::build::share_of;
 use crate::target::{ceil_div, round_up};
 
@@ -74,17 +75,20 @@ impl Program<'_> {
 
     fn scan(
         &mut self,
-        mut whole: Vec<Task>, (mut axes, leader): (Vec<Carried>, usize),
+        mut whole: Vec<Task>,
+        (mut axes, leader): (Vec<Carried>, usize),
         (steps, body): (&FoldAxis, &[Task]),
         uses: Option<&Uses>,
     ) -> Option<Task> {
-        let (vars, workers) = (&self.dnf.vars, self.target.workers_for(self.cycles(&whole)));
+        let (vars, workers) = (&self.dnf.vars, self.workers_for(&whole, self.cycles(&whole))?);
         let mut local = uses.map_or(Vec::new(), |uses| self.local_to(&whole, uses));
-let mut across = self.across(&whole, &axes, length(steps, vars));
-let row = |(array, _): &Across| self.dnf[*array].bytes() / product(axes.iter().map(|axis| axis.extent));
-let rows = across.iter().map(row).fold(0, i64::saturating_add);
-let (mut sizes, is_across, is_staged, because) = self.block_sizes(&whole, &axes, rows);
-across.retain(|(array, _)| is_staged && !local.contains(array));
+        let mut across = self.across(&whole, &axes, length(steps, vars));
+        let row = |(array, _): &Across| {
+            self.dnf[*array].bytes() / product(axes.iter().map(|axis| axis.extent))
+        };
+        let rows = across.iter().map(row).fold(0, i64::saturating_add);
+        let (mut sizes, is_across, is_staged, because) = self.block_sizes(&whole, &axes, rows);
+        across.retain(|(array, _)| is_staged && !local.contains(array));
         let count = |sizes: &[i64]| {
             product(axes.iter().zip(sizes).map(|(axis, size)| ceil_div(axis.extent, *size)))
         };
@@ -121,8 +125,10 @@ across.retain(|(array, _)| is_staged && !local.contains(array));
             format!("every step carries these axes unchanged; {because}"),
         );
 
-        for array in &across { local.push(self.stage(array, (&mut whole, &mut axes), uses)); }
-let (worker, block) = (
+        for array in &across {
+            local.push(self.stage(array, (&mut whole, &mut axes), uses));
+        }
+        let (worker, block) = (
             self.dnf.vars.add("worker", 0, workers - 1),
             self.dnf.vars.add("block", 0, blocks - 1),
         );
@@ -180,8 +186,13 @@ let (worker, block) = (
     }
 
     /// The block of each axis, whether lanes must cross the rows of some array, whether those are to be
-/// transposed, and the reason for the block. `rows` are the bytes of one position's rows.
-fn block_sizes(&self, tasks: &[Task], axes: &[Carried], rows: i64) -> (Vec<i64>, bool, bool, String) {
+    /// transposed, and the reason for the block. `rows` are the bytes of one position's rows.
+    fn block_sizes(
+        &self,
+        tasks: &[Task],
+        axes: &[Carried],
+        rows: i64,
+    ) -> (Vec<i64>, bool, bool, String) {
         let (stages, mut is_in_place) = (Task::stages(tasks), true);
         let (vars, target) = (&self.dnf.vars, self.target);
         let (mut bytes, mut is_across, mut shares) = (BTreeMap::new(), false, false);
@@ -209,19 +220,26 @@ fn block_sizes(&self, tasks: &[Task], axes: &[Carried], rows: i64) -> (Vec<i64>,
                     && !self.dnf[read.array].declared.is_complex();
             }
         }
-        let is_staged = !shares && is_across && (1..=target.last * target.element / 2 / target.lanes).contains(&rows);
-let (mut room, because) = match (shares, is_across) {
+        let is_staged = !shares
+            && is_across
+            && (1..=target.last * target.element / 2 / target.lanes).contains(&rows);
+        let (mut room, because) = match (shares, is_across) {
             (true, _) => (i64::MAX, "smaller blocks would each read a shared operand again".into()),
-            _ if is_staged => ((target.l2 * target.element / 2 / rows).clamp(target.lanes, target.lanes * target.shape.fma_latency),
-"their rows stay in cache.L2.size, and several vectors hide each other's latency".into()),
-(_, true) => (
+            _ if is_staged => (
+                (target.l2 * target.element / 2 / rows)
+                    .clamp(target.lanes, target.lanes * target.shape.fma_latency),
+                "their rows stay in cache.L2.size, and several vectors hide each other's latency"
+                    .into(),
+            ),
+            (_, true) => (
                 target.lanes.max(target.first_cache().ways / bytes.len().max(1) as i64),
                 "each position streams rows of its own, and one vector of them fills the lanes"
                     .into(),
             ),
             _ if is_in_place => {
                 let vectors = (target.shape.registers / Task::written(tasks).len() as i64)
-                    .max(target.shape.fma_latency).min(target.chains());
+                    .max(2)
+                    .min(target.chains());
                 (
                     target.lanes * vectors,
                     format!(
@@ -240,9 +258,20 @@ let (mut room, because) = match (shares, is_across) {
         };
         let mut sizes: Vec<i64> = Vec::new();
         for axis in axes.iter().rev() {
-            let size = if room >= axis.extent { axis.extent } else { 1 << room.max(1).ilog2() };
+            let size = match room >= axis.extent {
+                true => axis.extent,
+                false
+                    if is_in_place
+                        && room > target.lanes
+                        && room <= target.lanes * target.chains() =>
+                {
+                    room / target.lanes * target.lanes
+                }
+                false => 1 << room.max(1).ilog2(),
+            };
             room = if sizes.is_empty() && size < axis.extent { 1 } else { room / size };
             sizes.insert(0, size);
         }
-        (sizes, is_across, is_staged, because) }
+        (sizes, is_across, is_staged, because)
+    }
 }

@@ -8,7 +8,8 @@ use rhocast_algebra::{Expr, Index, Var};
 
 use super::Program;
 use super::tasks::{Segment, Task};
-use crate::plan::certain_reads; use crate::target::ceil_div;
+use crate::plan::certain_reads;
+use crate::target::ceil_div;
 
 /// The steps of a panel of rows. More would save less than a sixteenth of the traffic.
 const STEPS: i64 = 16;
@@ -120,39 +121,82 @@ format!("no step of a panel reads that part; a factor for each step takes half o
         Some(in_panels((panel, panels, each), (step, range.0 + panels * width, range.1), segments))
     }
 
-/// An update whose old element goes through so many steps. Before it, the operands that lie in the
-/// same array are copied: they are then aligned, and no store can be taken to change them.
-fn jam(&mut self, update: &Stage, step: Var, (from, count): (&Index, i64)) -> Option<Vec<Task>> {
-let mut stage = update.clone();
-stage.map_indices(&mut |index| index.simplify(&self.dnf.vars));
-let own = stage.target();
-let (inside, mut term) = match stage.value.clone() {
-Expr::Guard(all, arms) if arms[1] == Expr::Read(own.clone()) && all.iter().all(|it| !it.uses(step)) => (all, arms[0].clone()),
-value => (Vec::new(), value) };
-(term.reads().into_iter().filter(|read| **read == own).count() == 1).then_some(())?;
-let (within, mut tasks) = (self.counter(step, "", count), Vec::new());
-term = term.substitute(&|var| (var == step).then(|| from.clone() + within), &self.dnf.vars);
-let mut operands: Vec<Read> = term.reads().into_iter().filter(|read| read.array == own.array && **read != own).cloned().collect();
-operands.dedup();
-for read in operands {
-let mut axes: Vec<Var> = stage.axes.iter().copied().filter(|var| read.subscripts.iter().any(|it| it.uses(*var))).collect();
-axes.insert(if axes.last() == stage.axes.last() { 0 } else { axes.len() }, within);
-// A guard may have kept the read inside its array.
-let mut safe = read.clone();
-if !inside.is_empty() || !certain_reads(&term).contains(&&read) {
-safe.subscripts.iter_mut().zip(&self.dnf[own.array].shape).for_each(|(it, extent)| *it = it.clone().greater(0).lesser(extent - 1)); }
-let length = |var: &Var| stage.axes.iter().position(|own| own == var).zip(stage.update.as_ref()).map_or(count.into(), |(at, it)| it.lengths[at].clone());
-let update = Some(Update { subscripts: Vec::new(), lengths: axes.iter().map(length).collect() });
-let source = Stage { update, ..Stage::new(own.array, axes.clone(), None, Expr::Read(safe)) };
-let (copy, element) = self.aside(&source, &axes, source.clone(), "panel");
-term.edit_reads(&mut |it| if *it == read { *it = element.clone(); });
-tasks.push(Task::alone(copy)); }
-let value = (0..count).fold(Expr::Read(own.clone()), |old, at| {
-let term = term.substitute(&|var| (var == within).then(|| at.into()), &self.dnf.vars);
-term.map_reads(&mut |read| if *read == own { old.clone() } else { Expr::Read(read.clone()) }) });
-stage.value = if inside.is_empty() { value } else { Expr::guard(inside, value, Expr::Read(own)) };
-tasks.push(Task::alone(stage));
-Some(tasks) }
+    /// An update whose old element goes through so many steps. Before it, the operands that lie in the
+    /// same array are copied: they are then aligned, and no store can be taken to change them.
+    fn jam(
+        &mut self,
+        update: &Stage,
+        step: Var,
+        (from, count): (&Index, i64),
+    ) -> Option<Vec<Task>> {
+        let mut stage = update.clone();
+        stage.map_indices(&mut |index| index.simplify(&self.dnf.vars));
+        let own = stage.target();
+        let (inside, mut term) = match stage.value.clone() {
+            Expr::Guard(all, arms)
+                if arms[1] == Expr::Read(own.clone()) && all.iter().all(|it| !it.uses(step)) =>
+            {
+                (all, arms[0].clone())
+            }
+            value => (Vec::new(), value),
+        };
+        (term.reads().into_iter().filter(|read| **read == own).count() == 1).then_some(())?;
+        let (within, mut tasks) = (self.counter(step, "", count), Vec::new());
+        term = term.substitute(&|var| (var == step).then(|| from.clone() + within), &self.dnf.vars);
+        let mut operands: Vec<Read> = term
+            .reads()
+            .into_iter()
+            .filter(|read| read.array == own.array && **read != own)
+            .cloned()
+            .collect();
+        operands.dedup();
+        for read in operands {
+            let mut axes: Vec<Var> = stage
+                .axes
+                .iter()
+                .copied()
+                .filter(|var| read.subscripts.iter().any(|it| it.uses(*var)))
+                .collect();
+            axes.insert(if axes.last() == stage.axes.last() { 0 } else { axes.len() }, within);
+            // A guard may have kept the read inside its array.
+            let mut safe = read.clone();
+            if !inside.is_empty() || !certain_reads(&term).contains(&&read) {
+                safe.subscripts
+                    .iter_mut()
+                    .zip(&self.dnf[own.array].shape)
+                    .for_each(|(it, extent)| *it = it.clone().greater(0).lesser(extent - 1));
+            }
+            let length = |var: &Var| {
+                stage
+                    .axes
+                    .iter()
+                    .position(|own| own == var)
+                    .zip(stage.update.as_ref())
+                    .map_or(count.into(), |(at, it)| it.lengths[at].clone())
+            };
+            let update =
+                Some(Update { subscripts: Vec::new(), lengths: axes.iter().map(length).collect() });
+            let source =
+                Stage { update, ..Stage::new(own.array, axes.clone(), None, Expr::Read(safe)) };
+            let (copy, element) = self.aside(&source, &axes, source.clone(), "panel");
+            term.edit_reads(&mut |it| {
+                if *it == read {
+                    *it = element.clone();
+                }
+            });
+            tasks.push(Task::alone(copy));
+        }
+        let value = (0..count).fold(Expr::Read(own.clone()), |old, at| {
+            let term = term.substitute(&|var| (var == within).then(|| at.into()), &self.dnf.vars);
+            term.map_reads(&mut |read| {
+                if *read == own { old.clone() } else { Expr::Read(read.clone()) }
+            })
+        });
+        stage.value =
+            if inside.is_empty() { value } else { Expr::guard(inside, value, Expr::Read(own)) };
+        tasks.push(Task::alone(stage));
+        Some(tasks)
+    }
 
     /// Rows that read only themselves and finished rows take a whole panel's steps, a few rows at a time.
     fn delay_rows(
@@ -196,8 +240,7 @@ Some(tasks) }
         let size = (self.target.first_cache().size / row / 3).clamp(1, 8) * 3;
         let tasks: Vec<Task> = segments.iter().map(|it| Task::Segment((*it).clone())).collect();
         let workers = self
-            .target
-            .workers_for(self.cycles(&tasks) * STEPS as f64 / 2.0)
+            .workers_for(&tasks, self.cycles(&tasks) * STEPS as f64 / 2.0)?
             .min(ceil_div(end, size));
         self.reasons.add(
             &self.subject(&tasks),

@@ -7,15 +7,17 @@ mod carried;
 mod chains;
 mod contract;
 mod delayed;
-mod promote; mod rows; mod staging;
+mod promote;
+mod rows;
 mod segments;
 mod splice;
+mod staging;
 mod tasks;
 mod wavefront;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::dnf::{ArrayId, Role, Stage};
+use rhocast_algebra::dnf::{ArrayId, Fold, Role, Stage};
 use rhocast_algebra::index::product;
 use rhocast_algebra::order::{length, terms};
 use rhocast_algebra::{Dnf, Index, Var};
@@ -94,6 +96,31 @@ impl Program<'_> {
             unchanged = 0;
         }
         done
+    }
+
+    /// The workers for some tasks of so many cycles, unless they cannot share them without waiting. A copy of
+    /// a fold's operand takes the whole box around its terms, which could reach into another worker's rows.
+    fn workers_for(&self, tasks: &[Task], cycles: f64) -> Option<i64> {
+        let (workers, written, vars) =
+            (self.target.workers_for(cycles), Task::written(tasks), &self.dnf.vars);
+        let strays = |fold: &Fold| {
+            fold.step
+                .reads()
+                .iter()
+                .filter(|read| written.contains(&read.array) && !self.is_temporary(read.array))
+                .any(|read| {
+                    let mut folded = read
+                        .subscripts
+                        .iter()
+                        .zip(&self.dnf[read.array].shape)
+                        .filter(|(it, _)| fold.axes.iter().any(|axis| it.uses(axis.var)));
+                    folded.any(|(it, extent)| {
+                        !fold.order.chunks.is_empty() || !it.is_inside(*extent, vars)
+                    })
+                })
+        };
+        (workers == 1 || !Task::stages(tasks).iter().flat_map(|stage| &stage.fold).any(strays))
+            .then_some(workers)
     }
 
     fn is_temporary(&self, array: ArrayId) -> bool {

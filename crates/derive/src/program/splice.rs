@@ -8,7 +8,8 @@ use rhocast_algebra::program::STATUS_WORDS;
 use rhocast_algebra::{DType, Dnf, Var, Vars, limits};
 use rhocast_onf::{Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
 
-use super::promote::in_registers; use super::{Program, Segment, Task};
+use super::promote::in_registers;
+use super::{Program, Segment, Task};
 use crate::graph::Graph;
 use crate::lower::build::Builder;
 use crate::target::Target;
@@ -217,10 +218,18 @@ impl Splice<'_, '_> {
             }
             Task::Parallel(worker, body) => {
                 let workers = self.builder.vars.extent(*worker);
-let own = Task::written(body).into_iter().filter(|array| among.is_none() && self.program.private.contains(array));
-let own: Vec<_> = own.map(|array| (self.buffers[&array], self.program.dnf[array].elements())).collect();
-let body = self.tasks(body, among.max(Some(workers)))?;
-vec![Stmt::Fork(Phase { worker: *worker, workers, body: in_registers(&mut self.builder, &own, body) })]
+                let own = Task::written(body)
+                    .into_iter()
+                    .filter(|array| among.is_none() && self.program.private.contains(array));
+                let own: Vec<_> = own
+                    .map(|array| (self.buffers[&array], self.program.dnf[array].elements()))
+                    .collect();
+                let body = self.tasks(body, among.max(Some(workers)))?;
+                vec![Stmt::Fork(Phase {
+                    worker: *worker,
+                    workers,
+                    body: in_registers(&mut self.builder, &own, body),
+                })]
             }
             Task::Loop(axis, body) => {
                 let (mut body, [start, stop]) =

@@ -15,7 +15,8 @@ use super::{Program, Segment, Task};
 use crate::target::ceil_div;
 
 /// The steps of a tile. More would save less than a thirtieth of the traffic from memory.
-const STEPS: [i64; 4] = [32, 16, 8, FEWEST]; const FEWEST: i64 = 4;
+const STEPS: [i64; 4] = [32, 16, 8, FEWEST];
+const FEWEST: i64 = 4;
 /// The rows of a tile, which share their neighbours in L1.
 const ROWS: i64 = 8;
 /// Neighbours are at most so far away.
@@ -67,7 +68,7 @@ impl Program<'_> {
             && largest.elements().saturating_mul(point) > 2 * l2)
             .then_some(())?;
 
-        let workers = target.workers_for(self.cycles(body) * FEWEST as f64);
+        let workers = self.workers_for(body, self.cycles(body) * FEWEST as f64)?;
         let mut dimensions = vec![self.dimension(&segments, &written, 0, workers > 1)?];
         dimensions
             .extend((rank > 1).then(|| self.dimension(&segments, &written, 1, false)).flatten());
@@ -75,9 +76,11 @@ impl Program<'_> {
             product(largest.shape[dimensions.len()..].iter().copied()).saturating_mul(point);
         let (steps, sizes, budget) =
             [l2 / 2, target.last * target.element / 4].into_iter().find_map(|budget| {
-                STEPS.into_iter().find_map(|steps| { // Each worker needs room for a trapezoid.
-let lag = dimensions[0].most_lag(steps.min(trips));
-(steps == FEWEST || workers == 1 || 4 * lag * workers <= dimensions[0].extent).then_some(())?;
+                STEPS.into_iter().find_map(|steps| {
+                    // Each worker needs room for a trapezoid.
+                    let lag = dimensions[0].most_lag(steps.min(trips));
+                    (steps == FEWEST || workers == 1 || 4 * lag * workers <= dimensions[0].extent)
+                        .then_some(())?;
                     Some((
                         steps.min(trips),
                         self.tile(&dimensions, steps.min(trips), (budget, inner))?,
@@ -211,18 +214,20 @@ let lag = dimensions[0].most_lag(steps.min(trips));
         steps: i64,
         (budget, inner): (i64, i64),
     ) -> Option<Vec<i64>> {
-let (last, outer) = dimensions.split_last()?;
-let (l1, lag) = (self.target.first_cache().size, last.most_lag(steps));
-let rows = outer.first().map_or(1, |first| ROWS + first.most_lag(steps) + 2);
-let room = budget / inner / rows - lag;
-// The next step finds nearly all of a tile in L1. Under half of its lag, a tile would fetch the same
-// elements more than three times.
-let (near, least) = match outer {
-[] => (l1 / 2 / inner, ROWS),
-_ => (1 << (l1 / 4 / inner / (ROWS + 2)).max(1).ilog2(), ceil_div(lag.max(1), 2)) };
-let size = near.max(least);
-let size = if size >= last.extent { last.extent + lag } else { size };
-(size.min(last.extent) <= room).then(|| outer.iter().map(|_| ROWS).chain([size]).collect()) }
+        let (last, outer) = dimensions.split_last()?;
+        let (l1, lag) = (self.target.first_cache().size, last.most_lag(steps));
+        let rows = outer.first().map_or(1, |first| ROWS + first.most_lag(steps) + 2);
+        let room = budget / inner / rows - lag;
+        // The next step finds nearly all of a tile in L1. Under half of its lag, a tile would fetch the same
+        // elements more than three times.
+        let (near, least) = match outer {
+            [] => (l1 / 2 / inner, ROWS),
+            _ => (1 << (l1 / 4 / inner / (ROWS + 2)).max(1).ilog2(), ceil_div(lag.max(1), 2)),
+        };
+        let size = near.max(least);
+        let size = if size >= last.extent { last.extent + lag } else { size };
+        (size.min(last.extent) <= room).then(|| outer.iter().map(|_| ROWS).chain([size]).collect())
+    }
 
     /// The segments of one step, each within the windows of the first dimensions. Those may be known to lie
     /// inside every slice.

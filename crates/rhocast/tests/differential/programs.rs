@@ -224,7 +224,8 @@ fn written_programs_are_interpreted_to_the_bits_of_the_dnf() {
         "double buffering",
         "skewed rows",
         "joined loops",
-        "contraction", "staging",
+        "contraction",
+        "staging",
         "ragged rows",
         "old values",
     ];
