@@ -15,6 +15,9 @@ const FUNCTION_OPS: i64 = 16;
 /// The same for `pow`, which is a `log` and an `exp` in twice the precision.
 const POWER_OPS: i64 = 6 * FUNCTION_OPS;
 
+/// By this factor a thread costs more in one step of a program.
+const HANDOVER: i64 = 4;
+
 /// The shape, with lengths in elements of the compute type.
 pub(crate) struct Target<'a> {
     pub shape: &'a Shape,
@@ -69,7 +72,9 @@ impl<'a> Target<'a> {
 
     /// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
     pub fn workers_for(&self, cycles: f64) -> i64 {
-        let repaid = (cycles / self.first_cache().size as f64) as i64;
+        // The steps of a program also hand their results from core to core.
+        let cost = self.first_cache().size * if self.is_segment { HANDOVER } else { 1 };
+        let repaid = (cycles / cost as f64) as i64;
         self.pins.threads.unwrap_or(repaid.clamp(1, self.threads))
     }
 

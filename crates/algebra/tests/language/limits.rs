@@ -51,6 +51,28 @@ fn nesting() {
 }
 
 #[test]
+fn loops_and_calls() {
+    let loops = |levels: usize| {
+        (0..levels).map(|at| format!("for t{at} < 1 {{\n")).collect::<String>()
+            + "y += x"
+            + &"\n}".repeat(levels)
+    };
+    assert_eq!(run(loops(LOOPS)).unwrap().1[1], 2.0);
+    [LOOPS + 1, 100_000].into_iter().for_each(|levels| assert_refused(loops(levels), LOOPS));
+    let calls = |levels: usize, body: &str| {
+        let kernel = |at: usize, value: &str| {
+            format!("kernel k{at}(x: f32[6]) -> y: f32[6] {{ y = {value} }}\n")
+        };
+        let above = (1..=levels).map(|at| kernel(at, &body.replace('k', &format!("k{}", at - 1))));
+        compile(&(kernel(0, "x + 1") + &above.collect::<String>()), &Bindings::default())
+    };
+    calls(CALLS, "k(x)").unwrap();
+    assert!(calls(CALLS + 1, "k(x)").unwrap_err().message().contains(&format!("limit of {CALLS}")));
+    // Written out, these calls would be billions of statements.
+    assert!(calls(CALLS, "k(k(k(k(x))))").unwrap_err().message().contains("limit of"));
+}
+
+#[test]
 fn long_chains() {
     let sum = |terms: usize| vec!["x"; terms].join("+");
     assert_eq!(run(format!("y = {}", sum(CHAIN + 1))).unwrap().1[0], (CHAIN + 1) as f64);

@@ -25,7 +25,7 @@ fn the_stated_limits_are_the_real_ones() {
         last_cells.filter_map(|n| n.trim().replace(',', "").parse().ok()).collect();
     use limits::*;
     let real = [SOURCE_BYTES, STATEMENTS, PARAMETERS, NAME_LENGTH, NESTING, CHAIN, NODES];
-    assert_eq!(stated, [&real[..], &[RANK, INDEX_ATOMS]].concat());
+    assert_eq!(stated, [&real[..], &[RANK, INDEX_ATOMS, LOOPS, CALLS]].concat());
 }
 
 #[test]

@@ -18,8 +18,11 @@ impl Lowering<'_> {
             }
             Stmt::For { level: Level::Lanes(width), body, .. } => {
                 if let [Stmt::Store { to, nontemporal: true, .. }] = &body[..] {
-                    let lanes = self.select.most_lanes().min(*width);
-                    wanted.push((to.buffer, lanes * self.onf[to.buffer].dtype.bytes()));
+                    let dtype = self.onf[to.buffer].dtype;
+                    let lanes = self
+                        .with_type(dtype.held_as(self.onf.compute), |it| it.select.most_lanes())
+                        .min(*width);
+                    wanted.push((to.buffer, lanes * dtype.bytes()));
                 }
             }
             _ => {}

@@ -141,6 +141,27 @@ fn shares_of_any_kernel_give_its_results() {
     assert!(!is_usual_run() || seen.iter().all(|count| *count >= 5), "{seen:?}");
 }
 
+#[test]
+fn shares_of_a_program_give_its_bits() {
+    let mut seen = 0;
+    for_each(crate::programs::written, 1_300_000, 250, |case| {
+        let (mut rng, call) = (Rng::with_seed(case.seed), case.call());
+        let dnf = specialize(&call.dnf, &call.integers);
+        let is_plain = dnf.arrays.iter().all(|array| array.dtype != DType::I4);
+        for cut in Cut::all(&dnf)
+            .into_iter()
+            .filter(|cut| cut.keeps_bits() && is_plain && call.failure.is_none())
+        {
+            let mut bounds = vec![0, rng.i64(0..cut.extent), cut.extent];
+            bounds.dedup();
+            seen += usize::from(!dnf.loops.is_empty());
+            call.compare(&cut.name, &merged(&call, &dnf, &cut, &bounds, Some(case))?)?;
+        }
+        Ok(())
+    });
+    assert!(!is_usual_run() || seen >= 20, "{seen}");
+}
+
 fn cut(dnf: &Dnf, name: &str) -> Cut {
     Cut::all(dnf).into_iter().find(|cut| cut.name == name).unwrap()
 }
