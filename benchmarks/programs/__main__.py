@@ -1,12 +1,12 @@
 """Races the example programs on one core, and prints a table in Markdown. See docs/speed.md."""
 
 import argparse
-
 import os
 import statistics
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import jax
 import numba
@@ -61,16 +61,22 @@ def _peer(
     return lambda: function(*given, **own)
 
 
-def _ours(name: str, sizes: Mapping[str, int], given: Arguments) -> tuple[protocol.Call, float]:
+def _ours(name: str, sizes: Mapping[str, Any], given: Arguments) -> tuple[protocol.Call, float]:
     """A call, and the predicted time of the kernel in it."""
     kernel = rhocast.compile(str(FOLDER / f"{name}.moa"), threads=1, **sizes)
     # A matrix is factored once, so its copy is timed, as SciPy's is.
     fresh = _copies if name == "lu" else tuple
-    kernel(*_copies(given))
-    return lambda: kernel(*fresh(given)), kernel.predict().time_s
+    results = kernel(*_copies(given))
+    if name == "conjugate_gradients":
+        # A prediction is for the most steps, so it is told how many were taken.
+        taken = {**sizes, "MOST": int(results[1])}
+        predicted = rhocast.predict(str(FOLDER / f"{name}.moa"), threads=1, **taken)
+    else:
+        predicted = kernel.predict(*given)
+    return lambda: kernel(*fresh(given)), predicted.time_s
 
 
-def _check(name: str, peer: str, theirs: Arguments, ours: Arguments) -> None:
+def _check(name: str, peer: str, theirs: Any, ours: Arguments) -> None:
     for their, our in zip(theirs, ours, strict=False):
         # A point on the edge of the Mandelbrot set escapes sooner or later with other roundings.
         close = np.isclose(their, our, rtol=1e-3, atol=1e-3 * np.abs(our).max())

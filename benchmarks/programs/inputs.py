@@ -66,7 +66,7 @@ def _pages(random: Random, B: int, H: int, D: int, P: int, MOST: int) -> Argumen
 
 def _weights(dtype: type, per_byte: int) -> Callable[..., Arguments]:
     def make(random: Random, M: int, K: int) -> Arguments:
-        weights = random.integers(0, 256, (M, K // per_byte), np.uint8).view(dtype)
+        weights: Array = random.integers(0, 256, (M, K // per_byte), np.uint8).view(dtype)
         return weights, random.random(M, np.float32), _single(random, K)
 
     return make

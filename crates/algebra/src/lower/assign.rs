@@ -14,6 +14,9 @@ use crate::expr::Expr;
 use crate::index::{Index, Side, Var, indices};
 use crate::syntax::{Assignment, Form, Left, Node, Statement};
 
+/// An array, its subscripts, its element, and the axis of the two parts of a complex argument.
+type Part = (ArrayId, Vec<Index>, Term, Option<Var>);
+
 /// The left side of an assignment.
 struct Slice {
     /// The free indices.
@@ -248,13 +251,8 @@ impl<'a> Lowering<'a> {
         self.define(axes, decoded(parts, place.declared, self.compute))
     }
 
-    /// What a value takes to be stored: each array with its subscripts, the element, and the axis of the
-    /// two parts of a complex argument.
-    fn parts(
-        &mut self,
-        place: &Place,
-        mut value: Value,
-    ) -> Result<Vec<(ArrayId, Vec<Index>, Term, Option<Var>)>> {
+    /// What a value takes to be stored.
+    fn parts(&mut self, place: &Place, mut value: Value) -> Result<Vec<Part>> {
         if let Some(at) =
             place.inferred_at.filter(|_| self.holding(place.declared, &value) != place.declared)
         {

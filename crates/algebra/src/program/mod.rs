@@ -82,9 +82,9 @@ impl Failure {
 
 impl Item {
     /// Every stage of some items, at any depth, in order.
-    pub fn stages(items: &[Item]) -> Vec<&Stage> {
-        let of_one = |item| match item {
-            &Item::Stage(ref stage) => vec![stage],
+    pub fn stages<'a>(items: &'a [Item]) -> Vec<&'a Stage> {
+        let of_one = |item: &'a Item| match item {
+            Item::Stage(stage) => vec![stage],
             Item::Loop(_, body) => Item::stages(body),
             Item::Exit(_) => Vec::new(),
         };
@@ -92,9 +92,9 @@ impl Item {
     }
 
     /// The bounds and the tests among some items, at any depth.
-    pub fn controls(items: &[Item]) -> Vec<&Index> {
-        let of_one = |item| match item {
-            &Item::Exit(ref test) => vec![test],
+    pub fn controls<'a>(items: &'a [Item]) -> Vec<&'a Index> {
+        let of_one = |item: &'a Item| match item {
+            Item::Exit(test) => vec![test],
             Item::Loop(axis, body) => {
                 [vec![&axis.start, &axis.stop], Item::controls(body)].concat()
             }

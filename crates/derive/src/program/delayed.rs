@@ -7,7 +7,7 @@ use rhocast_algebra::index::Side;
 use rhocast_algebra::{Expr, Index, Var};
 
 use super::Program;
-use super::tasks::{Segment, Task};
+use super::tasks::{Axes, Segment, Task};
 use crate::plan::certain_reads;
 use crate::target::ceil_div;
 
@@ -16,7 +16,7 @@ const STEPS: i64 = 16;
 
 /// One dimension of an update that runs from just past the step to a fixed end.
 struct Trailing {
-    axes: Vec<Option<Var>>,
+    axes: Axes,
     first: Index,
     end: i64,
 }

@@ -8,6 +8,9 @@ use rhocast_algebra::{Index, Var};
 /// For each array, how many stages, bounds and tests touch it.
 pub(super) type Uses = BTreeMap<ArrayId, usize>;
 
+/// One axis of a segment, as each of its stages has it or not.
+pub(super) type Axes = Vec<Option<Var>>;
+
 /// What a program does, from the top down.
 #[derive(Clone)]
 pub(super) enum Task {
@@ -44,9 +47,9 @@ impl Task {
     }
 
     /// The bounds and the tests among some tasks.
-    pub fn controls(tasks: &[Task]) -> Vec<&Index> {
-        let of_one = |task| match task {
-            &Task::Exit(ref test) => vec![test],
+    pub fn controls<'a>(tasks: &'a [Task]) -> Vec<&'a Index> {
+        let of_one = |task: &'a Task| match task {
+            Task::Exit(test) => vec![test],
             Task::Loop(axis, body) => {
                 [vec![&axis.start, &axis.stop], Task::controls(body)].concat()
             }
@@ -105,9 +108,9 @@ impl Task {
         }
     }
 
-    pub fn segments(tasks: &[Task]) -> Vec<&Segment> {
-        let of_one = |task| match task {
-            &Task::Segment(ref segment) => vec![segment],
+    pub fn segments<'a>(tasks: &'a [Task]) -> Vec<&'a Segment> {
+        let of_one = |task: &'a Task| match task {
+            Task::Segment(segment) => vec![segment],
             Task::Loop(_, body) | Task::Parallel(_, body) => Task::segments(body),
             Task::If(_, arms) => arms.iter().flat_map(|arm| Task::segments(arm)).collect(),
             Task::Exit(_) => Vec::new(),
@@ -144,7 +147,7 @@ impl Segment {
 
     /// The free axis of each stage that goes with one of the last, if the temporaries are read only
     /// in step with that. A temporary that is read without it has none.
-    pub fn axes_with(&self, axis: Var) -> Option<Vec<Option<Var>>> {
+    pub fn axes_with(&self, axis: Var) -> Option<Axes> {
         let mut axes = vec![None; self.stages.len()];
         *axes.last_mut()? = Some(axis);
         for (at, source) in self.stages.iter().enumerate().rev().skip(1) {

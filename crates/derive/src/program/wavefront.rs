@@ -11,6 +11,7 @@ use rhocast_algebra::index::product;
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Index, Var};
 
+use super::tasks::Axes;
 use super::{Program, Segment, Task};
 use crate::target::ceil_div;
 
@@ -25,7 +26,7 @@ const FARTHEST: i64 = 16;
 /// One dimension of all the arrays that a loop writes.
 struct Dimension {
     /// For each segment: the axis of each of its stages if it has one, its first row, and its rows.
-    rows: Vec<(Option<Vec<Option<Var>>>, i64, i64)>,
+    rows: Vec<(Option<Axes>, i64, i64)>,
     /// The lag of each segment within a step, and that of a whole step.
     lags: Vec<i64>,
     step: i64,

@@ -335,14 +335,16 @@ fn an_append_touches_only_its_row() {
 
 #[test]
 fn wide_integers_go_past_the_caches_on_every_instruction_set() {
-    let dnf = rhocast_testkit::dnf(
-        "kernel f(x: f32[300]) -> y: i64[300] { y[i] = i + int(x[i]) }",
-        DType::F32,
-        &[],
-    );
+    let dnf =
+        rhocast_testkit::dnf("kernel f(x: f32[1]) -> y: i64[5002] { y[i] = 64 }", DType::F32, &[]);
     let (mut shape, call) = (shapes::generate(&mut Rng::with_seed(1)), Call::generate(dnf, 1));
-    (shape.vector_bytes, shape.registers, shape.caches) =
-        (64, 32, vec![Cache { size: 256, ways: 2, line: 64, shared_by: 1 }]);
+    (shape.vector_bytes, shape.registers, shape.caches) = (
+        64,
+        32,
+        [1 << 10, 1 << 12, 1 << 14]
+            .map(|size| Cache { size, ways: 2, line: 64, shared_by: 1 })
+            .into(),
+    );
     let onf = derive(&call.dnf, &shape, &Options { threads: 1, realization: Realization::Derived })
         .unwrap()
         .onf;

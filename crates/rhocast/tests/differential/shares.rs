@@ -19,6 +19,8 @@ type Arrays = BTreeMap<String, Vec<f64>>;
 
 /// The offsets of a region's elements in a row-major array.
 fn offsets(shape: &[i64], region: &Region) -> Vec<usize> {
+    // A region leaves out the two parts of a complex number.
+    let region = region.iter().cloned().chain(std::iter::once(0..2));
     shape.iter().zip(region).fold(vec![0], |outer, (extent, range)| {
         let row = |at: usize| range.clone().map(move |i| at * *extent as usize + i as usize);
         outer.into_iter().flat_map(row).collect()
