@@ -6,8 +6,8 @@ use crate::index::{Atom, Index, Var};
 use crate::limits;
 use crate::syntax::{Kind, Node, Range};
 
-const FORM: &str = "dimensions, bounds and subscripts are made of whole numbers, sizes and indices, \
-                    with `+ - * / %`, `min` and `max`";
+const FORM: &str = "this is made of whole numbers, sizes and indices, with `+ - * / %`, `min` and `max`; \
+    a kernel that is called takes data as a scalar, such as `n: i64[]`";
 
 /// What the names in an integer expression mean.
 pub(crate) trait Integers {

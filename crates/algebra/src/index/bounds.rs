@@ -89,6 +89,7 @@ impl Index {
                 (Atom::Mod(_, c), Side::High) => (c - 1).into(),
                 (Atom::Min(a, b), _) => bound(a).lesser(bound(b)),
                 (Atom::Max(a, b), _) => bound(a).greater(bound(b)),
+                (Atom::Load(_), _) if first == last => Index::from(atom.clone()).with(var, first),
                 (Atom::Load(load), Side::Low) => load.min.into(),
                 (Atom::Load(load), Side::High) => load.max.into(),
             };

@@ -202,7 +202,7 @@ impl<'a> Lowering<'a> {
     fn explain_position(&self, error: Error, node: &Node) -> Error {
         match error.message().starts_with("unknown name") || error.message().ends_with("has no value") {
             true => error.or_at(node.span).with_hint(
-                "on the left, a new index stands alone, as in `y[i in 1..N]`; a scatter is written `H[b] = sum(i: where(bin[i] == b, w[i], 0))`, or inside a `for`",
+                "on the left, a new index stands alone, as in `y[i in 1..N]`; a stride is written `y[i] = where(i % 2 == 0, …, y[i])`, and a scatter `H[b] = sum(i: where(bin[i] == b, w[i], 0))`, or inside a `for`",
             ),
             false => error,
         }

@@ -306,6 +306,9 @@ impl<'a> Lowering<'a> {
     /// Lowers the body of the kernel at hand, and gives its results.
     fn results_of(&mut self, callee: &'a Program) -> Result<Vec<View>> {
         let results = || callee.arrays.iter().filter(|array| array.role == Role::Output);
+        for array in &callee.arrays {
+            self.given_type(array.dtype);
+        }
         for array in results() {
             let spanning = self.axes.fresh(&self.shape_of(array)?);
             // Only the narrow types round, since the others are as wide as the arithmetic.

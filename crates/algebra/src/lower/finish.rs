@@ -34,13 +34,16 @@ pub(crate) fn renumber(dnf: &mut Dnf) {
     for var in &dnf.integers {
         dnf.vars.add(&old[*var].name, old[*var].min, old[*var].max);
     }
-    let mut counters: HashMap<Var, Index> = HashMap::new();
-    for Loop { axis, .. } in &mut dnf.loops {
+    // For each loop, its counter and those around it. Two loops may have had one counter.
+    let (mut nests, none): (Vec<HashMap<Var, Index>>, _) = (Vec::new(), HashMap::new());
+    for Loop { axis, within, .. } in &mut dnf.loops {
+        let mut counters = within.map_or(&none, |id| &nests[id.0 as usize]).clone();
         for bound in [&mut axis.start, &mut axis.stop] {
             *bound = bound.substitute(&|var| counters.get(&var).cloned()).simplify(&dnf.vars);
         }
         let var = dnf.vars.add(&old[axis.var].name, old[axis.var].min, old[axis.var].max);
         counters.insert(std::mem::replace(&mut axis.var, var), var.into());
+        nests.push(counters);
     }
     let mut origins: HashMap<ArrayId, Vec<i64>> = HashMap::new();
     for stage in &mut dnf.stages {
@@ -51,7 +54,8 @@ pub(crate) fn renumber(dnf: &mut Dnf) {
             let origin = origins.get(&read.array).into_iter().flatten();
             read.subscripts.iter_mut().zip(origin).for_each(|(i, first)| *i = i.clone() - *first);
         });
-        renumber_stage(stage, (&old, &counters), &mut dnf.vars, &dnf.integers);
+        let counters = stage.within.map_or(&none, |id| &nests[id.0 as usize]);
+        renumber_stage(stage, (&old, counters), &mut dnf.vars, &dnf.integers);
     }
 }
 

@@ -1,11 +1,13 @@
 //! Folds of each type, and `argmax` and `argmin`.
 
+use super::data::plain_read;
 use super::typed::{self, WORD, if_below, if_same, index};
 use super::view::View;
 use super::{Lowering, Term, Value};
 use crate::dnf::{Fold, FoldAxis, FoldOp, Order};
+use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::expr::{Compare, Expr};
+use crate::expr::{Compare, Expr, IntOp};
 use crate::syntax::Folding;
 
 /// `op` for integers, or as it is.
@@ -60,8 +62,24 @@ impl Lowering<'_> {
         term: Term,
     ) -> Result<Term> {
         let order = if pinned { Order::PINNED } else { Order::SERIAL };
+        // With no terms, the extreme of an array's elements is a limit of that array's type.
+        let has_terms =
+            axes.iter().all(|axis| (axis.stop.clone() - &axis.start).range(&self.axes.vars).0 > 0);
+        let dtype = plain_read(&term).map(|read| self.arrays[read.array.0 as usize].declared);
+        let limits = dtype
+            .filter(|dtype| !has_terms && dtype.is_integer() && *dtype != WORD)
+            .map(DType::limits);
         let fold = Fold { op, axes: axes.to_vec(), step: op.step(term), order };
-        self.hoist_term(Some(fold), own, Expr::Acc, matches!(op, FoldOp::Int(..)))
+        let result = self.hoist_term(Some(fold), own, Expr::Acc, matches!(op, FoldOp::Int(..)))?;
+        Ok(match (op, limits) {
+            (FoldOp::Int(_, IntOp::Max), Some((least, _))) => {
+                typed::int(IntOp::Max, result, index(least))
+            }
+            (FoldOp::Int(_, IntOp::Min), Some((_, most))) => {
+                typed::int(IntOp::Min, result, index(most))
+            }
+            _ => result,
+        })
     }
 
     /// The least index at which a term is the extreme, or is NaN. It is −1 if there are no terms.

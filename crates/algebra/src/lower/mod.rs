@@ -39,7 +39,7 @@ use crate::bindings::{Bindings, Instance};
 use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Loop, LoopId, Read, Role, Stage};
 use crate::dtype::DType;
 use crate::error::{Result, Source};
-use crate::expr::Expr;
+use crate::expr::{Expr, Unary};
 use crate::index::{Index, Var};
 use crate::prove::{Fact, Prover};
 use crate::sizes::Sizes;
@@ -59,6 +59,8 @@ struct Lowering<'a> {
     compute: DType,
     /// The type that the caller gives every real array.
     reals: Option<DType>,
+    /// Whether a `var` or a called kernel has an array of f64 or c128.
+    declares_double: bool,
     axes: Axes,
     integers: Vec<Var>,
     arrays: Vec<Array>,
@@ -135,13 +137,19 @@ pub(crate) fn instance(
 ) -> Result<Instance> {
     let sizes = Sizes::resolve(program, bindings)?;
     let arrays = sizes.arrays(source, bindings)?;
-    // A `var` has the widest type that it is ever given, so lowering starts again when one widens.
-    let mut widened = HashMap::new();
+    // A `var` has the widest type that it is ever given, and a kernel computes in the widest type that it
+    // has anywhere. So lowering starts again when one of those widens.
+    let (mut widened, mut is_double) =
+        (HashMap::new(), arrays.iter().any(|array| array.dtype == DType::F64));
     let lowering = loop {
         let mut lowering =
-            Lowering::new(source, &sizes, program, (arrays.clone(), bindings.dtype))?;
+            Lowering::new(source, &sizes, program, (arrays.clone(), bindings.dtype), is_double)?;
         lowering.widened.clone_from(&widened);
         let outcome = lowering.main();
+        if !is_double && lowering.needs_double() {
+            (widened, is_double) = (HashMap::new(), true);
+            continue;
+        }
         if lowering.widened == widened {
             break outcome.map(|()| lowering)?;
         }
@@ -165,6 +173,7 @@ impl<'a> Lowering<'a> {
         sizes: &'a Sizes<'a>,
         main: &'a Program,
         (arrays, reals): (Vec<Array>, Option<DType>),
+        is_double: bool,
     ) -> Result<Lowering<'a>> {
         let (mut axes, mut env, mut integers) = (Axes::default(), Env::of(main, 0), Vec::new());
         for (name, range) in &main.integers {
@@ -173,13 +182,14 @@ impl<'a> Lowering<'a> {
             integers.push(var);
             env.integers.push((&name.text, var.into()));
         }
-        let is_double = arrays.iter().any(|array| array.dtype == DType::F64);
+
         Ok(Lowering {
             source,
             sizes,
             main,
             compute: if is_double { DType::F64 } else { DType::F32 },
             reals,
+            declares_double: false,
             boxes: arrays.iter().map(|array| axes.fresh(&array.shape)).collect(),
             axes,
             integers,
@@ -205,6 +215,20 @@ impl<'a> Lowering<'a> {
             statements: 0,
             nodes: 0,
         })
+    }
+
+    /// Whether a `var` or a called kernel is in f64, or the kernel has only integers and yet computes with
+    /// reals. NumPy would take f64 for those too.
+    fn needs_double(&self) -> bool {
+        let is_real = |node: &Term| {
+            matches!(node, Expr::Index(_))
+                || matches!(node, Expr::Const(value) if *value != 0.0)
+                || matches!(node, Expr::Unary(Unary::Convert(_, to), _) if to.is_float())
+        };
+        let has_only_integers = self.main.arrays.iter().all(|array| array.dtype.is_integer());
+        self.declares_double
+            || (has_only_integers
+                && self.stages.iter().flat_map(Stage::exprs).any(|expr| expr.any(&is_real)))
     }
 
     fn main(&mut self) -> Result<()> {

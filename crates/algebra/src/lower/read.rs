@@ -194,6 +194,9 @@ impl Lowering<'_> {
             };
             let hint = match read.starts_with("this write") {
                 true => "narrow the range of the index or of the loop",
+                false if subscript.starts_with("`-") => {
+                    "a negative subscript does not count from the end: write `N-1`, or add `else 0`"
+                }
                 false => "narrow the index's range, guard it with `where`, or add `else 0`",
             };
             return Err(Error::new(message).with_hint(hint));

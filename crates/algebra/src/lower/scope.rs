@@ -260,9 +260,10 @@ impl Lowering<'_> {
     pub(super) fn degree(&self, node: &Node) -> Option<usize> {
         let mut degrees = node.operands().iter().map(|operand| self.degree(operand));
         match &node.kind {
-            Kind::Number(number) => {
-                number.integer.filter(|n| *n < crate::limits::INDEX_MAGNITUDE).map(|_| 0)
-            }
+            Kind::Number(number) => number
+                .integer
+                .filter(|n| n.unsigned_abs() < crate::limits::INDEX_MAGNITUDE as u64)
+                .map(|_| 0),
             Kind::Name(name) => match self.integer(name) {
                 Some(index) => Some(usize::from(index.as_constant().is_none())),
                 None => self.size(name).filter(|_| !self.means_array(name)).map(|_| 0),
@@ -274,7 +275,10 @@ impl Lowering<'_> {
                     || self.constant(&x[1]).is_ok_and(|mask| mask >= 0 && mask & (mask + 1) == 0);
                 let is_affine = !matches!(op, IntOp::And | IntOp::Or | IntOp::Xor)
                     || (*op == IntOp::And && b == 0 && is_mask());
-                (b == 0 && (a == 0 || (a == 1 && is_affine))).then_some(a)
+                let is_negative = matches!(op, IntOp::Div | IntOp::Mod)
+                    && b == 0
+                    && self.constant(&x[1]).is_ok_and(|by| by < 0);
+                (b == 0 && !is_negative && (a == 0 || (a == 1 && is_affine))).then_some(a)
             }
             Kind::Call(name, _) if !matches!(&*name.text, "min" | "max") => None,
             Kind::Negate(_) | Kind::Arithmetic(..) | Kind::Call(..) => {
@@ -292,6 +296,9 @@ impl Lowering<'_> {
         let hint =
             match self.env.named.keys().filter(|array| array.eq_ignore_ascii_case(name)).min() {
                 Some(array) => format!("there is an array `{array}`"),
+                None if matches!(name, "True" | "False" | "true" | "false") => {
+                    "a `bool` is stored from 1 or 0, or from a comparison".into()
+                }
                 None => format!(
                     "an index is introduced on the left or by a fold, as in `sum({name}: …)`; \
                  a size is given as `{name}=64`; a `let` comes before its uses"

@@ -210,8 +210,11 @@ impl<'a> Lowering<'a> {
     }
 
     /// A type as it is declared, or as the caller wants all reals.
-    pub(super) fn given_type(&self, declared: DType) -> DType {
-        self.reals.filter(|it| it.is_float() && declared.is_float()).unwrap_or(declared)
+    pub(super) fn given_type(&mut self, declared: DType) -> DType {
+        let given =
+            self.reals.filter(|it| it.is_float() && declared.is_float()).unwrap_or(declared);
+        self.declares_double |= matches!(given, DType::F64 | DType::C128);
+        given
     }
 
     /// The type of a `var` that holds the values of a type, and this one too.

@@ -22,10 +22,11 @@ impl Lowering<'_> {
         }
         with_stack(|| match &node.kind {
             Kind::Number(number) => Ok(
-                match number
-                    .integer
-                    .filter(|n| *n < i64::MAX || self.source.quote(node.span) == n.to_string())
-                {
+                match number.integer.filter(|n| {
+                    *n < i64::MAX
+                        || self.source.quote(node.span).starts_with("0x")
+                        || self.source.quote(node.span) == n.to_string()
+                }) {
                     Some(whole) => Value::Whole(Expr::Const(number.value), index(whole)).into(),
                     None => Value::Real(Expr::Const(number.value)).into(),
                 },
@@ -33,6 +34,11 @@ impl Lowering<'_> {
             Kind::Name(name) => self.name(name, node.span),
             Kind::Read(array, subscripts) => self.read(array, subscripts, node.span),
             Kind::Call(name, arguments) => self.call(name, arguments),
+            Kind::Negate(operand)
+                if self.source.quote(operand.span) == i64::MIN.unsigned_abs().to_string() =>
+            {
+                Ok(Value::of_index(i64::MIN.into()).into())
+            }
             Kind::Negate(operand) => self.value(operand)?.map(Value::negate),
             Kind::Arithmetic(op, operands) => self.arithmetic(*op, operands),
             Kind::Integer(IntOp::Mod | IntOp::Div, _) if self.is_affine(node) => {

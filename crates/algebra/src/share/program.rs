@@ -70,7 +70,7 @@ pub fn obstacle(dnf: &Dnf) -> Option<String> {
     };
     let reasons: Vec<String> = axes(dnf).into_iter().map(reason).collect::<Option<_>>()?;
     let why = if reasons.is_empty() {
-        "its last statement writes one element at a time".into()
+        "its last statement has no free index, and its folds are not cut".into()
     } else {
         reasons.join("; ")
     };

@@ -116,6 +116,15 @@ fn word_length(text: &str) -> usize {
 
 /// The number that `text` starts with, and its length.
 fn number(text: &str) -> (Result<Number>, usize) {
+    if let Some(bits) = text[..word_length(text)]
+        .strip_prefix("0x")
+        .and_then(|digits| u64::from_str_radix(&digits.replace('_', ""), 16).ok())
+    {
+        return (
+            Ok(Number { value: bits.cast_signed() as f64, integer: Some(bits.cast_signed()) }),
+            word_length(text),
+        );
+    }
     let digits = |from: usize| {
         from + text[from..].bytes().take_while(|c| c.is_ascii_digit() || *c == b'_').count()
     };
@@ -146,6 +155,8 @@ fn number(text: &str) -> (Result<Number>, usize) {
         (Ok(_), Some(_)) => {
             Err(Error::new("this number overflows an f64").with_hint("write `inf` for an infinity"))
         }
+        _ if &text[end..length] == "j" => Err(Error::new("this is not a number")
+            .with_hint("an imaginary number is written `complex(0, 1)`")),
         _ => Err(Error::new("this is not a number").with_hint(
             "numbers look like `3`, `0.5`, `1e-5` or `4Ki`, and a product needs its `*`",
         )),
@@ -159,6 +170,7 @@ fn stray(c: char) -> Error {
         '!' | '~' => {
             "write `not` before a condition, and `x ^ -1` for the complement of an integer"
         }
+        '@' => "a product is written `sum(k: A[i,k] * B[k,j])`, or `inner(+, *, A, B)`",
         '\0' => "save the file as UTF-8, not as UTF-16",
         _ if c.is_ascii() => "a comment starts with `#`",
         _ => "outside comments a kernel is ASCII",

@@ -37,7 +37,12 @@ impl Parser<'_> {
             self.statements += 1;
             statements.push(self.statement()?);
             if !matches!(self.peek().text, "\n" | "}" | "") {
-                let hint = "write one statement to a line";
+                let hint = match self.peek().text {
+                    "[" => {
+                        "only a name takes subscripts, all at once, as in `X[1,2]`; name a result with `let`"
+                    }
+                    _ => "write one statement to a line",
+                };
                 return Err(self.unexpected("an operator or the end of the line", hint));
             }
             self.skip_lines();
@@ -56,7 +61,7 @@ impl Parser<'_> {
         }
         let hint = match self.peek().text {
             "+" | "-" | "*" | "/" => "a statement goes on to the next line only inside `(` or `[`",
-            "while" => LOOP_FORM,
+            "while" | "break" | "continue" => LOOP_FORM,
             "if" => "there is no `if`: choose between values with `where(condition, x, y)`",
             _ => STATEMENT_FORM,
         };
@@ -78,7 +83,7 @@ impl Parser<'_> {
             true if is_let || is_var => {
                 Some(self.binders("]")?.into_iter().map(Left::Index).collect())
             }
-            true => Some(self.list("]", STATEMENT_FORM, Self::left)?),
+            true => Some(self.list("]", "a slice is written with an index, as in `x[i in 1..N] = …`, and a mask with `where`", Self::left)?),
             false => None,
         };
         let form =
@@ -89,7 +94,15 @@ impl Parser<'_> {
                 None => Form::Define,
             };
         if !matches!(form, Form::Compound(_)) {
-            self.expect("=", hint)?;
+            let is_compound = self.ahead(1).text == "=" && self.peek().class == Class::Symbol;
+            self.expect(
+                "=",
+                if is_compound {
+                    "there are `+=`, `-=`, `*=` and `/=`; write others out, as in `y = y // 2`"
+                } else {
+                    hint
+                },
+            )?;
         }
         Ok(Statement::Assign(Assignment { form, target, indices, value: self.expression()? }))
     }

@@ -104,6 +104,19 @@ impl Planner<'_> {
                 because,
             ));
         }
+        // Short rows make up that number together.
+        let outer =
+            self.job.axes.iter().rev().find(|axis| **axis != lane && self.extents[axis] > 1);
+        let rows = (self.target.shape.registers / 4).min(FUNCTIONS_IN_STEP) / vectors.max(1);
+        if let Some(axis) = outer.filter(|_| {
+            has_function(&self.job.value)
+                && rows > 1
+                && counts.len() == 1
+                && transpose.is_none()
+                && self.target.is_segment
+        }) {
+            counts.insert(*axis, rows.min(self.extents[axis]));
+        }
         if let Some(transpose) = transpose {
             counts.insert(transpose, width);
             let decision = format!("{width} × {width} elements at a time, in registers");
@@ -185,11 +198,12 @@ impl Planner<'_> {
         if let Some(fold) = &self.job.fold {
             let packed = |read: &&Access| rate(read) * self.volume(&self.stream(read)) as f64;
             cycles += distinct_reads(&fold.step).iter().map(packed).sum::<f64>();
-            // Where a bound divides the lanes' axis, each lane of a mask is worked out by itself.
+            // Where a bound divides the lanes' axis or loads by it, each lane of a mask is worked out by itself.
             let mut divides = false;
             for bound in self.job.bounds() {
                 bound.visit(&mut |atom| {
-                    divides |= matches!(atom, Atom::Div(..) | Atom::Mod(..)) && atom.uses(lane)
+                    divides |= matches!(atom, Atom::Div(..) | Atom::Mod(..) | Atom::Load(_))
+                        && atom.uses(lane)
                 });
             }
             cycles +=

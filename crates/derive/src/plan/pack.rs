@@ -254,8 +254,14 @@ impl Planner<'_> {
             access.offset.stride(axis).map_or(u64::MAX, i64::unsigned_abs)
         };
         // With strands, the rows of a pack must run out of terms together.
-        let ragged =
-            |axis: Var| fold.order.strands > 1 && self.job.bounds().any(|bound| bound.uses(axis));
+        // Without, the code must know which row has the most.
+        let ragged = |axis: Var| {
+            self.job.bounds().any(|bound| {
+                bound.uses(axis)
+                    && (fold.order.strands > 1
+                        || bound.loads().iter().any(|load| load.offset.uses(axis)))
+            })
+        };
         let mut axes = self.job.axes.clone();
         axes.retain(|axis| *axis != lane && self.extents[axis] > 1 && !ragged(*axis));
         axes.sort_by_key(|axis| {

@@ -66,8 +66,9 @@ fn is_finite(dtype: safetensors::Dtype, data: &[u8]) -> bool {
 #[test]
 fn the_table_lists_every_example() {
     let table = fs::read_to_string(Path::new(EXAMPLES).join("README.md")).unwrap();
-    for name in names() {
-        assert!(table.contains(&format!("]({name})")), "{name}");
+    let all = [examples(), rhocast_testkit::programs()].concat();
+    for name in &all {
+        assert!(table.contains(&format!("]({name}.moa)")), "{name}");
     }
-    assert_eq!(table.matches(".moa) |").count(), names().len());
+    assert_eq!(table.matches(".moa)").count(), all.len());
 }

@@ -240,13 +240,12 @@ fn subtraction_in_place_of_addition() {
 #[test]
 #[allow(unsafe_code, reason = "only foreign callers can pass arrays that overlap")]
 fn output_that_aliases_an_input() {
-    // In the text, where it would read elements that are already overwritten, it is refused.
-    let text =
-        "kernel case(B: f32[N,N], C: inout f32[N,N]) {\n C[i,j] = sum(k: C[i,k] * B[k,j])\n}";
-    let refused = Kernel::parse("case", text).and_then(|k| k.dnf(&Bindings::of([("N", 9)])));
-    assert!(refused.unwrap_err().to_string().contains("inout"));
+    // In the text, the right side sees the old values.
+    let (a, b, c) = (random(M * K, 1), random(K * N, 2), random(M * N, 3));
+    let reference = table([M, N], |i, j| dot(0..N, |k| (c[i * N + k], b[k % K * N + j])));
+    check(&updating("C[i,j] = sum(k < N: C[i,k] * B[k % K, j])"), &[&a, &b, &c], &reference);
 
-    // So it is in a launch, before anything is stored.
+    // A launch refuses it, before anything is stored.
     let (mut a, b) = (random(N * N, 1), random(N * N, 2));
     let kernel = loaded(&call(&defining("sum(k: A[i,k] * B[k,j])"), [N; 3], &[&a, &b]));
     let (address, bytes) = (a.as_mut_ptr().cast(), size_of_val(&a[..]));
