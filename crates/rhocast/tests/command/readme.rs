@@ -2,6 +2,7 @@
 
 const README: &str = include_str!("../../../../README.md");
 const SPEED: &str = include_str!("../../../../benchmarks/results/speed.md");
+const PROGRAMS: &str = include_str!("../../../../benchmarks/results/programs.md");
 const MODEL: &str = include_str!("../../../../benchmarks/results/validate.md");
 const GPU_MODEL: &str = include_str!("../../../../benchmarks/results/gpu_model.md");
 
@@ -38,6 +39,23 @@ fn the_speed_ups_follow_from_every_case() {
             assert!((number(cell) - truth).abs() < 0.0051, "{family}: {cell} is {truth}");
         }
         assert_eq!(claim[4], format!("{} of {count}", all.partition_point(|gain| *gain < 1.0)));
+    }
+}
+
+#[test]
+fn the_speed_up_of_programs_follows_from_every_one() {
+    let (mut rows, prose) =
+        (table(PROGRAMS, "## Every program", "| program"), README.replace('\n', " "));
+    let mean = number(rows.pop().unwrap()[5].split(',').next().unwrap());
+    let all = sorted(&rows, 5);
+    let found = (all.iter().map(|gain| gain.ln()).sum::<f64>() / all.len() as f64).exp();
+    assert!((found - mean).abs() < 0.01, "{found}");
+    let losses = all.partition_point(|gain| *gain < 1.0);
+    for claim in [
+        format!("at {mean:.2}× the fastest"),
+        format!("is {:.2}×, and {losses} of {} lose", all[0], all.len()),
+    ] {
+        assert!(prose.contains(&claim), "{claim}");
     }
 }
 
