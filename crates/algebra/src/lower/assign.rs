@@ -200,9 +200,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn explain_position(&self, error: Error, node: &Node) -> Error {
-        match error.message().starts_with("unknown name") || error.message().ends_with("has no value") {
+        match error.message().starts_with("unknown name")
+            || error.message().ends_with("has no value")
+        {
             true => error.or_at(node.span).with_hint(
-                "on the left, a new index stands alone, as in `y[i in 1..N]`; a stride is written `y[i] = where(i % 2 == 0, …, y[i])`, and a scatter `H[b] = sum(i: where(bin[i] == b, w[i], 0))`, or inside a `for`",
+                "on the left, a new index stands alone, as in `y[i in 1..N]`; a stride \
+                 is written `y[i] = where(i % 2 == 0, …, y[i])`, and a scatter `H[b] = \
+                 sum(i: where(bin[i] == b, w[i], 0))`, or inside a `for`",
             ),
             false => error,
         }
@@ -357,7 +361,13 @@ impl<'a> Lowering<'a> {
                     || at.vars().iter().all(|var| axes.iter().all(|it| it.var != *var))
                     || at.is_inside(extent, &self.axes.vars)
             }) {
-                return Err(Error::new("a position on the left leaves the array in the box around these ranges").with_hint("give the indices ranges that do not depend on each other, and choose with `where`"));
+                return Err(Error::new(
+                    "a position on the left leaves the array in the box around these ranges",
+                )
+                .with_hint(
+                    "give the indices ranges that do not depend on each other, and choose \
+                 with `where`",
+                ));
             }
             value =
                 Expr::guard(inside, value, self.term_at(target.array, target.subscripts.clone()));

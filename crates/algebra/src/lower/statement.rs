@@ -182,7 +182,10 @@ impl<'a> Lowering<'a> {
         if let Some(name) = binders().map(|binder| &binder.name).find(|name| is_counter(&name.text))
         {
             return Err(Error::at(name.span, format!("`{}` is the counter of a loop", name.text))
-                .with_hint("a `let` belongs to one step, so leave that index out; to keep all steps, declare a `var` before the loop"));
+                .with_hint(
+                    "a `let` belongs to one step, so leave that index out; to keep all \
+                 steps, declare a `var` before the loop",
+                ));
         }
         let mut ranges = self.bind(binders(), value)?;
         let calls = value

@@ -83,7 +83,12 @@ impl Parser<'_> {
             true if is_let || is_var => {
                 Some(self.binders("]")?.into_iter().map(Left::Index).collect())
             }
-            true => Some(self.list("]", "a slice is written with an index, as in `x[i in 1..N] = …`, and a mask with `where`", Self::left)?),
+            true => Some(self.list(
+                "]",
+                "a slice is written with an index, as in `x[i in 1..N] = …`, and a mask \
+             with `where`",
+                Self::left,
+            )?),
             false => None,
         };
         let form =
