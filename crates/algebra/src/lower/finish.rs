@@ -11,6 +11,7 @@ use crate::order;
 const AXIS_NAMES: &str = "ijklmnpqrstuvw";
 
 pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
+    avoid_empty_arrays(&mut dnf);
     // Renumbering can decide guards and so kill temporaries, whose axes the second round forgets.
     for _ in 0..2 {
         renumber(&mut dnf);
@@ -22,6 +23,23 @@ pub(crate) fn finish(mut dnf: Dnf) -> Dnf {
     name_temporaries(&mut dnf);
     order::assign(&mut dnf);
     dnf
+}
+
+/// A subscript that is data cannot be clamped into an empty array. Its check fails if it is ever reached,
+/// so such an array need not be touched.
+fn avoid_empty_arrays(dnf: &mut Dnf) {
+    let Dnf { arrays, stages, compute, status: Some(_), .. } = dnf else { return };
+    let empty = |id: ArrayId| Some(&arrays[id.0 as usize]).filter(|array| array.elements() == 0);
+    stages.retain(|stage| stage.update.is_none() || empty(stage.out).is_none());
+    for expr in stages.iter_mut().flat_map(Stage::exprs_mut) {
+        *expr = expr.map_reads(&mut |read| match empty(read.array) {
+            Some(array) if array.dtype.is_integer() => {
+                Expr::Int(array.dtype.held_as(*compute), 0.into())
+            }
+            Some(_) => Expr::Const(0.0),
+            None => Expr::Read(read.clone()),
+        });
+    }
 }
 
 fn rewrite_reads(stage: &mut Stage, mut change: impl FnMut(&mut Read)) {

@@ -1,7 +1,7 @@
 //! Reads of named arrays, and the proof that they are in range.
 
 use super::view::{View, index_sizes};
-use super::{Lowering, Named, Term, Value, typed};
+use super::{Lowering, Named, Term, Value};
 use crate::dnf::{ArrayId, FoldAxis, Role};
 use crate::error::{Error, Result, Span, counted};
 use crate::expr::{Expr, Unary};
@@ -117,21 +117,10 @@ impl Lowering<'_> {
         let stored = named.element.as_ref().ok_or_else(|| recurrence(&access.name, span))?;
         let substituted =
             named.formula.as_ref().and_then(|f| self.axes.substitute(f, &own, &subscripts).ok());
-        let mut element = match substituted.filter(is_formula) {
+        let element = match substituted.filter(is_formula) {
             Some(formula) => formula,
             None => self.axes.substitute(stored, &own, &subscripts)?,
         };
-        // The check of such a read fails if it is ever reached.
-        if access
-            .subscripts
-            .iter()
-            .zip(&own)
-            .any(|(at, var)| self.axes.extent(*var) == 0 && self.follows_data(at))
-        {
-            element = element.try_map(|_, is_integer| {
-                Ok(if is_integer { typed::index(0) } else { Expr::Const(0.0) })
-            })?;
-        }
         Ok(View { axes, element })
     }
 

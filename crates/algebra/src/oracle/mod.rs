@@ -79,6 +79,7 @@ pub fn verify(
     matched(dnf, Role::Input, inputs);
     let (results, mut dnf) = (matched(dnf, Role::Output, results), dnf.clone());
     if dnf.has_updates()
+        || dnf.leaves_a_result()
         || !dnf.loads().is_empty()
         || dnf.arrays.iter().any(|array| !array.declared.is_float())
         || dnf.stages.iter().any(|stage| stage.exprs().any(|expr| expr.any(&crate::Expr::is_typed)))

@@ -1,7 +1,7 @@
 //! What people are told of a program: which constructs it uses, what a prediction takes its data to
 //! be, and why a check failed.
 
-use crate::dnf::{ArrayId, Dnf, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, Stage};
 use crate::eval::subscripts;
 use crate::expr::{Binary, Expr, Unary};
 use crate::index::Guess;
@@ -27,19 +27,11 @@ impl Dnf {
         }
         let typed =
             self.arrays.iter().find(|array| array.role.is_visible() && !array.declared.is_float());
-        // Its updates may all be empty at these sizes.
-        let is_left_alone = |id: ArrayId| {
-            self[id].role == Role::InOut && self.stages.iter().all(|stage| stage.out != id)
-        };
         match () {
             () if !self.loads().is_empty() => Some("subscripts or bounds that are data".into()),
             () if !self.loops.is_empty() => Some("`for` loops".into()),
             () if typed.is_some() => typed.map(|array| format!("arrays of {}", array.declared)),
-            () if self.has_updates()
-                || (0..self.arrays.len() as u32).map(ArrayId).any(is_left_alone) =>
-            {
-                Some("updates of arrays".into())
-            }
+            () if self.has_updates() || self.leaves_a_result() => Some("updates of arrays".into()),
             () => found,
         }
     }

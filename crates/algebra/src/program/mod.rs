@@ -6,7 +6,7 @@ mod overlap;
 
 pub use carried::{Carried, Obstacle};
 
-use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Stage};
+use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Role, Stage};
 use crate::index::{Guess, Index, Load, Var, Vars, product};
 
 /// The words of [`Dnf::status`]: one that is left to the back end, then the number of the check that
@@ -160,6 +160,15 @@ impl Dnf {
     /// Whether some stage is an update. Every kernel with a loop or a check has one.
     pub fn has_updates(&self) -> bool {
         self.stages.iter().any(|stage| stage.update.is_some())
+    }
+
+    /// Whether no stage writes some argument or result, since its updates are empty at these sizes.
+    pub(crate) fn leaves_a_result(&self) -> bool {
+        let mut results = (0..)
+            .map(ArrayId)
+            .zip(&self.arrays)
+            .filter(|(_, array)| matches!(array.role, Role::InOut | Role::Output));
+        results.any(|(id, _)| self.stages.iter().all(|stage| stage.out != id))
     }
 
     /// The loops around a stage, outermost first.

@@ -27,6 +27,7 @@ pub fn check(dnf: &Dnf) {
         }
         assert!(defined.insert(stage.out) || stage.update.is_some(), "defined twice in {dnf}");
     }
+    defined.extend(with(Role::Output).filter(|(_, array)| array.elements() == 0).map(|(id, _)| id));
     defined.extend(with(Role::InOut).chain(with(Role::Variable)).map(|(id, _)| id));
     assert_eq!(defined.len(), dnf.arrays.len(), "not defined in {dnf}");
     assert!(with(Role::Temporary).all(|(id, _)| read.contains(&id)), "a dead temporary in {dnf}");

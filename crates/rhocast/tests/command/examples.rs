@@ -51,6 +51,12 @@ fn every_example_verifies_at_small_sizes() {
     }
 }
 
+#[test]
+fn a_program_whose_updates_are_all_empty_verifies() {
+    let json = Sandbox::new().json(&format!("run {EXAMPLES}/programs/jacobi.moa N=2"));
+    assert_eq!(json["verified"]["ok"], true);
+}
+
 fn is_finite(dtype: safetensors::Dtype, data: &[u8]) -> bool {
     match dtype {
         safetensors::Dtype::F32 => {
