@@ -159,6 +159,12 @@ impl Stage {
         Stage { out, axes, fold, value, update: None, within: None }
     }
 
+    /// Its free axes, and then those of its fold.
+    pub fn all_axes(&self) -> impl Iterator<Item = Var> {
+        let folded = self.fold.iter().flat_map(|fold| &fold.axes).map(|axis| axis.var);
+        self.axes.iter().copied().chain(folded)
+    }
+
     /// The element that it writes.
     pub fn target(&self) -> Read {
         let subscripts =

@@ -1,7 +1,7 @@
 //! Double buffering. A step that stores its new values aside and copies them back needs no copy if
 //! the steps take turns: one reads the array and writes its twin, and the next does the opposite.
 
-use rhocast_algebra::dnf::{Array, ArrayId, FoldAxis, Read, Role, Stage, Update};
+use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read, Role, Stage, Update};
 use rhocast_algebra::index::{by_position, indices};
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Expr, Index};
@@ -38,13 +38,7 @@ impl Program<'_> {
                 "steps write it and its twin in turn, with no copy",
                 "nothing else in a step writes it",
             );
-            self.dnf.arrays.push(Array::new(
-                format!("{}_twin", old.name),
-                Role::Variable,
-                old.dtype,
-                old.shape.clone(),
-            ));
-            let twin = ArrayId(self.dnf.arrays.len() as u32 - 1);
+            let twin = self.variable(array, "twin", old.shape.clone());
             before.extend(self.border(&copy, twin));
             let value = Expr::Read(Read { array: twin, ..copy.target() });
             after.push(Task::alone(Stage { value, ..copy.clone() }));

@@ -198,9 +198,7 @@ impl Program<'_> {
         let (mut bytes, mut is_across, mut shares) = (BTreeMap::new(), false, false);
         for (at, stage) in stages.iter().enumerate() {
             let own: Vec<Var> = axes.iter().filter_map(|axis| axis.axes[at]).collect();
-            let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| axis.var);
-            let others: Vec<Var> =
-                stage.axes.iter().copied().chain(folded).filter(|var| !own.contains(var)).collect();
+            let others: Vec<Var> = stage.all_axes().filter(|var| !own.contains(var)).collect();
             for read in stage.reads().into_iter().chain([&stage.target()]) {
                 let each = product(
                     others.iter().filter(|var| uses(read, **var)).map(|var| vars.extent(*var)),

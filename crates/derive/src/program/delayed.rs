@@ -111,8 +111,15 @@ impl Program<'_> {
             [columns.first, past.clone()],
             width,
         )));
-        self.reasons.add(&self.dnf[own.array].name, "delayed updates", format!("what lies beyond a panel takes its {width} steps in one pass, {size} columns at a time"),
-format!("no step of a panel reads that part; a factor for each step takes half of vector.registers, {}, and their rows half of cache.L1.size", self.target.shape.registers));
+        let decision = format!(
+            "what lies beyond a panel takes its {width} steps in one pass, {size} columns at a time"
+        );
+        let because = format!(
+            "no step of a panel reads that part; a factor for each step takes half of \
+             vector.registers, {}, and their rows half of cache.L1.size",
+            self.target.shape.registers
+        );
+        self.reasons.add(&self.dnf[own.array].name, "delayed updates", decision, because);
         let stop = (Index::from(columns.end) - &past).div_ceil(size).simplify(&self.dnf.vars);
         let each = vec![
             Task::Loop(FoldAxis { var: step, start: from, stop: past }, early),

@@ -17,7 +17,7 @@ mod wavefront;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::dnf::{ArrayId, Fold, Role, Stage};
+use rhocast_algebra::dnf::{Array, ArrayId, Fold, Role, Stage};
 use rhocast_algebra::index::product;
 use rhocast_algebra::order::{length, terms};
 use rhocast_algebra::{Dnf, Index, Var};
@@ -125,6 +125,13 @@ impl Program<'_> {
 
     fn is_temporary(&self, array: ArrayId) -> bool {
         self.dnf[array].role == Role::Temporary
+    }
+
+    /// A new variable with the type of an array, and named after it.
+    fn variable(&mut self, like: ArrayId, suffix: &str, shape: Vec<i64>) -> ArrayId {
+        let (name, dtype) = (format!("{}_{suffix}", self.dnf[like].name), self.dnf[like].dtype);
+        self.dnf.arrays.push(Array::new(name, Role::Variable, dtype, shape));
+        ArrayId(self.dnf.arrays.len() as u32 - 1)
     }
 
     fn counter(&mut self, axis: Var, suffix: &str, count: i64) -> Var {

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::dnf::{Array, ArrayId, Kind, Read, Role, Stage, Update};
+use rhocast_algebra::dnf::{ArrayId, Kind, Read, Role, Stage, Update};
 use rhocast_algebra::index::{by_position, indices, product};
 use rhocast_algebra::program::Item;
 use rhocast_algebra::{Expr, Index, Var};
@@ -197,11 +197,8 @@ impl Program<'_> {
         mut stage: Stage,
         suffix: &str,
     ) -> (Stage, Read) {
-        let (old, shape) = (&self.dnf[update.out], self.dnf.vars.extents(axes));
-        let array =
-            Array::new(format!("{}_{suffix}", old.name), Role::Variable, old.dtype, shape.clone());
-        self.dnf.arrays.push(array);
-        let out = ArrayId(self.dnf.arrays.len() as u32 - 1);
+        let shape = self.dnf.vars.extents(axes);
+        let out = self.variable(update.out, suffix, shape.clone());
         let lengths = update
             .update
             .iter()

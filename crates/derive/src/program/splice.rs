@@ -40,13 +40,7 @@ impl Program<'_> {
     ) -> Result<Onf, Error> {
         let outline = Graph::new(&Dnf { stages: Vec::new(), ..self.dnf.clone() });
         if let Realization::Scalar { order } = realization {
-            let all = Task::stages(tasks).into_iter().flat_map(|stage| {
-                stage
-                    .axes
-                    .iter()
-                    .copied()
-                    .chain(stage.fold.iter().flat_map(|it| &it.axes).map(|it| it.var))
-            });
+            let all = Task::stages(tasks).into_iter().flat_map(Stage::all_axes);
             scalar::check_names(&self.dnf.vars, all, order)?;
         }
         let mut builder = Builder::new(&outline, self.target);
@@ -107,15 +101,7 @@ impl Program<'_> {
             });
             lengths.extend(own.filter(|(var, length)| *length != all.extent(*var).into()));
         }
-        let bound = |stage: &Stage| {
-            stage
-                .axes
-                .iter()
-                .copied()
-                .chain(stage.fold.iter().flat_map(|it| &it.axes).map(|it| it.var))
-                .collect::<Vec<_>>()
-        };
-        let own: BTreeSet<Var> = stages.iter().flat_map(bound).collect();
+        let own: BTreeSet<Var> = stages.iter().flat_map(Stage::all_axes).collect();
         let indices = || stages.iter().flat_map(Stage::indices).chain(lengths.values());
         let integers = Vec::from_iter(
             indices()

@@ -1,7 +1,7 @@
 //! A scan along the rows of an array has its lanes across them, and would take each element from a line
 //! of its own. So a block of rows is transposed into scratch first, and back afterwards.
 
-use rhocast_algebra::dnf::{Array, ArrayId, Read, Role, Stage, Update};
+use rhocast_algebra::dnf::{ArrayId, Read, Role, Stage, Update};
 use rhocast_algebra::index::{indices, product};
 use rhocast_algebra::program::Carried;
 use rhocast_algebra::{DType, Expr, Index};
@@ -23,12 +23,8 @@ impl Program<'_> {
             (is_plain && loads.iter().all(|load| load.array != id.0)).then_some(())?;
             for (at, stage) in stages.iter().enumerate() {
                 let own = axes.iter().map(|axis| axis.axes[at]);
-                let folded = stage.fold.iter().flat_map(|fold| &fold.axes).map(|axis| axis.var);
                 let others: Vec<_> = stage
-                    .axes
-                    .iter()
-                    .copied()
-                    .chain(folded)
+                    .all_axes()
                     .filter(|var| !own.clone().any(|it| it == Some(*var)))
                     .collect();
                 for read in stage
@@ -83,13 +79,7 @@ impl Program<'_> {
         let is_new = old.role == Role::Output
             && uses.is_some_and(|all| all[array] == Task::uses(tasks)[array]);
         let is_written = Task::written(tasks).contains(array);
-        self.dnf.arrays.push(Array::new(
-            format!("{}_rows", old.name),
-            Role::Variable,
-            old.dtype,
-            old.shape.clone(),
-        ));
-        let copy = ArrayId(self.dnf.arrays.len() as u32 - 1);
+        let copy = self.variable(*array, "rows", old.shape.clone());
         Task::edit_stages(tasks, &mut |stage| {
             stage.rename_arrays(&|id| if id == *array { copy } else { id })
         });

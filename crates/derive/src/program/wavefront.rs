@@ -51,12 +51,8 @@ impl Program<'_> {
         let rank = written.iter().map(|array| self.dnf[*array].shape.len()).min()?;
         let largest =
             written.iter().map(|array| &self.dnf[*array]).max_by_key(|array| array.elements())?;
-        let touched: BTreeSet<ArrayId> = Task::stages(body)
-            .iter()
-            .flat_map(|stage| stage.sources())
-            .chain(written.clone())
-            .collect();
-        let grids = touched.iter().map(|id| &self.dnf[*id]).filter(|it| {
+        let touched = Task::uses(body);
+        let grids = touched.keys().map(|id| &self.dnf[*id]).filter(|it| {
             it.role != rhocast_algebra::dnf::Role::Temporary
                 && it.elements() >= largest.elements() / 2
         });
