@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 import pytblis
 import threadpoolctl
@@ -69,10 +70,11 @@ class Row:
         ]
 
 
-def _check(case: Case, peer: str, theirs: object, ours: Array) -> None:
-    gap = np.abs(np.asarray(theirs) - ours).max()
-    if not gap <= TOLERANCE[case.dtype] * np.abs(ours).max():
-        raise SystemExit(f"{case.name}: {peer} and rhocast differ by {gap}")
+def _check(case: Case, peer: str, theirs: object, ours: tuple[Array, ...]) -> None:
+    for their, our in zip(theirs if isinstance(theirs, tuple) else (theirs,), ours, strict=True):
+        gap = np.abs(np.asarray(their) - our).max()
+        if not gap <= TOLERANCE[case.dtype] * np.abs(our).max():
+            raise SystemExit(f"{case.name}: {peer} and rhocast differ by {gap}")
 
 
 def _race(case: Case, options: argparse.Namespace) -> Row:
@@ -82,15 +84,19 @@ def _race(case: Case, options: argparse.Namespace) -> Row:
     out = kernel(*inputs)
     first = time.perf_counter() - start
     results = out if isinstance(out, tuple) else (out,)
+    # The peers start from what this call left in an inout array.
+    again = kernel(*(a.copy() if any(r is a for r in results) else a for a in inputs))
+    expected = again if isinstance(again, tuple) else (again,)
     # Everyone writes to arrays that NumPy allocated, which are aligned less well than our own.
     # An inout array is its own result.
     results = tuple(r if any(r is a for a in inputs) else np.array(r) for r in results)
     out = results if len(results) > 1 else results[0]
 
-    calls = {"rhocast": lambda: kernel(*inputs, out=out)}
+    peers = {}
     for name, peer in {} if options.alone else case.peers.items():
-        calls[name] = peer(*inputs, np.zeros_like(out))
-        _check(case, name, calls[name](), results[0])
+        peers[name] = peer(*inputs, np.zeros_like(results[0]))
+        _check(case, name, peers[name](), expected)
+    calls = {"rhocast": lambda: kernel(*inputs, out=out), **protocol.contenders(peers)}
     read, written = (sum(array.nbytes for array in arrays) for arrays in (inputs, results))
     movers = roofline.movers(read, written)
     times = (protocol.QUICK if options.quick else protocol.FULL).race(calls | movers, movers)
@@ -144,14 +150,16 @@ def main() -> None:
         through_c.tables({name: _cases(name, options) for name in names}, options)
         return
 
+    # JAX starts a thread for each core that it may use.
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[-options.threads :])
+    jax.config.update("jax_enable_x64", True)
     protocol.keep_freed_memory()
     os.environ["HL_NUM_THREADS"] = str(options.threads)
     threadpoolctl.threadpool_limits(options.threads)
     torch.set_num_threads(options.threads)
     pytblis.set_num_threads(options.threads)
-    print(
-        f"{options.threads} thread(s); NumPy {np.__version__}, PyTorch {torch.__version__}", end=""
-    )
+    versions = f"NumPy {np.__version__}, PyTorch {torch.__version__}, JAX {jax.__version__}"
+    print(f"{options.threads} thread(s); {versions}", end="")
     for library in threadpoolctl.threadpool_info():
         if library["user_api"] == "blas":
             kernel = library.get("architecture") or "its own choice of"

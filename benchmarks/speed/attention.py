@@ -1,11 +1,15 @@
-"""Attention, against PyTorch's fused kernel."""
+"""Attention, against PyTorch's fused kernel and XLA."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
-import torch
+import jax
+import jax.numpy as jnp
 from torch.nn.functional import scaled_dot_product_attention as fused
 
-from .case import Case, with_torch
+from .case import Case, Peer, compiled, with_torch
 
 # Batch, heads, groups of keys, tokens and head size.
 PREFILL = [(1, 8, 8, 1024, 64), (4, 12, 12, 197, 64), (1, 8, 2, 1024, 128), (1, 2, 2, 4096, 64)]
@@ -21,19 +25,38 @@ def _name(kernel: str, b: int, h: int, g: int, t: int, d: int) -> str:
     return f"{kernel} B={b} H={h} G={g} T={t} D={d}"
 
 
+def _in_jax(q: Any, k: Any, v: Any, causal: bool = False) -> Any:
+    """XLA has no fused kernel for a CPU, and JAX's own function would want the heads inside."""
+    (b, h, n, d), g = q.shape, k.shape[1]
+    scores = jnp.einsum("bgrid,bgtd->bgrit", q.reshape(b, g, h // g, n, d), k) / math.sqrt(d)
+    if causal:
+        scores = jnp.where(jnp.tri(n, dtype=bool), scores, -jnp.inf)
+    return jnp.einsum("bgrit,bgtd->bgrid", jax.nn.softmax(scores), v).reshape(q.shape)
+
+
+def _peers(in_torch: Callable[..., Any], in_jax: Callable[..., Any]) -> dict[str, Peer]:
+    return {"PyTorch": with_torch(lambda q, k, v, _: in_torch(q, k, v))} | compiled(
+        in_torch, in_jax
+    )
+
+
 def _prefill(causal: bool, b: int, h: int, g: int, t: int, d: int) -> Case:
     kernel = "causal" if causal else "attention"
-    peer = with_torch(lambda q, k, v, _: fused(q, k, v, is_causal=causal, enable_gqa=g < h))
+    peers = _peers(
+        lambda q, k, v: fused(q, k, v, is_causal=causal, enable_gqa=g < h),
+        partial(_in_jax, causal=causal),
+    )
     inputs: list[tuple[int, ...]] = [(b, h, t, d), (b, g, t, d), (b, g, t, d)]
-    return Case(_name(kernel, b, h, g, t, d), kernel, inputs, {"PyTorch": peer})
+    return Case(_name(kernel, b, h, g, t, d), kernel, inputs, peers)
 
 
 def _decode(b: int, h: int, g: int, t: int, d: int) -> Case:
-    def peer(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, _: object) -> torch.Tensor:
-        return fused(q[:, :, None], k, v, enable_gqa=g < h)[:, :, 0]
-
+    peers = _peers(
+        lambda q, k, v: fused(q[:, :, None], k, v, enable_gqa=g < h)[:, :, 0],
+        lambda q, k, v: _in_jax(q[:, :, None], k, v)[:, :, 0],
+    )
     inputs = [(b, h, d), (b, g, t, d), (b, g, t, d)]
-    return Case(_name("decode", b, h, g, t, d), "decode", inputs, {"PyTorch": with_torch(peer)})
+    return Case(_name("decode", b, h, g, t, d), "decode", inputs, peers)
 
 
 def attention() -> Iterator[Case]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import repeat
 from typing import Any
 
+import jax
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -62,3 +63,19 @@ def with_torch(function: Callable[..., object]) -> Peer:
         return lambda: function(*tensors)
 
     return peer
+
+
+def compiled(in_torch: Callable[..., object], in_jax: Callable[..., object]) -> dict[str, Peer]:
+    """Inductor and XLA, each on a function that takes the inputs and returns new results."""
+
+    def inductor(*arrays: Array) -> Call:
+        # Past a few shapes of one function, Dynamo would stop compiling it.
+        torch.compiler.reset()
+        function = torch.compile(in_torch, fullgraph=True, dynamic=False)
+        return with_torch(function)(*arrays[:-1])
+
+    def xla(*arrays: Array) -> Call:
+        function, own = jax.jit(in_jax), jax.device_put(arrays[:-1])
+        return lambda: jax.block_until_ready(function(*own))
+
+    return {"torch.compile": inductor, "JAX": xla}

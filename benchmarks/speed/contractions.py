@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 
+import jax.numpy as jnp
 import numpy as np
 import pytblis
 import torch
 
-from .case import Case, with_numpy, with_torch
+from .case import Case, compiled, with_numpy, with_torch
 
 # Shapes from the benchmark of Springer and Bientinesi (TCCG), turned row-major.
 # The sizes are those of a, b, c and so on.
@@ -68,6 +70,7 @@ def _contraction(string: str, sizes: tuple[int, ...]) -> Case:
             "NumPy": with_numpy(lambda a, b, out: np.einsum(string, a, b, out=out, optimize=True)),
             "PyTorch": with_torch(lambda a, b, out: out.copy_(torch.einsum(string, a, b))),
             "TBLIS": with_numpy(lambda a, b, out: pytblis.contract(string, a, b, out=out)),
+            **compiled(lambda a, b: torch.einsum(string, a, b), partial(jnp.einsum, string)),
         },
     )
 

@@ -1,11 +1,13 @@
-"""Convolutions, against PyTorch's oneDNN."""
+"""Convolutions, against PyTorch's oneDNN and XLA."""
 
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import torch
+from jax import lax
 
-from .case import Array, Case
-from .protocol import Call
+from .case import Case, compiled, with_torch
 
 # Batch, channels in and out, height and width, window, stride and groups: layers of ResNet-50,
 # VGG, ResNeXt and MobileNet.
@@ -31,14 +33,22 @@ def _layer(last: bool, n: int, c: int, o: int, size: int, r: int, stride: int, g
         body = f"Y[n,o,y,x] = sum(c,r,s: (X[n,{channel},{y},{x}] else 0) * F[o,c,r,s])"
     head = f"X: f32{list(inputs[0])}, F: f32{list(inputs[1])}) -> Y: f32{list(shape)}"
 
-    def pytorch(image: Array, filters: Array, _: Array) -> Call:
+    def in_torch(image: Any, filters: Any) -> Any:
         order, back = ((0, 3, 1, 2), (0, 2, 3, 1)) if last else ((0, 1, 2, 3),) * 2
-        a, b = (torch.from_numpy(array).permute(order) for array in (image, filters))
-        return lambda: torch.conv2d(a, b, None, stride, pad, 1, g).permute(back)
+        a, b = image.permute(order), filters.permute(order)
+        return torch.conv2d(a, b, None, stride, pad, 1, g).permute(back)
 
+    in_jax = partial(
+        lax.conv_general_dilated,
+        window_strides=(stride, stride),
+        padding=[(pad, pad)] * 2,
+        dimension_numbers=("NHWC", "OHWI", "NHWC") if last else ("NCHW", "OIHW", "NCHW"),
+        feature_group_count=g,
+    )
+    peers = {"PyTorch": with_torch(lambda x, f, _: in_torch(x, f))} | compiled(in_torch, in_jax)
     name = f"{'nhwc' if last else 'nchw'} {n}×{c}×{size}² to {o}, {r}×{r}"
     name += f" stride {stride}" * (stride > 1) + f" groups {g}" * (g > 1)
-    return Case(name, f"kernel layer({head} {{\n  {body}\n}}", inputs, {"PyTorch": pytorch})
+    return Case(name, f"kernel layer({head} {{\n  {body}\n}}", inputs, peers)
 
 
 def convolution() -> Iterator[Case]:

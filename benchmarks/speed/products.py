@@ -1,12 +1,13 @@
 """Matrix products."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 
 from . import halide_peer
-from .case import Array, Case, Peer
+from .case import Array, Case, Peer, compiled
 from .protocol import Call
 
 EIGHT = [
@@ -52,7 +53,11 @@ def _product(m: int, n: int, k: int, layout: str, dtype: str) -> Case:
         z = torch.from_numpy(out)
         return lambda: torch.mm(x, y, out=z)
 
+    def product(a: Any, b: Any) -> Any:
+        return (a.T if left else a) @ (b.T if right else b)
+
     peers: dict[str, Peer] = {"OpenBLAS": openblas, "PyTorch": pytorch}
+    peers |= compiled(product, product)
     if (m, n, k, layout, dtype) == (1000, 1000, 1000, "nn", "float32"):
         peers["Halide"] = halide_peer.matmul
     return Case(

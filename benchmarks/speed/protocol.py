@@ -26,10 +26,11 @@ class Protocol:
         times: dict[str, list[float]] = {name: [] for name in calls}
         for number in range(self.rounds):
             for name in list(calls)[:: -1 if number % 2 else 1]:
-                times[name].append((QUICK if name in brief else self)._turn(calls[name]))
+                times[name].append((QUICK if name in brief else self).turn(calls[name]))
         return times
 
-    def _turn(self, call: Call) -> float:
+    def turn(self, call: Call) -> float:
+        """The seconds of a call in one round."""
         _wait_for_idle_threads()
         each = _window(call, self.warm_up_s)
         if each > 2 * self.warm_up_s:
@@ -43,6 +44,12 @@ FULL = Protocol(rounds=4, warm_up_s=0.2, samples=7, sample_s=0.03)
 QUICK = Protocol(rounds=4, warm_up_s=0.02, samples=3, sample_s=0.01)
 # For two contenders that differ by a few percent, which many short turns tell best.
 ALTERNATING = Protocol(rounds=12, warm_up_s=0.01, samples=3, sample_s=0.008)
+
+
+def contenders(peers: Mapping[str, Call]) -> dict[str, Call]:
+    """The peers that could be the fastest: those within twice its time in one short turn each."""
+    times = {name: QUICK.turn(call) for name, call in peers.items()}
+    return {name: call for name, call in peers.items() if times[name] <= 2 * min(times.values())}
 
 
 def keep_freed_memory() -> None:

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
+import jax
 import numpy as np
 import torch
 
 import rhocast
 
 from . import halide_peer
-from .case import Array, Case, Peer, with_numpy, with_torch
+from .case import Array, Case, Peer, compiled, with_numpy, with_torch
 from .protocol import Call
 
 
@@ -26,7 +28,11 @@ def _copy(source: Array, out: Array) -> Array:
     return out
 
 
-def _layernorm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor, _: object) -> torch.Tensor:
+def _five_points(x: Any) -> Any:
+    return 0.2 * (x[:-2, 1:-1] + x[1:-1, :-2] + x[1:-1, 1:-1] + x[1:-1, 2:] + x[2:, 1:-1])
+
+
+def _layernorm(x: torch.Tensor, gain: torch.Tensor, bias: torch.Tensor, *_: object) -> torch.Tensor:
     return torch.nn.functional.layer_norm(x, gain.shape, gain, bias)
 
 
@@ -50,8 +56,20 @@ PEERS: Mapping[str, Mapping[str, Peer]] = {
 }
 
 
+COMPILED = {
+    "softmax": compiled(lambda x: torch.softmax(x, 1), jax.nn.softmax),
+    "layernorm": compiled(_layernorm, lambda x, gain, bias: jax.nn.standardize(x) * gain + bias),
+    "transpose": compiled(lambda x: x.T.contiguous(), lambda x: x.T),
+    "stencil": compiled(_five_points, _five_points),
+    "dot": compiled(lambda x, y: x @ y, lambda x, y: x @ y),
+    "gemv": compiled(lambda a, x: a @ x, lambda a, x: a @ x),
+    "triad": compiled(lambda x, y, z: x + y * z, lambda x, y, z: x + y * z),
+}
+
+
 def _case(kernel: str, *inputs: tuple[int, ...]) -> Case:
-    return Case(f"{kernel} {'×'.join(map(str, inputs[0]))}", kernel, list(inputs), PEERS[kernel])
+    peers = {**PEERS[kernel], **COMPILED[kernel]}
+    return Case(f"{kernel} {'×'.join(map(str, inputs[0]))}", kernel, list(inputs), peers)
 
 
 def streaming() -> Iterator[Case]:
@@ -67,6 +85,7 @@ def streaming() -> Iterator[Case]:
     peers = {
         "NumPy": with_numpy(lambda x, out: _copy(x.transpose(0, 2, 3, 1), out)),
         "PyTorch": with_torch(lambda x, out: out.copy_(x.permute(0, 2, 3, 1))),
+        **compiled(lambda x: x.permute(0, 2, 3, 1).contiguous(), lambda x: x.transpose(0, 2, 3, 1)),
     }
     yield Case("nchw->nhwc 64×96×56×56", "nchw->nhwc", [(64, 96, 56, 56)], peers)
 

@@ -19,6 +19,15 @@ class Part(NamedTuple):
     bound: str
 
 
+class Advice(NamedTuple):
+    """A stage that costs far more than necessary, and why."""
+
+    stage: str
+    message: str
+    spelling: list[str]
+    """Statements to write instead, if there are any. They round differently."""
+
+
 class Roof(NamedTuple):
     """The roof that one level's bandwidth sets."""
 
@@ -71,6 +80,10 @@ class Prediction:
     """Where the time goes. These and `overhead_s` add up to `time_s`."""
     overhead_s: float
     """Calling, forking and joining, or launching."""
+    least_s: float | None = None
+    """On a CPU, the lower bound: the needed arithmetic at the peak, or the bytes that must move."""
+    advice: list[Advice] = field(default_factory=list)
+    """The stages that cost far more than necessary."""
     cold: bool = False
     """Whether the arrays are taken to be in no cache. Otherwise a call on them came just before."""
     assumed: list[str] = field(default_factory=list)
@@ -95,6 +108,7 @@ class Prediction:
             ("work", _words(self.flops, "FLOP")),
             *(("assumed", sentence) for sentence in self.assumed),
             *([("basis", self.basis)] if self.basis else []),
+            *(("advice", " ".join([it.message, "; ".join(it.spelling)])) for it in self.advice),
             *((part.title, _words(part.time_s, "s")) for part in self.parts),
         ]
         cells = (f"<tr><th>{html.escape(a)}</th><td>{html.escape(b)}</td></tr>" for a, b in rows)

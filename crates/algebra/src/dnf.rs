@@ -227,6 +227,16 @@ impl Stage {
     }
 }
 
+impl Fold {
+    /// What it folds.
+    pub fn term(&self) -> Expr<Read> {
+        match &self.step {
+            Expr::Fma(x) => Expr::binary(Binary::Mul, x[0].clone(), x[1].clone()),
+            step => step.operands()[0].clone(),
+        }
+    }
+}
+
 impl FoldAxis {
     /// Two indices, neither of which is negative if `index` is in its range.
     pub fn within(&self, index: &Index) -> [Index; 2] {

@@ -261,6 +261,34 @@ impl<R> Expr<R> {
         self.operands().iter().for_each(|operand| operand.visit(f));
     }
 
+    /// The same, with indices that the guards around each node keep from being negative.
+    pub fn visit_guarded<'a>(&'a self, f: &mut impl FnMut(&'a Self, &[Index])) {
+        self.visit_under(&[], f)
+    }
+
+    fn visit_under<'a>(&'a self, known: &[Index], f: &mut impl FnMut(&'a Self, &[Index])) {
+        f(self, known);
+        let Expr::Guard(all, branches) = self else {
+            return self.operands().iter().for_each(|operand| operand.visit_under(known, f));
+        };
+        let fails = all.iter().filter(|_| all.len() == 1).map(|only| -only.clone() - 1);
+        branches[0].visit_under(&[known, all].concat(), f);
+        branches[1].visit_under(&Vec::from_iter(known.iter().cloned().chain(fails)), f);
+    }
+
+    /// Indices that are not negative wherever it uses its accumulator.
+    pub fn guards_of_acc(&self) -> Vec<Index> {
+        let mut all: Option<Vec<Index>> = None;
+        self.visit_guarded(&mut |node, known| {
+            if matches!(node, Expr::Acc) {
+                all = Some(
+                    all.as_ref().map_or(known.to_vec(), |all| crate::region::common(all, known)),
+                );
+            }
+        });
+        all.unwrap_or_default()
+    }
+
     /// Lets `f` change every node, operands first. What `f` puts in is not visited.
     pub fn rewrite(&mut self, f: &mut impl FnMut(&mut Self)) {
         self.operands_mut().iter_mut().for_each(|operand| operand.rewrite(f));

@@ -7,7 +7,7 @@ use crate::einsum::Einsum;
 use crate::error::{Error, Source};
 use crate::sizes::Sizes;
 use crate::syntax::{self, Declaration, Program};
-use crate::{limits, lower};
+use crate::{limits, lower, prune};
 
 /// A kernel in the kernel language, or an einsum.
 #[derive(Clone, Debug)]
@@ -88,6 +88,13 @@ impl Kernel {
 
     /// Settles the sizes, proves every read in range and reduces the kernel to its normal form.
     pub fn bind(&self, bindings: &Bindings) -> Result<Instance, Error> {
+        let mut instance = self.bind_as_written(bindings)?;
+        prune::prune(&mut instance.dnf);
+        Ok(instance)
+    }
+
+    /// The same with every term and every element that the text states, needed or not.
+    pub fn bind_as_written(&self, bindings: &Bindings) -> Result<Instance, Error> {
         match &self.body {
             Body::Program(program) => lower::instance(program, &self.source, bindings),
             Body::Einsum(einsum) => einsum.instance(bindings),

@@ -74,6 +74,11 @@ impl Dnf {
         items.iter().flat_map(lines).collect()
     }
 
+    /// An expression that has no fold.
+    pub(crate) fn show(&self, expr: &Expr<Read>) -> String {
+        Printer { dnf: self, fold: None }.expr(expr).0
+    }
+
     /// One stage as a statement, with the order of its fold as a comment.
     pub fn show_stage(&self, stage: &Stage) -> String {
         let out = &self[stage.out];

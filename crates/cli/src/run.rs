@@ -31,7 +31,8 @@ pub fn run(args: &args::Run) -> Result<Answer> {
         let arrays = text::list(file.arrays.iter().map(|at| &derivation.arrays()[*at].name));
         rows.push(["wrote".into(), format!("{arrays} to {}", file.destination.path().display())]);
     }
-    let text = summary::page(&headline(&run), &derivation, rows);
+    let text = summary::page(&headline(&run), &derivation, rows)
+        + &summary::advice(&run.summary.predicted);
     Ok(Answer { failure, ..Answer::new(text, &run).warn(&run.warnings) })
 }
 

@@ -1,12 +1,21 @@
 //! What the pages of `run` and `predict` have in common.
 
 use rhocast_core::backend::ARTIFACT;
+use rhocast_core::text::BOLD;
 use rhocast_core::{Derivation, Prediction, explain, text};
 
 /// The answer in one line, and under it what was asked and `rows` of details.
 pub fn page(headline: &str, derivation: &Derivation, rows: Vec<[String; 2]>) -> String {
     let rows = [explain::problem_rows(derivation), rows].concat();
     format!("{headline}\n\n{}", text::table("  ", &rows))
+}
+
+/// The end of a page: what costs far more than necessary, if anything does.
+pub fn advice(prediction: &Prediction) -> String {
+    match explain::advice(prediction) {
+        advice if advice.is_empty() => advice,
+        advice => format!("\n{BOLD}Advice{BOLD:#}\n\n{advice}"),
+    }
 }
 
 /// `, 92.1 GFLOP/s` at the measured time or else the predicted one, unless there is no arithmetic.

@@ -136,6 +136,18 @@ impl Kernel {
 
     /// All that can be settled without a machine.
     pub fn bind(&self, options: &Options) -> Result<Instance> {
+        self.bind_by(algebra::Kernel::bind, options)
+    }
+
+    /// The same, with the DNF that `bind` makes.
+    pub fn bind_by(
+        &self,
+        bind: fn(
+            &algebra::Kernel,
+            &algebra::Bindings,
+        ) -> std::result::Result<Instance, algebra::Error>,
+        options: &Options,
+    ) -> Result<Instance> {
         options.check()?;
         if let Some(dtype) = options.bindings.dtype.filter(|dtype| !self.takes(*dtype)) {
             let (whose, all) = match self.0.is_einsum() {
@@ -147,7 +159,7 @@ impl Kernel {
             return Err(Error::new(ErrorKind::ElementType, message)
                 .hint("a kernel's text declares the other types"));
         }
-        let mut instance = self.0.bind(&options.bindings).map_err(Error::input)?;
+        let mut instance = bind(&self.0, &options.bindings).map_err(Error::input)?;
         for input in &options.bindings.inputs {
             let array = instance.dnf.arrays.iter().find(|array| array.name == input.name);
             array.map_or(Ok(()), |array| options.check_type(input, array))?;

@@ -54,7 +54,7 @@ pub use frontend::Frontend;
 pub use kernel::Kernel;
 pub use machine::Machine;
 pub use options::{Numerics, Options, Realization, Target};
-pub use prediction::{Part, Prediction, Roof, Roofline, Summary};
+pub use prediction::{Advice, Part, Prediction, Roof, Roofline, Summary};
 pub use reach::{FunctionReach, Reach, UnitReach, Units};
 pub use run::{Measured, Run, Setup, Verification};
 pub use signature::{ArrayInfo, IntegerInfo, Parameter, Role};

@@ -106,8 +106,18 @@ fn lower_graph(
         return scalar::lower(graph, order, target, reasons);
     }
 
+    let tried = |graph| arranged(graph, target, &mut Reasons::default());
+    let graph = fuse::recomputed(&graph, target, &tried, reasons).unwrap_or(graph);
+    let (graph, groups) = arranged(graph, target, reasons);
+    Ok(lower::kernel(&graph, &groups, target, reasons))
+}
+
+/// The stages as they will run, and their groups.
+fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::Arranged {
     graph.name_reread_results();
     graph.inline(i64::MAX, reasons);
+    graph.lift_guarded_folds(reasons);
+    graph.slide_windows(reasons);
     graph.unwrap_subscripts();
     graph.tabulate_subscripts(reasons);
     graph.pad_windows(reasons);
@@ -118,6 +128,12 @@ fn lower_graph(
     graph.merge_axes(reasons);
     graph.lift_chunks(reasons);
     graph.align_runs();
+    graph.infer_needs();
+    graph.mirror_symmetric_folds(target.last, reasons);
     let groups = fuse::groups(&graph, target);
-    Ok(lower::kernel(&graph, &groups, target, reasons))
+    (graph, groups)
+}
+
+pub(crate) fn knob(name: &str, usual: f64) -> f64 {
+    std::env::var(format!("K_{name}")).map_or(usual, |it| it.parse().unwrap())
 }

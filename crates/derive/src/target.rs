@@ -6,6 +6,7 @@ use rhocast_algebra::math::Function;
 use rhocast_algebra::{DType, Expr};
 use rhocast_machine::{Cache, Shape};
 
+use crate::plan::costs::Costs;
 use crate::{Options, Pins, Realization};
 
 /// Vector operations that a division or a square root is worth.
@@ -21,6 +22,7 @@ const HANDOVER: i64 = 4;
 /// The shape, with lengths in elements of the compute type.
 pub(crate) struct Target<'a> {
     pub shape: &'a Shape,
+    pub costs: Costs,
     pub compute: DType,
     /// Bytes in an element.
     pub element: i64,
@@ -54,6 +56,7 @@ impl<'a> Target<'a> {
         let level = |at: usize| shape.caches[at.min(shape.caches.len() - 1)];
         Target {
             shape,
+            costs: Costs::of(shape),
             compute,
             element,
             lanes: elements(shape.vector_bytes),
@@ -74,7 +77,7 @@ impl<'a> Target<'a> {
     pub fn workers_for(&self, cycles: f64) -> i64 {
         // The steps of a program also hand their results from core to core.
         let cost = self.first_cache().size * if self.is_segment { HANDOVER } else { 1 };
-        let repaid = (cycles / cost as f64) as i64;
+        let repaid = (cycles / cost as f64 / crate::knob("WORK", 1.0)) as i64;
         self.pins.threads.unwrap_or(repaid.clamp(1, self.threads))
     }
 

@@ -52,7 +52,12 @@ impl Job {
 
     fn ordered(kernel: &Kernel, options: &Options, is_unbounded: bool) -> Result<Job> {
         options.require_warm("plans")?;
-        let mut instance = kernel.bind(&options.clone().numerics(Numerics::Exact))?;
+        let bind = if is_unbounded {
+            rhocast_algebra::Kernel::bind_as_written
+        } else {
+            rhocast_algebra::Kernel::bind
+        };
+        let mut instance = kernel.bind_by(bind, &options.clone().numerics(Numerics::Exact))?;
         if is_unbounded {
             order::of_first_plans(&mut instance.dnf);
         }

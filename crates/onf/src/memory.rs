@@ -1,5 +1,6 @@
 //! The interpreter's memory. Each element knows who stored it and who has touched it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::fault::{Fault, FaultKind};
@@ -77,6 +78,9 @@ pub fn check_range<S>(buffer: &Buffer<S>, offset: i64) -> Result<(), Fault> {
     Ok(())
 }
 
+/// An element that was read and had no value: its buffer, its offset, and the buffer that had its place.
+type Missing = (BufferId, i64, Option<BufferId>);
+
 /// Every buffer of one call. Scratch buffers lie at their offsets, so they may overlap.
 pub struct Memory<'a> {
     /// The worker that runs.
@@ -84,7 +88,9 @@ pub struct Memory<'a> {
     /// The lane that runs, inside a lane loop.
     pub lane: Option<Actor>,
     /// The first element with no value that was read since the last store.
-    missing: Option<(BufferId, i64)>,
+    missing: Option<Missing>,
+    /// For the cells that have no value because two buffers overlap, the read at which that began.
+    overlaps: HashMap<usize, Missing>,
     onf: &'a Onf,
     cells: Vec<Cell>,
     /// For each buffer, its first cell.
@@ -116,7 +122,8 @@ impl<'a> Memory<'a> {
         });
         let starts: Vec<usize> = starts.collect();
         let cells = first_cells(end, inputs, |id| starts[id]);
-        Memory { worker: Actor::default(), lane: None, missing: None, onf, cells, starts, private }
+        let (worker, overlaps) = Default::default();
+        Memory { worker, lane: None, missing: None, overlaps, onf, cells, starts, private }
     }
 
     /// An element as an index loads it, which it may do ahead of its use, and so with no checks.
@@ -146,32 +153,41 @@ impl<'a> Memory<'a> {
     /// Reads an element for the next [`Memory::store`].
     pub fn load(&mut self, id: BufferId, offset: i64) -> Result<f64, Fault> {
         let Cell { value, owner, .. } = *self.touch(id, offset, false)?;
-        match owner {
-            Some(owner) if owner != id => {
-                let what = format!("is read, but holds a value of {}", self.onf[owner].name);
-                return Err(fault(&self.onf[id], FaultKind::Overlap, offset, &what));
-            }
-            Some(_) => {}
-            None => self.missing = self.missing.or(Some((id, offset))),
+        if owner != Some(id) {
+            let cause = self
+                .overlaps
+                .get(&(self.starts[id.0 as usize] + offset as usize))
+                .filter(|_| owner.is_none());
+            self.missing = self.missing.or(cause.copied()).or(Some((id, offset, owner)));
         }
         Ok(value)
     }
 
     /// Rounds a value to the buffer's type and stores it.
     ///
-    /// The spare lanes of a vector compute with whatever they find. So what is made from an element
-    /// with no value has none, and that is a fault only where it leaves the worker.
+    /// Spare lanes, and the results of a tile that nothing needs, compute with whatever they find. So what
+    /// is made from an element with no value has none, and that is a fault only where it reaches the caller.
     pub fn store(&mut self, id: BufferId, offset: i64, value: f64) -> Result<(), Fault> {
         let (buffer, missing) = (&self.onf[id], self.missing.take());
-        if let Some((from, at)) = missing
-            && matches!(buffer.space, Space::Argument { .. } | Space::Shared { .. })
+        if let Some((from, at, owner)) = missing
+            && matches!(buffer.space, Space::Argument { .. })
         {
+            if let Some(owner) = owner {
+                let what = format!("is read, but holds a value of {}", self.onf[owner].name);
+                return Err(fault(&self.onf[from], FaultKind::Overlap, at, &what));
+            }
             let what = format!("has no value, but {}[{offset}] is made from it", buffer.name);
             return Err(fault(&self.onf[from], FaultKind::Uninitialised, at, &what));
         }
         let cell = self.touch(id, offset, true)?;
         cell.value = buffer.dtype.round(value);
         (cell.owner, cell.stored) = (missing.is_none().then_some(id), true);
+        let place = self.starts[id.0 as usize] + offset as usize;
+        match missing {
+            Some(cause @ (.., Some(_))) => self.overlaps.insert(place, cause),
+            Some(_) => self.overlaps.remove(&place),
+            None => None,
+        };
         Ok(())
     }
 

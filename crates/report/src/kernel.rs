@@ -43,6 +43,7 @@ pub fn page(surveys: &[Survey], size: Option<&str>) -> Report {
                 (page.figure(&format!("parts-{}", survey.machine().name()), &charts::parts(survey, at)))
             }
         }
+        (advice(surveys))
         h2 { "Units present and reached" }
         (table(&["machine", "unit", "present", "reached", "why"], surveys.iter().flat_map(units)))
         h2 { "Derivation" }
@@ -78,6 +79,20 @@ fn headline(surveys: &[Survey]) -> String {
         prediction.bound,
         took.unwrap_or_default()
     )
+}
+
+/// What costs far more than necessary on any of the machines.
+fn advice(surveys: &[Survey]) -> Markup {
+    let advised = surveys.iter().filter(|survey| !survey.own().prediction.advice.is_empty());
+    html! {
+        @for survey in advised {
+            h3 { "Advice for " (survey.machine().name()) }
+            @for it in &survey.own().prediction.advice {
+                p { (it.message) }
+                @if !it.spelling.is_empty() { pre { (it.spelling.join("\n")) } }
+            }
+        }
+    }
 }
 
 /// A column for each machine.

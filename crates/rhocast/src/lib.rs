@@ -30,8 +30,8 @@
 #[cfg(feature = "cli")]
 pub use rhocast_cli::command;
 pub use rhocast_core::{
-    About, Array, ArrayInfo, Audit, AuditReport, Case, Changes, Comparison, Compiled, DType,
-    Derivation, Device, DeviceArray, Element, Energy, Error, ErrorKind, Errors, F8, Figure,
+    About, Advice, Array, ArrayInfo, Audit, AuditReport, Case, Changes, Comparison, Compiled,
+    DType, Derivation, Device, DeviceArray, Element, Energy, Error, ErrorKind, Errors, F8, Figure,
     Finding, FunctionReach, IntegerInfo, Kernel, Launch, Machine, Measured, Nest, Numerics,
     Options, Parameter, Part, PowerSource, Prediction, Reach, Realization, Result, Role, Roof,
     Roofline, Round, Run, Setup, Skipped, Suite, Summary, Target, TermError, Terms, Transfers,

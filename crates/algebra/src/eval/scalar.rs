@@ -2,7 +2,7 @@
 
 use crate::dtype::DType;
 use crate::expr::{Binary, Compare, Expr, Unary};
-use crate::index::{Data, Index};
+use crate::index::{Data, Index, Load};
 
 /// Where an expression is evaluated.
 pub struct Scope<'a> {
@@ -40,6 +40,20 @@ impl Scope<'_> {
             }
             Expr::Guard(all, x) => value(&x[usize::from(all.iter().any(|it| eval(it) < 0))])?,
         })
+    }
+}
+
+impl<R> Expr<R> {
+    /// The value of a real that is made of numbers alone.
+    pub fn constant(&self, compute: DType) -> Option<f64> {
+        let varies = |node: &Self| match node {
+            Expr::Index(index) | Expr::Int(_, index) => index.as_constant().is_none(),
+            node => matches!(node, Expr::Acc | Expr::Read(_) | Expr::Guard(..)),
+        };
+        let is_real =
+            !self.any(&varies) && self.dtype(compute, &|_| compute).is_none_or(DType::is_float);
+        let scope = Scope { compute, place: &[], acc: 0.0, data: &Load::guessed };
+        is_real.then(|| scope.value(self, &mut |_| Err(())).ok())?
     }
 }
 

@@ -1,5 +1,6 @@
 //! How much arithmetic a kernel states.
 
+mod least;
 mod reach;
 
 use std::collections::VecDeque;
@@ -7,6 +8,8 @@ use std::collections::VecDeque;
 use crate::dnf::{Dnf, FoldAxis, LoopId, Read, Stage};
 use crate::expr::{Expr, Unary};
 use crate::index::{Index, Var};
+use crate::region::Region;
+pub use least::Least;
 
 /// How many pieces the range of each summed axis may be cut into, by the number of such axes.
 /// A piece takes [`SAMPLES`] counts of what lies inside it, so this bounds the time.
@@ -39,24 +42,53 @@ impl Dnf {
 
     /// The same with the checks, where each element and each step counts for so many `more`.
     pub(crate) fn operations_at(&self, integers: &[i64], more: u128) -> u128 {
+        self.count(integers, &|expr| more + operations(expr))
+    }
+
+    /// The sum of `weight` over every evaluation of a value or of a step.
+    fn count(&self, integers: &[i64], weight: &dyn Fn(&Expr<Read>) -> u128) -> u128 {
+        let mut values = self.values(integers);
+        self.nests(integers).fold(0u128, |total, (stage, free, steps)| {
+            let exprs =
+                stage.fold.iter().map(|fold| (&fold.step, &steps)).chain([(&stage.value, &free)]);
+            let each = exprs
+                .map(|(expr, nest)| self.points(nest, &mut values).saturating_mul(weight(expr)));
+            each.fold(total, u128::saturating_add)
+        })
+    }
+
+    /// A value for each variable, with those of the run-time integers put in.
+    fn values(&self, integers: &[i64]) -> Vec<i64> {
         let mut values = vec![0; self.vars.len()];
         for (var, value) in self.integers.iter().zip(integers) {
             values[var.0 as usize] = *value;
         }
+        values
+    }
+
+    /// Each stage, with the nested ranges of its elements that are needed, and those of their steps.
+    fn nests(
+        &self,
+        integers: &[i64],
+    ) -> impl Iterator<Item = (&Stage, Vec<FoldAxis>, Vec<FoldAxis>)> {
         let ranges = if self.has_updates() {
             self.stages.iter().map(|stage| self.ranges(stage)).collect()
         } else {
             reach::needed(self, integers)
         };
-        let stages = self.stages.iter().zip(ranges);
-        stages.fold(0u128, |total, (stage, mut axes)| {
-            let elements = self.points(&axes, &mut values);
-            let total =
-                total.saturating_add(elements.saturating_mul(more + operations(&stage.value)));
-            let Some(fold) = &stage.fold else { return total };
-            axes.extend(fold.axes.iter().cloned());
-            let steps = self.points(&axes, &mut values);
-            total.saturating_add(steps.saturating_mul(more + operations(&fold.step)))
+        self.stages.iter().zip(ranges).map(|(stage, free): (_, Vec<FoldAxis>)| {
+            let guards = stage.value.guards_of_acc();
+            let used = match guards.is_empty() {
+                true => Some(free.clone()),
+                false => Region::of(&self.vars, &guards).ranges(free.clone()),
+            };
+            let never = |axis: &FoldAxis| FoldAxis { stop: axis.start.clone(), ..axis.clone() };
+            let folded = stage.fold.iter().flat_map(|fold| &fold.axes);
+            let steps = match used {
+                Some(used) => used.into_iter().chain(folded.cloned()).collect(),
+                None => free.iter().chain(folded).map(never).collect(),
+            };
+            (stage, free, steps)
         })
     }
 

@@ -1,16 +1,12 @@
 //! The elements of each temporary that the ranges of its readers reach.
 //!
-//! What one read reaches is the reader's nest of ranges, projected onto the subscripts by
-//! Fourier–Motzkin elimination. Every step may only enlarge the set, so what is not exact is too
-//! much: the gaps of a stride are filled, guards are ignored, and several reads give their hull.
+//! What one read reaches is the reader's ranges and guards, projected onto the subscripts. Several
+//! reads give their hull.
 
-use crate::dnf::{Dnf, FoldAxis, Read, Role, Stage};
-use crate::index::{Index, Side, Var, Vars};
-
-/// Conditions and bounds with more atoms than this are dropped, as they may be after a long chain.
-const MOST_ATOMS: usize = 24;
-/// No more conditions than this are kept, since an elimination may square their number.
-const MOST_CONDITIONS: usize = 32;
+use crate::dnf::{Dnf, FoldAxis, Role, Stage};
+use crate::expr::Expr;
+use crate::index::{Index, Side, Var};
+use crate::region::{MOST_ATOMS, Region};
 
 /// For each stage, nested ranges of its free axes that hold every element which is needed.
 pub fn needed(dnf: &Dnf, integers: &[i64]) -> Vec<Vec<FoldAxis>> {
@@ -25,19 +21,29 @@ pub fn needed(dnf: &Dnf, integers: &[i64]) -> Vec<Vec<FoldAxis>> {
         let unread = || if stage_of[stage.out.0 as usize].is_some() { 0 } else { i64::MAX };
         let free = reached[stage.out.0 as usize].take();
         let free = free.unwrap_or_else(|| boxed(dnf, stage, unread()));
-        let steps = stage.fold.iter().map(|fold| (&fold.step, &fold.axes[..]));
-        for (expr, folded) in steps.chain([(&stage.value, &[][..])]) {
-            let nest: Vec<&FoldAxis> = free.iter().chain(folded).collect();
-            for read in expr.reads() {
-                let Some(source) = stage_of[read.array.0 as usize] else { continue };
-                let hull = &mut reached[read.array.0 as usize];
-                if hull.as_ref().is_some_and(|hull| *hull == boxed(dnf, source, i64::MAX)) {
-                    continue;
+        let steps =
+            stage.fold.iter().map(|fold| (&fold.step, &fold.axes[..], stage.value.guards_of_acc()));
+        for (expr, folded, around) in steps.chain([(&stage.value, &[][..], Vec::new())]) {
+            let own: Vec<Var> = free.iter().chain(folded).map(|axis| axis.var).collect();
+            let within = free.iter().chain(folded).flat_map(|axis| axis.within(&axis.var.into()));
+            let within: Vec<Index> = within.chain(around).collect();
+            expr.visit_guarded(&mut |node, guards| {
+                let Expr::Read(read) = node else { return };
+                let Some(source) = stage_of[read.array.0 as usize] else { return };
+                let (hull, whole) =
+                    (&mut reached[read.array.0 as usize], boxed(dnf, source, i64::MAX));
+                if hull.as_ref() == Some(&whole) {
+                    return;
                 }
-                if let Some(part) = image(dnf, &nest, read, source, &known) {
+                let [conditions, subscripts] = [&[&within, guards].concat(), &read.subscripts]
+                    .map(|all| Vec::from_iter(all.iter().map(|index| index.substitute(&known))));
+                if let Some(part) =
+                    Region::image(&dnf.vars, (&own, &conditions), &subscripts, &source.axes)
+                        .ranges(whole)
+                {
                     *hull = Some(joined(dnf, hull.take(), part));
                 }
-            }
+            });
         }
         all.push(free);
     }
@@ -72,92 +78,4 @@ fn joined(dnf: &Dnf, hull: Option<Vec<FoldAxis>>, part: Vec<FoldAxis>) -> Vec<Fo
         stop: small(a.stop.greater(b.stop), Side::High),
     };
     hull.into_iter().zip(part).map(both).collect()
-}
-
-/// Ranges of the axes of `source` that hold what `read` reads within `nest`, if that is anything.
-fn image(
-    dnf: &Dnf,
-    nest: &[&FoldAxis],
-    read: &Read,
-    source: &Stage,
-    known: &impl Fn(Var) -> Option<Index>,
-) -> Option<Vec<FoldAxis>> {
-    // Each subscript that steps by one is solved for a variable, which loses nothing.
-    let mut solved: Vec<(Var, Index)> = Vec::new();
-    let resolve = |index: &Index, solved: &[(Var, Index)]| {
-        solved.iter().fold(index.substitute(known), |index, (var, value)| index.with(*var, value))
-    };
-    let mut conditions = Vec::new();
-    for (subscript, axis) in read.subscripts.iter().zip(&source.axes) {
-        let zero = resolve(subscript, &solved) - *axis;
-        let unit =
-            |own: &&FoldAxis| Some((own.var, zero.stride(own.var).filter(|k| k.abs() == 1)?));
-        match nest.iter().rev().find_map(unit).filter(|_| zero.size() <= MOST_ATOMS) {
-            Some((var, sign)) => solved.push((var, Index::from(var) - zero * sign)),
-            None => conditions.extend([zero.clone(), -zero]),
-        }
-    }
-    conditions.extend(nest.iter().flat_map(|axis| axis.within(&axis.var.into())));
-    let mut region = Region { vars: &dnf.vars, conditions: Vec::new(), empty: false };
-    conditions.iter().for_each(|condition| region.require(resolve(condition, &solved)));
-    for axis in nest.iter().rev() {
-        region.eliminate(axis.var);
-    }
-    let mut ranges = boxed(dnf, source, i64::MAX);
-    for range in ranges.iter_mut().rev() {
-        let (least, most) = region.eliminate(range.var);
-        let (start, stop) = (range.start.clone(), range.stop.clone());
-        range.start = least.into_iter().fold(start, Index::greater).simplify(&dnf.vars);
-        range.stop = most.into_iter().fold(stop, |stop, last| stop.lesser(last + 1));
-        range.stop = range.stop.simplify(&dnf.vars);
-    }
-    (!region.empty).then_some(ranges)
-}
-
-/// The points, within the ranges of the variables, at which no condition is negative.
-struct Region<'a> {
-    vars: &'a Vars,
-    conditions: Vec<Index>,
-    empty: bool,
-}
-
-impl Region<'_> {
-    fn require(&mut self, condition: Index) {
-        if condition.size() > MOST_ATOMS || self.conditions.len() == MOST_CONDITIONS {
-            return;
-        }
-        let condition = condition.simplify(self.vars);
-        let (low, high) = condition.range(self.vars);
-        self.empty |= high < 0;
-        if low >= 0 || self.conditions.contains(&condition) {
-            return;
-        }
-        match condition.conjuncts() {
-            Some(both) => both.into_iter().for_each(|one| self.require(one)),
-            None => self.conditions.push(condition),
-        }
-    }
-
-    /// Projects `var` away, and returns the lower and the upper bounds that it had.
-    fn eliminate(&mut self, var: Var) -> (Vec<Index>, Vec<Index>) {
-        let own: Vec<Index> = self.conditions.extract_if(.., |c| c.uses(var)).collect();
-        let (mut least, mut most, mut others) = (Vec::new(), Vec::new(), Vec::new());
-        for condition in own {
-            match condition.stride(var) {
-                Some(k @ 1..) => least.push((-condition.with(var, &0.into())).div_ceil(k)),
-                Some(k) => most.push(condition.with(var, &0.into()).div_floor(-k)),
-                None => others.push(condition),
-            }
-        }
-        let [first, last] = [self.vars[var].min, self.vars[var].max].map(Index::from);
-        for low in least.iter().chain([&first]) {
-            most.iter().chain([&last]).for_each(|high| self.require(high.clone() - low));
-        }
-        let first = least.iter().fold(first, |first, low| first.greater(low));
-        let last = most.iter().fold(last, |last, high| last.lesser(high));
-        for condition in others {
-            self.require(condition.bound(Side::High, var, &first, &last));
-        }
-        (least, most)
-    }
 }

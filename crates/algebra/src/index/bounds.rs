@@ -75,6 +75,23 @@ impl Index {
         (clamp(low), clamp(high))
     }
 
+    /// The least or the greatest `var` at which this is not negative, if it only rises or falls with that.
+    pub fn solve(&self, var: Var) -> Option<(Side, Index)> {
+        let mut own = self.terms.iter().filter(|(atom, _)| atom.uses(var));
+        let (Some((atom, k)), None) = (own.next(), own.next()) else { return None };
+        let rest = self.clone() - Index::from(atom.clone()) * *k;
+        let (side, bound) = match *k > 0 {
+            true => (Side::Low, (-rest).div_ceil(*k)),
+            false => (Side::High, rest.div_floor(k.saturating_neg())),
+        };
+        match (atom, side) {
+            (Atom::Var(_), _) => Some((side, bound)),
+            (Atom::Div(a, c), Side::Low) => (a.clone() - bound * *c).solve(var),
+            (Atom::Div(a, c), Side::High) => (bound * *c + (c - 1) - a).solve(var),
+            _ => None,
+        }
+    }
+
     /// A bound that is free of `var`, for `var` anywhere in `first..=last`.
     pub fn bound(&self, side: Side, var: Var, first: &Index, last: &Index) -> Index {
         self.terms.iter().fold(self.constant.into(), |sum: Index, (atom, k)| {

@@ -316,6 +316,14 @@ impl Index {
             Some([a, b].map(|x| x.clone() * *k + &rest))
         })
     }
+
+    /// Conditions that together say `self ≥ 0`, and that have no [`Index::conjuncts`] unless it is very long.
+    pub fn affine_parts(&self) -> Vec<Index> {
+        match self.conjuncts().filter(|_| self.size() <= crate::region::MOST_ATOMS) {
+            Some(both) => both.iter().flat_map(Index::affine_parts).collect(),
+            None => vec![self.clone()],
+        }
+    }
 }
 
 fn ordered(a: Index, b: Index) -> (Index, Index) {

@@ -61,7 +61,10 @@ impl Predicted {
         let mut rows = explain::prediction_rows(derivation, prediction);
         let ceiling = args.ceiling.as_ref().zip(self.ceiling);
         rows.extend(ceiling.map(|(name, most)| summary::ceiling_row(name, most, "the")));
-        let text = summary::page(&headline, derivation, rows) + "\n" + &explain::times(prediction);
+        let text = summary::page(&headline, derivation, rows)
+            + "\n"
+            + &explain::times(prediction)
+            + &summary::advice(prediction);
         Answer::new(text, self)
     }
 }

@@ -8,7 +8,9 @@ use rhocast_derive::Reason;
 use serde::Serialize;
 
 use crate::text::{self, BOLD};
-use crate::{ArrayInfo, Derivation, IntegerInfo, PowerSource, Prediction, Role, Roofline, Summary};
+use crate::{
+    Advice, ArrayInfo, Derivation, IntegerInfo, PowerSource, Prediction, Role, Roofline, Summary,
+};
 
 /// The answer of `explain`.
 #[derive(Serialize)]
@@ -66,6 +68,7 @@ impl<'a> Explanation<'a> {
             ),
         };
         let sections = [
+            ("Advice", advice(prediction)),
             ("Order of contractions", text::code("  ", &self.contractions.join("\n"))),
             ("DNF: what is computed, on any machine", text::code("  ", &self.dnf)),
             ("ONF: the loops for this machine", text::code("  ", &self.onf)),
@@ -100,6 +103,13 @@ fn reasons(derivation: &Derivation) -> String {
         }
     }
     text
+}
+
+/// What costs far more than necessary, and what to write instead.
+pub fn advice(prediction: &Prediction) -> String {
+    let each =
+        |it: &Advice| text::wrap("  ", &it.message) + &text::code("    ", &it.spelling.join("\n"));
+    prediction.advice.iter().map(each).collect()
 }
 
 /// Where the time goes.
@@ -176,7 +186,17 @@ pub fn prediction_rows(derivation: &Derivation, prediction: &Prediction) -> Vec<
             format!("{time} (90%: {low} to {high}), bound by {}", prediction.bound),
         ],
     ];
-    [rows, Vec::from_iter(assumed_row(prediction)), gpu::rows(prediction)].concat()
+    let least = prediction.least_s.map(|least_s| {
+        [
+            "lower bound".into(),
+            format!(
+                "{}, for the needed arithmetic and the compulsory bytes",
+                text::seconds(least_s)
+            ),
+        ]
+    });
+    [rows, Vec::from_iter(least), Vec::from_iter(assumed_row(prediction)), gpu::rows(prediction)]
+        .concat()
 }
 
 /// What the data was taken to be, if the time depends on it.

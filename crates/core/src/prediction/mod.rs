@@ -1,5 +1,6 @@
 //! The cost of a call, before anything runs.
 
+mod advice;
 mod power;
 mod roofline;
 mod summary;
@@ -9,6 +10,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::{Derivation, PowerSource, text};
+pub use advice::{Advice, FAR_OFF};
 pub use roofline::{Roof, Roofline};
 pub use summary::{Summary, levels};
 
@@ -27,6 +29,10 @@ pub struct Prediction {
     pub time_low_s: f64,
     /// The upper end of the time's 90% interval.
     pub time_high_s: f64,
+    /// On a CPU, the lower bound: the longer of the needed arithmetic at the peak, and of moving the bytes that must move.
+    pub least_s: Option<f64>,
+    /// The stages that cost far more than necessary, and what to write instead.
+    pub advice: Vec<Advice>,
     /// Whether the call's arrays are taken to be in no cache. Otherwise it follows a call on the same arrays.
     pub cold: bool,
     /// Where the time depends on the data, what that was taken to be, in sentences.
@@ -104,8 +110,11 @@ impl Derivation {
         };
         let (power_w, power_source) = self.power().unzip();
         let borrowed = cost.launches.as_ref().map(|launches| launches.borrowed.clone());
+        let least_s = self.least_s();
         Prediction {
             flops: self.flops(),
+            least_s,
+            advice: self.advice(least_s),
             time_s: model.time_s,
             time_low_s: model.time_low_s,
             time_high_s: model.time_high_s,

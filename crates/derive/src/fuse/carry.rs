@@ -61,7 +61,13 @@ impl Fuser<'_> {
                 && self.consumers[*at].iter().all(|to| nodes.contains(to))
         };
         let private = nodes.iter().copied().filter(kept).collect();
-        let mut group = Group { nodes, carried: Vec::new(), windows: BTreeMap::new(), private };
+        let mut group = Group {
+            nodes,
+            carried: Vec::new(),
+            windows: BTreeMap::new(),
+            private,
+            followers: None,
+        };
         for axis in &graph.nodes[*group.nodes.last()?].axes {
             let Some(class) = self.class(*axis, &group.nodes, &links) else { continue };
             let Some(windows) = self.windows(&group, &class, &links) else { continue };

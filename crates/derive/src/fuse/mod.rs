@@ -2,6 +2,8 @@
 //! and keep only that block of the temporaries between them.
 
 mod carry;
+mod follow;
+mod recompute;
 mod rows;
 mod share;
 
@@ -13,6 +15,8 @@ use rhocast_algebra::dnf::{ArrayId, Role};
 use rhocast_algebra::index::product;
 
 pub(crate) use carry::Window;
+pub(crate) use follow::{Followers, chunk_axes};
+pub(crate) use recompute::{Arranged, recomputed};
 pub(crate) use rows::{block_rows, fit_rows_to_tiles};
 pub(crate) use share::{Share, Splitting, cycles, share, workers_for};
 
@@ -35,9 +39,15 @@ pub(crate) struct Group {
     pub windows: BTreeMap<Var, Window>,
     /// The nodes whose temporaries are read only here.
     pub private: BTreeSet<usize>,
+    pub followers: Option<Followers>,
 }
 
 impl Group {
+    /// Its nodes, and then its followers.
+    pub fn members(&self) -> impl Iterator<Item = usize> {
+        self.nodes.iter().chain(self.followers.iter().flat_map(|it| &it.nodes)).copied()
+    }
+
     /// The position of `var` among the carried axes.
     pub fn class_of(&self, var: Var) -> Option<usize> {
         self.carried.iter().position(|class| class.contains(&var))
@@ -106,6 +116,7 @@ pub(crate) fn groups(graph: &Graph, target: &Target) -> Vec<Group> {
             group.nodes.iter().for_each(|at| fuser.isolate(*at));
         }
     }
+    fuser.add_followers(target);
     fuser.in_order()
 }
 
@@ -170,7 +181,7 @@ impl<'a> Fuser<'a> {
     /// Puts one group, under `key`, in the place of those under `keys`.
     fn replace(&mut self, keys: &BTreeSet<usize>, key: usize, group: Group) {
         self.groups.retain(|key, _| !keys.contains(key));
-        group.nodes.iter().for_each(|node| self.key_of[*node] = key);
+        group.members().for_each(|node| self.key_of[node] = key);
         self.groups.insert(key, group);
     }
 
@@ -178,14 +189,20 @@ impl<'a> Fuser<'a> {
         let carried = self.graph.nodes[at].axes.iter().map(|axis| vec![*axis]).collect();
         self.groups.insert(
             at,
-            Group { nodes: vec![at], carried, windows: BTreeMap::new(), private: BTreeSet::new() },
+            Group {
+                nodes: vec![at],
+                carried,
+                windows: BTreeMap::new(),
+                private: BTreeSet::new(),
+                followers: None,
+            },
         );
         self.key_of[at] = at;
     }
 
     /// The other groups that read what this one defines.
     fn readers(&self, key: usize) -> impl Iterator<Item = usize> {
-        let readers = self.groups[&key].nodes.iter().flat_map(|at| &self.consumers[*at]);
+        let readers = self.groups[&key].members().flat_map(|at| &self.consumers[at]);
         readers.map(|at| self.key_of[*at]).filter(move |other| *other != key)
     }
 

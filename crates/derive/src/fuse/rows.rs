@@ -9,7 +9,7 @@ use rhocast_algebra::index::{gcd, product};
 use super::share::is_uneven;
 use super::{Group, NEGLIGIBLE_RATIO};
 use crate::graph::{Graph, Node};
-use crate::plan::{Sizes, axes_by_stride, grow};
+use crate::plan::{SHORT_STEPS, Sizes, axes_by_stride, grow};
 use crate::target::{Target, ceil_div, round_up};
 
 /// A block has this many cache lines' worth of rows if each block reads a shared operand again.
@@ -40,6 +40,7 @@ pub(crate) fn fewest_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<
                 let accesses = node.reads().into_iter().chain([&node.out]);
                 let wanted =
                     accesses.map(|read| rows_for(graph, group, target, node, *axis, read)).max();
+                let wanted = wanted.max(Some(rows_for_chains(graph, group, target, node, *axis)));
                 ceil_div(
                     wanted.unwrap_or(1),
                     group.windows.get(axis).map_or(1, |window| window.scale),
@@ -59,6 +60,20 @@ pub(crate) fn fewest_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<
 fn overlap(group: &Group, class: &[Var]) -> i64 {
     let windows = class.iter().filter_map(|axis| group.windows.get(axis));
     windows.map(|window| (window.overlap() + window.scale - 1) / window.scale).max().unwrap_or(0)
+}
+
+/// A long fold with one strand has its lanes and its chains among its results. These are the rows that
+/// its longest axis needs for that, if the axes that are not carried are too short.
+fn rows_for_chains(graph: &Graph, group: &Group, target: &Target, node: &Node, axis: Var) -> i64 {
+    let extent = |var: &Var| graph.vars.extent(*var);
+    let own = product(node.axes.iter().filter(|var| group.class_of(**var).is_none()).map(extent));
+    let is_longest = node.axes.iter().copied().max_by_key(extent) == Some(axis);
+    let is_chain = node.stranded_axis().is_none() && node.terms(&graph.vars) > SHORT_STEPS;
+    if is_chain && is_longest && own < target.lanes {
+        target.lanes * target.chains() / 2
+    } else {
+        1
+    }
 }
 
 /// The rows of a stage's `axis` that one of its accesses wants in a block.

@@ -52,7 +52,7 @@ pub(crate) fn cycles(graph: &Graph, group: &Group, target: &Target) -> f64 {
             / target.shape.fma_ports as f64;
         (vectors + 2.0 * moved.min(elements * node.terms(&graph.vars) as f64)) / target.lanes as f64
     };
-    group.nodes.iter().map(|at| node_cycles(&graph.nodes[*at])).sum()
+    group.members().map(|at| node_cycles(&graph.nodes[at])).sum()
 }
 
 pub(crate) fn workers_for(graph: &Graph, group: &Group, target: &Target) -> i64 {
@@ -123,8 +123,13 @@ pub(crate) fn share(
 /// Whether the work changes along a carried axis, as it does in a triangle.
 pub(super) fn is_uneven(graph: &Graph, group: &Group, class: usize) -> bool {
     group.nodes.iter().zip(&group.carried[class]).any(|(at, var): (&usize, &Var)| {
+        let node = &graph.nodes[*at];
+        let is_slanted = |it: &&Index| {
+            it.uses(*var) && node.axes.iter().any(|other| other != var && it.uses(*other))
+        };
         graph.lengths.contains_key(var)
-            || graph.nodes[*at].fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
+            || graph.needs_of(node).iter().filter(is_slanted).count() == 1
+            || node.fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
                 let steps = |value: i64| {
                     let at = |bound: &Index| bound.with(*var, &value.into());
                     let axis = rhocast_algebra::dnf::FoldAxis {

@@ -5,6 +5,7 @@ use rhocast_algebra::index::by_position;
 use rhocast_algebra::{Expr, Index, Var};
 
 use super::{Graph, Node, has_acc};
+use crate::plan::usual_stride;
 use crate::reason::Reasons;
 use crate::target::{is_heavy, operations};
 
@@ -107,7 +108,7 @@ impl Graph {
         });
         match (once, shared) {
             (true, false) => Some("each element is read once"),
-            (true, true) if operations(&node.value) <= CHEAP_OPERATIONS => {
+            (true, true) if operations(&node.value) <= CHEAP_OPERATIONS && lies_along(node) => {
                 Some("that costs less than storing it")
             }
             (true, true)
@@ -163,6 +164,19 @@ impl Graph {
         reader.fold = moved.fold.filter(|_| has_acc(&reader.value));
         true
     }
+}
+
+/// Whether a node reads nothing across its last axis, or with gaps along it.
+fn lies_along(node: &Node) -> bool {
+    let is_along = |(axis, read): (&Var, &Read)| {
+        let mut strides = read.subscripts.iter().rev().map(|it| usual_stride(it, *axis).abs());
+        strides.next().is_none_or(|last| last <= 1) && strides.all(|stride| stride == 0)
+    };
+    node.axes
+        .last()
+        .into_iter()
+        .flat_map(|axis| node.reads().into_iter().map(move |read| (axis, read)))
+        .all(is_along)
 }
 
 fn distinct_reads(expr: &Expr<Read>, array: ArrayId) -> Vec<&Read> {

@@ -4,6 +4,9 @@ mod axes;
 mod chunks;
 mod hoist;
 mod inline;
+mod needs;
+mod slide;
+mod symmetry;
 mod tables;
 mod windows;
 
@@ -27,6 +30,8 @@ pub(crate) struct Graph {
     pub nodes: Vec<Node>,
     /// The free axes that end before their variables' ranges do, with lengths of at least 1.
     pub lengths: BTreeMap<Var, Index>,
+    /// For each temporary, indices that are not negative at any element that is read.
+    pub needs: BTreeMap<ArrayId, Vec<Index>>,
 }
 
 /// A stage. `R` says what a read is.
@@ -130,7 +135,7 @@ impl<R: Located> Node<R> {
 
 impl Node {
     /// Lets `f` change the subscripts of every read.
-    fn edit_reads(&mut self, mut f: impl FnMut(&mut Read)) {
+    pub fn edit_reads(&mut self, mut f: impl FnMut(&mut Read)) {
         self.exprs_mut().for_each(|expr| expr.edit_reads(&mut f));
     }
 }
@@ -176,8 +181,16 @@ impl Graph {
             nodes.push(node);
         }
         let Dnf { name, compute, vars, integers, arrays, .. } = dnf.clone();
-        let mut graph =
-            Graph { name, compute, vars, integers, arrays, nodes, lengths: BTreeMap::new() };
+        let mut graph = Graph {
+            name,
+            compute,
+            vars,
+            integers,
+            arrays,
+            nodes,
+            lengths: BTreeMap::new(),
+            needs: BTreeMap::new(),
+        };
         graph.drop_dead();
         graph
     }
@@ -268,6 +281,25 @@ impl Graph {
         let mut node = Node { out: element(id, &own), axes: own.clone(), fold, value };
         node.substitute(&by_position(axes, &indices(&own)), &self.vars);
         (node, element(id, axes))
+    }
+
+    /// A node that defines another temporary in the same way, with variables of its own.
+    pub fn copy_of(&mut self, node: Node) -> Node {
+        let (old, name) = (node.fold_axes(), self.name_of(&node));
+        let mut copy = self.temporary(name, &node.axes, node.fold, node.value).0;
+        self.arrays[copy.out.array.0 as usize] = self.array(node.out.array).clone();
+        let vars = &mut self.vars;
+        let new: Vec<Var> = old
+            .iter()
+            .map(|var| vars.add(vars[*var].name.clone(), vars[*var].min, vars[*var].max))
+            .collect();
+        copy.substitute(&by_position(&old, &indices(&new)), &self.vars);
+        copy.fold
+            .iter_mut()
+            .flat_map(|fold| &mut fold.axes)
+            .zip(new)
+            .for_each(|(axis, var)| axis.var = var);
+        copy
     }
 
     /// A new axis that is named after `axis`.

@@ -1,6 +1,6 @@
 //! The elementwise schedule: neighbouring threads take neighbouring vectors of the result.
 
-use rhocast_algebra::index::product;
+use rhocast_algebra::index::{Side, product};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::{Access, Stmt, VECTOR_BYTES};
 
@@ -16,6 +16,8 @@ pub const LOADED_REGISTERS: i64 = 32;
 pub const WRITTEN_OPERATIONS: i64 = 512;
 /// The vectors that a thread loads at once where its block is alone with the work.
 const VECTORS_IN_FLIGHT: i64 = 4;
+/// A thread takes its vectors from rows that lie under each other only if there are so many such stacks.
+const STACKS: i64 = 8;
 
 impl Builder<'_> {
     /// The most evaluations of `expr` that a thread should have under way: a power of two.
@@ -57,19 +59,54 @@ impl Builder<'_> {
 
         let thread = self.thread(threads);
         let (repeat, lane) = (self.counter("repeat", repeats), self.counter("lane", width));
-        self.each_step(ceil_div(items, threads * repeats), |b, step| {
-            let item = (step * repeats + repeat) * threads + thread;
+        let (mut work, mut axes) = (work.clone(), axes);
+        let stacked = self
+            .shared_rows(value, &axes)
+            .filter(|at| repeats > 1 && self.extent(axes[*at]) >= STACKS * repeats);
+        if let Some(at) = stacked {
+            let (row, rows) = (axes[at], self.extent(axes[at]));
+            axes[at] = self.counter(self.name(row), ceil_div(rows, repeats));
+            work.valid.push(-Index::from(row) + (rows - 1));
+            work = work.with(&[(row, Index::from(axes[at]) * repeats + repeat)], &self.vars);
+        }
+        let apart = if stacked.is_some() { 1 } else { repeats };
+        self.each_step(ceil_div(self.count(&axes) / width, threads * apart), |b, step| {
+            let item =
+                (step * apart + Index::from(repeat) * i64::from(apart > 1)) * threads + thread;
             let (values, exists) = b.item_values(&axes, &item, lane);
             let Work { node, valid, .. } = work.with(&values, &b.vars);
             let (valid, _) = b.by_lane(&[valid, vec![exists]].concat(), lane);
             if repeats == 1 {
                 return b.assign(&node.out, &node.value, lane, &valid);
             }
-            let (mut body, value) = b.gather(&node.value, (&[repeat], lane), &valid);
-            let stores = b.assign(&node.out, &value, lane, &valid);
-            body.extend(b.unrolled(&[repeat], stores));
-            body
+            let version = |b: &mut Self, valid: &[Index]| {
+                let (mut body, value) = b.gather(&node.value, (&[repeat], lane), valid);
+                let stores = b.assign(&node.out, &value, lane, valid);
+                body.extend(b.unrolled(&[repeat], stores));
+                body
+            };
+            // A guard on every load would keep a compiler from sharing their addresses.
+            let last = Index::from(repeats - 1);
+            let all: Vec<Index> =
+                valid.iter().map(|it| it.bound(Side::Low, repeat, &0.into(), &last)).collect();
+            match certain_reads(&node.value).len() > 1 && !valid.is_empty() {
+                true => {
+                    let [whole, edge] = [&[0.into()][..], &valid].map(|valid| version(b, valid));
+                    b.choose(&all, whole, edge)
+                }
+                false => version(b, &valid),
+            }
         })
+    }
+
+    /// The position of the next to last axis, if neighbours along it read the same elements, as in a stencil.
+    fn shared_rows(&self, value: &Expr<Access>, axes: &[Var]) -> Option<usize> {
+        let (at, reads) = (axes.len().checked_sub(2)?, certain_reads(value));
+        let below = |from: &&Access| self.moved(from, axes[at], Index::from(axes[at]) + 1);
+        reads
+            .iter()
+            .any(|from| from.offset.uses(axes[at]) && reads.contains(&&below(from)))
+            .then_some(at)
     }
 
     /// A transpose through shared memory. A block writes a square of each operand that lies across

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::ArrayId;
 use rhocast_algebra::index::{Side, product};
+use rhocast_algebra::region::MOST_ATOMS;
 use rhocast_algebra::{Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::{Access, BufferId, Launch, Space, Stmt, VECTOR_BYTES};
@@ -22,8 +23,6 @@ use crate::target::{ceil_div, round_up};
 const SCRATCH_ALIGN: i64 = 256;
 /// Where only a region of a stage's axis is required, it is computed in pieces of this size.
 const REGION_PIECE: i64 = 128;
-/// A required region is dropped if its bounds have more atoms than this, as after a long chain.
-const REGION_ATOMS: usize = 24;
 
 /// An axis of a stage, and the half-open range of it that is read.
 type RequiredRegion = (Var, Index, Index);
@@ -303,7 +302,7 @@ impl<'a, 'g> Lowering<'a, 'g> {
             let region = node.axes.iter().enumerate().filter(long).find_map(|(d, axis)| {
                 let (low, high) = (extreme(d, Side::Low)?, extreme(d, Side::High)? + 1);
                 let whole = low.range(vars).1 <= 0 && high.range(vars).0 >= vars.extent(*axis);
-                (!whole && low.size() + high.size() <= REGION_ATOMS).then_some((*axis, low, high))
+                (!whole && low.size() + high.size() <= MOST_ATOMS).then_some((*axis, low, high))
             });
             regions.extend(region.map(|region| (node.out.array, region)));
         }

@@ -1,7 +1,7 @@
 //! A software-pipelined fold. For each block of terms, all threads copy a *panel* of every operand
 //! to shared memory, while they compute with the panels of an earlier block.
 //!
-//! Panels are padded so that the threads that read them use different banks, and one barrier for each
+//! Panels are padded or swizzled so that the threads that read them use different banks, and one barrier for each
 //! block of terms is enough. Bank conflicts remain where 16-bit arrays are transposed or pass through
 //! f32 rows, where a panel's rows are under 128 bytes, and in some copies of f32 attention and decode.
 
@@ -18,6 +18,13 @@ pub const HELD_ELEMENTS: i64 = 16;
 /// The elements by which the rows of a panel across its terms are set apart. Two threads that store
 /// a vector each down its columns then reach different halves of the banks.
 const SKEW: i64 = 4;
+/// The 16-bit elements in a vector, and in a line that spans all the banks.
+const VECTOR_HALVES: i64 = VECTOR_BYTES / 2;
+const LINE_HALVES: i64 = 8 * VECTOR_HALVES;
+/// A fold with this many blocks for each that is on its way copies its last one again, in place of a
+/// test in every step. The step is then one basic block, whose FMAs a compiler schedules among its loads.
+/// A matrix unit gains nothing by that.
+const STEADY_BLOCKS: i64 = 16;
 
 /// The terms of a fold, counted through all its axes as one.
 pub struct Terms {
@@ -88,7 +95,7 @@ impl Terms {
     /// The conditions for term `within` of a block to lie in `range`.
     pub fn lies_in(&self, (low, high): &(Index, Index), block: &Index) -> Vec<Index> {
         let at = block.clone() * self.depth + self.within;
-        [at.clone() - low, high.clone() - at - 1].iter().flat_map(conjuncts).collect()
+        [at.clone() - low, high.clone() - at - 1].iter().flat_map(Index::affine_parts).collect()
     }
 
     /// The range of the result at hand.
@@ -117,14 +124,6 @@ impl Terms {
     }
 }
 
-/// Splits min(a, b) ≥ 0 into a ≥ 0 and b ≥ 0, wherever `condition` has that form.
-fn conjuncts(condition: &Index) -> Vec<Index> {
-    match condition.conjuncts() {
-        Some(both) => both.iter().flat_map(conjuncts).collect(),
-        None => vec![condition.clone()],
-    }
-}
-
 /// One operand.
 pub struct Operand {
     pub value: Expr<Access>,
@@ -145,17 +144,20 @@ pub struct Panel {
     pub pitch: i64,
     /// The elements from one block's panel to the next one's.
     pub slot: i64,
+    /// Whether row r has the vectors of each line rotated by r. That spreads a matrix over all banks as
+    /// padding does, and an async copy still fills whole lines.
+    is_swizzled: bool,
 }
 
 /// The pitch and the length of a panel with so many results and terms.
 pub fn panel_size(side: i64, depth: i64, matrix: bool, by_terms: bool) -> (i64, i64) {
+    let (rows, row) = if by_terms { (side, depth) } else { (depth, side) };
     // A matrix is loaded as eight rows of 16 bytes, which an odd multiple of that spreads over all banks.
-    let skew = if matrix { VECTOR_BYTES / 2 } else { SKEW * i64::from(side > SKEW) };
-    if by_terms {
-        (depth + skew, side * (depth + skew))
-    } else {
-        (side + skew, depth * (side + skew))
-    }
+    let skew = match matrix {
+        true => VECTOR_HALVES * i64::from(row % LINE_HALVES > 0),
+        false => SKEW * i64::from(side > SKEW),
+    };
+    (row + skew, rows * (row + skew))
 }
 
 /// The statements that copy a panel: those before a block's arithmetic, and those after it.
@@ -186,12 +188,20 @@ impl Panel {
             panel_size(b.count(&operand.axes), terms.depth, matrix.is_some(), by_terms);
         let name = format!("{}_panel", lead.map_or("term", |from| &b.buffer(from.buffer).name));
         let buffer = b.shared(name, matrix.unwrap_or(b.compute), stages * slot);
-        Panel { operand, buffer, by_terms, pitch, slot }
+        let is_swizzled = matrix.is_some() && pitch % LINE_HALVES == 0;
+        Panel { operand, buffer, by_terms, pitch, slot, is_swizzled }
     }
 
     /// The element at this position along the side, and at this term.
     pub fn at(&self, slot: &Index, side: Index, term: Index) -> Access {
-        let (row, column) = if self.by_terms { (side, term) } else { (term, side) };
+        let (row, mut column) = if self.by_terms { (side, term) } else { (term, side) };
+        if self.is_swizzled {
+            let vector =
+                (column.div_floor(VECTOR_HALVES) + &row).modulo(LINE_HALVES / VECTOR_HALVES);
+            column = column.div_floor(LINE_HALVES) * LINE_HALVES
+                + vector * VECTOR_HALVES
+                + column.modulo(VECTOR_HALVES);
+        }
         Access { buffer: self.buffer, offset: slot.clone() * self.slot + row * self.pitch + column }
     }
 
@@ -324,8 +334,7 @@ impl Builder<'_> {
 
     /// Runs `compute` on each block of terms, given its number and its slot. The panels of the next
     /// `stages − 1` blocks are on their way meanwhile, so that one barrier a block is enough. What
-    /// `prologue` gives for a block runs before those copies hold any registers, also for blocks
-    /// before the first.
+    /// `prologue` gives for a block runs before those copies hold any registers.
     pub fn pipeline(
         &mut self,
         terms: &Terms,
@@ -349,24 +358,33 @@ impl Builder<'_> {
             });
         }
         let (least, most) = (first.range(&self.vars).0, end.range(&self.vars).1 - 1);
-        self.serial("step", (first.clone(), end.clone() + lag), |b, step| {
-            let [next, current] = ["next", "current"].map(|name| b.vars.add(name, least, most));
-            let slot = step.modulo(stages);
-            let copies: Vec<Copy> =
-                panels.iter().map(|p| p.copy(b, terms, &next.into(), &slot)).collect();
-            let Copy { registers, before, after } = joined(copies);
-            let [wait, commit] = [Stmt::Wait(lag - 1), Stmt::Commit]
-                .map(|s| Vec::from_iter(has_async_copy(&before).then_some(s)));
-            let (more, prologue) = ([end - &step - 1], prologue(b, &(step.clone() - lag)));
-            let before = [vec![Stmt::Let { var: next, value: step.clone() }], before].concat();
-            let name = vec![Stmt::Let { var: current, value: step.clone() - lag }];
-            let arithmetic =
-                [name, compute(b, &current.into(), &(step.clone() + 1).modulo(stages))].concat();
-            let arithmetic = b.when(&[step - lag - first], arithmetic);
-            let start =
-                [prologue, registers, wait, vec![Stmt::Barrier], b.when(&more, before), commit];
-            [start.concat(), arithmetic, b.when(&more, after)].concat()
-        })
+        let copy = |b: &mut Self, block: &Index, is_steady: bool| {
+            let (next, slot) = (b.vars.add("next", least, most), block.modulo(stages));
+            let Copy { registers, before, after } =
+                joined(panels.iter().map(|p| p.copy(b, terms, &next.into(), &slot)).collect());
+            let (value, more) = match is_steady {
+                true => (block.clone().lesser(end.clone() - 1), Vec::new()),
+                false => (block.clone(), vec![end.clone() - block - 1]),
+            };
+            let commit = Vec::from_iter(has_async_copy(&before).then_some(Stmt::Commit));
+            let before = b.when(&more, [vec![Stmt::Let { var: next, value }], before].concat());
+            Copy { registers, before: [before, commit].concat(), after: b.when(&more, after) }
+        };
+        let mut body = self.serial("early", (first.clone(), first.clone() + lag), |b, block| {
+            let Copy { registers, before, after } = copy(b, &block, false);
+            [registers, before, after].concat()
+        });
+        let is_async = has_async_copy(&body);
+        let is_steady = (end.clone() - &first).range(&self.vars).0 >= STEADY_BLOCKS * lag
+            && panels.iter().all(|panel| self.buffer(panel.buffer).dtype == self.compute);
+        body.extend(self.serial("step", (first.clone(), end.clone()), |b, block| {
+            let Copy { registers, before, after } = copy(b, &(block.clone() + lag), is_steady);
+            let wait = Vec::from_iter(is_async.then_some(Stmt::Wait(lag - 1)));
+            let start = [prologue(b, &block), registers, wait, vec![Stmt::Barrier], before];
+            [start.concat(), compute(b, &block, &block.modulo(stages)), after].concat()
+        }));
+        body.extend((is_steady && is_async).then_some(Stmt::Wait(0)));
+        body
     }
 
     /// `expr` with a guard on each read that keeps it inside its buffer, or its block's part of

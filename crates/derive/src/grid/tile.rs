@@ -72,6 +72,7 @@ impl Builder<'_> {
             .min(2 * HELD_ELEMENTS);
         let values =
             (registers_per_sum(fold) * rows * columns + 2 * (rows + columns) + held) * self.words();
+
         self.keeps(
             values + self.registers_for(&fold.step, 1).max(self.registers_for(&work.node.value, 1)),
         );

@@ -4,6 +4,7 @@ use rhocast_algebra::dnf::{Fold, Role};
 use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_onf::{Access, Buffer, BufferId, Level, Onf, Phase, Space, Stmt};
 
+use super::interior::split_loop;
 use crate::arena::Arena;
 use crate::graph::Graph;
 use crate::target::{Target, round_up};
@@ -101,7 +102,7 @@ impl<'a> Builder<'a> {
         // Where the data gives both ends, a second loop would end unforeseen too.
         let is_ragged = start.is_data() && stop.is_data();
         if times == 1 || is_ragged || (most < 2 * times && steps != times.into()) {
-            return self.serial(var, start, stop, body);
+            return split_loop(self, var, (start, stop), body);
         }
         let (round, within) =
             (self.counter(var, "", most / times), self.counter(var, "_step", times));

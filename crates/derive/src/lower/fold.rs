@@ -8,7 +8,7 @@ use rhocast_onf::{Access, Stmt};
 use super::build::{Builder, alloc, at};
 use super::nest::{Ends, Nest};
 use super::prefetch::{FoldLoop, paced};
-use super::span::REGION_ATOMS;
+
 use super::tile::{Cells, Grid, over_cells};
 use crate::graph::with_acc;
 use crate::plan::{MOST_OPERATIONS, Plan, SHORT_STEPS, distinct_reads, slides};
@@ -274,20 +274,12 @@ impl Steps<'_> {
         let step = match mask {
             [] => self.grid.masked(self.step.clone(), builder),
             _ => {
-                let all = mask.iter().flat_map(affine_parts).chain(self.grid.in_use()).collect();
+                let all =
+                    mask.iter().flat_map(Index::affine_parts).chain(self.grid.in_use()).collect();
                 Expr::guard(all, self.step.clone(), Expr::Read(self.acc.clone()))
             }
         };
         let body = self.grid.each(builder, self.acc, &step);
         (body, Some(self.grid.registers() * operations(self.step)).filter(|_| mask.is_empty()))
-    }
-}
-
-/// Conditions that say together what `condition` does, without its outermost min or max where that
-/// is possible: x − max(a, b) ≥ 0 is x − a ≥ 0 and x − b ≥ 0. Lanes can then test each at once.
-fn affine_parts(condition: &Index) -> Vec<Index> {
-    match condition.conjuncts().filter(|_| condition.size() <= REGION_ATOMS) {
-        Some(both) => both.iter().flat_map(affine_parts).collect(),
-        None => vec![condition.clone()],
     }
 }

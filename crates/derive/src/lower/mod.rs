@@ -17,7 +17,7 @@ mod transpose;
 use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{ArrayId, Read};
-use rhocast_algebra::index::{Side, by_position};
+use rhocast_algebra::index::by_position;
 use rhocast_algebra::{Index, Var};
 use rhocast_onf::{Access, BufferId, Onf};
 
@@ -26,12 +26,12 @@ use crate::graph::{Graph, Node};
 use crate::pins;
 use crate::plan::{Job, Note, Plan, Step};
 use crate::reason::Reasons;
-use crate::target::{Target, is_heavy};
+use crate::target::{Target, ceil_div, is_heavy};
 use build::{Builder, at, part};
 pub(crate) use halves::read_halves_of_bytes;
 use layout::Layout;
 use nest::Nest;
-use span::{Span, Spans, extreme};
+use span::{Span, Spans};
 
 /// Where a temporary lives: its buffer, and the offset in terms of its node's axes.
 #[derive(Clone)]
@@ -79,6 +79,15 @@ impl Lowering<'_> {
     /// are planned once here for provisional blocks.
     fn share(&mut self, group: &Group, reasons: &mut Reasons) -> Share {
         let (graph, target) = (self.graph, self.builder.target);
+        if let Some(followers) = &group.followers {
+            let mut rows = group.extents(graph);
+            let chunks = ceil_div(rows[followers.class], followers.chunk);
+            rows[followers.class] = followers.rows;
+            let workers = fuse::workers_for(graph, group, target).min(chunks);
+            let share = Share { workers, rows, cut: vec![followers.class], cyclic: None };
+            shares::explain(graph, group, &share, target, reasons);
+            return share;
+        }
         let fused = group.nodes.len() > 1;
         let mut rows =
             if fused { fuse::block_rows(graph, group, target) } else { group.extents(graph) };
@@ -124,12 +133,21 @@ impl Lowering<'_> {
         let loops = shares::Loops::new(&mut self.builder, (self.graph, group), share);
         let mut body = Vec::new();
         let mut stages = self.plan_stages(group, &loops.blocks);
+        if let Some(followers) = &group.followers {
+            let rows = &loops.blocks[followers.class];
+            stages.extend(
+                followers
+                    .nodes
+                    .iter()
+                    .map(|at| self.plan_follower(group, *at, rows, followers.chunk)),
+            );
+        }
         stages.iter_mut().for_each(|stage| stage.nest.enclosing = loops.counters());
         if stages.len() > 1 {
             self.place_prefetches(&mut stages);
         }
-        for (stage, at) in stages.into_iter().zip(&group.nodes) {
-            let name = self.graph.name_of(&self.graph.nodes[*at]);
+        for (stage, at) in stages.into_iter().zip(group.members()) {
+            let name = self.graph.name_of(&self.graph.nodes[at]);
             for (rule, decision, because) in stage.notes {
                 reasons.add(&name, rule, decision, because);
             }
@@ -193,58 +211,31 @@ impl Lowering<'_> {
 
     /// Plans each stage for one block of the carried axes, and gives the temporaries their storage.
     fn plan_stages(&mut self, group: &Group, blocks: &[Span]) -> Vec<Planned> {
-        let spans = self.spans(group, blocks);
         group
             .nodes
             .iter()
-            .zip(spans)
-            .map(|(at, spans)| self.plan_stage(group, *at, spans))
+            .map(|at| self.plan_stage(group, *at, self.spans(group, *at, blocks)))
             .collect()
     }
 
-    /// The spans of each stage's axes. A private temporary is computed only in its required region.
-    fn spans(&self, group: &Group, blocks: &[Span]) -> Vec<Spans> {
-        let (graph, vars) = (self.graph, &self.builder.vars);
-        let mut all: BTreeMap<usize, Spans> = BTreeMap::new();
-        for at in group.nodes.iter().rev() {
-            let node = &graph.nodes[*at];
-            let mut spans: Spans =
-                node.fold_axes().into_iter().map(|axis| (axis, Span::whole(axis, vars))).collect();
-            for (d, axis) in node.axes.iter().enumerate() {
-                let class = group.class_of(*axis);
-                let mut span = class
-                    .map_or_else(|| Span::of_axis(*axis, graph), |class| blocks[class].clone());
-                if let Some(window) = group.windows.get(axis) {
-                    span = span.window(*window, vars.extent(*axis), vars);
-                }
-                if class.is_none() && group.private.contains(at) {
-                    let uses = self.consumers[*at].iter().flat_map(|to| {
-                        let reads = graph.nodes[*to]
-                            .reads()
-                            .into_iter()
-                            .filter(|read| read.array == node.out.array);
-                        let ends = |read: &Read| {
-                            [Side::Low, Side::High].map(|side| {
-                                extreme(&read.subscripts[d], side, &graph.nodes[*to], &all[to])
-                                    .simplify(vars)
-                            })
-                        };
-                        reads.map(ends).collect::<Vec<_>>()
-                    });
-                    let hull = uses.reduce(|[a, b], [c, d]| {
-                        [a.lesser(c).simplify(vars), b.greater(d).simplify(vars)]
-                    });
-                    if let Some([low, high]) =
-                        hull.filter(|ends| ends.iter().all(|end| end.size() <= span::REGION_ATOMS))
-                    {
-                        span.narrow(low, high + 1, vars);
-                    }
-                }
-                spans.insert(*axis, span);
-            }
-            all.insert(*at, spans);
-        }
-        all.into_values().collect()
+    /// The spans of a stage's axes.
+    fn spans(&self, group: &Group, at: usize, blocks: &[Span]) -> Spans {
+        let (node, vars) = (&self.graph.nodes[at], &self.builder.vars);
+        let free = node.axes.iter().map(|axis| {
+            let span = group
+                .class_of(*axis)
+                .map_or_else(|| Span::of_axis(*axis, self.graph), |class| blocks[class].clone());
+            let window = group
+                .windows
+                .get(axis)
+                .map(|window| span.window(*window, vars.extent(*axis), vars));
+            (*axis, window.unwrap_or(span))
+        });
+        node.fold_axes()
+            .into_iter()
+            .map(|axis| (axis, Span::whole(axis, vars)))
+            .chain(free)
+            .collect()
     }
 
     fn plan_stage(&mut self, group: &Group, at: usize, spans: Spans) -> Planned {
@@ -283,9 +274,28 @@ impl Lowering<'_> {
         Planned { nest, plan, notes }
     }
 
+    /// Plans the terms that a fold of chunks takes from one block of `rows`.
+    fn plan_follower(&mut self, group: &Group, at: usize, rows: &Span, chunk: i64) -> Planned {
+        let (node, mut notes) = (&self.graph.nodes[at], Vec::new());
+        let (number, term) = fuse::chunk_axes(node).expect("a follower is a fold of chunks");
+        let mut spans = self.spans(group, at, &[]);
+        let [before, within] = [rows.start.div_floor(chunk), rows.start.modulo(chunk)]
+            .map(|it| it.simplify(&self.builder.vars));
+        spans.insert(number, Span::fixed(before, 1));
+        spans.insert(term, Span { start: within.clone(), ..rows.clone() });
+        self.allocate(group, at, &spans, None);
+        let mut nest = self.nest(node, spans);
+        nest.ends.first.push(-within);
+        let planner = nest.planner(&self.builder);
+        let tile = planner.tile_along(node.axes[node.axes.len() - 1], &mut notes).0;
+        let plan = planner.plan(tile, &mut notes);
+        Planned { nest, plan, notes }
+    }
+
     fn nest(&self, node: &Node, spans: Spans) -> Nest {
         let job: Job = node.map_reads(&|read| self.access(read));
-        Nest::new(job, spans, self.storage.get(&node.out.array).and_then(|storage| storage.padded))
+        let padded = self.storage.get(&node.out.array).and_then(|storage| storage.padded);
+        Nest { needs: self.graph.needs_of(node).to_vec(), ..Nest::new(job, spans, padded) }
     }
 
     fn access(&self, read: &Read) -> Access {

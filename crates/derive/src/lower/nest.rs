@@ -6,9 +6,10 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Buffer, Space, Stmt};
 
 use super::build::{Builder, at, part};
+use super::interior::split_loop;
 use super::layout::Layout;
 use super::prefetch::Prefetch;
-use super::span::{Span, Spans, extreme};
+use super::span::{Span, Spans, extreme, required};
 use super::tile::{Cell, Cells};
 use crate::graph::with_acc;
 use crate::plan::{Job, Packing, Plan, Planner, Sizes, Step, Tile, vector_width};
@@ -18,6 +19,8 @@ use crate::plan::{Job, Packing, Plan, Planner, Sizes, Step, Tile, vector_width};
 pub(super) struct Nest {
     pub job: Job,
     pub spans: Spans,
+    /// Indices that are not negative at any result that is read. Blocks and tiles with no such result are skipped.
+    pub needs: Vec<Index>,
     /// The axis along which a whole vector may be stored at the end of a row.
     pub padded: Option<Var>,
     /// Which block of the fold is selected. With `run`, it is which run.
@@ -41,6 +44,7 @@ impl Nest {
         Nest {
             job,
             spans,
+            needs: Vec::new(),
             padded,
             ends: Ends::default(),
             run: None,
@@ -81,7 +85,7 @@ impl Nest {
         };
         match step {
             Step::Block(axis, size) => {
-                self.narrow_fold(builder);
+                self.narrow(builder);
                 let span = &self.spans[axis];
                 let count = span.most_pieces(*size);
                 let var = builder.counter(*axis, "_block", count);
@@ -101,7 +105,7 @@ impl Nest {
                 builder.serial(var, &start, &stop, body)
             }
             Step::Pack(packing) => {
-                self.narrow_fold(builder);
+                self.narrow(builder);
                 let mut body = self.pack_operand(builder, plan, packing);
                 body.extend(self.steps(builder, plan, rest));
                 body
@@ -123,8 +127,12 @@ impl Nest {
         }
     }
 
-    /// Records which terms the current block of results has.
-    fn narrow_fold(&mut self, builder: &Builder) {
+    /// Records which results of the current block are needed, and which terms those have.
+    fn narrow(&mut self, builder: &Builder) {
+        for axis in &self.job.axes {
+            let span = required(*axis, &self.needs, (&self.job.axes, &self.spans), &builder.vars);
+            self.spans.insert(*axis, span);
+        }
         for axis in self.job.fold.iter().flat_map(|fold| &fold.axes) {
             let low = extreme(&axis.start, Side::Low, &self.job, &self.spans);
             let high = extreme(&axis.stop, Side::High, &self.job, &self.spans);
@@ -256,11 +264,8 @@ impl Nest {
             value => Expr::guard(last, with_acc(&value, &total), total),
         };
         self.padded = plan.tile.lane;
-        let nest = Nest::new(
-            Job { out, axes: self.job.axes.clone(), fold: None, value },
-            self.spans.clone(),
-            None,
-        );
+        let job = Job { out, axes: self.job.axes.clone(), fold: None, value };
+        let nest = Nest { needs: self.needs.clone(), ..Nest::new(job, self.spans.clone(), None) };
         let planner = nest.planner(builder);
         let epilogue = planner.plan(planner.tile(false, &mut Vec::new()), &mut Vec::new());
         part(format!("epilogue of {name}"), nest.build(builder, &epilogue))
@@ -334,7 +339,8 @@ impl Nest {
         let Some((&axis, rest)) = order.split_first() else {
             return self.tile(builder, plan, cells);
         };
-        let (span, size) = (&self.spans[&axis], plan.tile.count(axis));
+        let span = &required(axis, &self.needs, (&self.job.axes, &self.spans), &builder.vars);
+        let size = plan.tile.count(axis);
         let (start, stop) = span.pieces(size);
         let whole = span.len.div_floor(size).simplify(&builder.vars);
         let overlaps = self.overlaps(plan, axis);
@@ -365,7 +371,7 @@ impl Nest {
             let body = version(builder, var, size);
             let end =
                 if span.required.is_some() { stop.clone().lesser(&whole) } else { whole.clone() };
-            loops.extend(builder.serial(var, &start, &end, body));
+            loops.extend(split_loop(builder, var, (&start, &end), body));
         }
         if span.is_open {
             loops.extend(self.open_tail(builder, plan, order, cells));

@@ -4,7 +4,7 @@ use rhocast_algebra::{Index, Var};
 use rhocast_onf::Stmt;
 
 use super::build::{Builder, share_of};
-use super::span::Span;
+use super::span::{Span, required};
 use crate::fuse::{self, Group, Share};
 use crate::graph::Graph;
 use crate::reason::Reasons;
@@ -39,7 +39,11 @@ impl Loops {
                 total = total.saturating_mul(counts[class]);
             }
         }
-        let (low, high) = share_of(worker, workers, total);
+        // A follower's chunk is one chain, so it stays with one worker.
+        let unit =
+            group.followers.as_ref().filter(|_| total > 1).map_or(1, |it| it.chunk / it.rows);
+        let (low, high) = share_of(worker, workers, ceil_div(total, unit));
+        let (low, high) = (low * unit, high * unit);
         let rest = (0..counts.len()).filter(|class| counts[*class] > 1 && !cut.contains(class));
 
         let mut loops = Vec::new();
@@ -64,6 +68,12 @@ impl Loops {
             } else {
                 loops.push((var, 0.into(), count.into()));
             }
+            if let Some((_, start, stop)) =
+                loops.last_mut().filter(|_| !cyclic && group.followers.is_none())
+            {
+                let (low, high) = needed_blocks((graph, group), class, share.rows[class]);
+                (*start, *stop) = (start.clone().greater(low), stop.clone().lesser(high));
+            }
             blocks[class] = blocks[class].piece(&number, share.rows[class], &builder.vars);
         }
         Loops { worker, workers, loops, blocks }
@@ -83,6 +93,22 @@ impl Loops {
     }
 }
 
+/// The half-open range of the blocks of a carried axis in which some stage is needed.
+fn needed_blocks((graph, group): (&Graph, &Group), class: usize, rows: i64) -> (Index, Index) {
+    let of_stage = |(at, axis): (&usize, &Var)| {
+        let node = &graph.nodes[*at];
+        let spans = node.axes.iter().map(|axis| (*axis, Span::whole(*axis, &graph.vars))).collect();
+        required(*axis, graph.needs_of(node), (&node.axes, &spans), &graph.vars).pieces(rows)
+    };
+    // What a private temporary computes, another stage of the group reads in the same block.
+    let stages =
+        group.nodes.iter().zip(&group.carried[class]).filter(|(at, _)| !group.private.contains(at));
+    let hull = stages.map(of_stage).reduce(|(a, b), (c, d)| {
+        (a.lesser(c).simplify(&graph.vars), b.greater(d).simplify(&graph.vars))
+    });
+    hull.expect("the last stage is not private")
+}
+
 /// Records the rows of a fused group, and the number of workers.
 pub(super) fn explain(
     graph: &Graph,
@@ -95,7 +121,15 @@ pub(super) fn explain(
     let axis = |class: usize| &graph.vars[group.carried[class][group.nodes.len() - 1]].name;
     let rows: Vec<String> =
         share.rows.iter().enumerate().map(|(c, rows)| format!("{rows} of {}", axis(c))).collect();
-    if group.nodes.len() > 1 {
+    if let Some(followers) = &group.followers {
+        let decision =
+            format!("it takes its terms {} at a time, right after {subject}", followers.rows);
+        let because = format!(
+            "they read the same rows, and so many take 1/4 of cache.L2.size, {}",
+            target.show(target.l2)
+        );
+        reasons.add(&graph.names_of(&followers.nodes), "one pass", decision, because);
+    } else if group.nodes.len() > 1 {
         let gain = match group.private.is_empty() {
             true => "so that an input is fetched once".into(),
             false => format!("keeping only that much of {}", graph.names_of(&group.private)),

@@ -4,14 +4,12 @@ use std::collections::BTreeMap;
 
 use rhocast_algebra::expr::Located;
 use rhocast_algebra::index::Side;
+use rhocast_algebra::region::MOST_ATOMS;
 use rhocast_algebra::{Index, Var, Vars};
 
 use crate::fuse::Window;
 use crate::graph::{Graph, Node};
 use crate::target::ceil_div;
-
-/// A required region is dropped if its bounds have more atoms than this, as after a long chain.
-pub(crate) const REGION_ATOMS: usize = 24;
 
 /// `len` consecutive values of an axis, from `start`.
 #[derive(Clone, Debug)]
@@ -144,4 +142,31 @@ pub(crate) fn extreme<R: Located>(
         bound = bound.bound(side, *axis, &first, &last);
     }
     bound
+}
+
+/// The span of `axis`, with the region of it in which `needs` hold for some values of the other `axes`.
+pub(crate) fn required(
+    axis: Var,
+    needs: &[Index],
+    (axes, spans): (&[Var], &Spans),
+    vars: &Vars,
+) -> Span {
+    let mut span = spans[&axis].clone();
+    let (mut low, mut high) = (Index::from(vars[axis].min), Index::from(vars[axis].max) + 1);
+    for condition in needs.iter().filter(|condition| condition.uses(axis)) {
+        let most =
+            axes.iter().filter(|other| **other != axis).fold(condition.clone(), |most, other| {
+                let Span { start, len, .. } = &spans[other];
+                most.bound(Side::High, *other, start, &(start.clone() + len - 1))
+            });
+        match most.simplify(vars).solve(axis).filter(|(_, bound)| bound.size() <= MOST_ATOMS) {
+            Some((Side::Low, first)) => low = low.greater(first),
+            Some((Side::High, last)) => high = high.lesser(last + 1),
+            None => {}
+        }
+    }
+    if needs.iter().any(|condition| condition.uses(axis)) {
+        span.narrow(low, high, vars);
+    }
+    span
 }

@@ -6,11 +6,12 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, Stmt};
 
 use super::build::{Builder, alloc, at, lanes, unrolled};
+use super::interior::{choice, versions};
 use super::nest::Nest;
 use super::prefetch::{FoldLoop, paced};
 use super::tile::{Cell, Cells, Grid};
 use crate::graph::with_acc;
-use crate::plan::{Plan, usual_stride};
+use crate::plan::{Job, Plan, usual_stride};
 use crate::target::{ceil_div, operations};
 
 /// From this many results in a tile, joining their strands together takes fewer instructions.
@@ -45,7 +46,13 @@ impl Nest {
         let step = with_acc(&grid.place_expr(&fold.step, builder), &held);
         let terms = starts(&(axis.stop.clone() - &axis.start)).greater(0).simplify(&builder.vars);
         let rounds = terms.div_floor(strands).simplify(&builder.vars);
-        let whole = grid.each(builder, &acc, &step);
+        // Guards along the strands are decided round by round.
+        let terms_alone = Job { value: Expr::Acc, fold: Some(fold.clone()), ..self.job.clone() };
+        let mut versions = versions(&terms_alone, (&with_strands, None), &builder.vars);
+        versions.retain(|(_, all)| all.iter().any(|it| it.uses(round)));
+        let whole = choice(&terms_alone, versions, builder, |builder, job| {
+            grid.each(builder, &acc, &with_acc(&grid.place_expr(job.inner(), builder), &held))
+        });
         let common = FoldLoop {
             var: round,
             start: &0.into(),

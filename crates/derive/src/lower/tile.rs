@@ -9,7 +9,7 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Space, Stmt};
 
 use super::build::{Builder, alloc, at, lanes, unrolled};
-use super::interior::interior;
+use super::interior::{choice, versions};
 use super::interleave::interleaved;
 use super::nest::Nest;
 use super::prefetch::{issue_now, prefetch_streams};
@@ -216,22 +216,15 @@ impl Grid {
 }
 
 impl Nest {
-    /// The statements of one tile, in two versions if it has guards that most tiles can do without.
+    /// The statements of one tile, in several versions if it has guards that most tiles can do without.
     pub fn tile(&self, builder: &mut Builder, plan: &Plan, cells: &Cells) -> Vec<Stmt> {
         let (mut body, prefetches) = issue_now(&self.prefetches, self.job.fold.is_some(), builder);
         body.extend(prefetch_streams(plan, cells, builder));
         let edge = Nest { prefetches, ..self.clone() };
-        let inside = interior(&self.job, cells, &builder.vars);
-        body.extend(
-            match inside.and_then(|(job, all)| Some((job, builder.open_conditions(&all)?))) {
-                None => edge.version(builder, plan, cells),
-                Some((job, all)) => {
-                    let then = Nest { job, ..edge.clone() }.version(builder, plan, cells);
-                    let otherwise = edge.version(builder, plan, cells);
-                    builder.branch(&all, then, otherwise)
-                }
-            },
-        );
+        let versions = versions(&self.job, (cells, plan.tile.lane), &builder.vars);
+        body.extend(choice(&self.job, versions, builder, |builder, job| {
+            Nest { job, ..edge.clone() }.version(builder, plan, cells)
+        }));
         body
     }
 

@@ -26,7 +26,8 @@ impl Nest {
         let width = plan.tile.width;
         let mut reads = certain_reads(&self.job.value);
         reads.retain(|read| {
-            read.offset.stride(along) == Some(1) && !is_vector_access(&read.offset, lane)
+            matches!(read.offset.stride(along), Some(1 | -1))
+                && !is_vector_access(&read.offset, lane)
         });
         reads.truncate(MOST_TRANSPOSED);
 

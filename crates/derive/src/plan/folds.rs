@@ -2,12 +2,15 @@
 //! L2, blocks of the fold that keep one tile's operands in L1, and blocks of the broadcast operands.
 
 use rhocast_algebra::index::product;
+use rhocast_algebra::order::length;
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::{Access, Space};
 
 use super::lanes::FUNCTIONS_IN_STEP;
 use super::packing::Operand;
-use super::{Note, Packing, Plan, Planner, Sizes, Step, grow, is_vector_access, usual_stride};
+use super::{
+    Note, Packing, Plan, Planner, Sizes, Step, Tile, grow, is_vector_access, usual_stride,
+};
 use crate::target::{ceil_div, has_function, operations, round_up};
 
 /// With fewer passes than this over the vector operands, loading them takes much of the time. The
@@ -15,6 +18,9 @@ use crate::target::{ceil_div, has_function, operations, round_up};
 const MANY_PASSES: i64 = 8;
 /// From this many operations per element loaded, the core needs software prefetch.
 const HIDING_OPERATIONS: i64 = 6;
+
+/// The fewest results in a block of a band.
+const BAND_ROWS: i64 = 128;
 
 /// The planning of one fold.
 struct Levels<'a> {
@@ -33,6 +39,31 @@ struct Levels<'a> {
 
 impl Planner<'_> {
     pub(super) fn plan_fold(&self, plan: &mut Plan, notes: &mut Vec<Note>) {
+        let band = self.band_block(&plan.tile);
+        let because =
+            "the fold's range moves along it, and a block of terms serves only so many".into();
+        self.add_blocks(plan, &self.extents, &band, because, notes);
+        Planner { extents: band, ..*self }.plan_levels(plan, notes);
+    }
+
+    /// The results in blocks that are about as long as their ranges, where those are a narrow band.
+    fn band_block(&self, tile: &Tile) -> Sizes {
+        let mut block = self.extents.clone();
+        for axis in self.job.fold.iter().flat_map(|fold| &fold.axes) {
+            let steps = length(axis, self.vars).max(BAND_ROWS);
+            for free in
+                self.job.axes.iter().filter(|free| axis.start.uses(**free) && !axis.start.is_data())
+            {
+                if steps <= self.extents[&axis.var] / 4 {
+                    let rows = steps / usual_stride(&axis.start, *free).abs().max(1);
+                    block.insert(*free, round_up(rows.max(1), tile.count(*free)).min(block[free]));
+                }
+            }
+        }
+        block
+    }
+
+    fn plan_levels(&self, plan: &mut Plan, notes: &mut Vec<Note>) {
         let mut levels = vec![self.extents.clone()];
         levels.extend(
             self.job
@@ -360,7 +391,7 @@ impl<'a> Levels<'a> {
                 .any(|axis| self.plan.tile.count(*axis) > 1 || self.depth.contains_key(axis));
             let in_memory = planner.buffer(operand.read).bytes()
                 > planner.target.last * planner.target.element / 2;
-            if !packed && light && long && !(several && in_memory) {
+            if !packed && light && long && !(several && in_memory && crate::knob("PF", 1.0) > 0.0) {
                 continue;
             }
             if !by_tiles {

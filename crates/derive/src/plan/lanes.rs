@@ -1,25 +1,16 @@
 //! Vectorization: the axis that vectors lie along.
 
+use std::collections::BTreeSet;
+
 use rhocast_algebra::Var;
 use rhocast_algebra::index::Atom;
 use rhocast_onf::Access;
 
-use super::pack::WORTH_A_CHANGE;
 use super::{Note, Planner, Sizes, Tile, distinct_reads, is_vector_access};
 use crate::target::{ceil_div, has_function, operations};
 
 /// Elements up to this far apart are picked from whole vectors, or interleaved into them.
 const MOST_WAYS: i64 = 4;
-/// Cycles for a vector of such elements, for each place that one passes over.
-const INTERLEAVE_CYCLES: f64 = 1.2;
-/// Cycles for a row of results that ends in a part of a vector.
-const TAIL_CYCLES: f64 = 2.0;
-/// Cycles for each element that is transposed in registers.
-const TRANSPOSE_CYCLES: f64 = 0.8;
-/// Cycles for each element that is loaded or stored by itself.
-pub(super) const GATHER_CYCLES: f64 = 2.0;
-/// The same where each address needs a division.
-const DIVIDING_CYCLES: f64 = 4.0;
 /// A tile with no fold has this many vector operations or more, to repay its loop.
 const TILE_OPERATIONS: i64 = 16;
 /// Vectors whose functions are computed together, to hide each other's latency.
@@ -42,7 +33,7 @@ impl Planner<'_> {
         let cost = |lane: Var| {
             let departs = !any_layout && self.job.out.offset.stride(lane) != Some(1);
             (self.tile_along(lane, &mut Vec::new()).1 + self.misfit(lane, any_layout))
-                * (1.0 + WORTH_A_CHANGE * f64::from(departs))
+                * (1.0 + self.target.costs.change * f64::from(departs))
         };
         let long = self.job.axes.iter().rev().filter(|axis| self.extents[axis] > 1);
         let mut costs: Vec<(Var, f64)> = long.map(|lane| (*lane, cost(*lane))).collect();
@@ -62,7 +53,42 @@ impl Planner<'_> {
             }
         };
         notes.push(("lanes", format!("{} along {}", self.width(lane), self.name(lane)), because));
+        notes.extend(self.gather_note(lane));
+        if self.width(lane) < self.target.lanes {
+            let because = format!(
+                "{} has only {} values, and any other axis would cost more",
+                self.name(lane),
+                self.extents[&lane]
+            );
+            notes.push((
+                "narrow",
+                format!("only {} lanes are in use", self.extents[&lane]),
+                because,
+            ));
+        }
         self.tile_along(lane, notes).0
+    }
+
+    /// Names the operands whose elements are loaded one at a time.
+    fn gather_note(&self, lane: Var) -> Option<Note> {
+        let is_apart = |read: &&Access| {
+            !matches!(read.offset.stride(lane), Some(-1..=MOST_WAYS))
+                && self.transposable_axis(read, lane).is_none()
+        };
+        let names: BTreeSet<&str> = self
+            .job
+            .reads()
+            .into_iter()
+            .filter(is_apart)
+            .map(|read| &*self.buffer(read).name)
+            .collect();
+        let decision = format!(
+            "the elements of {} are loaded one at a time",
+            Vec::from_iter(names.clone()).join(", ")
+        );
+        (!names.is_empty()).then(|| {
+            ("gather", decision, format!("they do not lie side by side along {}", self.name(lane)))
+        })
     }
 
     fn vector_fact(&self) -> String {
@@ -128,8 +154,9 @@ impl Planner<'_> {
             notes.push(("transpose", decision, because));
         }
         let rows = self.volume(&self.job.axes) as f64 / self.extents[&lane] as f64;
-        let cycles =
-            rows * (vectors as f64 * each as f64 / self.target.shape.fma_ports as f64 + 1.0);
+        let cycles = rows
+            * (vectors as f64 * each as f64 / self.target.shape.fma_ports as f64
+                + self.target.costs.row);
         (Tile { lane: Some(lane), width, counts, transpose }, cycles)
     }
 
@@ -158,7 +185,8 @@ impl Planner<'_> {
         access.offset.stride(lane).filter(|stride| !(-1..=MOST_WAYS).contains(stride))?;
         let width = self.width(lane);
         let fills = |axis: &Var| {
-            access.offset.stride(*axis) == Some(1) && 2 * self.run(access, *axis) >= width.max(4)
+            matches!(access.offset.stride(*axis), Some(1 | -1))
+                && 2 * self.run(access, *axis) >= width.max(4)
         };
         self.job
             .all_axes()
@@ -184,13 +212,15 @@ impl Planner<'_> {
     /// The cycles that go into elements which do not lie along `lane`.
     fn misfit(&self, lane: Var, any_layout: bool) -> f64 {
         let width = self.width(lane);
-        let interleaving = |ways: i64| INTERLEAVE_CYCLES * ways as f64 / width as f64;
+        let interleaving = |ways: i64| self.target.costs.interleave * ways as f64 / width as f64;
         let rate = |access: &Access| match access.offset.stride(lane) {
             Some(-1..=1) => 0.0,
             Some(ways @ 2..=MOST_WAYS) => interleaving(ways),
-            Some(_) if self.transposable_axis(access, lane).is_some() => TRANSPOSE_CYCLES,
-            Some(_) => GATHER_CYCLES,
-            None => DIVIDING_CYCLES,
+            Some(_) if self.transposable_axis(access, lane).is_some() => {
+                self.target.costs.transpose
+            }
+            Some(_) => self.target.costs.gather,
+            None => self.target.costs.dividing,
         };
         let results = self.volume(&self.job.axes) as f64;
         let mut cycles: f64 =
@@ -206,9 +236,10 @@ impl Planner<'_> {
                         && atom.uses(lane)
                 });
             }
-            cycles +=
-                f64::from(divides) * DIVIDING_CYCLES * self.volume(&self.job.all_axes()) as f64
-                    / width as f64;
+            cycles += f64::from(divides)
+                * self.target.costs.dividing
+                * self.volume(&self.job.all_axes()) as f64
+                / width as f64;
         }
         if !any_layout && self.job.out.offset.stride(lane) != Some(1) {
             let is_buffered =
@@ -216,11 +247,11 @@ impl Planner<'_> {
             cycles += results
                 * match self.interleaved_axis(lane) {
                     Some(axis) => interleaving(self.extents[&axis]),
-                    None if is_buffered => 1.25 * TRANSPOSE_CYCLES,
-                    None => GATHER_CYCLES,
+                    None if is_buffered => self.target.costs.buffered * self.target.costs.transpose,
+                    None => self.target.costs.gather,
                 };
         } else if !any_layout && self.extents[&lane] % width > 0 {
-            cycles += TAIL_CYCLES * results / self.extents[&lane] as f64;
+            cycles += self.target.costs.tail * results / self.extents[&lane] as f64;
         }
         cycles
     }

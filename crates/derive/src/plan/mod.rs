@@ -1,6 +1,7 @@
 //! The plan of a loop nest, from which `lower` builds it: register tile, cache blocks and packing.
 
 mod blocks;
+pub mod costs;
 mod depth;
 mod folds;
 mod grow;

@@ -5,25 +5,17 @@ use rhocast_algebra::index::Atom;
 use rhocast_algebra::{Expr, Var};
 use rhocast_onf::Access;
 
-use super::lanes::GATHER_CYCLES;
 use super::registers::Demand;
 use super::{Note, Planner, Sizes, Tile, distinct_reads, slides, usual_stride};
 use crate::pins;
 use crate::target::{ceil_div, operations};
 
-/// The fraction of the cycles that each departure from the plainest choice must save.
-pub(super) const WORTH_A_CHANGE: f64 = 0.03;
 /// More rows or columns than this save no more loads.
 const LONGEST_SIDE: i64 = 8;
 /// The most operations that are unrolled in a pack. More gain nothing, and are slow to compile.
 pub(crate) const MOST_OPERATIONS: i64 = 96;
 /// An axis of a fold may be written out up to this many steps.
 pub(crate) const SHORT_STEPS: i64 = 12;
-/// A vector that comes from L2 takes nearly as long as four that come from L1.
-const L2_LOADS: f64 = 3.9;
-
-/// A short loop takes this many times as long as its steps would if they were written out.
-const SHORT_LOOP: f64 = 1.25;
 
 /// One side of a pack.
 #[derive(Clone, Copy)]
@@ -137,8 +129,10 @@ impl Planner<'_> {
         };
         let gathered = |read: &&Access| stranded && read.offset.terms().iter().any(clamps);
         let gathers = distinct_reads(&fold.step).into_iter().filter(gathered).count() as i64;
-        let far = stranded
+        let far = crate::knob("FAR", 1.0) > 0.0
+            && stranded
             && self.largest(&fold.step).is_some_and(|read| self.touched(read) > self.target.l2);
+        let costs = self.target.costs;
         let square = square_pack(self.target.shape.registers);
 
         let lanes = if stranded { fold.order.strands } else { self.extents[&lane] };
@@ -171,19 +165,19 @@ impl Planner<'_> {
                 };
                 for (m, v) in packs.sizes() {
                     let cycles = steps * packs.cycles(m, v);
-                    let departures =
-                        f64::from(m != plainest || (m > 1 && v != square.1) || stranded)
-                            + row.departure
-                            + column.departure;
+                    let departures = costs.plain
+                        * f64::from(m != plainest || (m > 1 && v != square.1) || stranded)
+                        + row.departure
+                        + column.departure;
                     let apart = interleaved.is_some_and(|axis| {
                         ![(row, m), (column, v)]
                             .iter()
                             .any(|(side, count)| side.axis == Some(axis) && *count == side.extent)
                     });
                     let cycles = cycles
-                        + f64::from(apart) * GATHER_CYCLES * self.volume(&self.job.axes) as f64;
+                        + f64::from(apart) * costs.apart * self.volume(&self.job.axes) as f64;
                     let score =
-                        cycles * (1.0 + WORTH_A_CHANGE * (departures + (m * v) as f64 / 1e3));
+                        cycles * (1.0 + costs.change * (departures + (m * v) as f64 * costs.small));
                     if score < best.0 {
                         best = (score, cycles, (row, m), (column, v));
                     }
@@ -207,7 +201,7 @@ impl Planner<'_> {
             along.most = self.target.chains().min(LONGEST_SIDE / 2);
         }
         let aside = |side: &Side| Side {
-            departure: side.departure + if vectors > 1 { 1.5 } else { 0.0 },
+            departure: side.departure + if vectors > 1 { self.target.costs.aside } else { 0.0 },
             ..*side
         };
         [along].into_iter().chain(rows.iter().map(aside)).collect()
@@ -298,8 +292,9 @@ impl Planner<'_> {
                 })
                 .min()
                 .map_or(i64::MAX, |most| most.clamp(1, LONGEST_SIDE)),
-            departure: f64::from(rank > 0) / 2.0
-                + 4.0 * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
+            departure: f64::from(rank > 0) * self.target.costs.rank
+                + self.target.costs.scatter
+                    * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
         };
         axes.into_iter().enumerate().map(side).collect()
     }
@@ -390,16 +385,18 @@ impl Packs<'_> {
         // One side's operands stay in L1: the broadcast ones, or with strands the more numerous.
         let (a, b) = (vectors[0] * m, vectors[1] * v);
         let streamed = vectors[2] * m * v + if self.stranded { a.min(b) } else { a + b };
+        let costs = self.planner.target.costs;
         let saved = self.shared_by_rows(m, v);
         let (loads, streamed) = (loads - saved, streamed as f64 - saved);
-        let issued =
-            ((m * v * self.operations) as f64).max(loads).max(streamed * L2_LOADS) + loads / 32.0;
+        let issued = ((m * v * self.operations) as f64).max(loads).max(streamed * costs.l2_load)
+            + loads * costs.load;
         // Sliding operands wait in registers for their next use, or else the short axis stays a loop.
         let waiting =
             i64::from(self.row.slides) * (m - 1) + i64::from(self.column.slides) * (v - 1);
         let spills = waiting > 0 && m * v + waiting + a + b + 1 > shape.registers;
-        let issued = if spills { issued * SHORT_LOOP } else { issued };
-        (issued * self.depth as f64 / shape.fma_ports as f64).max(shape.fma_latency as f64 + 0.5)
+        let issued = if spills { issued * costs.short_loop } else { issued };
+        (issued * self.depth as f64 / shape.fma_ports as f64)
+            .max(shape.fma_latency as f64 + costs.slack)
     }
 }
 

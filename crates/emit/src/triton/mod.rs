@@ -128,10 +128,11 @@ fn pinned(
     helpers: &mut Helpers,
 ) -> (String, String) {
     let (parameters, body) = (signature.launch(), kernel::body(tiled, launch, helpers));
-    let Launch { blocks, warps, .. } = launch;
+    let Launch { blocks, warps, registers, .. } = launch;
+    let cap = registers.map_or(String::new(), |most| format!(" maxnreg={most},"));
     (
         format!("{}\ndef {name}({parameters}):\n{body}", signature.decorator()),
-        format!("{name}[({blocks},)]({parameters}, num_warps={warps}, {PINNED}, {UNFUSED})"),
+        format!("{name}[({blocks},)]({parameters}, num_warps={warps},{cap} {PINNED}, {UNFUSED})"),
     )
 }
 

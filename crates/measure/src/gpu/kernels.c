@@ -111,14 +111,15 @@ ENTRY spin(ARGUMENTS) {
   KEEP((float)x);
 }
 
-/* A round is DEPTH outer products of 4 by 4, as in the register pack of a product. */
+/* A round is DEPTH steps of 16 chains. A step's FMAs share both factors: with three new registers
+   each, they would wait for the banks of the register file, and reach three quarters of the peak. */
 #define PRODUCTS(name, type, fused)                                                          \
   ENTRY name(ARGUMENTS) {                                                                    \
     type a[4], b[4], c[16], sum = 0;                                                         \
     EACH(i, 4) a[i] = uniform(SEED(i)) / (type)3, b[i] = uniform(SEED(4 + i)) / (type)3;     \
     EACH(i, 16) c[i] = uniform(SEED(8 + i));                                                 \
     for (unsigned round = 0; round < (unsigned)rounds; round++)                              \
-      EACH(k, DEPTH) EACH(i, 16) c[i] = fused(a[(i / 4 + k) % 4], b[i % 4], c[i]);           \
+      EACH(k, DEPTH) EACH(i, 16) c[i] = fused(a[k / 4 % 4], b[k % 4], c[i]);                 \
     EACH(i, 16) sum += c[i];                                                                 \
     KEEP(sum);                                                                               \
   }

@@ -5,7 +5,7 @@ use rhocast_machine::Key;
 
 /// The 16-byte vectors that a thread moves at once: enough in flight to hide memory's latency.
 pub(super) const VECTORS: u64 = 8;
-/// The outer products in a round of FMAs, beside which the loop's own instructions are 1%.
+/// The steps in a round of FMAs, beside which the loop's own instructions are 1%.
 const DEPTH: u64 = 16;
 /// The FLOPs of one thread in a round of FMAs.
 pub(super) const FMA_FLOPS: u64 = 2 * 16 * DEPTH;

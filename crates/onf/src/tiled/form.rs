@@ -40,6 +40,8 @@ pub struct Launch {
     pub blocks: i64,
     /// The warps of a block: a power of two.
     pub warps: i64,
+    /// The most registers that a thread may have, where that lets another block share the core.
+    pub registers: Option<i64>,
     /// Whether `exp` may be the special function unit's. Only relaxed numerics allow it.
     pub approximate: bool,
     /// What each block runs.

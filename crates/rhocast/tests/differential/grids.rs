@@ -88,6 +88,11 @@ fn grids_from_many_fields_are_interpreted_to_the_bits_of_the_dnf() {
 }
 
 #[test]
+fn grids_in_many_styles_are_interpreted_to_the_bits_of_the_dnf() {
+    exact(crate::needs::drafts, 3_700_000, 120).require(&["vector", "stream"], 5);
+}
+
+#[test]
 fn the_oracle_accepts_what_a_matrix_unit_gives() {
     let mut fired = Fired::default();
     for (kernels, first, count) in

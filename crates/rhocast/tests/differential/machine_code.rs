@@ -168,6 +168,12 @@ fn kernels_from_many_fields_run_to_the_bits_of_the_dnf() {
 }
 
 #[test]
+fn kernels_in_many_styles_run_to_the_bits_of_the_dnf() {
+    run_each(crate::needs::drafts, 3_500_000, 200);
+    run_each(crate::needs::passes, 3_600_000, 100);
+}
+
+#[test]
 fn generated_kernels_are_interpreted_to_the_bits_of_the_dnf() {
     let words = interpret_each(kernels::generate, 1_200_000, 400);
     let missing: Vec<&str> = SELDOM.split(' ').filter(|word| !words.contains(*word)).collect();

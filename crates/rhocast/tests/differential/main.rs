@@ -19,6 +19,7 @@ mod grids;
 mod kernels;
 mod machine_code;
 mod masked;
+mod needs;
 mod programs;
 mod regressions;
 mod shares;

@@ -62,6 +62,7 @@ impl Writer<'_> {
                        exponentials, and gpu.block_shared holds their factors";
         self.b.reasons.add(title, "online softmax", decision, because);
         self.approximate = true;
+        self.share_core(rows * (width + terms));
 
         let sides = Sides::of_rows(&family.rows, &batch).at_least(&self.b, rows);
         let sizes = [("row", rows), ("term", terms), ("depth", depth), ("column", width)];

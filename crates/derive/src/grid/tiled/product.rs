@@ -75,6 +75,9 @@ impl Writer<'_> {
         let because = "numerics are relaxed; vector.registers bounds the tile, and a larger one would leave cores idle";
         self.b.reasons.add(&work.name, "matrix", decision, because);
         self.warps((sides.area() / (self.b.shape.lanes * MOST_SUMS)).clamp(WARPS, 2 * WARPS));
+        if dtype != self.b.compute {
+            self.share_core(sides.area() * registers_per_sum(fold));
+        }
 
         Some(self.each_step(sides.tiles(&self.b), i64::MAX, |w, step| {
             let (mut body, pieces) = w.named(|b, lets| sides.pieces(b, lets, &step));

@@ -24,6 +24,7 @@ pub struct Writer<'a> {
     scale: TileScale,
     block: Option<Var>,
     warps: Option<i64>,
+    registers: Option<i64>,
     pub approximate: bool,
 }
 
@@ -68,14 +69,26 @@ impl Scope {
 
 impl<'a> Writer<'a> {
     pub fn new(b: Builder<'a>, graph: &'a Graph, storage: StorageMap, scale: TileScale) -> Self {
-        Writer { b, graph, storage, scale, block: None, warps: None, approximate: false }
+        Writer {
+            b,
+            graph,
+            storage,
+            scale,
+            block: None,
+            warps: None,
+            registers: None,
+            approximate: false,
+        }
     }
 
     /// Makes a launch of what the schedules have written since the last one.
     pub fn launch(&mut self, title: String, body: Vec<Stmt>) -> Launch {
         let block = self.block.take().unwrap_or_else(|| self.b.counter("block", 1));
         let (blocks, warps) = (self.b.extent(block), self.warps.take().unwrap_or(1));
-        let decision = format!("{blocks} blocks of {warps} warps, with no pipelining");
+        let registers = self.registers.take();
+        let cap = registers
+            .map_or(String::new(), |most| format!(" at most {most} registers a thread and"));
+        let decision = format!("{blocks} blocks of {warps} warps, with{cap} no pipelining");
         let because =
             "each warp has a part of the tile, and a pipeline's depth is an excluded lever";
         self.b.reasons.add(&title, "occupancy", decision, because);
@@ -84,6 +97,7 @@ impl<'a> Writer<'a> {
             block,
             blocks,
             warps,
+            registers,
             approximate: std::mem::take(&mut self.approximate),
             body,
         }
@@ -93,6 +107,20 @@ impl<'a> Writer<'a> {
     pub fn warps(&mut self, wanted: i64) -> i64 {
         let most = crate::grid::build::power_below(self.b.shape.block_threads / self.b.shape.lanes);
         *self.warps.get_or_insert(wanted.clamp(1, most))
+    }
+
+    /// With no pipelining, only another block hides a block's loads. So a thread gets no more registers than
+    /// let two share a core, if the block's `sums` accumulators then take at most three quarters of them.
+    pub fn share_core(&mut self, sums: i64) {
+        let (shape, threads) = (self.b.shape, self.threads_for(WARPS));
+        let most = shape.core_registers / (2 * threads);
+        if self.block.is_none()
+            && shape.features.async_copy
+            && most < shape.registers
+            && 4 * sums <= 3 * most * threads
+        {
+            self.registers = Some(most);
+        }
     }
 
     /// The threads that a block has, or would have with so many warps.

@@ -20,6 +20,10 @@ const SAMPLES: i64 = 3;
 const SAMPLED_DEPTH: u32 = 2;
 /// The instructions of one iteration of a loop: a count, a comparison, a branch and an address.
 const LOOP_INSTRUCTIONS: f64 = 4.0;
+/// A compiler writes out so many steps of a loop with at most so many instructions, and starts all
+/// their loads first.
+const UNROLLED_STEPS: i64 = 4;
+const UNROLLED_INSTRUCTIONS: f64 = 32.0;
 /// Blocks that take tasks cyclically all run at once, and so are no more than this.
 const MOST_CYCLIC_BLOCKS: i64 = 1 << 14;
 /// A line of L1. Reads of one statement that lie this near each other come from L2 once.
@@ -258,13 +262,20 @@ impl<'a> Walker<'a> {
             let times = times * stratum.count as f64;
             self.values[var.0 as usize] = stratum.at;
             self.trips = if unrolled { trips } else { times };
+            let before = self.counts.instructions;
             self.body(body, times);
             if !unrolled {
                 if self.flight.is_copying(times) {
                     self.finish_copies();
                 }
-                self.counts.instructions += times * LOOP_INSTRUCTIONS;
-                self.wait(times);
+                let is_small = self.counts.instructions - before <= times * UNROLLED_INSTRUCTIONS;
+                let together = if is_small && only_loads(self.grid, body) {
+                    UNROLLED_STEPS.min(range.1 - range.0)
+                } else {
+                    1
+                };
+                self.counts.instructions += times * LOOP_INSTRUCTIONS / together as f64;
+                self.wait(times / together as f64);
             }
         }
         self.depth -= u32::from(is_ragged);
@@ -378,6 +389,21 @@ impl<'a> Walker<'a> {
         self.uses.push(Use { access, coalescing, writes, bytes: 0.0 });
         self.uses.len() - 1
     }
+}
+
+/// Whether the loads of a later step could move above a loop's body.
+fn only_loads(grid: &Grid, body: &[Stmt]) -> bool {
+    let mut is_plain = true;
+    Stmt::visit(body, &mut |stmt| {
+        is_plain &= match stmt {
+            Stmt::Store { to, .. } | Stmt::Move { to, .. } => {
+                grid[to.buffer].space == Space::Register
+            }
+            Stmt::For { unrolled, .. } => *unrolled,
+            _ => matches!(stmt, Stmt::Alloc(_) | Stmt::Let { .. } | Stmt::If { .. }),
+        }
+    });
+    is_plain
 }
 
 /// The value for one block of a bound that depends on nothing else.

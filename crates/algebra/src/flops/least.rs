@@ -1,0 +1,105 @@
+//! What any code for a DNF must do: its arithmetic, and the bytes of the caller's that it touches.
+
+use std::collections::BTreeMap;
+
+use crate::dnf::{ArrayId, Dnf, FoldAxis, Read};
+use crate::dtype::DType;
+use crate::expr::{Binary, Expr, IntOp, Unary};
+use crate::index::Side::{High, Low};
+use crate::index::{Index, Var, gamma};
+use crate::region::fraction;
+
+/// A division or a root keeps its unit as long as this many FMAs keep theirs.
+const DIVIDE_SLOTS: u128 = 6;
+
+/// The least work of one call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Least {
+    /// Operations of one lane. An FMA is one, and a function has those of its polynomial.
+    pub slots: f64,
+    /// The bytes of the lines that hold what it reads and writes of the caller's arrays.
+    pub bytes: f64,
+}
+
+impl Dnf {
+    /// The least work with these run-time integers, and cache lines of so many bytes.
+    pub fn least(&self, integers: &[i64], line: i64) -> Least {
+        let (mut values, mut touched) =
+            (self.values(integers), BTreeMap::<(ArrayId, bool), f64>::new());
+        for (stage, free, steps) in self.nests(integers) {
+            let known = |var| self.integers.iter().position(|it| *it == var).map(|at| integers[at]);
+            let mut touch = |read: &Read, (nest, guards): (&[FoldAxis], &[Index]), writes: bool| {
+                let array = &self[read.array];
+                if !array.role.is_visible() {
+                    return;
+                }
+                let offset = gamma(&read.subscripts, &array.shape);
+                let guards: Vec<Index> = guards.iter().map(|it| it.fix(&known)).collect();
+                let own = self.moving(nest, &offset);
+                let points =
+                    self.points(&own, &mut values) as f64 * fraction(&self.vars, &[], &guards);
+                // Data may scatter the elements, each to a line of its own.
+                let step = |var: Var| {
+                    offset
+                        .stride(var)
+                        .map_or(if offset.is_data() { line } else { 1 }, i64::saturating_abs)
+                };
+                let gap = own
+                    .iter()
+                    .filter(|axis| offset.uses(axis.var))
+                    .map(|axis| step(axis.var))
+                    .min();
+                let each = gap.unwrap_or(1).saturating_mul(array.dtype.bytes()).min(line);
+                let sum = touched.entry((read.array, writes)).or_default();
+                *sum = (*sum + points * each as f64).min(array.bytes() as f64);
+            };
+            touch(&stage.target(), (&free, &[]), true);
+            let exprs =
+                stage.fold.iter().map(|fold| (&fold.step, &steps)).chain([(&stage.value, &free)]);
+            for (expr, nest) in exprs {
+                expr.visit_guarded(&mut |node, guards| {
+                    if let Expr::Read(read) = node {
+                        touch(read, (nest, guards), false);
+                    }
+                });
+            }
+        }
+        let slots = self.count(integers, &|expr| slots(expr, self.compute)) as f64;
+        Least { slots, bytes: touched.values().sum() }
+    }
+
+    /// The ranges of the axes that move an offset, each over all values of the others.
+    fn moving(&self, nest: &[FoldAxis], offset: &Index) -> Vec<FoldAxis> {
+        let (own, others): (Vec<_>, Vec<_>) = nest.iter().partition(|axis| offset.uses(axis.var));
+        let over = |bound: &Index, side| {
+            others.iter().rfold(bound.clone(), |it, axis: &&FoldAxis| {
+                it.bound(side, axis.var, &axis.start, &(axis.stop.clone() - 1))
+            })
+        };
+        own.iter()
+            .map(|axis| FoldAxis {
+                var: axis.var,
+                start: over(&axis.start, Low),
+                stop: over(&axis.stop, High),
+            })
+            .collect()
+    }
+}
+
+fn slots(expr: &Expr<Read>, compute: DType) -> u128 {
+    let operands = expr.operands().iter().map(|operand| slots(operand, compute));
+    let own = match expr {
+        _ if expr.constant(compute).is_some() => return 0,
+        Expr::Guard(..) => return operands.max().unwrap_or(0),
+        Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+            function.usual_steps(compute).iter().filter(|step| !step.operands().is_empty()).count()
+                as u128
+        }
+        Expr::Unary(Unary::Sqrt, _)
+        | Expr::Binary(Binary::Div | Binary::Int(_, IntOp::Div | IntOp::Mod), _) => DIVIDE_SLOTS,
+        Expr::Select(..) => 2,
+        Expr::Unary(..) | Expr::Binary(..) | Expr::Fma(_) => 1,
+        _ => 0,
+    };
+    own + operands.sum::<u128>()
+}
