@@ -133,7 +133,3 @@ fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::A
     let groups = fuse::groups(&graph, target);
     (graph, groups)
 }
-
-pub(crate) fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(usual, |it| it.parse().unwrap())
-}

@@ -17,7 +17,7 @@ const FUNCTION_OPS: i64 = 16;
 const POWER_OPS: i64 = 6 * FUNCTION_OPS;
 
 /// By this factor a thread costs more in one step of a program.
-const HANDOVER: i64 = 4;
+const HANDOVER: i64 = 16;
 
 /// The shape, with lengths in elements of the compute type.
 pub(crate) struct Target<'a> {
@@ -73,11 +73,11 @@ impl<'a> Target<'a> {
         }
     }
 
-    /// A thread costs about one refill of L1, so workers = min(threads, cycles of work / bytes of L1).
+    /// A thread costs the cycles of refilling L1 at four bytes a cycle, and each must have that much work.
     pub fn workers_for(&self, cycles: f64) -> i64 {
         // The steps of a program also hand their results from core to core.
-        let cost = self.first_cache().size * if self.is_segment { HANDOVER } else { 1 };
-        let repaid = (cycles / cost as f64 / crate::knob("WORK", 1.0)) as i64;
+        let cost = self.first_cache().size / 4 * if self.is_segment { HANDOVER } else { 1 };
+        let repaid = (cycles / cost as f64) as i64;
         self.pins.threads.unwrap_or(repaid.clamp(1, self.threads))
     }
 

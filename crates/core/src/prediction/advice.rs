@@ -5,7 +5,7 @@ use serde::Serialize;
 use crate::{Derivation, Realization, text};
 
 /// A kernel is far off if it takes this many times its lower bound.
-pub const FAR_OFF: f64 = 4.0;
+const FAR_OFF: f64 = 4.0;
 /// A shorter call is mostly the cost of starting loops, and is left alone.
 const LEAST_SECONDS: f64 = 20e-6;
 

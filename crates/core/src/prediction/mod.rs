@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::{Derivation, PowerSource, text};
-pub use advice::{Advice, FAR_OFF};
+pub use advice::Advice;
 pub use roofline::{Roof, Roofline};
 pub use summary::{Summary, levels};
 

@@ -120,7 +120,7 @@ impl Fuser<'_> {
         }
         // The follower's lanes must lie along its results, so that those can hold its accumulators.
         (row > 0 && vars.extent(*node.axes.last()?) >= target.lanes).then_some(())?;
-        let wanted = (target.l2 / crate::knob("FOLLOW", 4.0) as i64 / row).max(LEAST_ROWS);
+        let wanted = (target.l2 / 4 / row).max(LEAST_ROWS);
         let rows = (1..=wanted.min(steps)).rfind(|rows| steps % rows == 0)?;
         (rows.saturating_mul(row) <= target.last / 4).then_some(())?;
 

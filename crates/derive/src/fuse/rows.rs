@@ -14,9 +14,11 @@ use crate::target::{Target, ceil_div, round_up};
 
 /// A block has this many cache lines' worth of rows if each block reads a shared operand again.
 /// Loading that from beyond L2 then takes a small fraction of the time.
-const SHARING_LINES: i64 = 6;
+const SHARING_LINES: i64 = 4;
 /// The same for an operand whose rows are so long that each block must also pack it.
 const PACKING_LINES: i64 = 12;
+/// With this many, even a packing that transposes takes under 2% of the time.
+const AMPLE_LINES: i64 = 48;
 
 /// A block of a triangle computes a square on the diagonal. With this many blocks that wastes 3%.
 const BLOCKS_OF_A_TRIANGLE: i64 = 32;
@@ -31,6 +33,11 @@ const ROWS_PER_OVERLAP: i64 = 4;
 
 /// The fewest rows of each carried axis that keep the reuse and the lanes of every stage.
 pub(crate) fn fewest_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i64> {
+    rows_with(graph, group, target, 0)
+}
+
+/// The same, with at least so many lines' worth of rows for each operand that blocks share.
+fn rows_with(graph: &Graph, group: &Group, target: &Target, least_lines: i64) -> Vec<i64> {
     let nodes = || group.nodes.iter().map(|at| &graph.nodes[*at]);
     let work = |node: &Node| product([node.elements(&graph.vars), node.terms(&graph.vars)]);
     let most_work = nodes().map(work).max().unwrap_or(1);
@@ -38,8 +45,9 @@ pub(crate) fn fewest_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<
         let each = nodes().zip(class).filter(|(node, _)| work(node) >= most_work / NEGLIGIBLE).map(
             |(node, axis)| {
                 let accesses = node.reads().into_iter().chain([&node.out]);
-                let wanted =
-                    accesses.map(|read| rows_for(graph, group, target, node, *axis, read)).max();
+                let wanted = accesses
+                    .map(|read| rows_for(graph, group, target, (node, *axis), read, least_lines))
+                    .max();
                 let wanted = wanted.max(Some(rows_for_chains(graph, group, target, node, *axis)));
                 ceil_div(
                     wanted.unwrap_or(1),
@@ -48,7 +56,9 @@ pub(crate) fn fewest_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<
             },
         );
         let most = match is_uneven(graph, group, number) {
-            true => (extent / BLOCKS_OF_A_TRIANGLE).max(target.first_cache().line / 2),
+            true => (extent / BLOCKS_OF_A_TRIANGLE)
+                .max(target.first_cache().line / 2)
+                .max(3 * target.lanes),
             false => i64::MAX,
         };
         each.max().unwrap_or(1).min(most).max(ROWS_PER_OVERLAP * overlap(group, class)).min(extent)
@@ -81,9 +91,9 @@ fn rows_for(
     graph: &Graph,
     group: &Group,
     target: &Target,
-    node: &Node,
-    axis: Var,
+    (node, axis): (&Node, Var),
     read: &Read,
+    least_lines: i64,
 ) -> i64 {
     let uses = |var: &&Var| read.subscripts.iter().any(|subscript| subscript.uses(**var));
     let is_carried = |var: &&Var| group.class_of(**var).is_some();
@@ -100,6 +110,7 @@ fn rows_for(
             }));
         let lines =
             if terms.min(columns) > 8 * target.line { PACKING_LINES } else { SHARING_LINES };
+        let lines = lines.max(least_lines);
         ceil_div(target.first_cache().line * lines / 4, reuse)
     } else if !graph.is_temporary(read.array)
         && read.subscripts[0].stride(axis) == Some(1)
@@ -171,6 +182,21 @@ pub(crate) fn block_rows(graph: &Graph, group: &Group, target: &Target) -> Vec<i
         let enough = 4 * ROWS_PER_OVERLAP * overlap(group, class);
         grow(&mut sizes, &limits, &[vec![*key]], enough, &|sizes| {
             footprint(sizes) <= target.l2 / 2
+        });
+    }
+    // Temporaries that leave L2 cost less than a larger operand that every block reads again.
+    let reads = group.nodes.iter().flat_map(|at| graph.nodes[*at].reads());
+    let is_shared = |read: &&Read| {
+        !graph.is_temporary(read.array)
+            && read.subscripts[0].vars().iter().all(|var| group.class_of(*var).is_none())
+    };
+    let shared =
+        reads.filter(is_shared).map(|read| graph.array(read.array).elements()).max().unwrap_or(0);
+    for (key, ample) in keys.iter().zip(rows_with(graph, group, target, AMPLE_LINES)).rev() {
+        let mut most = sizes.clone();
+        most.insert(*key, ample.max(sizes[key]));
+        grow(&mut sizes, &most, &[vec![*key]], i64::MAX, &|sizes| {
+            footprint(sizes) <= shared.min(target.last / 16)
         });
     }
     keys.iter().map(|key| sizes[key]).collect()

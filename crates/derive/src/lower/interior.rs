@@ -125,9 +125,7 @@ pub(super) fn split_loop(
     (start, stop): (&Index, &Index),
     body: Vec<Stmt>,
 ) -> Vec<Stmt> {
-    let Some((Stmt::If { all, then, otherwise }, before)) =
-        body.split_last().filter(|_| crate::knob("SPLIT", 1.0) > 0.0)
-    else {
+    let Some((Stmt::If { all, then, otherwise }, before)) = body.split_last() else {
         return builder.serial(var, start, stop, body);
     };
     let (own, others): (Vec<Index>, Vec<Index>) = all.iter().cloned().partition(|it| it.uses(var));

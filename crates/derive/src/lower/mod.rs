@@ -166,9 +166,14 @@ impl Lowering<'_> {
             .iter()
             .any(|stage| is_heavy(stage.nest.job.inner()) && stage.nest.job.axes.len() > 1)
         {
-            for stage in &mut *stages {
-                stage.plan.nontemporal = false;
-                stage.notes.retain(|(rule, ..)| *rule != "bypass");
+            for Planned { nest, plan, notes } in stages.iter_mut().filter(|it| it.plan.nontemporal)
+            {
+                plan.nontemporal = false;
+                notes.retain(|(rule, ..)| *rule != "bypass");
+                // Its tile was lengthened for them.
+                if let Some(lane) = plan.tile.lane.filter(|_| nest.job.fold.is_none()) {
+                    plan.tile = nest.planner(builder).tile_along(lane, &mut Vec::new()).0;
+                }
             }
         }
         for Planned { nest, plan, .. } in &*stages {

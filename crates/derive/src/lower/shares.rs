@@ -150,7 +150,7 @@ pub(super) fn explain(
         let decision =
             format!("{} workers take blocks of {} {how}", share.workers, rows.join(" × "));
         let because = format!(
-            "{} threads are on offer, the work is about {:.1e} cycles, and a worker needs one for each byte of cache.L1.size",
+            "{} threads are on offer, the work is about {:.1e} cycles, and a worker needs one for every 4 bytes of cache.L1.size",
             target.threads,
             fuse::cycles(graph, group, target),
         );

@@ -61,16 +61,23 @@ impl Planner<'_> {
         }
         across.push(&self.job.out);
         let streams: Vec<Vec<Var>> = across.iter().map(|access| self.stream(access)).collect();
-        let budget = self.target.l2 / 8;
+        across.retain(|access| {
+            self.exceeds_l2(access) && self.touched(access) > self.target.last / 4
+        });
+        // Prefetching wants long runs. Without it, lines that two blocks share must still be in L1.
+        let (budget, because) = match across.is_empty() {
+            true => (self.target.l1 / 8, format!("both sides take a quarter of {}", self.l1())),
+            false => (
+                self.target.l2 / 8,
+                format!("this block and the next, on both sides, take half of {}", self.l2()),
+            ),
+        };
         let block = self.block(&plan.tile, &self.extents, &self.job.axes, &streams, &|sizes| {
             self.results(sizes) <= budget
         });
-        let because = format!("this block and the next, on both sides, take half of {}", self.l2());
+
         self.add_blocks(plan, &self.extents, &block, because, notes);
         if !plan.steps.is_empty() {
-            across.retain(|access| {
-                self.exceeds_l2(access) && self.touched(access) > self.target.last / 4
-            });
             plan.steps.extend(across.into_iter().cloned().map(Step::Prefetch));
         }
     }

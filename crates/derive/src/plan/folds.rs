@@ -19,6 +19,8 @@ const MANY_PASSES: i64 = 8;
 /// From this many operations per element loaded, the core needs software prefetch.
 const HIDING_OPERATIONS: i64 = 6;
 
+/// Runs of this many cache lines come from memory at nearly its full rate.
+const RUN_LINES: i64 = 8;
 /// The fewest results in a block of a band.
 const BAND_ROWS: i64 = 128;
 
@@ -255,6 +257,15 @@ impl<'a> Levels<'a> {
         streams.push(planner.stream(out));
         let fits = |sizes: &Sizes| planner.results(sizes) <= budget;
         let mut block = self.one_tile();
+        // An operand that is far larger than the results has the most need of long runs.
+        if let Some(main) = self.operands.first().filter(|main| {
+            planner.exceeds_l2(main.read)
+                && planner.touched(main.read) / 2 > planner.volume(&planner.job.axes)
+                && !main.row(planner).is_empty()
+        }) {
+            grow(&mut block, &self.now, &[planner.stream(out)], target.line, &fits);
+            grow(&mut block, &self.now, &[main.row(planner)], RUN_LINES * target.line, &fits);
+        }
         // Each side's operands are fetched once for a block of the other, so both get their share first.
         // An axis that both have, such as that of a fold's chunks, saves no fetching.
         for side in [false, true].into_iter().filter(|_| in_parts) {
@@ -380,18 +391,13 @@ impl<'a> Levels<'a> {
         for operand in self.side(vector).filter(|operand| planner.exceeds_l2(operand.read)) {
             let packed = packings.iter().any(|p| p.operand == *operand.expr);
             let by_tiles = !packed && !planner.job.axes.contains(&operand.axes[0]);
-            // With little to compute, the hardware follows long rows best by itself, unless it
-            // would have to follow several of them in memory.
+            // With little to compute, the hardware follows long rows best by itself. It asks from L2, while a
+            // prefetch instruction holds one of L1's few places for a miss until its line has come.
             let others = planner.job.axes.iter().filter(|axis| !operand.axes.contains(axis));
             let uses = product(others.map(|axis| self.now[axis]));
             let light = uses.saturating_mul(operations(planner.job.inner())) < HIDING_OPERATIONS;
             let long = planner.extents[&operand.axes[0]] >= planner.target.page / 2;
-            let several = operand.axes[1..]
-                .iter()
-                .any(|axis| self.plan.tile.count(*axis) > 1 || self.depth.contains_key(axis));
-            let in_memory = planner.buffer(operand.read).bytes()
-                > planner.target.last * planner.target.element / 2;
-            if !packed && light && long && !(several && in_memory && crate::knob("PF", 1.0) > 0.0) {
+            if !packed && light && long {
                 continue;
             }
             if !by_tiles {

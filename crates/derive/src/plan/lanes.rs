@@ -154,9 +154,7 @@ impl Planner<'_> {
             notes.push(("transpose", decision, because));
         }
         let rows = self.volume(&self.job.axes) as f64 / self.extents[&lane] as f64;
-        let cycles = rows
-            * (vectors as f64 * each as f64 / self.target.shape.fma_ports as f64
-                + self.target.costs.row);
+        let cycles = rows * (vectors as f64 * each as f64 / self.target.shape.fma_ports as f64);
         (Tile { lane: Some(lane), width, counts, transpose }, cycles)
     }
 
@@ -247,7 +245,7 @@ impl Planner<'_> {
             cycles += results
                 * match self.interleaved_axis(lane) {
                     Some(axis) => interleaving(self.extents[&axis]),
-                    None if is_buffered => self.target.costs.buffered * self.target.costs.transpose,
+                    None if is_buffered => self.target.costs.transpose,
                     None => self.target.costs.gather,
                 };
         } else if !any_layout && self.extents[&lane] % width > 0 {

@@ -29,12 +29,9 @@ struct Side {
     departure: f64,
     /// The most rows that it can have without losing their lines to each other.
     most: i64,
-    /// Whether the fold's innermost axis slides a broadcast operand along it.
-    slides: bool,
 }
 
-const NO_SIDE: Side =
-    Side { axis: None, extent: 1, shares: true, departure: 0.0, most: i64::MAX, slides: false };
+const NO_SIDE: Side = Side { axis: None, extent: 1, shares: true, departure: 0.0, most: i64::MAX };
 
 /// The loads of one step, by the sides along which they change.
 #[derive(Default)]
@@ -129,8 +126,7 @@ impl Planner<'_> {
         };
         let gathered = |read: &&Access| stranded && read.offset.terms().iter().any(clamps);
         let gathers = distinct_reads(&fold.step).into_iter().filter(gathered).count() as i64;
-        let far = crate::knob("FAR", 1.0) > 0.0
-            && stranded
+        let far = stranded
             && self.largest(&fold.step).is_some_and(|read| self.touched(read) > self.target.l2);
         let costs = self.target.costs;
         let square = square_pack(self.target.shape.registers);
@@ -140,8 +136,6 @@ impl Planner<'_> {
             self.job.all_axes().iter().map(|axis| self.extents[axis] as f64).product::<f64>()
                 * vectors as f64
                 / lanes as f64;
-        // Results that are to be interleaved in registers must all be there.
-        let interleaved = self.interleaved_axis(lane).filter(|_| !stranded);
         let mut best = (f64::INFINITY, 0.0, (NO_SIDE, 1), (NO_SIDE, 1));
         for &row in rows.iter().chain([&NO_SIDE]) {
             for &column in
@@ -165,19 +159,12 @@ impl Planner<'_> {
                 };
                 for (m, v) in packs.sizes() {
                     let cycles = steps * packs.cycles(m, v);
-                    let departures = costs.plain
-                        * f64::from(m != plainest || (m > 1 && v != square.1) || stranded)
-                        + row.departure
-                        + column.departure;
-                    let apart = interleaved.is_some_and(|axis| {
-                        ![(row, m), (column, v)]
-                            .iter()
-                            .any(|(side, count)| side.axis == Some(axis) && *count == side.extent)
-                    });
-                    let cycles = cycles
-                        + f64::from(apart) * costs.apart * self.volume(&self.job.axes) as f64;
-                    let score =
-                        cycles * (1.0 + costs.change * (departures + (m * v) as f64 * costs.small));
+                    let departures =
+                        f64::from(m != plainest || (m > 1 && v != square.1) || stranded)
+                            + row.departure
+                            + column.departure;
+                    let score = cycles
+                        * (1.0 + costs.change * (departures + (m * v) as f64 * costs.accumulator));
                     if score < best.0 {
                         best = (score, cycles, (row, m), (column, v));
                     }
@@ -267,18 +254,12 @@ impl Planner<'_> {
                 stride(&self.job.out, *axis),
             )
         });
-        let side = |(rank, axis): (usize, Var)| Side {
+        let side = |axis: Var| Side {
             axis: Some(axis),
             extent: self.extents[&axis],
             shares: reads.iter().any(|read| !read.offset.uses(axis))
                 || self.window(fold, lane, axis).is_some()
                 || self.interleaved_axis(lane) == Some(axis),
-            slides: reads.iter().any(|read| {
-                let innermost =
-                    fold.axes.last().filter(|last| self.extents[&last.var] <= SHORT_STEPS);
-                !read.offset.uses(lane)
-                    && innermost.is_some_and(|last| slides(read, axis, last.var))
-            }),
             // Operands of strands are never packed. Each side may take half the ways of a set.
             most: (reads.iter().filter(|read| fold.order.strands > 1 && read.offset.uses(lane)))
                 .map(|read| {
@@ -292,11 +273,10 @@ impl Planner<'_> {
                 })
                 .min()
                 .map_or(i64::MAX, |most| most.clamp(1, LONGEST_SIDE)),
-            departure: f64::from(rank > 0) * self.target.costs.rank
-                + self.target.costs.scatter
-                    * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
+            departure: self.target.costs.scatter
+                * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
         };
-        axes.into_iter().enumerate().map(side).collect()
+        axes.into_iter().map(side).collect()
     }
 
     /// The window that slides along `axis`, if there is one.
@@ -390,13 +370,7 @@ impl Packs<'_> {
         let (loads, streamed) = (loads - saved, streamed as f64 - saved);
         let issued = ((m * v * self.operations) as f64).max(loads).max(streamed * costs.l2_load)
             + loads * costs.load;
-        // Sliding operands wait in registers for their next use, or else the short axis stays a loop.
-        let waiting =
-            i64::from(self.row.slides) * (m - 1) + i64::from(self.column.slides) * (v - 1);
-        let spills = waiting > 0 && m * v + waiting + a + b + 1 > shape.registers;
-        let issued = if spills { issued * costs.short_loop } else { issued };
-        (issued * self.depth as f64 / shape.fma_ports as f64)
-            .max(shape.fma_latency as f64 + costs.slack)
+        (issued * self.depth as f64 / shape.fma_ports as f64).max(shape.fma_latency as f64)
     }
 }
 

@@ -107,6 +107,22 @@ impl<'a> Planner<'a> {
             let worth = passes > 1 || self.transposable_axis(read, lane).is_some();
             return pack(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
         }
+        // Each step would fetch a line of its own, which is gone before the next tile wants the rest of it.
+        let wastes_lines = |row: &Var| {
+            stride(*row) == 1
+                && tile.count(*row) < target.line.min(self.extents[row])
+                && pitch > NEAR_LINES * target.line
+        };
+        if !operand.vector
+            && self.exceeds_l2(read)
+            && self.job.stranded_axis().is_none()
+            && row.filter(wastes_lines).is_some()
+        {
+            return pack(format!(
+                "tiles read it in steps of {}, a part of a line at a time",
+                target.show(pitch)
+            ));
+        }
         if passes < PASSES_IF_BAD || self.job.stranded_axis().is_some() {
             return None;
         }

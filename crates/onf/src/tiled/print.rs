@@ -29,7 +29,11 @@ impl Listing<'_, '_> {
         for (number, launch) in self.tiled.launches.iter().enumerate() {
             let (block, blocks, warps) =
                 (self.page.bind(launch.block), launch.blocks, launch.warps);
-            let head = format!("launch {number}, on each {block} < {blocks}, with {warps} warps:");
+            let cap = launch
+                .registers
+                .map_or(String::new(), |most| format!(" of at most {most} registers a thread"));
+            let head =
+                format!("launch {number}, on each {block} < {blocks}, with {warps} warps{cap}:");
             self.page.line(1, &head)?;
             launch.body.iter().try_for_each(|stmt| self.stmt(2, stmt))?;
         }

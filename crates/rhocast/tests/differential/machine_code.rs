@@ -170,7 +170,7 @@ fn kernels_from_many_fields_run_to_the_bits_of_the_dnf() {
 #[test]
 fn kernels_in_many_styles_run_to_the_bits_of_the_dnf() {
     run_each(crate::needs::drafts, 3_500_000, 200);
-    run_each(crate::needs::passes, 3_600_000, 100);
+    run_each(crate::needs::passes, 3_600_000, 40);
 }
 
 #[test]

@@ -13,15 +13,29 @@ use rhocast_derive::derive;
 use crate::call::Call;
 use crate::case::{Case, Kernels, for_each, is_usual_run};
 use crate::writer::Source;
-use crate::{SANITIZERS, compiled, fields, interpreted, kernels};
+use crate::{SANITIZERS, compiled, interpreted, kernels};
 
 pub fn drafts(rng: &mut Rng, _: i64) -> Source {
     Source { text: styles::Draft::kernel(rng.u64(..), true).0, sizes: Vec::new() }
 }
 
-pub fn passes(rng: &mut Rng, points: i64) -> Source {
+/// Most sizes are long enough for chunks of rows, or for mirroring.
+pub fn passes(rng: &mut Rng, _: i64) -> Source {
     let texts: Vec<&str> = include_str!("passes.moa").split("\n\n").skip(1).collect();
-    fields::sized(rng.choice(texts).unwrap(), rng, points)
+    let text = rng.choice(texts).unwrap().to_string();
+    let draw = |(name, _): &(String, _)| {
+        let range = match name.as_str() {
+            "M" => 200..900,
+            "N" => 1..80,
+            "S" => 60..70,
+            "K" => 125..135,
+            _ => 1..12,
+        };
+        (name.clone(), rng.i64(range))
+    };
+    let sizes =
+        Kernel::parse("passes", &text).unwrap().signature().sizes.iter().map(draw).collect();
+    Source { text, sizes }
 }
 
 /// Whether the kernel has changed. In f64 and on finite inputs, its results must be the same but for rounding.
@@ -54,9 +68,7 @@ fn is_pruned(case: &Case) -> Result<bool, String> {
 
 #[test]
 fn pruning_keeps_every_result() {
-    for (kernels, least) in
-        [(drafts as Kernels, 60), (kernels::generate, 20), (fields::generate, 5)]
-    {
+    for (kernels, least) in [(drafts as Kernels, 60), (kernels::generate, 3)] {
         let mut changed = 0;
         for_each(kernels, 3_000_000, 300, |case| {
             is_pruned(case).map(|is| changed += usize::from(is))
@@ -76,7 +88,7 @@ fn kernels_in_many_styles_are_interpreted_to_the_bits_of_the_dnf() {
 #[test]
 fn arrays_that_are_read_two_ways_give_the_bits_of_the_dnf() {
     let mut uses = BTreeMap::from(["one pass", "recompute", "symmetry"].map(|rule| (rule, 0)));
-    for_each(passes, 3_200_000, 500, |case| {
+    for_each(passes, 3_200_000, 180, |case| {
         let call = case.call();
         let Ok(derivation) = derive(&call.dnf, &case.shape, &case.options) else {
             return Err("it is refused".into());

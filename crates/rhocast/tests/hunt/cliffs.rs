@@ -22,7 +22,8 @@ fn only_the_elements_that_are_read_are_counted_and_computed() {
 fn a_step_of_decoding_costs_what_the_tokens_so_far_do() {
     let text = include_str!("../../../../examples/decode_step.moa");
     let [short, long] = [128, 81_920].map(|room| predicted(text, &[("T", room), ("past", 100)]));
-    assert_eq!(short.flops, long.flops);
+    // Only the joins of partial sums differ.
+    assert!(long.flops < short.flops + short.flops / 100, "{} and {}", short.flops, long.flops);
     assert!(long.time_s < 2.0 * short.time_s, "{} and {}", short.time_s, long.time_s);
 }
 
@@ -68,7 +69,7 @@ fn a_matrix_that_two_folds_read_is_streamed_once() {
       x[i] = sum(j: A[i,j] * u[j])
       y[j] = sum(i: v[i] * A[i,j])
     }";
-    let from_memory = predicted(text, &[]).traffic_bytes["L3"].unwrap();
+    let from_memory = predicted(text, &[]).traffic_bytes[2];
     assert!(from_memory < 1.2 * 8.0 * 5500.0 * 5500.0, "{from_memory}");
 }
 

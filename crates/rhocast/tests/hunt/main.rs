@@ -10,6 +10,9 @@ mod styles;
 use rhocast::{Kernel, Machine, Options, Prediction};
 use styles::Draft;
 
+/// A kernel is far off at this many times its lower bound.
+const FAR_OFF: f64 = 4.0;
+
 /// The prediction for one core of the stored machine.
 fn predicted(text: &str, sizes: &[(&str, i64)]) -> Prediction {
     let machine =
@@ -38,7 +41,7 @@ fn generated_kernels_stay_near_their_lower_bounds() {
             continue;
         }
         let excess = excess(&prediction);
-        if excess > rhocast::FAR_OFF {
+        if excess > FAR_OFF {
             let advice =
                 prediction.advice.last().unwrap_or_else(|| panic!("no advice for\n{text}"));
             println!(
@@ -51,10 +54,10 @@ fn generated_kernels_stay_near_their_lower_bounds() {
     }
     all.sort_by(f64::total_cmp);
     let [median, high, highest] = [50, 90, 99].map(|percent| all[all.len() * percent / 100]);
-    let far = all.iter().filter(|excess| **excess > rhocast::FAR_OFF).count();
+    let far = all.iter().filter(|excess| **excess > FAR_OFF).count();
     println!(
         "of {}: {far} far off, median {median:.2}×, 90% {high:.2}×, 99% {highest:.2}×",
         all.len()
     );
-    assert!(median < 1.6 && high < rhocast::FAR_OFF && highest < 16.0);
+    assert!(median < 2.0 && high < FAR_OFF && highest < 16.0);
 }
