@@ -1,4 +1,4 @@
-"""The kernels in `examples/` as array formulas. Each takes a library, and then the kernel's inputs."""
+"""The kernels in `examples/` as array formulas. Each takes a library, then the inputs."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""NumPy, PyTorch and JAX under one set of names. Each does a job with its own function, if it has one."""
+"""NumPy, PyTorch and JAX under one set of names. Each uses its own function where it can."""
 
 import math
 from typing import Any

@@ -24,6 +24,8 @@ pub(crate) struct Costs {
     pub change: f64,
     /// The departures of columns that do not lie along the lanes, since each is a stream of its own.
     pub aside: f64,
+    /// The departures of rows along any but the most contiguous axis, which would cut the runs of a block short.
+    pub rank: f64,
     /// The departures of rows that use little of each line of a broadcast operand, where others would use all.
     pub scatter: f64,
     /// The departures of each accumulator. Of two equal packs, the smaller leaves shorter tails and less code.
@@ -41,6 +43,7 @@ const AVX512: Costs = Costs {
     load: 1.0 / 32.0,
     change: 0.03,
     aside: 1.5,
+    rank: 0.5,
     scatter: 4.0,
     accumulator: 1e-3,
 };

@@ -254,7 +254,7 @@ impl Planner<'_> {
                 stride(&self.job.out, *axis),
             )
         });
-        let side = |axis: Var| Side {
+        let side = |(rank, axis): (usize, Var)| Side {
             axis: Some(axis),
             extent: self.extents[&axis],
             shares: reads.iter().any(|read| !read.offset.uses(axis))
@@ -273,10 +273,11 @@ impl Planner<'_> {
                 })
                 .min()
                 .map_or(i64::MAX, |most| most.clamp(1, LONGEST_SIDE)),
-            departure: self.target.costs.scatter
-                * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
+            departure: f64::from(rank > 0) * self.target.costs.rank
+                + self.target.costs.scatter
+                    * f64::from(reads.iter().any(|read| self.scatters(read, lane, axis))),
         };
-        axes.into_iter().map(side).collect()
+        axes.into_iter().enumerate().map(side).collect()
     }
 
     /// The window that slides along `axis`, if there is one.

@@ -115,7 +115,7 @@ fn a_changed_gpu_claims_no_fit_and_has_a_wider_interval() {
 #[test]
 fn our_own_code_is_not_said_to_be_validated() {
     let text = Sandbox::unprobed().json("predict matmul --machine h100");
-    assert!(text["predicted"]["basis"].as_str().unwrap().contains("never checked"));
+    assert!(text["predicted"]["basis"].as_str().unwrap().contains("on only one GPU"));
 }
 
 #[test]

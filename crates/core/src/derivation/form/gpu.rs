@@ -166,7 +166,7 @@ impl Form for Gpu {
         let borrowed = borrowed.into_iter().chain(room.and_then(|room| room.borrowed)).map(named);
         let basis = match self.code {
             Code::Library(_) => format!("a vendor's library: {}", library_basis(machine, relative)),
-            _ => "our own GPU code: the model was never checked against its measured times, so \
+            _ => "our own GPU code: the model was checked against it on only one GPU, so \
                   the interval is assumed"
                 .into(),
         };
