@@ -24,6 +24,9 @@ pub(crate) struct Share {
     pub cyclic: Option<usize>,
 }
 
+/// With no more terms than this, a result takes about as long to write as to compute.
+const SHORT_TERMS: i64 = 64;
+
 /// What cutting a carried axis costs.
 #[derive(Clone, Copy)]
 pub(crate) struct Splitting {
@@ -75,6 +78,7 @@ pub(crate) fn share(
     let (uneven, even): (Vec<usize>, Vec<usize>) =
         (0..rows.len()).partition(|c| is_uneven(graph, group, *c));
     let mut rows = rows.to_vec();
+    let is_short = group.members().all(|at| graph.nodes[at].terms(&graph.vars) <= SHORT_TERMS);
     let mut best_speed = 1.0;
     loop {
         let blocks = product(even.iter().map(|c| ceil_div(extents[*c], rows[*c])));
@@ -96,8 +100,14 @@ pub(crate) fn share(
         }
         // An axis that costs no reuse goes first. Otherwise the longest does, which keeps blocks square.
         let cuttable = || even.iter().copied().filter(|c| rows[*c] > splitting[*c].granule);
+        // Among many axes the innermost counts for half, since cutting it shortens every run of the results.
+        let length = |c: &usize| {
+            if *c > 1 && *c + 1 == rows.len() { rows[*c] } else { rows[*c].saturating_mul(2) }
+        };
         let free = cuttable().find(|c| !splitting[*c].shares_operand);
-        let Some(c) = free.or_else(|| cuttable().max_by_key(|c| rows[*c])) else { break };
+        // But if writing the results takes the time, cores that write in turns would fetch each other's lines.
+        let outer = cuttable().find(|c| is_short && rows[*c] >= workers * splitting[*c].granule);
+        let Some(c) = free.or(outer).or_else(|| cuttable().max_by_key(length)) else { break };
         let (extent, granule) = (extents[c], splitting[c].granule);
         let fewer = (round_up(rows[c], granule) - granule).max(granule);
         rows[c] = round_up(ceil_div(extent, ceil_div(extent, fewer)), granule).min(fewer);

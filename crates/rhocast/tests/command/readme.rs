@@ -26,8 +26,15 @@ fn sorted(rows: &[Vec<&str>], column: usize) -> Vec<f64> {
 
 #[test]
 fn the_speed_ups_follow_from_every_case() {
-    let families =
-        ["products", "contractions", "large-contractions", "attention", "streaming", "convolution"];
+    let families = [
+        "products",
+        "contractions",
+        "large-contractions",
+        "attention",
+        "streaming",
+        "convolution",
+        "examples",
+    ];
     let claims = table(README, "## How fast", "| Work");
     assert_eq!(claims.len(), families.len());
     for (family, claim) in families.into_iter().zip(claims) {
