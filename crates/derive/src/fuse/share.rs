@@ -26,6 +26,8 @@ pub(crate) struct Share {
 
 /// With no more terms than this, a result takes about as long to write as to compute.
 const SHORT_TERMS: i64 = 64;
+/// With fewer tiles in a block, the operand that they share is hardly reused.
+const REUSING_TILES: i64 = 6;
 
 /// What cutting a carried axis costs.
 #[derive(Clone, Copy)]
@@ -106,7 +108,8 @@ pub(crate) fn share(
         };
         let free = cuttable().find(|c| !splitting[*c].shares_operand);
         // But if writing the results takes the time, cores that write in turns would fetch each other's lines.
-        let outer = cuttable().find(|c| is_short && rows[*c] >= workers * splitting[*c].granule);
+        let outer = cuttable()
+            .find(|c| is_short && rows[*c] / splitting[*c].granule >= REUSING_TILES * workers);
         let Some(c) = free.or(outer).or_else(|| cuttable().max_by_key(length)) else { break };
         let (extent, granule) = (extents[c], splitting[c].granule);
         let fewer = (round_up(rows[c], granule) - granule).max(granule);
