@@ -56,9 +56,7 @@ fn rows_with(graph: &Graph, group: &Group, target: &Target, least_lines: i64) ->
             },
         );
         let most = match is_uneven(graph, group, number) {
-            true => (extent / BLOCKS_OF_A_TRIANGLE)
-                .max(target.first_cache().line / 2)
-                .max(3 * target.lanes),
+            true => (extent / BLOCKS_OF_A_TRIANGLE).max(target.first_cache().line / 2),
             false => i64::MAX,
         };
         each.max().unwrap_or(1).min(most).max(ROWS_PER_OVERLAP * overlap(group, class)).min(extent)
