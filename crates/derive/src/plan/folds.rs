@@ -397,7 +397,13 @@ impl<'a> Levels<'a> {
             let uses = product(others.map(|axis| self.now[axis]));
             let light = uses.saturating_mul(operations(planner.job.inner())) < HIDING_OPERATIONS;
             let long = planner.extents[&operand.axes[0]] >= planner.target.page / 2;
-            if !packed && light && long {
+            // But a line of bytes takes so many instructions that the core does not reach the next in time.
+            let buffer = planner.buffer(operand.read);
+            let several = operand.axes[1..]
+                .iter()
+                .any(|axis| self.plan.tile.count(*axis) > 1 || self.depth.contains_key(axis));
+            let in_memory = buffer.bytes() > planner.target.last * planner.target.element / 2;
+            if !packed && light && long && !(buffer.dtype.bytes() == 1 && several && in_memory) {
                 continue;
             }
             if !by_tiles {
