@@ -32,7 +32,7 @@ pub(crate) fn forecast(
 ) -> Prediction {
     let rates = Rates::new(machine, onf.compute);
     let nest = Nest::of_instructions(onf, &rates.core);
-    let tallies = tallies(onf, &nest, &rates, values, call.cold);
+    let tallies = tallies(onf, &nest, &rates, values, call);
     let counts = counts(onf, &nest, &tallies);
     let (mut blocks, least) = slowest((onf, &nest, &rates), &tallies, &counts, call.flops);
 
@@ -83,7 +83,7 @@ fn tallies(
     nest: &Nest,
     rates: &Rates,
     values: &[i64],
-    cold: bool,
+    call: Call,
 ) -> Vec<(Stratum, Tally)> {
     let mut phases = onf.phases.iter().zip(&nest.phases);
     let differ = phases.any(|(phase, body)| steers(body, phase.worker));
@@ -92,7 +92,7 @@ fn tallies(
     let budget = Budget::of(nest, workers.len());
     let tally = |stratum: Stratum| {
         let worker = |workers: i64| (stratum.first < workers).then(|| stratum.at.min(workers - 1));
-        (stratum, walk((onf, nest, rates), values, budget, cold, worker))
+        (stratum, walk((onf, nest, rates), values, budget, call, worker))
     };
     workers.into_iter().map(tally).collect()
 }

@@ -52,6 +52,9 @@ pub struct Call<'a> {
     pub flops: f64,
     /// Whether its arguments are in no cache. Otherwise it follows a call on the same arrays.
     pub cold: bool,
+    /// For each argument, the bytes that other code has touched since it was last used. Those that
+    /// are left out have none.
+    pub between: &'a [f64],
 }
 
 /// Predicts one call.

@@ -34,7 +34,11 @@ pub(crate) fn of(onf: &Onf, machine: &Machine, values: &[i64]) -> Vec<Reuse> {
     onf.phases.iter_mut().for_each(|phase| put_sums_in_place(&mut phase.body, &scalars));
     let rates = Rates::new(machine, onf.compute);
     let nest = Nest::of_accesses(&onf, &rates.core);
-    let log = walk((&onf, &nest, &rates), values, Budget::of(&nest, 1), false, |_| Some(0)).reused;
+    let log =
+        walk((&onf, &nest, &rates), values, Budget::of(&nest, 1), crate::Call::default(), |_| {
+            Some(0)
+        })
+        .reused;
     let reuse = |buffer: BufferId| {
         let own = || log.iter().filter(|reused| nest.references[reused.reference].buffer == buffer);
         let of_kind = |kind| own().filter(move |reused| reused.kind == kind);

@@ -6,6 +6,7 @@ use std::ops::Range;
 use rhocast_algebra::eval::holds;
 use rhocast_onf::{Onf, Space};
 
+use crate::Call;
 use crate::nest::{Loop, Nest, Node};
 use crate::rates::Rates;
 use crate::sample::{Budget, Ragged, Stratum, strata};
@@ -100,15 +101,15 @@ pub(crate) fn walk(
     subject: (&Onf, &Nest, &Rates),
     values: &[i64],
     (traffic, counts): (Budget, Budget),
-    cold: bool,
+    call: Call,
     worker: impl Fn(i64) -> Option<i64>,
 ) -> Tally {
-    let coarse = once(subject, values, (traffic, true), cold, &worker);
+    let coarse = once(subject, values, (traffic, true), call, &worker);
     if !coarse.is_sampled {
         return coarse;
     }
     // The finer count of executions also corrects the traffic.
-    let fine = once(subject, values, (counts, false), cold, &worker);
+    let fine = once(subject, values, (counts, false), call, &worker);
     let mut references = coarse.references;
     for ((block, coarse), fine) in subject.1.blocks.iter().zip(coarse.blocks).zip(&fine.blocks) {
         let factor = if coarse > 0.0 { fine / coarse } else { 1.0 };
@@ -124,7 +125,7 @@ fn once(
     (onf, nest, rates): (&Onf, &Nest, &Rates),
     values: &[i64],
     (budget, with_traffic): (Budget, bool),
-    cold: bool,
+    call: Call,
     worker: impl Fn(i64) -> Option<i64>,
 ) -> Tally {
     let mut walk = Walk {
@@ -160,7 +161,7 @@ fn once(
     let cycles = walk.elapsed(busy, Misses::default(), 1.0, footprints.iter().flatten());
     let footprint = walk.ledger.sequence(footprints, 1.0, cycles);
     let cycles = walk.elapsed(busy, Misses::default(), 1.0, &footprint);
-    walk.ledger.call(&footprint, (cycles, cold), |item| travels(onf, nest, &footprint, item));
+    walk.ledger.call(&footprint, (cycles, call), |item| travels(onf, nest, &footprint, item));
     for (at, own) in walk.tally.references.iter_mut().enumerate() {
         let Ledger { misses, cold, squares, walks, travelled, .. } = &walk.ledger;
         (own.misses, own.cold, own.walks, own.travelled) =

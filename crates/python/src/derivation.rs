@@ -1,8 +1,9 @@
-//! What can be asked of a kernel without compiling it.
+//! A kernel at given sizes, and what can be asked of it.
 
 use pyo3::prelude::*;
 
 use crate::error::{answer, raise};
+use crate::sequence::Code;
 
 /// A kernel at given sizes, as loops for one machine.
 #[pyclass(frozen, module = "rhocast._native")]
@@ -14,6 +15,23 @@ impl Derivation {
         let summary = answer(py, || Ok(self.0.summary()))?;
         // Unlike JSON's readers, Python keeps an integer of any size exact.
         summary.set_item("flops", self.0.flops()).map(|()| summary)
+    }
+
+    /// The same kernel as a step of a longer call, in which other steps touch so many bytes between
+    /// two uses of each of its arrays.
+    fn among(&self, py: Python<'_>, between: Vec<f64>) -> PyResult<Derivation> {
+        let mut options = self.0.options().clone();
+        options.between = between;
+        py.detach(|| self.0.with(&options)).map(Derivation).map_err(raise)
+    }
+
+    fn compile(&self, py: Python<'_>) -> PyResult<Code> {
+        crate::compile(py, &self.0).map(|compiled| Code(compiled.into()))
+    }
+
+    /// The bytes of the machine's memory that the code can have.
+    fn usable_memory(&self) -> Option<i64> {
+        self.0.usable_memory()
     }
 
     fn roofline<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

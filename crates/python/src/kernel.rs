@@ -6,7 +6,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PyString, PyTuple};
 use rhocast_core::options::Observed;
-use rhocast_core::{Compiled, DType, Device, Options, Parameter, Role};
+use rhocast_core::{ArrayInfo, Compiled, DType, Device, Options, Parameter, Role};
 use smallvec::SmallVec;
 
 use crate::argument;
@@ -38,6 +38,11 @@ pub struct Kernel {
 type Counts = Vec<(String, i64)>;
 /// The values of the run-time integers, in order.
 type Integers = SmallVec<[i64; 4]>;
+
+/// An array's name, its type if that is fixed, and its dimensions as they are written.
+type Declared = (String, Option<String>, Vec<String>);
+/// An array's type and its shape.
+type Shaped = (String, Vec<usize>);
 
 struct Plan {
     compiled: Compiled,
@@ -125,6 +130,30 @@ impl Kernel {
             (!self.awaits_device).then(|| crate::compile(py, &derivation)).transpose()?;
         }
         Ok(())
+    }
+
+    /// Its text, its arguments, its results and the names of its run-time integers.
+    fn _signature(&self) -> (&str, Vec<Declared>, Vec<Declared>, Vec<&str>) {
+        let declared = |array: &rhocast_algebra::Parameter| {
+            let is_open = array.dtype.is_none_or(|declared| declared.is_float());
+            let dtype = self.dtype.filter(|_| is_open).or(array.dtype.map(DType::of));
+            (array.name.clone(), dtype.map(|dtype| dtype.to_string()), array.dimensions.clone())
+        };
+        let signature = self.kernel.0.signature();
+        let [inputs, results] =
+            [&signature.inputs, &signature.results].map(|all| all.iter().map(declared).collect());
+        (self.kernel.0.text(), inputs, results, self.kernel.integers().collect())
+    }
+
+    /// The type and the shape of each result, for arguments of these types and shapes.
+    fn _results(&self, arguments: Vec<Shaped>) -> PyResult<Vec<Shaped>> {
+        let mut options = self.sized(self.options.clone(), &[]);
+        for (parameter, (dtype, shape)) in self.parameters.iter().zip(arguments) {
+            options = options.input(&parameter.name, dtype.parse().map_err(raise)?, &shape);
+        }
+        let arrays = ArrayInfo::all(&self.kernel.bind(&options).map_err(raise)?.dnf);
+        let results = arrays.into_iter().filter(|array| array.role != Role::Input);
+        Ok(results.map(|array| (array.dtype.to_string(), array.shape)).collect())
     }
 
     /// The largest value of a size that fits, beside the sizes that came with the kernel.

@@ -2,7 +2,7 @@
 //!
 //! The package in `python/rhocast` wraps it with the documented, typed interface.
 
-#![allow(unsafe_code, reason = "it calls NumPy's C API, and reads DLPack's structures")]
+#![allow(unsafe_code, reason = "it calls NumPy's C API, and uses other libraries' memory")]
 
 mod argument;
 mod audit;
@@ -22,6 +22,7 @@ mod operand;
 mod options;
 mod reach;
 mod report;
+mod sequence;
 mod validation;
 
 use std::ffi::{CString, OsString};
@@ -38,8 +39,8 @@ mod _native {
         audit::audit, command, cuda::CudaArray, derivation::Derivation,
         dlpack::relabel_as_bfloat16, einsum::contract, ensemble::Plan, ensemble::split,
         ensemble::split_ceiling, kernel::Kernel, measure::compare, measure::energy_during,
-        measure::energy_of_log, reach::reach, report::Report, validation::fit,
-        validation::validate, view,
+        measure::energy_of_log, reach::reach, report::Report, sequence::Code, sequence::Sequence,
+        validation::fit, validation::validate, view,
     };
 
     #[pymodule_export]

@@ -42,6 +42,10 @@ pub struct Options {
     pub numerics: Option<Numerics>,
     /// What [`Options::cold`] gave.
     pub cold: bool,
+    /// For each array of a call that is one step of many, the bytes that other steps touch between
+    /// two of its uses.
+    #[doc(hidden)]
+    pub between: Vec<f64>,
     /// For the arrays of a call that are not dense, their positions and their strides in elements.
     /// [`ArrayInfo::strides`](crate::ArrayInfo) tells which of them the code takes as they lie.
     #[doc(hidden)]

@@ -71,7 +71,12 @@ impl Derivation {
             rhocast_model::predict_at(
                 &scalar,
                 machine,
-                rhocast_model::Call { integers: &values, flops, cold: self.options().cold },
+                rhocast_model::Call {
+                    integers: &values,
+                    flops,
+                    cold: self.options().cold,
+                    between: &[],
+                },
             )
             .time_s
         };

@@ -141,8 +141,11 @@ impl Case {
         machine.set(&format!("clock={clock:.0}Hz")).ok()?;
         machine.set("boost=0").ok()?;
         let integers = derivation.integer_values();
-        let call =
-            rhocast_model::Call { integers: &integers, flops: 0.0, cold: self.predicted.cold };
+        let call = rhocast_model::Call {
+            integers: &integers,
+            cold: self.predicted.cold,
+            ..Default::default()
+        };
         let time_s =
             rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, call).time_s;
         Some(time_s * clock / quantile(&cycles, part) - 1.0)

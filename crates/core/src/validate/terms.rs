@@ -179,8 +179,9 @@ fn excerpts(of: &Derivation, title: &str) -> Vec<Excerpt> {
         return Vec::new();
     };
     let (machine, integers) = (&of.machine().0, of.integer_values());
-    let predict =
-        |onf: &Onf, cold| predict_at(onf, machine, Call { integers: &integers, flops: 0.0, cold });
+    let predict = |onf: &Onf, cold| {
+        predict_at(onf, machine, Call { integers: &integers, cold, ..Call::default() })
+    };
     let sizes: Vec<f64> = machine.shape().caches.iter().map(|cache| cache.size as f64).collect();
     let suits = |level: usize, bytes: f64| {
         let inner = level.checked_sub(1).map(|at| sizes[at]);

@@ -148,7 +148,8 @@ impl Form for Cpu {
 
     fn cost(&self, of: &Derivation) -> Cost {
         let (machine, flops) = (of.machine(), of.flops() as f64);
-        let call = Call { integers: &of.integer_values(), flops, cold: of.options().cold };
+        let (cold, between) = (of.options().cold, &of.options().between);
+        let call = Call { integers: &of.integer_values(), flops, cold, between };
         let model = rhocast_model::predict_at(&self.onf, &machine.0, call);
         Cost { model, basis: machine.emulated_basis(), launches: None }
     }

@@ -404,22 +404,25 @@ impl<'a> Ledger<'a> {
 
     /// Books the reuse from one call of so many cycles to the next. The fraction of an item's lines
     /// that `travels` between workers is in another core's private caches by then.
-    /// A `cold` call finds no argument in any cache.
+    /// A cold call finds no argument in any cache.
     pub fn call(
         &mut self,
         footprint: &[Item],
-        (cycles, cold): (f64, bool),
+        (cycles, call): (f64, crate::Call),
         travels: impl Fn(&Item) -> f64,
     ) {
         let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
         for (position, item) in footprint.iter().enumerate() {
-            let mut missed = occupancy.missed(position, -item.skipped, item.untouched(cycles));
+            let buffer = self.references[item.reference].buffer;
+            let is_argument = matches!(self.onf[buffer].space, Space::Argument { .. });
+            let between = call.between.get(buffer.0 as usize).filter(|_| is_argument);
+            let others = between.map_or(0.0, |bytes| bytes / self.line as f64) - item.skipped;
+            let mut missed = occupancy.missed(position, others, item.untouched(cycles));
             let kept = 1.0 - missed[private.max(1) - 1];
             self.travelled[item.reference] += item.fresh * travels(item) * kept;
             missed[..private].iter_mut().for_each(|miss| *miss += (1.0 - *miss) * travels(item));
-            let space = self.onf[self.references[item.reference].buffer].space;
-            if cold && matches!(space, Space::Argument { .. }) {
+            if call.cold && is_argument {
                 let all: Misses = std::array::from_fn(|at| f64::from(at < self.levels.len()));
                 add(
                     &mut self.cold[item.reference],

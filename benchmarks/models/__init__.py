@@ -1,0 +1,1 @@
+"""Whole PyTorch models on pretrained weights. See docs/pytorch.md."""

@@ -1,0 +1,140 @@
+//! Compiled kernels that run one after another, with no Python between them.
+//!
+//! Their temporaries lie in one arena for each thread. The caller's arrays come as bare addresses,
+//! so this is for `rhocast.torch` alone, which checks each call's tensors against its plan.
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::Arc;
+
+use pyo3::exceptions::{PyMemoryError, PyValueError};
+use pyo3::prelude::*;
+use rhocast_core::{Array, Compiled, Role};
+use rhocast_device::Buffer;
+
+use crate::error::raise;
+
+/// An arena past this many bytes is given back when a sequence that needs it is dropped.
+const KEPT_BYTES: usize = 16 << 20;
+
+thread_local! {
+    /// All sequences of a thread share it, so it stays warm and is paid for once.
+    static ARENA: Cell<Option<Buffer>> = const { Cell::new(None) };
+}
+
+/// A kernel that is loaded.
+#[pyclass(frozen, module = "rhocast._native")]
+pub struct Code(pub Arc<Compiled>);
+
+/// Where an array starts.
+#[derive(Clone, Copy, FromPyObject)]
+enum Place {
+    /// So many bytes into the arena.
+    Arena(usize),
+    /// At the address with this position in the call.
+    Given((usize,)),
+}
+
+/// a + b·n, where n is the run-time integer of a call.
+#[derive(Clone, Copy, FromPyObject)]
+struct Linear(i64, i64);
+
+/// One axis of a copy: its length, and the bytes between its elements in the arena.
+#[derive(Clone, Copy, FromPyObject)]
+struct Axis(Linear, usize);
+
+#[derive(FromPyObject)]
+enum Step {
+    /// A kernel, with a place for each of its arrays.
+    Call(Py<Code>, Vec<Place>),
+    /// Copies a dense array whose shape grows with n to or from the arena, where its strides are
+    /// constant: the position of its address, its offset, the axes around its contiguous runs, the
+    /// bytes of a run, and whether it goes into the arena.
+    Copy(usize, usize, Vec<Axis>, Linear, bool),
+}
+
+#[pyclass(frozen, module = "rhocast._native")]
+pub struct Sequence {
+    steps: Vec<Step>,
+    arena_bytes: usize,
+    addresses: usize,
+}
+
+#[pymethods]
+impl Sequence {
+    #[new]
+    fn new(steps: Vec<Step>, arena_bytes: usize, addresses: usize) -> Sequence {
+        Sequence { steps, arena_bytes, addresses }
+    }
+
+    fn __call__(&self, py: Python<'_>, addresses: Vec<usize>, n: i64) -> PyResult<()> {
+        if addresses.len() != self.addresses {
+            return Err(PyValueError::new_err(format!("it takes {} addresses", self.addresses)));
+        }
+        let kept = ARENA.take().filter(|kept| kept.len() >= self.arena_bytes);
+        let mut arena = (kept.map_or_else(|| Buffer::zeroed(self.arena_bytes), Ok))
+            .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
+        let outcome = py.detach(|| self.run(arena.as_mut_ptr(), &addresses, n));
+        ARENA.set(Some(arena));
+        outcome.map_err(raise)
+    }
+}
+
+impl Sequence {
+    fn run(&self, arena: *mut u8, addresses: &[usize], n: i64) -> rhocast_core::Result<()> {
+        let start = |place| match place {
+            Place::Arena(offset) => arena.wrapping_add(offset),
+            Place::Given((position,)) => ptr::with_exposed_provenance_mut(addresses[position]),
+        };
+        for step in &self.steps {
+            match step {
+                Step::Call(code, places) => {
+                    let (compiled, integers) = (&code.get().0, [n]);
+                    let derivation = compiled.derivation();
+                    let arrays = derivation.arrays().iter().zip(places).map(|(array, place)| {
+                        let (len, written) = (array.elements(), array.role != Role::Input);
+                        // SAFETY: the plan has put each array inside the arena or inside a tensor of
+                        // the call, which its caller keeps alive.
+                        unsafe { Array::from_raw(start(*place), len, array.dtype, written) }
+                    });
+                    compiled.call_arrays(arrays, &integers[..derivation.integers().len()])?;
+                }
+                Step::Copy(position, offset, axes, run, inwards) => {
+                    let (mut dense, bytes) = (start(Place::Given((*position,))), run.at(n));
+                    for_each_run(axes, *offset, n, &mut |offset| {
+                        let padded = start(Place::Arena(offset));
+                        let (from, to) = if *inwards { (dense, padded) } else { (padded, dense) };
+                        // SAFETY: as above, for the shape that the tensor has at this n.
+                        unsafe { ptr::copy_nonoverlapping(from, to, bytes) };
+                        dense = dense.wrapping_add(bytes);
+                    });
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Sequence {
+    fn drop(&mut self) {
+        if self.arena_bytes > KEPT_BYTES {
+            let _ = ARENA.try_with(Cell::take);
+        }
+    }
+}
+
+impl Linear {
+    fn at(self, n: i64) -> usize {
+        (self.0 + self.1 * n) as usize
+    }
+}
+
+/// Visits the offset of each run, in row-major order.
+fn for_each_run(axes: &[Axis], offset: usize, n: i64, visit: &mut impl FnMut(usize)) {
+    match axes {
+        [] => visit(offset),
+        [Axis(length, stride), inner @ ..] => {
+            (0..length.at(n)).for_each(|at| for_each_run(inner, offset + at * stride, n, visit))
+        }
+    }
+}

@@ -1,0 +1,23 @@
+"""The translation of ATen's operators: one rule for each, and PyTorch's decompositions for more."""
+
+from rhocast.torch._operators import (
+    elementwise,
+    indexing,
+    products,
+    reductions,
+    views,
+    windows,
+)
+from rhocast.torch._operators.table import RULES, VIEWS, decompositions
+
+__all__ = [
+    "RULES",
+    "VIEWS",
+    "decompositions",
+    "elementwise",
+    "indexing",
+    "products",
+    "reductions",
+    "views",
+    "windows",
+]

@@ -1,0 +1,67 @@
+"""A program that is compiled, and calls of it."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+
+from rhocast import _native
+from rhocast.torch._arena import arena, lifetimes
+from rhocast.torch._index import Index, Size, linear, product
+from rhocast.torch._program import Program, traced_order
+from rhocast.torch._value import TORCH_TYPES, Array
+
+# Each holds a mapping of memory, and a process has only so many.
+KEPT_KERNELS = 2048
+
+
+@lru_cache(maxsize=KEPT_KERNELS)
+def compiled(text: str, threads: int) -> _native.Code:
+    return _native.Kernel(text, ({"threads": threads}, {}))._derive((), {}).compile()
+
+
+class Plan:
+    """It trusts its caller to pass tensors of the layouts that the program was made for."""
+
+    def __init__(self, program: Program, traced: Sequence[Any], threads: int) -> None:
+        """`traced` has the outputs as PyTorch traced them."""
+        offsets, arena_bytes = arena(program)
+        spans, outputs = lifetimes(program), set(program.outputs)
+        steps: list[Any] = []
+        for at, kernel in enumerate(program.kernels):
+            # Kernels know no stride that grows, so such a tensor goes through the arena.
+            staged = {it: None for it in kernel.arrays if it.position is not None and it.grows}
+            loads = (it for it in staged if it not in outputs and spans[it][0] == at)
+            steps += [_copy(it, offsets[it], inwards=True) for it in loads]
+            places = [offsets.get(it, (it.position,)) for it in kernel.arrays]
+            steps.append((compiled(kernel.text, threads), places))
+            stores = (it for it in staged if it in outputs and spans[it][1] == at)
+            steps += [_copy(it, offsets[it], inwards=False) for it in stores]
+        addresses = len(program.inputs) + len(program.outputs)
+        self._sequence = _native.Sequence(steps, arena_bytes, addresses)
+        self._outputs = [_allocator(*pair) for pair in zip(program.outputs, traced, strict=True)]
+
+    def __call__(self, tensors: Sequence[torch.Tensor], growth: int = 0) -> list[torch.Tensor]:
+        outputs = [allocate(growth) for allocate in self._outputs]
+        self._sequence(list(map(torch.Tensor.data_ptr, (*tensors, *outputs))), growth)
+        return outputs
+
+
+def _copy(array: Array, offset: int, inwards: bool) -> Any:
+    order, element = array.order or (), TORCH_TYPES[array.dtype].itemsize
+    last = max(at for at, axis in enumerate(order) if isinstance(array.shape[axis], Index))
+    axes = [(linear(array.shape[axis]), array.strides[axis] * element) for axis in order[:last]]
+    run: Size = product(array.shape[axis] for axis in order[last:]) * element
+    return array.position, offset, axes, linear(run), inwards
+
+
+def _allocator(array: Array, traced: Any) -> Any:
+    options = {"dtype": TORCH_TYPES[array.dtype], "device": torch.device("cpu")}
+    if all(isinstance(it, int) for it in (*traced.shape, *traced.stride())):
+        if array.shape != tuple(traced.shape):
+            raise ValueError(f"a result has the shape {array.shape}, and not {traced.shape}")
+        make = partial(torch.empty_strided, array.shape, traced.stride(), **options)
+        return lambda _: make()
+    sizes, order = [linear(size) for size in array.shape], traced_order(traced)
+    return lambda n: torch.empty_permuted([a + b * n for a, b in sizes], order, **options)
