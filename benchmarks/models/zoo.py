@@ -26,11 +26,7 @@ class First(torch.nn.Module):  # type: ignore[misc]
 
 
 def load(kind: Any, name: str, dtype: Any = torch.float32) -> Any:
-    """The weights are copied out of their file, so that they lie as they do after any change."""
-    model = kind.from_pretrained(name, dtype=dtype).eval()
-    for weight in model.parameters():
-        weight.data = weight.data.clone()
-    return model
+    return kind.from_pretrained(name, dtype=dtype).eval()
 
 
 def tokens(count: int = TOKENS) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from rhocast import _native
-from rhocast._autograd import before_write
+from rhocast._tensors import before_write
 
 Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 # Takes operands of one type, and `out` or None.

@@ -2,6 +2,7 @@
 
 import operator
 import string
+import sys
 from collections.abc import Iterable
 from typing import Any, Literal
 
@@ -10,6 +11,7 @@ from numpy.typing import DTypeLike
 
 from rhocast import _native
 from rhocast._casts import Casting, contract_converted, is_on_cuda
+from rhocast._tensors import as_tensor, is_recorded, tensors_among
 
 # In NumPy's order, so that an implicit output sorts as the numbers do.
 LABELS = string.ascii_uppercase + string.ascii_lowercase
@@ -32,8 +34,9 @@ def einsum(
     The first call with new subscripts, shapes, types or strides compiles a kernel, and later ones
     reuse it. Operands are numbers, or arrays of NumPy or of any library that exports DLPack.
 
-    The result is `out`, or else a new array in the layout that `order` asks for. A transpose or a
-    diagonal of a NumPy array is a view of it, under the default `order`. The result is
+    The result is `out`, or else a new array in the layout that `order` asks for: a tensor, if an
+    operand is one. A transpose or a diagonal of a NumPy array is a view of it, under the default
+    `order`. The result is
     computed in the common type of the operands and `out`, or in `dtype`. The order of contractions
     follows from the sizes, whatever `optimize` says. `threads` is the most threads to use.
 
@@ -45,6 +48,32 @@ def einsum(
     layout = "K" if order == "K" else _layout(order)
     if optimize:
         _check_path(optimize, len(operands))
+    if "torch" in sys.modules and (tensors := tensors_among((*operands, out))):
+        if is_recorded(tensors):
+            from rhocast.torch._calls import einsum_call
+
+            if dtype is not None or casting != "safe" or device is not None:
+                raise ValueError(
+                    "while PyTorch records a call, einsum takes no dtype, casting or device"
+                )
+            return einsum_call(subscripts, operands, out, threads)
+        made = _einsum(subscripts, operands, out, dtype, layout, casting, optimize, threads, device)
+        is_f8 = all(str(it.dtype) == "torch.float8_e4m3fn" for it in tensors) and dtype is None
+        return made if out is not None else as_tensor(made, is_f8 and made.dtype == np.uint8)
+    return _einsum(subscripts, operands, out, dtype, layout, casting, optimize, threads, device)
+
+
+def _einsum(
+    subscripts: str,
+    operands: tuple[Any, ...],
+    out: Any,
+    dtype: DTypeLike | None,
+    layout: str,
+    casting: Casting,
+    optimize: object,
+    threads: int | None,
+    device: object,
+) -> Any:
     if dtype is None and casting == "safe":
         try:
             return _native.contract(subscripts, operands, out, layout, threads, device)

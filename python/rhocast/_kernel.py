@@ -1,6 +1,8 @@
 """Kernels: compiling them, and asking about them."""
 
+import json
 import os
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
@@ -11,9 +13,14 @@ from rhocast._measured import Run
 from rhocast._prediction import Prediction, Roofline, prediction_of
 from rhocast._reach import Reach
 from rhocast._settings import KernelSource, settings_of, text_of
+from rhocast._tensors import as_tensor, is_recorded, tensors_among
 
 # An integer, or what the command line would take as one, such as 1e6 or "4Ki".
 Size = int | float | str
+# A module of PyTorch, or a function of tensors.
+Model = Callable[..., Any]
+
+_call = _native.Kernel.__call__
 
 
 class Kernel(_native.Kernel):
@@ -27,8 +34,34 @@ class Kernel(_native.Kernel):
     own.
     """
 
-    __slots__ = ("_recipe",)
+    __slots__ = ("_recipe", "_traits")
     _recipe: tuple[KernelSource, dict[str, Any]]
+    # What a tracer needs of it, as plain values: its text and settings, the names and types of its
+    # arguments and of its results, and the names of its run-time integers.
+    _traits: tuple[Any, ...]
+
+    def __call__(self, /, *arrays: Any, **keywords: Any) -> Any:
+        if "torch" in sys.modules and (tensors := tensors_among((*arrays, *keywords.values()))):
+            return self._call_on(tensors, arrays, keywords)
+        return _call(self, *arrays, **keywords)
+
+    def _call_on(
+        self, tensors: list[Any], arrays: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> Any:
+        if is_recorded(tensors):
+            from rhocast.torch._calls import kernel_call
+
+            return kernel_call(self._traits, arrays, keywords)
+        made, results = _call(self, *arrays, **keywords), self._traits[2]
+        out = keywords.get("out")
+        given = {
+            *map(id, (*arrays, *keywords.values(), *(out if isinstance(out, tuple | list) else ())))
+        }
+        delivered = [
+            it if id(it) in given else as_tensor(it, dtype == "f8")
+            for it, (_, dtype) in zip(made if len(results) > 1 else [made], results, strict=True)
+        ]
+        return tuple(delivered) if len(results) > 1 else delivered[0]
 
     def predict(self, /, *arrays: Any, **keywords: Any) -> Prediction:
         """The cost of one call."""
@@ -112,11 +145,19 @@ def compile(
     return made
 
 
-def predict(kernel: KernelSource, /, *arrays: Any, **options: Any) -> Prediction:
+def predict(kernel: KernelSource | Model, /, *arrays: Any, **options: Any) -> Prediction:
     """The cost of one call. It takes `compile`'s keywords, and compiles and runs nothing.
 
     With `target`, such as "triton", it is the cost of the code that `emit` writes in that language.
+
+    `kernel` may also be a PyTorch module or function, with example inputs, which may be meta
+    tensors. That gives the cost under `torch.compile(kernel, backend="rhocast")` with no gradients,
+    and a part for each layer. Keywords that are not about the machine or the code go to the model.
     """
+    if callable(kernel):
+        from rhocast.torch._cost import priced
+
+        return priced(kernel, arrays, options).prediction
     return _open(kernel, **options).predict(*arrays)
 
 
@@ -163,8 +204,17 @@ def ceiling(kernel: KernelSource, name: str, /, **options: Any) -> int | None:
     return _open(kernel, **options)._ceiling(name)
 
 
-def explain(kernel: KernelSource, /, *arrays: Any, **options: Any) -> str:
-    """Both normal forms, and the reason for each number in them. It takes `compile`'s keywords."""
+def explain(kernel: KernelSource | Model, /, *arrays: Any, **options: Any) -> str:
+    """Both normal forms, and the reason for each number in them. It takes `compile`'s keywords.
+
+    For a PyTorch model, as `predict` takes one, it gives the kernels, their calls and their cost,
+    and the operators that are left to PyTorch.
+    """
+    if callable(kernel):
+        from rhocast.torch._cost import priced
+        from rhocast.torch._explain import explanation
+
+        return explanation(priced(kernel, arrays, options))
     return _open(kernel, **options).explain(*arrays)
 
 
@@ -184,7 +234,12 @@ def emit(
 
 
 def _open(kernel: KernelSource, /, **keywords: Any) -> Kernel:
-    made = Kernel(text_of(kernel), settings_of(keywords))
+    settings = settings_of(keywords)
+    made = Kernel(text_of(kernel), settings)
+    text, *arrays, integers = made._signature()
+    # With a space in front, the text cannot be taken for a name or a path.
+    recipe = json.dumps([f" {text}", *settings], default=str)
+    made._traits = recipe, *(tuple(it[:2] for it in own) for own in arrays), tuple(integers)
     # The caller may change its own mapping later.
     made._recipe = (text_of(kernel), keywords | {"set": dict(keywords.get("set") or {})})
     return made

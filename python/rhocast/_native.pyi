@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, final
 
@@ -11,11 +11,13 @@ from rhocast._settings import Keywords
 
 __all__ = [
     "VERSION",
+    "Code",
     "CudaArray",
     "Derivation",
     "Kernel",
     "Plan",
     "Report",
+    "Sequence",
     "audit",
     "command",
     "compare",
@@ -32,6 +34,17 @@ __all__ = [
 ]
 
 VERSION: str
+
+_Declared = tuple[str, str | None, list[str]]
+_Shaped = tuple[str, list[int]]
+
+@final
+class Code: ...
+
+@final
+class Sequence:
+    def __new__(cls, steps: list[Any], arena_bytes: int, addresses: int) -> Self: ...
+    def __call__(self, addresses: list[int], n: int) -> list[int]: ...
 
 @final
 class CudaArray:
@@ -55,6 +68,8 @@ class CudaArray:
 @final
 class Derivation:
     def predict(self) -> dict[str, Any]: ...
+    def compile(self) -> Code: ...
+    def usable_memory(self) -> int | None: ...
     def roofline(self) -> dict[str, Any]: ...
     def reach(self) -> dict[str, Any]: ...
     def explain(self) -> str: ...
@@ -67,6 +82,9 @@ class Kernel:
     def name(self) -> str: ...
     def __call__(self, *arrays: Any, out: Any = None, **keywords: Any) -> Any: ...
     def _prepare(self) -> None: ...
+    def _signature(self) -> tuple[str, list[_Declared], list[_Declared], list[str]]: ...
+    def _results(self, arguments: list[_Shaped]) -> list[_Shaped]: ...
+    def _derive_step(self, between: list[float]) -> Derivation: ...
     def _ceiling(self, name: str) -> int | None: ...
     def _derive(self, arrays: tuple[Any, ...], keywords: dict[str, Any]) -> Derivation: ...
     def _run(
@@ -118,7 +136,7 @@ def contract(
 def energy_during(work: Callable[[], object]) -> dict[str, Any]: ...
 def energy_of_log(log: str | os.PathLike[str]) -> dict[str, Any]: ...
 def fit(
-    tables: Sequence[str | os.PathLike[str]],
+    tables: list[str | os.PathLike[str]],
     base: Keywords,
     credit: str | None,
     output: str | os.PathLike[str],

@@ -8,7 +8,7 @@ from rhocast._answer import build
 
 
 class Part(NamedTuple):
-    """The modelled time of one stage, or of the packing of one operand."""
+    """The modelled time of one stage, of the packing of one operand, or of one layer of a model."""
 
     title: str
     time_s: float
@@ -95,21 +95,25 @@ class Prediction:
     borrowed: dict[str, str | None] = field(default_factory=dict)
     """Each field that a GPU lacks for this prediction, with the built-in machine that lends it."""
 
+    left_out: list[str] = field(default_factory=list)
+    """For a PyTorch model, the operators whose time is not in `time_s`, and why."""
+
     def _repr_html_(self) -> str:
-        low, high = (_words(end, "s") for end in (self.time_low_s, self.time_high_s))
+        low, high = (words(end, "s") for end in (self.time_low_s, self.time_high_s))
         misfit = ", which does not fit" if self.fits is False else ""
         rows = [
-            ("time", f"{_words(self.time_s, 's')} (90%: {low} to {high})"),
+            ("time", f"{words(self.time_s, 's')} (90%: {low} to {high})"),
             ("bound by", self.bound),
             ("caches", "cold" if self.cold else "warm"),
-            ("power", _words(self.power_w, "W")),
-            ("energy", _words(self.energy_j, "J")),
-            ("memory", _words(self.memory_bytes, "B") + misfit),
-            ("work", _words(self.flops, "FLOP")),
+            ("power", words(self.power_w, "W")),
+            ("energy", words(self.energy_j, "J")),
+            ("memory", words(self.memory_bytes, "B") + misfit),
+            ("work", words(self.flops, "FLOP")),
             *(("assumed", sentence) for sentence in self.assumed),
+            *(("left out", sentence) for sentence in self.left_out),
             *([("basis", self.basis)] if self.basis else []),
             *(("advice", " ".join([it.message, "; ".join(it.spelling)])) for it in self.advice),
-            *((part.title, _words(part.time_s, "s")) for part in self.parts),
+            *((part.title, words(part.time_s, "s")) for part in self.parts),
         ]
         cells = (f"<tr><th>{html.escape(a)}</th><td>{html.escape(b)}</td></tr>" for a, b in rows)
         return f"<table><caption>Modelled, for one call</caption>{''.join(cells)}</table>"
@@ -119,7 +123,7 @@ def prediction_of(summary: dict[str, Any]) -> Prediction:
     return build(Prediction, summary | summary["predicted"] | summary["breakdown"])
 
 
-def _words(value: float | None, unit: str) -> str:
+def words(value: float | None, unit: str) -> str:
     """Three digits, and a decimal prefix on the unit."""
     if value is None:
         return "unknown"

@@ -52,7 +52,7 @@ impl Buffer {
         let padded = padded.and_then(|whole| whole.checked_add(HUGE_PAGE));
         let map = padded.and_then(|padded| MmapMut::map_anon(padded).ok());
         let map = map.ok_or(Error::OutOfMemory { bytes })?;
-        host::prefer_huge_pages(&map);
+        host::prefer_huge_pages(map.as_ptr().addr()..map.as_ptr().addr() + map.len());
         let start = map.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
         Ok(Buffer { storage: Storage::Pages { map, start }, len: bytes })
     }

@@ -17,16 +17,8 @@ impl Derivation {
         summary.set_item("flops", self.0.flops()).map(|()| summary)
     }
 
-    /// The same kernel as a step of a longer call, in which other steps touch so many bytes between
-    /// two uses of each of its arrays.
-    fn among(&self, py: Python<'_>, between: Vec<f64>) -> PyResult<Derivation> {
-        let mut options = self.0.options().clone();
-        options.between = between;
-        py.detach(|| self.0.with(&options)).map(Derivation).map_err(raise)
-    }
-
     fn compile(&self, py: Python<'_>) -> PyResult<Code> {
-        crate::compile(py, &self.0).map(|compiled| Code(compiled.into()))
+        crate::compile(py, &self.0).map(Code)
     }
 
     /// The bytes of the machine's memory that the code can have.

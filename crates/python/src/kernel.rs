@@ -174,6 +174,15 @@ impl Kernel {
         self.derive_for(arrays.py(), &arguments, counts).map(Derivation)
     }
 
+    /// The derivation as a step of a `Sequence`, whose other steps touch so many bytes `between` two
+    /// uses of each of its arrays.
+    fn _derive_step(&self, py: Python<'_>, between: Vec<f64>) -> PyResult<Derivation> {
+        let mut options = self.options.clone();
+        // Weights lie where their file has them, which may be at any byte.
+        (options.between, options.unaligned) = (between, true);
+        self.derive(py, options, &[]).map(Derivation)
+    }
+
     /// The fields of `rhocast.Run`, for copies of these arrays or else for generated ones.
     fn _run<'py>(
         &self,

@@ -165,7 +165,7 @@ impl<'py> Operand<'py> {
         if self.object.is(&self.array) || self.object.is_instance_of::<PyUntypedArray>() {
             return Ok(());
         }
-        let tell = BEFORE_WRITE.import(self.object.py(), "rhocast._autograd", "before_write")?;
+        let tell = BEFORE_WRITE.import(self.object.py(), "rhocast._tensors", "before_write")?;
         tell.call1((&self.object,)).map(drop)
     }
 

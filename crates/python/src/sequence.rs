@@ -5,17 +5,19 @@
 
 use std::cell::Cell;
 use std::ptr;
-use std::sync::Arc;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use rhocast_core::{Array, Compiled, Role};
-use rhocast_device::Buffer;
+use rhocast_device::{Buffer, host};
 
 use crate::error::raise;
 
 /// An arena past this many bytes is given back when a sequence that needs it is dropped.
 const KEPT_BYTES: usize = 16 << 20;
+
+/// A new result of this many bytes holds a huge page, whose one fault takes the place of 512.
+const LARGE_BYTES: usize = 4 << 20;
 
 thread_local! {
     /// All sequences of a thread share it, so it stays warm and is paid for once.
@@ -24,7 +26,7 @@ thread_local! {
 
 /// A kernel that is loaded.
 #[pyclass(frozen, module = "rhocast._native")]
-pub struct Code(pub Arc<Compiled>);
+pub struct Code(pub Compiled);
 
 /// Where an array starts.
 #[derive(Clone, Copy, FromPyObject)]
@@ -57,26 +59,52 @@ enum Step {
 pub struct Sequence {
     steps: Vec<Step>,
     arena_bytes: usize,
-    addresses: usize,
+    /// For each address, the bytes that it must be a multiple of.
+    alignments: Vec<usize>,
+    /// The positions and the bytes of the large arrays that a call fills.
+    large: Vec<(usize, usize)>,
 }
 
 #[pymethods]
 impl Sequence {
     #[new]
     fn new(steps: Vec<Step>, arena_bytes: usize, addresses: usize) -> Sequence {
-        Sequence { steps, arena_bytes, addresses }
+        let (mut alignments, mut large) = (vec![1; addresses], Vec::new());
+        for step in &steps {
+            let Step::Call(code, places) = step else { continue };
+            let compiled = &code.get().0;
+            for (array, place) in compiled.derivation().arrays().iter().zip(places) {
+                let Place::Given((position,)) = *place else { continue };
+                if array.role == Role::Input && !compiled.takes_unaligned() {
+                    alignments[position] = array.dtype.bytes();
+                } else if array.role == Role::Output && array.bytes() >= LARGE_BYTES {
+                    large.push((position, array.bytes()));
+                }
+            }
+        }
+        Sequence { steps, arena_bytes, alignments, large }
     }
 
-    fn __call__(&self, py: Python<'_>, addresses: Vec<usize>, n: i64) -> PyResult<()> {
-        if addresses.len() != self.addresses {
-            return Err(PyValueError::new_err(format!("it takes {} addresses", self.addresses)));
+    /// Runs the steps, unless some inputs must first be copied to aligned memory. It gives their positions.
+    fn __call__(&self, py: Python<'_>, addresses: Vec<usize>, n: i64) -> PyResult<Vec<usize>> {
+        let count = self.alignments.len();
+        if addresses.len() != count {
+            return Err(PyValueError::new_err(format!("it takes {count} addresses")));
+        }
+        let is_unaligned = |at: &usize| !addresses[*at].is_multiple_of(self.alignments[*at]);
+        let unaligned: Vec<usize> = (0..count).filter(is_unaligned).collect();
+        if !unaligned.is_empty() {
+            return Ok(unaligned);
+        }
+        for (position, bytes) in &self.large {
+            host::prefer_huge_pages(addresses[*position]..addresses[*position] + bytes);
         }
         let kept = ARENA.take().filter(|kept| kept.len() >= self.arena_bytes);
         let mut arena = (kept.map_or_else(|| Buffer::zeroed(self.arena_bytes), Ok))
             .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
         let outcome = py.detach(|| self.run(arena.as_mut_ptr(), &addresses, n));
         ARENA.set(Some(arena));
-        outcome.map_err(raise)
+        outcome.map(|()| unaligned).map_err(raise)
     }
 }
 

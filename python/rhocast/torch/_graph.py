@@ -24,8 +24,9 @@ class Graph:
         self.steps: list[Node | Piece] = []
         self.left: dict[Node, str] = {}
         """Why PyTorch computes each node that it does."""
-        self._wanted: dict[Node, None] = {}
-        map_arg(outputs, self._wanted.setdefault)
+        self.wanted: dict[Node, None] = {}
+        """The nodes among `outputs`."""
+        map_arg(outputs, self.wanted.setdefault)
         self._held = set(inputs)
         """The nodes whose values PyTorch has, after the steps so far."""
         self._open: dict[Node, None] = {}
@@ -36,7 +37,7 @@ class Graph:
             if node not in self._results:
                 self._place(node, refused.get(node) or self._reason(node))
         self._close()
-        for node in self._wanted:
+        for node in self.wanted:
             self._hold(node)
 
         last = {
@@ -45,7 +46,7 @@ class Graph:
             for node in (step.inputs if isinstance(step, Piece) else step.all_input_nodes)
         }
         self._dead: dict[Node | Piece, list[Node]] = {step: [] for step in self.steps}
-        for node in last.keys() - self._wanted.keys():
+        for node in last.keys() - self.wanted.keys():
             self._dead[last[node]].append(node)
 
     def __call__(self, arguments: list[Any]) -> Any:
@@ -124,7 +125,7 @@ class Graph:
         escaping: set[Node] = set()
         for node in reversed(nodes):
             outer = (it not in nodes or (it in escaping and is_view(it)) for it in node.users)
-            if node in self._wanted or any(outer):
+            if node in self.wanted or any(outer):
                 escaping.add(node)
         if nodes:
             inputs = {it: None for node in nodes for it in node.all_input_nodes if it not in nodes}

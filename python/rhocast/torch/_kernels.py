@@ -22,6 +22,7 @@ class Kernel:
     text: str
     arrays: list[Array]
     """Its arguments, and then its results."""
+    results: int
     statements: list[Statement]
 
 
@@ -149,7 +150,9 @@ class _Writer:
             takes.append(f"{growth}: {growth.low}..={growth.high}")
         head = f"({', '.join(takes)})" + (f" -> {', '.join(gives)}" if gives else "")
         arrays = [array for array, _ in arguments + results]
-        return Kernel(f"kernel step{head} {{\n{body}}}\n", arrays, self.group.statements)
+        return Kernel(
+            f"kernel step{head} {{\n{body}}}\n", arrays, len(results), self.group.statements
+        )
 
     def _statement(self, statement: Statement) -> str:
         text = READ.sub(self._read, statement.text)

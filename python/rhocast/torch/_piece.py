@@ -1,5 +1,6 @@
 """A run of nodes that have rules, and its plan for each set of shapes that it is called with."""
 
+import gc
 import operator
 import threading
 import warnings
@@ -147,7 +148,14 @@ class Piece:
 
     def _compiled(self, given: list[Layout | Size], growth: Index | None = None) -> Plan:
         traced = [node.meta["val"] for node in self.outputs]
-        return Plan(self._translated(given, growth), traced, torch.get_num_threads())
+        # Each full collection would walk all that PyTorch's tracing has left, for about 0.3 s.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            return Plan(self._translated(given, growth), traced, torch.get_num_threads())
+        finally:
+            if collects:
+                gc.enable()
 
     def _replace(self, refusal: Refusal) -> None:
         """Nodes that differ from the refused one only in their tensors' names go with it."""

@@ -18,7 +18,7 @@ KEPT_KERNELS = 2048
 
 @lru_cache(maxsize=KEPT_KERNELS)
 def compiled(text: str, threads: int) -> _native.Code:
-    return _native.Kernel(text, ({"threads": threads}, {}))._derive((), {}).compile()
+    return _native.Kernel(text, ({"threads": threads}, {}))._derive_step([]).compile()
 
 
 class Plan:
@@ -44,8 +44,18 @@ class Plan:
 
     def __call__(self, tensors: Sequence[torch.Tensor], growth: int = 0) -> list[torch.Tensor]:
         outputs = [allocate(growth) for allocate in self._outputs]
-        self._sequence(list(map(torch.Tensor.data_ptr, (*tensors, *outputs))), growth)
+        addresses = list(map(torch.Tensor.data_ptr, (*tensors, *outputs)))
+        if unaligned := self._sequence(addresses, growth):
+            return self(
+                [_aligned(it) if at in unaligned else it for at, it in enumerate(tensors)], growth
+            )
         return outputs
+
+
+def _aligned(tensor: torch.Tensor) -> torch.Tensor:
+    """A copy with the same strides."""
+    span = Array(tuple(tensor.shape), "", tensor.stride(), None).span
+    return tensor.as_strided([span], [1]).clone().as_strided(tensor.shape, tensor.stride())
 
 
 def _copy(array: Array, offset: int, inwards: bool) -> Any:

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Code;
+use super::{Code, Object};
 use crate::text::count;
 use crate::{Array, Derivation, Device, Element, Error, Kernel, Options, Result, Role};
 
@@ -56,6 +56,12 @@ impl Compiled {
     /// Why the code could not be kept in the cache, or why its bits may differ from other devices'.
     pub fn warning(&self) -> Option<&str> {
         self.code.warning()
+    }
+
+    /// Whether its inputs may lie at any address.
+    #[doc(hidden)]
+    pub fn takes_unaligned(&self) -> bool {
+        self.derivation.options().unaligned && matches!(self.code.object(), Some(Object::Own(_)))
     }
 
     /// Runs the kernel on dense, row-major arrays of one element type.

@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use rhocast_codegen::{self as codegen, Isa, Program};
 use rhocast_device::gpu::{Nvrtc, Placed};
-use rhocast_device::{Arg, Cache, Compiler, Executable, Kernel, Library, Signature, flush, host};
+use rhocast_device::{
+    Arg, ArrayParameter, Cache, Compiler, Executable, Kernel, Library, Signature, flush, host,
+};
 use rhocast_energy::Meter;
 use rhocast_measure::{Gauge, Protocol, Store, Timing};
 use smallvec::SmallVec;
@@ -66,7 +68,10 @@ impl HostCode {
             .iter()
             .map(|it| (it.bytes.clone(), format!("{} {}", derivation.title(), it.name)));
         pages.name_for_profilers(names).map_err(Error::from_device)?;
-        let kernel = Kernel::of_pages(pages, program.stack_bytes(), signature(derivation, cpu));
+        let mut signature = signature(derivation, cpu);
+        let loose = |array: &&mut ArrayParameter| derivation.options().unaligned && !array.written;
+        signature.arrays.iter_mut().filter(loose).for_each(|array| array.align = 1);
+        let kernel = Kernel::of_pages(pages, program.stack_bytes(), signature);
         Ok(HostCode {
             kernel,
             derivation: derivation.clone(),

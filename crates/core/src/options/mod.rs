@@ -46,6 +46,9 @@ pub struct Options {
     /// two of its uses.
     #[doc(hidden)]
     pub between: Vec<f64>,
+    /// Whether our own machine code, which can, takes inputs that are not aligned to their elements.
+    #[doc(hidden)]
+    pub unaligned: bool,
     /// For the arrays of a call that are not dense, their positions and their strides in elements.
     /// [`ArrayInfo::strides`](crate::ArrayInfo) tells which of them the code takes as they lie.
     #[doc(hidden)]

@@ -263,7 +263,7 @@ impl Nest {
             Expr::Acc => total,
             value => Expr::guard(last, with_acc(&value, &total), total),
         };
-        self.padded = plan.tile.lane;
+        self.padded = plan.tile.lane.filter(|lane| self.job.axes.contains(lane));
         let job = Job { out, axes: self.job.axes.clone(), fold: None, value };
         let nest = Nest { needs: self.needs.clone(), ..Nest::new(job, self.spans.clone(), None) };
         let planner = nest.planner(builder);
@@ -334,6 +334,27 @@ impl Nest {
         loops
     }
 
+    /// So many tiles along the first axis of `order`. Row r of tile t is row r·tiles + t of the span.
+    fn spaced_tiles(
+        &self,
+        builder: &mut Builder,
+        plan: &Plan,
+        (order, tiles): (&[Var], i64),
+        cells: &Cells,
+    ) -> Vec<Stmt> {
+        let (axis, count) = (order[0], plan.tile.count(order[0]));
+        let var = builder.counter(axis, "_tile", tiles);
+        let row = self.spans[&axis].start.clone() + Index::from(axis) * tiles + var;
+        let place = |it: Var| (it == axis).then(|| row.clone());
+        let (mut inner, mut cells) = (self.clone(), cells.clone());
+        inner.job.substitute(&place, &builder.vars);
+        inner.spans.insert(axis, Span::fixed(0.into(), count));
+        inner.enter(var, tiles);
+        cells.insert(axis, Cell { start: 0.into(), count });
+        let body = inner.tiles(builder, plan, &order[1..], &cells);
+        builder.serial(var, &0.into(), &tiles.into(), body)
+    }
+
     /// For each axis of `order`, a loop over its whole tiles and then one version for each tail.
     fn tiles(&self, builder: &mut Builder, plan: &Plan, order: &[Var], cells: &Cells) -> Vec<Stmt> {
         let Some((&axis, rest)) = order.split_first() else {
@@ -365,13 +386,20 @@ impl Nest {
             return builder.serial(var, &start, &stop, body);
         }
         let mut loops = Vec::new();
-        if span.longest() >= size {
+        let is_plain = !span.is_open && span.required.is_none() && self.needs.is_empty();
+        let mut first = start.clone();
+        if plan.spaced == Some(axis) && is_plain && span.lengths[0] >= 2 * size {
+            let tiles = span.lengths[0] / size;
+            loops = self.spaced_tiles(builder, plan, (order, tiles), cells);
+            first = tiles.into();
+        }
+        if span.longest() >= size && first != (span.longest() / size).into() {
             let var =
                 builder.counter(axis, if size > 1 { "_tile" } else { "" }, span.longest() / size);
             let body = version(builder, var, size);
             let end =
                 if span.required.is_some() { stop.clone().lesser(&whole) } else { whole.clone() };
-            loops.extend(split_loop(builder, var, (&start, &end), body));
+            loops.extend(split_loop(builder, var, (&first, &end), body));
         }
         if span.is_open {
             loops.extend(self.open_tail(builder, plan, order, cells));

@@ -21,6 +21,8 @@ const HIDING_OPERATIONS: i64 = 6;
 
 /// Runs of this many cache lines come from memory at nearly its full rate.
 const RUN_LINES: i64 = 8;
+/// A stream of this many pages repays the time that the prefetcher takes to get ahead of it.
+const LONG_PAGES: i64 = 8;
 /// The fewest results in a block of a band.
 const BAND_ROWS: i64 = 128;
 
@@ -86,6 +88,47 @@ impl Planner<'_> {
         }
     }
 
+    /// Whether a block does too little with each element of an operand to hide its fetching.
+    fn is_light(&self, operand: &Operand, block: &Sizes) -> bool {
+        let others = self.job.axes.iter().filter(|axis| !operand.axes.contains(axis));
+        let uses = product(others.map(|axis| block[axis]));
+        uses.saturating_mul(operations(self.job.inner())) < HIDING_OPERATIONS
+    }
+
+    /// Neighbouring rows are streams that end after one row, before the hardware's prefetcher has got
+    /// ahead. If a tile takes one row from each of m distant parts, it has m streams that go on.
+    fn spaced_axis(&self, main: &Operand, tile: &Tile, notes: &mut Vec<Note>) -> Option<Var> {
+        let (lane, target) = (self.job.stranded_axis()?, self.target);
+        let [first, axis, ..] = main.axes[..] else { return None };
+        let element = self.buffer(main.read).dtype.bytes();
+        let bytes = self.extents[&lane].saturating_mul(element);
+        let is_spaced = first == lane
+            && self.job.fold_axes() == [lane]
+            && tile.count(axis) > 1
+            && [lane, axis].map(|it| main.read.offset.stride(it))
+                == [Some(1), Some(self.extents[&lane])]
+            && self.job.bounds().all(|bound| bound.as_constant().is_some())
+            && (RUN_LINES * target.first_cache().line..LONG_PAGES * target.shape.page_bytes)
+                .contains(&bytes)
+            && element > 1
+            && bytes.saturating_mul(self.extents[&axis]) > target.l2 * target.element / 4
+            && self.is_light(main, &self.extents)
+            && !self.is_private(main.read);
+        is_spaced.then(|| {
+            let decision = format!(
+                "a tile's {} rows come from as many parts of {}",
+                tile.count(axis),
+                self.name(axis)
+            );
+            let because = format!(
+                "a row has only {}, and the next one goes on from it",
+                crate::reason::bytes(bytes)
+            );
+            notes.push(("spaced rows", decision, because));
+            axis
+        })
+    }
+
     /// Plans a fold of which this planner sees one block of the last of `outer`.
     fn plan_runs(&self, plan: &mut Plan, outer: &[Sizes], notes: &mut Vec<Note>) {
         let Some(lane) = plan.tile.lane else {
@@ -107,13 +150,16 @@ impl Planner<'_> {
             plan.order
                 .sort_by_key(|axis| !operands.iter().all(|operand| operand.axes.contains(axis)));
         }
+        plan.spaced = streamed.and_then(|main| self.spaced_axis(main, &plan.tile, notes));
         let (mut depth, why_depth) = self.fold_block(&operands, streamed, &plan.tile, notes);
         let run = self.fit_runs(&mut depth);
         let now = self.extents.clone();
         let mut levels =
             Levels { planner: self, plan, notes, operands: &operands, streamed, depth, now };
 
-        if !stranded && !levels.partial_sums(lane) && run.is_some() {
+        if stranded {
+            levels.buffer_for_function();
+        } else if !levels.partial_sums(lane) && run.is_some() {
             levels.block_results();
         }
         let (vector_packings, broadcast_packings) = (levels.packings(true), levels.packings(false));
@@ -229,14 +275,28 @@ impl<'a> Levels<'a> {
         } else {
             return false;
         };
-        self.block_results();
-        self.notes.push((
-            "spill",
-            "the fold ends in a buffer, and the epilogue reads that".into(),
-            because.into(),
-        ));
-        self.plan.steps.push(Step::PartialSums);
+        self.buffer_results(because);
         true
+    }
+
+    /// Strands end as single results, and a function of each would hold up the stream of terms.
+    fn buffer_for_function(&mut self) {
+        let (planner, job) = (self.planner, self.planner.job);
+        if has_function(&job.value)
+            && planner.results(&self.now) >= planner.target.lanes
+            && self.plan.spaced.is_some()
+        {
+            self.buffer_results(
+                "the epilogue has a function, which is then computed on whole vectors",
+            );
+        }
+    }
+
+    fn buffer_results(&mut self, because: &str) {
+        self.block_results();
+        let decision = "the fold ends in a buffer, and the epilogue reads that";
+        self.notes.push(("spill", decision.into(), because.into()));
+        self.plan.steps.push(Step::PartialSums);
     }
 
     /// The current block, with only one tile of its results.
@@ -393,10 +453,9 @@ impl<'a> Levels<'a> {
             let by_tiles = !packed && !planner.job.axes.contains(&operand.axes[0]);
             // With little to compute, the hardware follows long rows best by itself. It asks from L2, while a
             // prefetch instruction holds one of L1's few places for a miss until its line has come.
-            let others = planner.job.axes.iter().filter(|axis| !operand.axes.contains(axis));
-            let uses = product(others.map(|axis| self.now[axis]));
-            let light = uses.saturating_mul(operations(planner.job.inner())) < HIDING_OPERATIONS;
-            let long = planner.extents[&operand.axes[0]] >= planner.target.page / 2;
+            let light = planner.is_light(operand, &self.now);
+            let long = planner.extents[&operand.axes[0]] >= planner.target.page / 2
+                || self.plan.spaced.is_some_and(|axis| operand.axes.contains(&axis));
             // But a line of bytes takes so many instructions that the core does not reach the next in time.
             let buffer = planner.buffer(operand.read);
             let several = operand.axes[1..]

@@ -60,6 +60,8 @@ pub(crate) struct Plan {
     pub prefetches: Vec<(Var, Access)>,
     /// Elements that tiles go through in order, and prefetch a fixed distance ahead.
     pub streams: Vec<Access>,
+    /// The axis along which the rows of a tile come from distant parts of the span, one from each.
+    pub spaced: Option<Var>,
     /// Whether the results take non-temporal stores.
     pub nontemporal: bool,
 }
@@ -72,6 +74,7 @@ impl Plan {
             order,
             prefetches: Vec::new(),
             streams: Vec::new(),
+            spaced: None,
             nontemporal: false,
         }
     }

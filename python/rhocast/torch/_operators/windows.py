@@ -103,10 +103,11 @@ def convolution(b: Builder, x: Value, w: Value, bias: Value | None, *options: An
 
 def _correlated(b: Builder, x: Value, w: Value, options: Any, groups: int) -> Value:
     (stride, before, after, dilation), (filters, channels, *window) = options, w.shape
-    x = b.stored(x)
-    if any(before + after) or product(window) != 1:
-        # As a `let`, it leaves the order of the sum to the filters, which are read where they lie.
-        x = b.store(padded(b, x, before, after, 0), attached=True)
+    # The sum runs along its input's channels if those are innermost. Large filters must lead instead.
+    is_led = product(window) != 1 and 2 * high(product(w.shape)) > high(product(x.shape))
+    if is_led and (x.work or b.innermost(x) == 1):
+        x = b.store(x, order=range(x.rank))
+    x = padded(b, x, before, after, 0)
     axes = list(zip(x.shape[2:], window, stride, dilation, strict=True))
     sizes = [(size - gap * (taps - 1) - 1) // step + 1 for size, taps, step, gap in axes]
     each = fixed(filters) // groups

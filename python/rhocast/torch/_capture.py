@@ -1,0 +1,85 @@
+"""The graphs that `torch.compile` would give the back end for one call, with no gradients."""
+
+import contextlib
+import copy
+import types
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch._guards import detect_fake_mode
+from torch.fx import GraphModule
+from torch.utils._pytree import tree_map_only
+
+from rhocast.torch._backend import graph_of, lowered
+from rhocast.torch._graph import Graph
+
+
+class Captured(NamedTuple):
+    graph: Graph
+    arguments: Sequence[Any]
+    """The caller's tensors, in the order of the graph's first inputs."""
+
+
+class _Stop(Exception):
+    """Ends a call before its graph runs, and so before the call has changed any object."""
+
+
+def capture(model: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Captured]:
+    """A model that is one graph does not run. Any other runs once, since data decide its path."""
+    try:
+        return _graphs(model, args, kwargs, is_whole=True)
+    except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError):
+        return _graphs(model, *copy.deepcopy((args, kwargs)), is_whole=False)
+
+
+def _graphs(model: Any, args: Any, kwargs: dict[str, Any], is_whole: bool) -> list[Captured]:
+    captured: list[Captured] = []
+
+    def backend(module: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+        graphs: list[Graph] = []
+
+        def compiler(aten: GraphModule, _: Any) -> Any:
+            graphs.append(graph_of(aten)[0])
+            return torch._functorch.aot_autograd.make_boxed_func(aten)
+
+        lowered(*_on_cpu(module, inputs), compiler)
+
+        def run(*arguments: Any) -> Any:
+            captured.append(Captured(graphs[0], arguments))
+            if is_whole:
+                raise _Stop
+            return module(*arguments)
+
+        return run
+
+    def call(model: Any, args: Any, kwargs: Any) -> Any:
+        return model(*args, **kwargs)
+
+    # PyTorch keeps what it has compiled with the code, and limits how often that is compiled.
+    fresh = types.FunctionType(call.__code__.replace(), call.__globals__)
+    compiled = torch.compile(fresh, backend=backend, dynamic=False, fullgraph=is_whole)
+    with torch.no_grad(), torch.random.fork_rng(devices=[]), contextlib.suppress(_Stop):
+        compiled(model, args, kwargs)
+    return captured
+
+
+def _on_cpu(module: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule, Sequence[Any]]:
+    """PyTorch chooses some operators by device, so meta tensors are lowered as a CPU's would be."""
+    if not any(isinstance(it, torch.Tensor) and it.is_meta for it in inputs):
+        return module, inputs
+
+    def moved(value: Any) -> Any:
+        return torch.device("cpu") if str(value) == "meta" else value
+
+    graph = copy.deepcopy(module.graph)
+    for node in graph.nodes:
+        both = node.args, node.kwargs
+        node.args, node.kwargs = tree_map_only((torch.device, str), moved, both)
+
+    def fake(tensor: Any) -> Any:
+        return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
+
+    with detect_fake_mode():
+        inputs = tree_map_only(torch.Tensor, fake, list(inputs))
+    return GraphModule(module, graph), inputs
