@@ -58,8 +58,7 @@ def einsum(
                 )
             return einsum_call(subscripts, operands, out, threads)
         made = _einsum(subscripts, operands, out, dtype, layout, casting, optimize, threads, device)
-        is_f8 = all(str(it.dtype) == "torch.float8_e4m3fn" for it in tensors) and dtype is None
-        return made if out is not None else as_tensor(made, is_f8 and made.dtype == np.uint8)
+        return made if out is not None else as_tensor(made)
     return _einsum(subscripts, operands, out, dtype, layout, casting, optimize, threads, device)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rhocast.torch._index import Index, NotLinear, Size, Sizes, high, step, variable
+from rhocast.torch._index import Index, Size, Sizes, high, step, variable
 from rhocast.torch._value import REALS, TYPES, Array, Element, Kind, Value, bare, constant
 
 FREE_NAMES, FOLDED_NAMES = "ijklmpq", "rstuvw"
@@ -119,10 +119,8 @@ class Builder:
         return self.value(array)
 
     def update(self, x: Value, statement: Callable[[Sizes], str]) -> None:
-        """Changes a whole array. `statement` gets an index for each axis, and may use any of them."""
+        """Changes a whole array. `statement` gets an index for each axis, and may use those that do not grow."""
         assert x.base is not None
-        if x.base.grows:
-            raise NotLinear
         _, text, reads = self._evaluate(Value(x.shape, x.dtype, statement))
         sources = [source for source, _ in reads]
         self.statements.append(Statement(x.base, None, text, sources, Kind.CHECKED, self.node))

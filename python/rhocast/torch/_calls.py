@@ -139,7 +139,7 @@ def _(recipe: str, arrays: list[Any], names: str, integers: list[int]) -> list[A
 @torch.library.custom_op("rhocast::einsum", mutates_args=())
 def _einsum(subscripts: str, arrays: list[torch.Tensor], threads: int) -> list[torch.Tensor]:
     made = _native.contract(subscripts, tuple(arrays), None, "C", threads or None, None)
-    return [as_tensor(made, all(array.dtype == TYPES["f8"] for array in arrays))]
+    return [as_tensor(made)]
 
 
 @_einsum.register_fake

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rhocast.torch._builder import Builder
-from rhocast.torch._index import Index, Size, Sizes, data, high, low
+from rhocast.torch._index import Index, Size, Sizes, data, fixed, high, low, product
 from rhocast.torch._operators.elementwise import broadcast, converted, formula
 from rhocast.torch._operators.table import rule
 from rhocast.torch._operators.views import expand, replaced, reshape, span, unsqueeze
@@ -161,8 +161,9 @@ def _scattered(
         return x
     if 0 in x.shape or (adds and x.dtype not in ("f64", "f32", "i64")):
         raise Unsupported("it is on no elements, or adds in a narrow type")
-    if in_place and not (x.is_whole and x.base and x.base.order and not x.base.grows):
-        raise Unsupported("it changes an array that has gaps, or grows")
+    fixed(product(x.shape))
+    if in_place and not (x.is_whole and x.base and x.base.order):
+        raise Unsupported("it changes an array that has gaps")
     new, y = expand(b, b.stored(new), shape), x if in_place else b.store(x)
 
     def statement(_: Sizes) -> str:

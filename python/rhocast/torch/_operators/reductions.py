@@ -115,6 +115,7 @@ def cumsum(b: Builder, x: Value, dim: int, **_: Any) -> Value:
     x, dim = converted(b, x, b.dtype), x.axis(dim)
     if not x.rank or 0 in x.shape or x.shape[dim] == 1:
         return x
+    fixed(product(replaced(x.shape, dim)))
     # As PyTorch does, it adds reals in f64.
     sums = b.store(converted(b, x, "f64" if x.dtype in REALS else "i64"))
 

@@ -1,0 +1,107 @@
+"""`predict` and `explain` on PyTorch's models."""
+
+import re
+
+import pytest
+import torch
+from torch import nn
+from torch_support import llama
+
+import rhocast
+
+IDS = torch.arange(16).view(1, 16)
+
+
+def stack(layers, width=512):
+    with torch.device("meta"):
+        return nn.Sequential(*(nn.Linear(width, width, bias=False) for _ in range(layers)))
+
+
+def test_a_model_costs_its_layers():
+    cost = rhocast.predict(stack(3), torch.empty(32, 512, device="meta"), threads=1)
+    assert cost.flops == 3 * 2 * 32 * 512 * 512
+    assert [part.title for part in cost.parts] == ["0", "1", "2"]
+    assert sum(part.time_s for part in cost.parts) + cost.overhead_s == pytest.approx(cost.time_s)
+    assert cost.time_low_s < cost.time_s < cost.time_high_s
+    # The weights, the input, the output and two temporaries. The rest is scratch.
+    assert 0 <= cost.memory_bytes - 4 * (3 * 512 * 512 + 4 * 32 * 512) < 300_000
+    assert (cost.fits, cost.left_out) == (True, [])
+
+
+def test_weights_are_as_cold_as_the_model_is_large():
+    x = torch.empty(1, 512, device="meta")
+    options = {"threads": 1, "set": {"cache.L3.size": "16MiB"}}
+    small, large = (rhocast.predict(stack(layers), x, **options) for layers in (2, 64))
+    assert small.traffic_bytes["L3"] < 0.05 * 2 * 2**20
+    assert large.traffic_bytes["L3"] > 0.8 * 64 * 2**20
+    assert large.parts[1].time_s > small.parts[1].time_s
+
+
+def test_meta_tensors_cost_what_real_ones_do():
+    real = rhocast.predict(llama(), IDS, use_cache=False)
+    with torch.device("meta"):
+        model = llama()
+    assert rhocast.predict(model, IDS.to("meta"), use_cache=False) == real
+    assert "model.layers.1.mlp.down_proj" in [part.title for part in real.parts]
+
+
+def test_predicting_runs_nothing_and_changes_nothing():
+    model = llama()
+    with torch.no_grad():
+        cache = model(IDS).past_key_values
+    step = rhocast.predict(model, IDS[:, :1], past_key_values=cache)
+    assert cache.get_seq_length() == 16
+    assert step.flops < rhocast.predict(model, IDS).flops / 10
+
+
+def test_a_model_that_branches_on_data_is_priced_along_its_path():
+    def function(x):
+        y = x.add_(1).exp()
+        return y @ y if y.sum() > 100 else y
+
+    x = torch.zeros(8, 8)
+    long, short = (rhocast.predict(function, it) for it in (x, x - 9))
+    assert long.flops - short.flops == 2 * 8**3
+    assert not x.any()
+
+
+def test_what_pytorch_runs_is_named_and_left_out():
+    def function(x):
+        return torch.sort(x * 2).values.cumprod(0).cumprod(1)
+
+    cost = rhocast.predict(function, torch.ones(4, 5))
+    assert cost.left_out == [
+        "sort runs in PyTorch, because it has no translation",
+        "cumprod (2 times) runs in PyTorch, because it has no translation",
+    ]
+    assert all(it in rhocast.explain(function, torch.ones(4, 5)) for it in cost.left_out)
+
+
+def test_a_gpu_prices_the_kernels_that_it_has_code_for():
+    model = llama(hidden_size=384, intermediate_size=1024).half()
+    fast, slow = (rhocast.predict(model, IDS, machine=it, use_cache=False) for it in ("h100", "t4"))
+    assert 0 < fast.time_s < slow.time_s
+    assert fast.energy_j > 0
+    assert fast.flops > 0.98 * rhocast.predict(model, IDS, use_cache=False).flops
+    assert any("embedding" in it for it in fast.left_out)
+
+
+def test_a_model_may_not_fit():
+    cost = rhocast.predict(stack(5, 32768), torch.empty(1, 32768, device="meta"), machine="t4")
+    assert cost.fits is False
+
+
+def test_wrong_settings_and_inputs_are_refused():
+    with pytest.raises(ValueError, match="h1000"):
+        rhocast.predict(nn.Linear(4, 4), torch.ones(4), machine="h1000")
+    with pytest.raises(RuntimeError, match="same reduction dim|shapes cannot"):
+        rhocast.predict(nn.Linear(4, 4), torch.ones(2, 5))
+
+
+def test_the_explained_kernels_are_in_the_language():
+    text = rhocast.explain(llama(), IDS, use_cache=False)
+    kernels = re.findall(r"^  kernel .*?^  }", text, re.M | re.S)
+    assert len(kernels) == int(re.search(r"kernels +(\d+)", text)[1]) > 5
+    assert all(rhocast.predict(kernel).time_s > 0 for kernel in kernels)
+    assert re.search(r"= step\d+\(.*model.layers.1.mlp.up_proj.weight.*\)  # model.layers.1", text)
+    assert text.count("model.layers.*.mlp.down_proj") == 1
