@@ -33,6 +33,11 @@ def tokens(count: int = TOKENS) -> Any:
     return torch.randint(1000, 20_000, (1, count), generator=torch.Generator().manual_seed(count))
 
 
+def with_length(inputs: tuple[Any, ...], count: int) -> tuple[Any, ...]:
+    """Other tokens, and a mask for them if there was one."""
+    return tokens(count), *(mask.new_ones(1, count) for mask in inputs[1:])
+
+
 def _noise(*shape: int) -> tuple[Any, ...]:
     return (torch.randn(shape, generator=torch.Generator().manual_seed(0)),)
 

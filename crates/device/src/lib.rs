@@ -57,7 +57,7 @@ pub use kernel::Kernel;
 pub use library::Library;
 pub use mapped::MappedFile;
 pub use memory::{BUFFER_ALIGN, Buffer};
-pub use pool::parallel;
+pub use pool::{OpenMp, parallel};
 pub use signals::{Sweeper, Transient, TransientFolder};
 pub use signature::{Arg, ArrayParameter, IntegerParameter, Signature};
 pub use temporary::Temporary;

@@ -4,12 +4,13 @@
 //! so this is for `rhocast.torch` alone, which checks each call's tensors against its plan.
 
 use std::cell::Cell;
+use std::path::PathBuf;
 use std::ptr;
 
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use rhocast_core::{Array, Compiled, Role};
-use rhocast_device::{Buffer, host};
+use rhocast_device::{Buffer, OpenMp, host};
 
 use crate::error::raise;
 
@@ -63,12 +64,15 @@ pub struct Sequence {
     alignments: Vec<usize>,
     /// The positions and the bytes of the large arrays that a call fills.
     large: Vec<(usize, usize)>,
+    /// The runtime whose threads it borrows.
+    openmp: Option<OpenMp>,
 }
 
 #[pymethods]
 impl Sequence {
+    /// It uses the threads of `library`, which is loaded, if that has OpenMP.
     #[new]
-    fn new(steps: Vec<Step>, arena_bytes: usize, addresses: usize) -> Sequence {
+    fn new(steps: Vec<Step>, arena_bytes: usize, addresses: usize, library: PathBuf) -> Sequence {
         let (mut alignments, mut large) = (vec![1; addresses], Vec::new());
         for step in &steps {
             let Step::Call(code, places) = step else { continue };
@@ -82,7 +86,7 @@ impl Sequence {
                 }
             }
         }
-        Sequence { steps, arena_bytes, alignments, large }
+        Sequence { steps, arena_bytes, alignments, large, openmp: OpenMp::of_library(&library) }
     }
 
     /// Runs the steps, unless some inputs must first be copied to aligned memory. It gives their positions.
@@ -102,7 +106,11 @@ impl Sequence {
         let kept = ARENA.take().filter(|kept| kept.len() >= self.arena_bytes);
         let mut arena = (kept.map_or_else(|| Buffer::zeroed(self.arena_bytes), Ok))
             .map_err(|error| PyMemoryError::new_err(error.to_string()))?;
-        let outcome = py.detach(|| self.run(arena.as_mut_ptr(), &addresses, n));
+        let mut run = || self.run(arena.as_mut_ptr(), &addresses, n);
+        let outcome = py.detach(|| match self.openmp {
+            Some(runtime) => runtime.lend(run),
+            None => run(),
+        });
         ARENA.set(Some(arena));
         outcome.map(|()| unaligned).map_err(raise)
     }

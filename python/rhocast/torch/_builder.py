@@ -126,9 +126,9 @@ class Builder:
         self.statements.append(Statement(x.base, None, text, sources, Kind.CHECKED, self.node))
 
     def innermost(self, x: Value) -> int | None:
-        """The axis along which a view's elements lie closest."""
+        """The axis along which its elements lie closest, or would if it were stored."""
         axes, _, reads = self._evaluate(x)
-        steps = _steps(axes, _largest(reads, axes, x.shape))
+        steps = _steps(axes, self._guide or _largest(reads, axes, x.shape))
         return min((at for at in range(x.rank) if steps[at]), key=steps.__getitem__, default=None)
 
     def _evaluate(self, x: Value) -> tuple[Sizes, str, list[Read]]:

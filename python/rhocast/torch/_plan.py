@@ -39,7 +39,7 @@ class Plan:
             stores = (it for it in staged if it in outputs and spans[it][1] == at)
             steps += [_copy(it, offsets[it], inwards=False) for it in stores]
         addresses = len(program.inputs) + len(program.outputs)
-        self._sequence = _native.Sequence(steps, arena_bytes, addresses)
+        self._sequence = _native.Sequence(steps, arena_bytes, addresses, torch._C.__file__)
         self._outputs = [_allocator(*pair) for pair in zip(program.outputs, traced, strict=True)]
 
     def __call__(self, tensors: Sequence[torch.Tensor], growth: int = 0) -> list[torch.Tensor]:

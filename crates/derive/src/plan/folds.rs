@@ -276,6 +276,11 @@ impl<'a> Levels<'a> {
             return false;
         };
         self.buffer_results(because);
+        if across {
+            // The results no longer lead. A tile's broadcast rows then serve all its neighbours in turn.
+            let (columns, rows) = (self.axes(true), self.axes(false));
+            self.plan.order.sort_by_key(|axis| columns.contains(axis) && !rows.contains(axis));
+        }
         true
     }
 
@@ -418,7 +423,12 @@ impl<'a> Levels<'a> {
             (*axis, rows.min(self.now[axis]))
         }));
         let passes = self.side(true).map(|o| planner.passes(o, &self.plan.tile, &self.now)).next();
-        let (part, words) = if passes < Some(MANY_PASSES) { (8, "1/8") } else { (2, "half") };
+        // Small blocks cost only more passes over the other side, which are cheap if L2 holds that.
+        let is_fetched = self.side(true).any(|o| planner.exceeds_l2(o.read));
+        let others: i64 = self.side(false).map(|o| planner.volume(&o.axes)).sum();
+        let is_few = passes < Some(MANY_PASSES)
+            || (passes < Some(3 * MANY_PASSES) && is_fetched && others <= planner.target.l2);
+        let (part, words) = if is_few { (8, "1/8") } else { (2, "half") };
         let budget = planner.target.l2 / part;
         let block =
             self.block(true, &limits, &columns, &|sizes| self.footprint(true, sizes) <= budget);

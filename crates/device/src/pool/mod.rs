@@ -5,6 +5,7 @@
 //! the caller take back any share that has not been started, and run all of them when the pool is
 //! in use.
 
+mod openmp;
 mod signal;
 
 use std::any::Any;
@@ -16,12 +17,16 @@ use std::sync::{Mutex, TryLockError};
 use std::{mem, ptr, thread};
 
 use crate::float_mode::DefaultMode;
+pub use openmp::OpenMp;
 use signal::Signal;
 
 /// Calls `work` once for each number in `0..workers`, on as many threads as help, and returns when
 /// all calls have. The calls may run in any order, or one after another.
 pub fn parallel(workers: usize, work: &(dyn Fn(usize) + Sync)) {
     if workers > 1 {
+        if let Some(runtime) = OpenMp::borrowed() {
+            return runtime.run(workers, work);
+        }
         let pool = Pool::get();
         match pool.helpers.try_lock() {
             Ok(mut helpers) => return pool.run(&mut helpers, workers, work),

@@ -83,11 +83,15 @@ def attention(
     """The result, and the logarithm of each row's sum. A query that sees no key gives zeros."""
     if dropout_p or 0 in q.shape + k.shape + v.shape:
         raise Unsupported("it has dropout, or no elements")
-    q, k, v = b.stored(q), b.stored(k), b.stored(v)
+    # Blocks of queries read one head's keys and values again and again, so those lie together.
+    q, k, v = (
+        b.store(it, order=range(4)) if it.work and b.innermost(it) == 3 else b.stored(it)
+        for it in (q, k, v)
+    )
     (batch, heads, queries, depth), keys = q.shape, k.shape[2]
     rows, wide = (batch, heads, queries), "f64" if b.dtype == "f64" else "f32"
     factor = literal(fixed(depth) ** -0.5 if scale is None else scale, wide)
-    along_queries = _fills_lanes(queries) and b.innermost(q) == 2
+    along_queries = _fills_lanes(queries) and (b.innermost(q) == 2 or high(queries) >= MANY_ROWS)
 
     def of_group(x: Value, i: Sizes, *rest: Size) -> str:
         return x.at((i[0], i[1] // (heads // x.shape[1]), *rest))
