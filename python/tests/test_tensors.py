@@ -10,6 +10,10 @@ import torch
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
+# Newer releases have the tracer under these names alone.
+from torch.jit import _serialization as jit_files
+from torch.jit import _trace as jit_trace
+
 import rhocast
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
@@ -137,7 +141,7 @@ RECORDERS = {
     "compile with AOTAutograd": lambda model, x: torch.compile(model, backend="aot_eager", fullgraph=True),
     "export": lambda model, x: reloaded(torch.export, torch.export.export(model, (x,))).module(),
     "strict export": lambda model, x: torch.export.export(model, (x,), strict=True).module(),
-    "trace": lambda model, x: reloaded(torch.jit, torch.jit.trace(model, x)),
+    "trace": lambda model, x: reloaded(jit_files, jit_trace.trace(model, x)),
     "make_fx": lambda model, x: make_fx(model)(x),
 }
 

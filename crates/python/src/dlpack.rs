@@ -80,7 +80,8 @@ pub fn import<'py>(
     object: &Bound<'py, PyAny>,
     name: &str,
 ) -> PyResult<(NdArray<'py>, Option<DType>, Device)> {
-    let resolved = exportable(object)?;
+    let object = &detached(object)?;
+    let resolved = resolve_signs(object)?;
     let source = resolved.as_ref().unwrap_or(object);
     // SAFETY: the tensor lives as long as the capsule.
     let device_of = |capsule: &_| unsafe { &*contents(capsule)?.0 }.device(name);
@@ -132,16 +133,21 @@ pub fn relabel_as_bfloat16(capsule: Bound<'_, PyCapsule>) -> PyResult<Bound<'_, 
     Ok(capsule)
 }
 
-/// PyTorch may negate or conjugate a tensor by a flag, as in `z.conj().imag`, which it cannot export.
-/// For such a tensor, this is a copy that holds the true values. Nor does it export one that requires
-/// a gradient, for which this is a view that does not.
-fn exportable<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (py, mut resolved) = (object.py(), None);
-    if let Some(flag) = object.getattr_opt(intern!(py, "requires_grad"))?
+/// PyTorch exports no tensor that requires a gradient. For one, this is a view that requires none.
+fn detached<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    if let Some(flag) = object.getattr_opt(intern!(object.py(), "requires_grad"))?
         && flag.is_truthy()?
+        && let Some(detach) = object.getattr_opt("detach")?
     {
-        resolved = object.getattr_opt("detach")?.map(|detach| detach.call0()).transpose()?;
+        return detach.call0();
     }
+    Ok(object.clone())
+}
+
+/// PyTorch may negate or conjugate a tensor by a flag, as in `z.conj().imag`, which it cannot export.
+/// For such a tensor, this is a copy that holds the true values.
+fn resolve_signs<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, mut resolved) = (object.py(), None);
     for (flag, method) in
         [(intern!(py, "is_neg"), "resolve_neg"), (intern!(py, "is_conj"), "resolve_conj")]
     {

@@ -23,6 +23,7 @@ mod options;
 mod reach;
 mod report;
 mod sequence;
+mod transfer;
 mod validation;
 
 use std::ffi::{CString, OsString};

@@ -13,6 +13,7 @@ use rhocast_core::{Array, Compiled, Role};
 use rhocast_device::{Buffer, OpenMp, host};
 
 use crate::error::raise;
+use crate::transfer::Transfer;
 
 /// An arena past this many bytes is given back when a sequence that needs it is dropped.
 const KEPT_BYTES: usize = 16 << 20;
@@ -38,22 +39,11 @@ enum Place {
     Given((usize,)),
 }
 
-/// a + b·n, where n is the run-time integer of a call.
-#[derive(Clone, Copy, FromPyObject)]
-struct Linear(i64, i64);
-
-/// One axis of a copy: its length, and the bytes between its elements in the arena.
-#[derive(Clone, Copy, FromPyObject)]
-struct Axis(Linear, usize);
-
 #[derive(FromPyObject)]
 enum Step {
     /// A kernel, with a place for each of its arrays.
     Call(Py<Code>, Vec<Place>),
-    /// Copies a dense array whose shape grows with n to or from the arena, where its strides are
-    /// constant: the position of its address, its offset, the axes around its contiguous runs, the
-    /// bytes of a run, and whether it goes into the arena.
-    Copy(usize, usize, Vec<Axis>, Linear, bool),
+    Copy(Transfer),
 }
 
 #[pyclass(frozen, module = "rhocast._native")]
@@ -135,15 +125,10 @@ impl Sequence {
                     });
                     compiled.call_arrays(arrays, &integers[..derivation.integers().len()])?;
                 }
-                Step::Copy(position, offset, axes, run, inwards) => {
-                    let (mut dense, bytes) = (start(Place::Given((*position,))), run.at(n));
-                    for_each_run(axes, *offset, n, &mut |offset| {
-                        let padded = start(Place::Arena(offset));
-                        let (from, to) = if *inwards { (dense, padded) } else { (padded, dense) };
-                        // SAFETY: as above, for the shape that the tensor has at this n.
-                        unsafe { ptr::copy_nonoverlapping(from, to, bytes) };
-                        dense = dense.wrapping_add(bytes);
-                    });
+                Step::Copy(transfer) => {
+                    let dense = start(Place::Given((transfer.position,)));
+                    // SAFETY: as above, for the shape that the tensor has at this n.
+                    unsafe { transfer.run(dense, arena, n) }
                 }
             }
         }
@@ -155,22 +140,6 @@ impl Drop for Sequence {
     fn drop(&mut self) {
         if self.arena_bytes > KEPT_BYTES {
             let _ = ARENA.try_with(Cell::take);
-        }
-    }
-}
-
-impl Linear {
-    fn at(self, n: i64) -> usize {
-        (self.0 + self.1 * n) as usize
-    }
-}
-
-/// Visits the offset of each run, in row-major order.
-fn for_each_run(axes: &[Axis], offset: usize, n: i64, visit: &mut impl FnMut(usize)) {
-    match axes {
-        [] => visit(offset),
-        [Axis(length, stride), inner @ ..] => {
-            (0..length.at(n)).for_each(|at| for_each_run(inner, offset + at * stride, n, visit))
         }
     }
 }

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -24,6 +24,12 @@ from rhocast.torch._value import Array, Kind
 
 # The keywords that are for rhocast. The others are the model's.
 SETTINGS = ("threads", "machine", "set", "realization", "numerics", "launch", "target", "cold")
+
+
+# What a call spends in PyTorch's guards and wrappers and in our own Python: once, and for each tensor
+# that a graph takes or gives. The first of each pair holds while those are in a cache, and the second
+# once a model's weights have swept the caches. They are from chains of 2 × 2 layers on a Zen 3.
+CALL_S, TENSOR_S = (50e-6, 220e-6), (1.2e-6, 2.4e-6)
 
 
 @dataclass
@@ -79,7 +85,25 @@ def priced(model: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Mo
     threads = options.get("threads")
     setting = f"{threads} thread{'s' * (threads > 1)} of " if threads else ""
     prediction = _total(steps, memory, fits, prediction_of(summary))
+    if prediction.reached is None and prediction.traffic_bytes.get("L1") is not None:
+        fetched = [it for it in prediction.traffic_bytes.values() if it is not None][-1]
+        prediction = _with_python(prediction, captured, min(fetched / max(memory, 1) * 2, 1))
     return Model(steps, len(captured), names, setting + summary["machine"], prediction)
+
+
+def _with_python(cost: Prediction, captured: list[Captured], cold: float) -> Prediction:
+    """`cold` goes from 0 for a model that stays in the caches to 1 for one that comes from memory."""
+    call_s, tensor_s = (warm + cold * (swept - warm) for warm, swept in (CALL_S, TENSOR_S))
+    tensors = sum(len(graph.inputs) + len(graph.wanted) for graph, _ in captured)
+    more = len(captured) * call_s + tensors * tensor_s
+    return replace(
+        cost,
+        time_s=cost.time_s + more,
+        time_low_s=cost.time_low_s + more / 2,
+        time_high_s=cost.time_high_s + more * 2,
+        overhead_s=cost.overhead_s + more,
+        energy_j=cost.power_w and cost.power_w * (cost.time_s + more),
+    )
 
 
 def layer_of(node: Node) -> str:

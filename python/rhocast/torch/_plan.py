@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from rhocast import _native
 from rhocast.torch._arena import arena, lifetimes
-from rhocast.torch._index import Index, Size, linear, product
+from rhocast.torch._index import Index, linear, product
 from rhocast.torch._program import Program, traced_order
 from rhocast.torch._value import TORCH_TYPES, Array
 
@@ -31,13 +31,16 @@ class Plan:
         steps: list[Any] = []
         for at, kernel in enumerate(program.kernels):
             # Kernels know no stride that grows, so such a tensor goes through the arena.
-            staged = {it: None for it in kernel.arrays if it.position is not None and it.grows}
-            loads = (it for it in staged if it not in outputs and spans[it][0] == at)
-            steps += [_copy(it, offsets[it], inwards=True) for it in loads]
+            staged = {it: offsets[it] for it in kernel.arrays if it.grows}
+            for array, offset in staged.items():
+                source = array.starts_as or (None if array in outputs else array)
+                if source and source.position is not None and spans[array][0] == at:
+                    steps.append(_transfer(source, array, offset, True, threads))
             places = [offsets.get(it, (it.position,)) for it in kernel.arrays]
             steps.append((compiled(kernel.text, threads), places))
-            stores = (it for it in staged if it in outputs and spans[it][1] == at)
-            steps += [_copy(it, offsets[it], inwards=False) for it in stores]
+            for array, offset in staged.items():
+                if array in outputs and spans[array][1] == at:
+                    steps.append(_transfer(array, array, offset, False, threads))
         addresses = len(program.inputs) + len(program.outputs)
         self._sequence = _native.Sequence(steps, arena_bytes, addresses, torch._C.__file__)
         self._outputs = [_allocator(*pair) for pair in zip(program.outputs, traced, strict=True)]
@@ -58,12 +61,23 @@ def _aligned(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.as_strided([span], [1]).clone().as_strided(tensor.shape, tensor.stride())
 
 
-def _copy(array: Array, offset: int, inwards: bool) -> Any:
-    order, element = array.order or (), TORCH_TYPES[array.dtype].itemsize
-    last = max(at for at, axis in enumerate(order) if isinstance(array.shape[axis], Index))
-    axes = [(linear(array.shape[axis]), array.strides[axis] * element) for axis in order[:last]]
-    run: Size = product(array.shape[axis] for axis in order[last:]) * element
-    return array.position, offset, axes, linear(run), inwards
+class _Transfer(NamedTuple):
+    """The extension's `Transfer`."""
+
+    position: int | None
+    offset: int
+    axes: list[tuple[tuple[int, int], int]]
+    run: tuple[int, int]
+    inwards: bool
+    threads: int
+
+
+def _transfer(dense: Array, padded: Array, offset: int, inwards: bool, threads: int) -> _Transfer:
+    order, element = dense.order or (), TORCH_TYPES[dense.dtype].itemsize
+    last = max(at for at, axis in enumerate(order) if isinstance(padded.shape[axis], Index))
+    axes = [(linear(dense.shape[axis]), padded.strides[axis] * element) for axis in order[:last]]
+    run = product(dense.shape[axis] for axis in order[last:]) * element
+    return _Transfer(dense.position, offset, axes, linear(run), inwards, threads)
 
 
 def _allocator(array: Array, traced: Any) -> Any:

@@ -59,6 +59,8 @@ class Array:
     """The axes that it stores, outermost first, unless it has gaps."""
     position: int | None = None
     """Among the inputs and then the outputs of the program, if it is one of them."""
+    starts_as: "Array | None" = None
+    """An input that grows, which is copied into its first elements before any statement changes it."""
     is_rounded: bool = False
     """Whether readers must see it in its own type, and not in the type that a kernel computes in."""
 

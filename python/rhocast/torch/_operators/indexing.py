@@ -1,18 +1,22 @@
 """Operators that join arrays, replace parts of them, or take subscripts from data."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rhocast.torch._builder import Builder
-from rhocast.torch._index import Index, Size, Sizes, data, fixed, high, low, product
+from rhocast.torch._index import Index, NotLinear, Size, Sizes, data, fixed, high, low, product
 from rhocast.torch._operators.elementwise import broadcast, converted, formula
 from rhocast.torch._operators.table import rule
 from rhocast.torch._operators.views import expand, replaced, reshape, span, unsqueeze
 from rhocast.torch._operators.windows import guarded
-from rhocast.torch._value import Kind, Number, Unsupported, Value, bare, choice, constant, literal
+from rhocast.torch._value import Array, Kind, Number, Unsupported, Value, bare, choice, constant, literal
 
 # More arrays than this are joined in several steps, to keep a kernel's arguments few.
 MOST_PARTS = 16
+
+Selection = tuple[Sizes, Sequence[int], Callable[[Sizes], Sizes]]
+"""Some elements of an array: their shape, its axes that need a loop, and each one's subscripts."""
 
 
 @rule("cat")
@@ -27,6 +31,10 @@ def cat(b: Builder, tensors: Sequence[Value], dim: int = 0) -> Value:
         runs = range(0, len(parts), MOST_PARTS)
         return cat(b, [cat(b, parts[at : at + MOST_PARTS], dim) for at in runs], dim)
     parts = [b.stored(x) for x in parts]
+    first = parts[0].base if parts[0].is_whole else None
+    if first and first.grows and first.position is not None and len(parts) == 2:
+        with contextlib.suppress(NotLinear):
+            return _appended(b, first, parts[1], dim)
     starts: list[Size] = [0]
     for x in parts:
         starts.append(starts[-1] + x.shape[dim])
@@ -42,6 +50,17 @@ def cat(b: Builder, tensors: Sequence[Value], dim: int = 0) -> Value:
         return choice(f"{i[dim]} < {starts[at + 1]}", own, element(i, at + 1), parts[0].dtype)
 
     return Value(replaced(parts[0].shape, dim, starts[-1]), b.dtype, element, work=len(parts))
+
+
+def _appended(b: Builder, first: Array, new: Value, dim: int) -> Value:
+    """An input that grows is copied anyway, so it goes straight to its place in the result."""
+    fixed(product(new.shape))
+    shape = replaced(first.shape, dim, first.shape[dim] + new.shape[dim])
+    joined = Array.dense(shape, first.dtype, first.order or ())
+    joined.starts_as = first
+    whole = b.value(joined)
+    selection = new.shape, [dim], lambda i: replaced(i, dim, first.shape[dim] + i[dim])
+    return _assigned(b, whole, new, selection, "=")
 
 
 @rule("slice_scatter")
@@ -102,9 +121,8 @@ def _strides(x: Value) -> list[int]:
 
 def _advanced(
     b: Builder, x: Value, indices: Sequence[Value | None], wraps: bool
-) -> tuple[Sizes, range, Callable[[Sizes], Sizes]]:
-    """NumPy's indexing by arrays: the shape that it selects, which of those axes come from the
-    arrays, and the subscripts into `x`."""
+) -> Selection:
+    """NumPy's indexing by arrays: the loops are over the axes of those."""
     given = {axis: ids for axis, ids in enumerate(indices) if ids is not None}
     common = broadcast(*(ids.shape for ids in given.values()))
     ready = {
@@ -153,10 +171,10 @@ def gather(b: Builder, x: Value, dim: int, ids: Value, sparse_grad: bool = False
 
 
 def _scattered(
-    b: Builder, x: Value, new: Value, selection: Any, adds: bool, in_place: bool = False
+    b: Builder, x: Value, new: Value, selection: Selection, adds: bool, in_place: bool = False
 ) -> Value:
     """The elements go in one after another, so that the last of two for one place wins."""
-    shape, looped, target = selection
+    shape = selection[0]
     if 0 in shape:
         return x
     if 0 in x.shape or (adds and x.dtype not in ("f64", "f32", "i64")):
@@ -165,12 +183,18 @@ def _scattered(
     if in_place and not (x.is_whole and x.base and x.base.order):
         raise Unsupported("it changes an array that has gaps")
     new, y = expand(b, b.stored(new), shape), x if in_place else b.store(x)
+    return _assigned(b, y, new, selection, "+=" if adds else "=")
+
+
+def _assigned(b: Builder, y: Value, new: Value, selection: Selection, sign: str) -> Value:
+    shape, looped, target = selection
+
 
     def statement(_: Sizes) -> str:
         # An index that no loop has bound is free.
         i, _ = b.folded(*shape)
         steps = ", ".join(f"{i[axis]} < {shape[axis]}" for axis in looped if shape[axis] != 1)
-        text = f"{y.at(target(i))} {'+=' if adds else '='} {bare(new.at(i))}"
+        text = f"{y.at(target(i))} {sign} {bare(new.at(i))}"
         return f"for {steps} {{ {text} }}" if steps else text
 
     b.update(y, statement)
