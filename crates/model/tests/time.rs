@@ -214,6 +214,17 @@ fn a_cold_call_reads_its_arguments_from_memory_once() {
 }
 
 #[test]
+fn an_argument_leaves_the_caches_that_other_code_overfills() {
+    let machine = machine(&[]);
+    let fetched = |between: &[f64]| {
+        let call = Call { between, ..Call::default() };
+        predict_at(&onf("dot N=1024", &machine), &machine, call).traffic_bytes[1]
+    };
+    assert_eq!([fetched(&[]), fetched(&[64.0, 64.0])], [0.0, 0.0]);
+    assert!((fetched(&[0.0, 1e12]) / 4096.0 - 1.0).abs() < 0.02);
+}
+
+#[test]
 fn the_interval_is_narrow_where_the_fma_ports_bind() {
     let width = |case| {
         let it = prediction(case, &[]);

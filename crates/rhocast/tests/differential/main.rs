@@ -23,6 +23,7 @@ mod needs;
 mod programs;
 mod regressions;
 mod shares;
+mod spaced;
 mod spills;
 mod writer;
 
