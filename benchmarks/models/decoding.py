@@ -35,8 +35,10 @@ class Clock:
         pass
 
 
-def _generate(model: Any, forward: Any, ids: Any, count: int) -> tuple[Any, list[float], list[float]]:
-    """The new tokens, and for those after the first, their seconds and those of the forward pass."""
+def _generate(
+    model: Any, forward: Any, ids: Any, count: int
+) -> tuple[Any, list[float], list[float]]:
+    """The new tokens, and the seconds of each later one and of its forward pass."""
     clock, passes = Clock(), []
 
     @functools.wraps(forward)

@@ -66,7 +66,7 @@ def _resident(field: str) -> int:
 
 
 def growth_of_memory(call: Callable[[], object]) -> int:
-    """How far one call raises the resident set. A new thread has none of the memory that calls keep."""
+    """How far a call raises the resident set. A new thread has none of the memory that is kept."""
 
     def work() -> None:
         with torch.no_grad():

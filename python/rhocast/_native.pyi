@@ -136,7 +136,7 @@ def contract(
 def energy_during(work: Callable[[], object]) -> dict[str, Any]: ...
 def energy_of_log(log: str | os.PathLike[str]) -> dict[str, Any]: ...
 def fit(
-    tables: list[str | os.PathLike[str]],
+    tables: tuple[str | os.PathLike[str], ...],
     base: Keywords,
     credit: str | None,
     output: str | os.PathLike[str],

@@ -97,6 +97,8 @@ def convolutions(t):
     return [
         call((t.n, 3, 9, 11), (10, 3, 3, 3), True, [1], [1], [1], 1),
         call((t.n, 17, 3, 4), (19, 17, 3, 2), False, [2, 1], [2, 1], [1, 2], 1),
+        # Large enough for Winograd's method.
+        call((t.n, 33, 9, 8), (35, 33, 3, 3), True, [1], [1, 2], [1], 1),
         call((t.n, 6, 9, 8), (4, 3, 1, 1), True, [2], [0], [1], 2),
         call((t.n, 9, 7, 7), (9, 1, 5, 5), False, [2], [2], [1], 9),
         call((t.n, 5, 23), (7, 5, 4), True, [3], [1], [2], 1),
@@ -146,7 +148,8 @@ def index(t):
 CASES = {
     """neg abs relu sign sgn reciprocal sqrt rsqrt exp exp2 expm1 log log2 log10 log1p sin cos atan
     tanh erf sigmoid silu floor ceil trunc round isnan isinf logical_not bitwise_not clone
-    lift_fresh_copy alias detach zeros_like ones_like sum prod mean max min any all squeeze""": unary,
+    lift_fresh_copy alias detach zeros_like ones_like sum prod mean max min any all
+    squeeze""": unary,
     """mul.Tensor div.Tensor maximum minimum atan2 bitwise_and.Tensor bitwise_or.Tensor
     bitwise_xor.Tensor eq.Tensor ne.Tensor lt.Tensor le.Tensor gt.Tensor ge.Tensor logical_and
     logical_or logical_xor pow.Tensor_Tensor rsub.Tensor""": binary,
@@ -214,7 +217,7 @@ CASES = {
         (t(t.n, 5, 7, finite=True), [5, 7], None, None, 0.1),
     ],
     "native_group_norm": lambda t: [
-        (t(t.n, 6, 5, 3, finite=True).contiguous(), t(6, finite=True), t(6), t.n, 6, 15, 2, 1e-5),
+        (t(t.n, 6, 5, 3, finite=True).contiguous(), *t(2, 6).contiguous(), t.n, 6, 15, 2, 1e-5),
         (t(t.n, 5, finite=True).contiguous(), None, None, t.n, 5, 1, 1, 0.1),
     ],
     "_native_batch_norm_legit_no_training": lambda t: [
@@ -271,4 +274,5 @@ CASES = {
 }
 # Their elements are not defined, or they are not on tensors. `test_torch_compile.py` has them.
 OTHERS = """empty.memory_format empty_like new_empty sym_size.int"""
-PYTHON = {getattr(operator, name) for name in "getitem add sub mul neg floordiv mod".split()}
+PYTHON = {operator.getitem, operator.add, operator.sub, operator.mul, operator.neg}
+PYTHON |= {operator.floordiv, operator.mod}

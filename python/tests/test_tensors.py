@@ -34,9 +34,7 @@ def fresh():
     torch.manual_seed(0)
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float32, torch.bfloat16, torch.int64, torch.complex64]
-)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64, torch.complex64])
 def test_tensors_in_give_tensors_out(dtype):
     x = torch.tensor([[1, 2], [0, 3]]).to(dtype)
     for result, expected in [
@@ -138,7 +136,9 @@ def reloaded(module, saved):
 
 RECORDERS = {
     "compile": lambda model, x: torch.compile(model, backend="rhocast", fullgraph=True),
-    "compile with AOTAutograd": lambda model, x: torch.compile(model, backend="aot_eager", fullgraph=True),
+    "compile with AOTAutograd": lambda model, x: torch.compile(
+        model, backend="aot_eager", fullgraph=True
+    ),
     "export": lambda model, x: reloaded(torch.export, torch.export.export(model, (x,))).module(),
     "strict export": lambda model, x: torch.export.export(model, (x,), strict=True).module(),
     "trace": lambda model, x: reloaded(jit_files, jit_trace.trace(model, x)),

@@ -213,7 +213,14 @@ def test_each_precision_and_width_rounds_as_in_eager_mode():
     def function(x, bytes):
         wide = (x.double() + 1e-12 - x.double()).float()
         steps = (torch.arange(50) * 0.1).long()
-        return wide, steps, x.bfloat16().float(), x.double() > 0.1, (bytes + 200) // 2, (x * 3).half()
+        return (
+            wide,
+            steps,
+            x.bfloat16().float(),
+            x.double() > 0.1,
+            (bytes + 200) // 2,
+            (x * 3).half(),
+        )
 
     inputs = torch.tensor([0.1, 1.00390625, -3.3]), torch.tensor([0, 99, 255], dtype=torch.uint8)
     assert_close(compiled(function)(*inputs), function(*inputs), 0)
@@ -223,7 +230,9 @@ def test_what_has_no_rule_runs_in_pytorch(graphs):
     def function(x):
         y = torch.sort(x.exp()).values + 1
         z = torch.fft.rfft(y).abs()
-        return z[z > 3].sum() * F.max_pool2d(y[None], 2, return_indices=True)[1] + y.new_empty(0).sum()
+        return (
+            z[z > 3].sum() * F.max_pool2d(y[None], 2, return_indices=True)[1] + y.new_empty(0).sum()
+        )
 
     x = torch.randn(6, 8)
     assert_close(compiled(function, fullgraph=True)(x), function(x))
@@ -251,7 +260,9 @@ def test_tensors_of_another_device_are_left_to_pytorch(graphs):
 @pytest.mark.parametrize("wrong", [5, -1])
 def test_a_subscript_that_is_out_of_range_raises(rows, wrong):
     with pytest.raises(IndexError):
-        compiled(lambda table, ids: F.embedding(ids, table[:rows]))(torch.ones(9, 4), torch.tensor([0, wrong]))
+        compiled(lambda table, ids: F.embedding(ids, table[:rows]))(
+            torch.ones(9, 4), torch.tensor([0, wrong])
+        )
 
 
 def test_options_are_refused():
@@ -266,7 +277,9 @@ def test_gradients_are_those_of_eager_mode(name):
     with torch.enable_grad():
         for run in (compiled(model), twin):
             y = run(*inputs)[0]
-            F.cross_entropy(y.reshape(-1, y.shape[-1]), torch.ones(y.shape[:-1]).long().flatten()).backward()
+            F.cross_entropy(
+                y.reshape(-1, y.shape[-1]), torch.ones(y.shape[:-1]).long().flatten()
+            ).backward()
     for (key, ours), theirs in zip(model.named_parameters(), twin.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-3, atol=1e-5, msg=key)
     assert_close(list(model.buffers()), list(twin.buffers()))
@@ -284,7 +297,10 @@ def test_shapes_may_change_from_call_to_call(graphs):
 def test_sizes_are_computed_from_sizes():
     def function(x):
         n = torch.cat([x, x]).shape[0]
-        return torch.cat([x[: n // 3], -x[-(n % 3) - 1 :]]) * (n - 1) + torch.empty_like(x).fill_(n).sum()
+        return (
+            torch.cat([x[: n // 3], -x[-(n % 3) - 1 :]]) * (n - 1)
+            + torch.empty_like(x).fill_(n).sum()
+        )
 
     fast = compiled(function, dynamic=True)
     for count in (20, 21, 22, 40):

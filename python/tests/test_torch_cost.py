@@ -63,6 +63,7 @@ def test_a_model_that_branches_on_data_is_priced_along_its_path():
     long, short = (rhocast.predict(function, it) for it in (x, x - 9))
     assert long.flops - short.flops == 2 * 8**3
     assert not x.any()
+    assert {rhocast.predict(function, x).flops for _ in range(10)} == {long.flops}
 
 
 def test_what_pytorch_runs_is_named_and_left_out():

@@ -37,7 +37,11 @@ def with_own_memory(call):
     """Copies that keep their gaps."""
 
     def copy(x):
-        return torch.empty_strided(x.shape, x.stride(), dtype=x.dtype).copy_(x) if all(x.stride()) else x
+        return (
+            torch.empty_strided(x.shape, x.stride(), dtype=x.dtype).copy_(x)
+            if all(x.stride())
+            else x
+        )
 
     return tree_map_only(torch.Tensor, copy, call)
 
@@ -51,7 +55,12 @@ def assert_close(ours, theirs, operands, what):
     # Special values differ by orders of magnitude, so most are judged by their own size.
     scale = float(finite.quantile(0.9)) if finite.numel() else 0
     torch.testing.assert_close(
-        ours, theirs, rtol=tolerance, atol=tolerance * scale, equal_nan=True, msg=lambda it: f"{what}: {it}"
+        ours,
+        theirs,
+        rtol=tolerance,
+        atol=tolerance * scale,
+        equal_nan=True,
+        msg=lambda it: f"{what}: {it}",
     )
 
 
@@ -62,7 +71,7 @@ def is_translated(operator, maker, case):
         try:
             expected.append(apply(operator, with_own_memory(call)))
             calls.append(call)
-        except (RuntimeError, IndexError, TypeError):
+        except (RuntimeError, IndexError, TypeError, ValueError):
             continue
     leaves, structure = tree_flatten(calls)
     places = [at for at, leaf in enumerate(leaves) if isinstance(leaf, torch.Tensor)]

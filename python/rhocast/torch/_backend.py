@@ -1,4 +1,4 @@
-"""The back end that `torch.compile` calls. AOTAutograd makes the ATen graphs, forward and backward."""
+"""The back end that `torch.compile` calls. AOTAutograd makes its ATen graphs."""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter
@@ -63,7 +63,7 @@ def _runner(module: GraphModule, _: Sequence[Any]) -> Callable[[list[Any]], Any]
 
 
 def _update_in_place(graph: torch.fx.Graph) -> None:
-    """Where an input is copied, changed and copied back, as a static KV cache is, changes itself."""
+    """Changes an input itself, where it is copied, changed and copied back, as a KV cache is."""
     for back in graph.find_nodes(op="call_function", target=aten.copy_.default):
         target, changed = back.args[:2]
         readers = {user for user in target.users if user.target is not aten.sym_size.int}

@@ -30,6 +30,8 @@ class Statement:
     node: Any
     is_attached: bool = False
     """Whether it belongs in the kernel of its first reader."""
+    is_rare: bool = False
+    """Whether only infinities and NaN give it any work."""
 
     @property
     def precision(self) -> str | None:
@@ -118,12 +120,14 @@ class Builder:
         self.statements.append(Statement(array, axes, bare(text), sources, x.kind, node, attached))
         return self.value(array)
 
-    def update(self, x: Value, statement: Callable[[Sizes], str]) -> None:
-        """Changes a whole array. `statement` gets an index for each axis, and may use those that do not grow."""
+    def update(self, x: Value, statement: Element, is_rare: bool = False) -> None:
+        """Changes an array. `statement` gets an index for each axis, and uses none that grows."""
         assert x.base is not None
         _, text, reads = self._evaluate(Value(x.shape, x.dtype, statement))
         sources = [source for source, _ in reads]
-        self.statements.append(Statement(x.base, None, text, sources, Kind.CHECKED, self.node))
+        self.statements.append(
+            Statement(x.base, None, text, sources, Kind.CHECKED, self.node, is_rare=is_rare)
+        )
 
     def innermost(self, x: Value) -> int | None:
         """The axis along which its elements lie closest, or would if it were stored."""

@@ -57,7 +57,7 @@ def kernel_call(traits: Any, arrays: Sequence[Any], keywords: dict[str, Any]) ->
 
 
 def einsum_call(subscripts: str, operands: Sequence[Any], out: Any, threads: int | None) -> Any:
-    first = [it for it in (*operands, out) if isinstance(it, torch.Tensor)][0]  # noqa: RUF015
+    first, *_ = (it for it in (*operands, out) if isinstance(it, torch.Tensor))
     tensors = [
         torch.as_tensor(it, dtype=torch.result_type(first, it))
         if isinstance(it, int | float | complex)
@@ -116,7 +116,7 @@ def _(recipe: str, arrays: list[Any], names: str, integers: list[int]) -> list[A
     """A result's dimension stays symbolic if it is written as an argument's is."""
     kernel = _kernel(recipe)
     _, inputs, results, _ = kernel._signature()
-    described, known = [], {}
+    described, known = [], dict[tuple[str, int], Any]()
     for array, (_, dtype, dimensions) in zip(arrays, inputs, strict=True):
         shape = [size.node.hint if isinstance(size, torch.SymInt) else size for size in array.shape]
         # Integers that are only read are converted, and bytes may stand for f8.
@@ -131,7 +131,9 @@ def _(recipe: str, arrays: list[Any], names: str, integers: list[int]) -> list[A
             sizes = [known.get(key, key[1]) for key in keys]
         else:
             # Asking for a size's value makes the trace hold for that value alone.
-            sizes = [[int(size) for array in arrays for size in array.shape], shape][1]
+            for array in arrays:
+                tuple(map(int, array.shape))
+            sizes = shape
         made.append(arrays[0].new_empty(sizes, dtype=TYPES[dtype]))
     return made
 

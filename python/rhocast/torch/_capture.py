@@ -30,7 +30,12 @@ def capture(model: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> lis
     try:
         return _graphs(model, args, kwargs, is_whole=True)
     except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError):
-        return _graphs(model, *copy.deepcopy((args, kwargs)), is_whole=False)
+        pass
+    try:
+        return _graphs(model, copy.deepcopy(args), copy.deepcopy(kwargs), is_whole=False)
+    finally:
+        # Its pieces stay with the model's own code, of which PyTorch compiles only a few versions.
+        torch._dynamo.reset()
 
 
 def _graphs(model: Any, args: Any, kwargs: dict[str, Any], is_whole: bool) -> list[Captured]:

@@ -7,7 +7,8 @@ from typing import Any
 from torch.fx import Node
 
 from rhocast._prediction import words
-from rhocast.torch._cost import Launch, Model, layer_of, operator_of
+from rhocast.torch._cost import Model, layer_of, operator_of
+from rhocast.torch._memory import Launch
 
 WIDTH = 100
 

@@ -40,11 +40,7 @@ class Graph:
         for node in self.wanted:
             self._hold(node)
 
-        last = {
-            node: step
-            for step in self.steps
-            for node in (step.inputs if isinstance(step, Piece) else step.all_input_nodes)
-        }
+        last = {node: step for step in self.steps for node in operands_of(step)}
         self._dead: dict[Node | Piece, list[Node]] = {step: [] for step in self.steps}
         for node in last.keys() - self.wanted.keys():
             self._dead[last[node]].append(node)
@@ -132,6 +128,10 @@ class Graph:
             outputs = [node for node in nodes if node in escaping and not is_view(node)]
             self.steps.append(Piece(list(nodes), list(inputs), outputs, Graph))
             self._held.update(outputs)
+
+
+def operands_of(step: Node | Piece) -> list[Node]:
+    return step.inputs if isinstance(step, Piece) else step.all_input_nodes
 
 
 def is_view(node: Node) -> bool:

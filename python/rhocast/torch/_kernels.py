@@ -8,6 +8,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 from rhocast.torch._builder import READ, Builder, Statement, ranges
 from rhocast.torch._index import Index, Size, Sizes, atoms, high, is_data
@@ -24,6 +25,11 @@ class Kernel:
     """Its arguments, and then its results."""
     results: int
     statements: list[Statement]
+
+    @property
+    def node(self) -> Any:
+        """That of its costliest statement."""
+        return max(reversed(self.statements), key=lambda it: it.kind).node
 
 
 @dataclass(eq=False)
@@ -138,7 +144,7 @@ class _Writer:
     def kernel(self, growth: Index | None) -> Kernel:
         body = "".join(f"  {self._statement(it)}\n" for it in self.group.statements)
         updated = {it.array for it in self.group.statements if it.axes is None or it.array.grows}
-        arguments, results = [], []
+        arguments, results = list[tuple[Array, str]](), list[tuple[Array, str]]()
         for (array, shape), name in self.names.items():
             mode = "inout " if array in updated else ""
             declared = array, f"{name}: {mode}{array.dtype}[{','.join(map(str, shape))}]"
@@ -184,7 +190,7 @@ def _access(
 ) -> tuple[tuple[int, ...], str]:
     """The shape under which a kernel knows an array, and a read's subscripts in it.
 
-    An argument may have any shape that covers its memory, so axes that a reshape has merged stay so.
+    An argument may have any shape that covers its memory, so merged axes stay merged.
     """
     shape, strides, order = layout
     axes: list[tuple[int, Size]] = []

@@ -60,9 +60,9 @@ class Array:
     position: int | None = None
     """Among the inputs and then the outputs of the program, if it is one of them."""
     starts_as: "Array | None" = None
-    """An input that grows, which is copied into its first elements before any statement changes it."""
+    """An input that grows, which is copied into its first elements before any statement."""
     is_rounded: bool = False
-    """Whether readers must see it in its own type, and not in the type that a kernel computes in."""
+    """Whether readers must see it in its own type, and not in that of the arithmetic."""
 
     @staticmethod
     def dense(shape: Sizes, dtype: str, order: Sequence[int]) -> "Array":

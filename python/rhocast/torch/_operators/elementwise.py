@@ -183,7 +183,9 @@ def arithmetic(b: Builder, template: str, *operands: Operand) -> Value:
 
 
 def comparison(b: Builder, template: str, *operands: Operand) -> Value:
-    kinds = [(x.dtype, x.rank > 0) if isinstance(x, Value) else type(x) for x in operands]
+    kinds: list[Any] = [
+        (x.dtype, x.rank > 0) if isinstance(x, Value) else type(x) for x in operands
+    ]
     dtype = _common_type(kinds[0], kinds[-1])
     for x in operands:
         if isinstance(x, int) and dtype not in REALS and rounded(x, dtype) != x:
@@ -353,7 +355,6 @@ rule("new_zeros new_empty")(lambda b, x, size, **_: full(b, size, 0))
 rule("ones")(lambda b, size, **_: full(b, size, 1))
 rule("ones_like")(lambda b, x, **_: full(b, x.shape, 1))
 rule("new_ones")(lambda b, x, size, **_: full(b, size, 1))
-rule("arange")(lambda b, end, **_: arange(b, 0, end))
 
 
 @rule("arange.start arange.start_step")
@@ -368,3 +369,6 @@ def arange(b: Builder, start: Any, end: Any, step: Any = 1, **_: Any) -> Value:
     steps = Value((count,), "f64", lambda i: literal(i[0], "f64"), work=1)
     reals = formula(b, "{0} * {1} + {2}", "f64", steps, literal(step, "f64"), literal(start, "f64"))
     return converted(b, reals, b.dtype)
+
+
+rule("arange")(lambda b, end, **_: arange(b, 0, end))

@@ -10,7 +10,17 @@ from rhocast.torch._operators.elementwise import broadcast, converted, formula
 from rhocast.torch._operators.table import rule
 from rhocast.torch._operators.views import expand, replaced, reshape, span, unsqueeze
 from rhocast.torch._operators.windows import guarded
-from rhocast.torch._value import Array, Kind, Number, Unsupported, Value, bare, choice, constant, literal
+from rhocast.torch._value import (
+    Array,
+    Kind,
+    Number,
+    Unsupported,
+    Value,
+    bare,
+    choice,
+    constant,
+    literal,
+)
 
 # More arrays than this are joined in several steps, to keep a kernel's arguments few.
 MOST_PARTS = 16
@@ -119,9 +129,7 @@ def _strides(x: Value) -> list[int]:
     return [step for step, size in zip(x.base.strides, x.shape, strict=True) if size != 1]
 
 
-def _advanced(
-    b: Builder, x: Value, indices: Sequence[Value | None], wraps: bool
-) -> Selection:
+def _advanced(b: Builder, x: Value, indices: Sequence[Value | None], wraps: bool) -> Selection:
     """NumPy's indexing by arrays: the loops are over the axes of those."""
     given = {axis: ids for axis, ids in enumerate(indices) if ids is not None}
     common = broadcast(*(ids.shape for ids in given.values()))
@@ -189,10 +197,9 @@ def _scattered(
 def _assigned(b: Builder, y: Value, new: Value, selection: Selection, sign: str) -> Value:
     shape, looped, target = selection
 
-
     def statement(_: Sizes) -> str:
         # An index that no loop has bound is free.
-        i, _ = b.folded(*shape)
+        i = b.folded(*shape)[0]
         steps = ", ".join(f"{i[axis]} < {shape[axis]}" for axis in looped if shape[axis] != 1)
         text = f"{y.at(target(i))} {sign} {bare(new.at(i))}"
         return f"for {steps} {{ {text} }}" if steps else text
@@ -201,7 +208,7 @@ def _assigned(b: Builder, y: Value, new: Value, selection: Selection, sign: str)
     return y
 
 
-def _index_put(wraps: bool, in_place: bool) -> Any:
+def _index_put(wraps: bool, in_place: bool) -> Callable[..., Value]:
     def put(
         b: Builder, x: Value, indices: Sequence[Value | None], new: Value, adds: bool = False
     ) -> Value:

@@ -143,7 +143,7 @@ def _moments(b: Builder, x: Value, dims: Dims, lost: Number = 0) -> tuple[Value,
     mean = formula(b, "{0} + {1} / {2}", dtype, origin, total, literal(count, dtype))
     mean = b.store(mean, attached=True)
     squares = reduced(b, "sum", formula(b, "({0} - {1}) * ({0} - {1})", dtype, x, mean), axes)
-    freedom = max(fixed(count) - lost, 0) if lost else count  # type: ignore[type-var]
+    freedom = max(fixed(count) - lost, 0) if lost else count
     return mean, formula(b, "{0} / {1}", dtype, squares, literal(freedom, dtype))
 
 

@@ -1,15 +1,14 @@
-"""Padding, convolutions and pooling."""
+"""Padding and pooling."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rhocast.torch._builder import Builder
-from rhocast.torch._index import Size, Sizes, fixed, greatest, high, least, low, product, written
+from rhocast.torch._index import Size, Sizes, fixed, greatest, high, least, low, written
 from rhocast.torch._operators.elementwise import formula
-from rhocast.torch._operators.products import LANES
 from rhocast.torch._operators.reductions import mean
 from rhocast.torch._operators.table import rule
-from rhocast.torch._operators.views import permute, reshape, slice_
+from rhocast.torch._operators.views import reshape
 from rhocast.torch._value import (
     REALS,
     Kind,
@@ -81,87 +80,9 @@ rule("replication_pad1d replication_pad2d replication_pad3d")(
 )
 
 
-def _each(count: int, *options: Sequence[int]) -> list[tuple[int, ...]]:
+def for_each(count: int, *options: Sequence[int]) -> list[tuple[int, ...]]:
     """An option may give one number for all axes."""
     return [tuple(map(fixed, option)) * (count // len(option)) for option in options]
-
-
-@rule("convolution")
-def convolution(b: Builder, x: Value, w: Value, bias: Value | None, *options: Any) -> Value:
-    stride, padding, dilation, transposed, extra, groups = options
-    if b.dtype not in REALS or 0 in x.shape + w.shape or x.rank != w.rank:
-        raise Unsupported("it is on integers, on no elements, or has no batch")
-    stride, padding, dilation, extra = _each(x.rank - 2, stride, padding, dilation, extra or [0])
-    if transposed:
-        y = _transposed(b, x, b.stored(w), (stride, padding, dilation, extra), groups)
-    else:
-        y = _correlated(b, x, b.stored(w), (stride, padding, padding, dilation), groups)
-    if bias is None:
-        return y
-    return formula(b, "{0} + {1}", b.dtype, y, reshape(b, bias, [-1] + [1] * (x.rank - 2)))
-
-
-def _correlated(b: Builder, x: Value, w: Value, options: Any, groups: int) -> Value:
-    (stride, before, after, dilation), (filters, channels, *window) = options, w.shape
-    # The sum runs along its input's channels if those are innermost. Large filters must lead instead.
-    is_led = product(window) != 1 and 2 * high(product(w.shape)) > high(product(x.shape))
-    if is_led and (x.work or b.innermost(x) == 1):
-        x = b.store(x, order=range(x.rank))
-    x = padded(b, x, before, after, 0)
-    axes = list(zip(x.shape[2:], window, stride, dilation, strict=True))
-    sizes = [(size - gap * (taps - 1) - 1) // step + 1 for size, taps, step, gap in axes]
-    each = fixed(filters) // groups
-
-    def element(i: Sizes) -> str:
-        image, filter, *place = i
-        b.prefer(*((image, *place, filter) if fixed(filters) >= LANES // 2 else i))
-
-        def term(folded: Sizes) -> str:
-            channel, *tap = folded
-            at = (
-                p * step + t * gap for p, t, (*_, step, gap) in zip(place, tap, axes, strict=True)
-            )
-            pixel = x.at((image, filter // each * channels + channel, *at))
-            return f"({pixel} * {w.at((filter, *folded))})"
-
-        return b.fold("sum", [channels, *window], term)
-
-    return b.folding(Kind.ALONE, (x.shape[0], filters, *sizes), b.dtype, element)
-
-
-def _transposed(b: Builder, x: Value, w: Value, options: Any, groups: int) -> Value:
-    """Results s·q + r are a correlation over q with the taps r, r + s, …, so no zeros are added."""
-    stride, padding, dilation, extra = options
-    if set(dilation) != {1}:
-        raise Unsupported("it is both transposed and dilated")
-    (sources, each, *window), count = map(fixed, w.shape), len(stride)
-    taps = [-(-size // step) for size, step in zip(window, stride, strict=True)]
-    shape = (*stride, groups * each, sources // groups, *taps)
-
-    def weight(i: Sizes) -> str:
-        filter, channel, *tap = i[count:]
-        axes = zip(i, tap, taps, stride, strict=False)
-        at = (phase + (most - 1 - t) * step for phase, t, most, step in axes)
-        source = filter // each * (sources // groups) + channel
-        return guarded(w, (source, filter % each, *at), lambda: "0.0")
-
-    # With the groups outermost, each keeps its filters together.
-    phases = b.store(Value(shape, w.dtype, weight, work=1), order=range(len(shape)))
-    phases = reshape(b, phases, (*stride, groups, each, *shape[count + 1 :]))
-    phases = permute(b, phases, [count, *range(count), *range(count + 1, phases.rank)])
-    filters = reshape(b, phases, (-1, *shape[count + 1 :]))
-    before = tuple(most - 1 for most in taps)
-    after = tuple(most - 1 + (more > 0) for most, more in zip(taps, extra, strict=True))
-    y = b.store(_correlated(b, x, filters, ((1,) * count, before, after, (1,) * count), groups))
-    y = reshape(b, y, (y.shape[0], groups, *stride, each, *y.shape[2:]))
-    woven = [axis for at in range(count) for axis in (count + 3 + at, 2 + at)]
-    y = permute(b, y, [0, 1, count + 2, *woven])
-    sizes = [size * step for size, step in zip(y.shape[3::2], stride, strict=True)]
-    y = reshape(b, y, (y.shape[0], groups * each, *sizes))
-    for at, size in enumerate(x.shape[2:]):
-        end = (size - 1) * stride[at] + window[at] + extra[at] - padding[at]
-        y = slice_(b, y, at + 2, padding[at], end)
-    return formula(b, "{0}", y.dtype, y)
 
 
 def _pooled(b: Builder, fold: str, x: Value, options: Any, border: float) -> Value:
@@ -200,7 +121,7 @@ def _max_pool(count: int) -> Any:
     ) -> list[Value]:
         if any(user.args[1] == 1 and user.users for user in b.node.users):
             raise Unsupported("the positions of its maxima are used")
-        options = _each(count, window, stride or window, padding, dilation)
+        options = for_each(count, window, stride or window, padding, dilation)
         y = _pooled(b, "max", x, (*options, ceil_mode), -float("inf"))
         return [y, constant(y.shape, "i64", 0)]
 
@@ -218,7 +139,7 @@ def _avg_pool(count: int) -> Any:
         count_include_pad: bool = True,
         divisor_override: int | None = None,
     ) -> Value:
-        window, stride, padding, dilation = _each(count, window, stride or window, padding, [1])
+        window, stride, padding, dilation = for_each(count, window, stride or window, padding, [1])
         total = _pooled(b, "sum", x, (window, stride, padding, dilation, ceil_mode), 0)
         axes = list(zip(x.shape[-count:], window, stride, padding, strict=True))
 
