@@ -2,11 +2,11 @@
 
 import operator
 import string
-import sys
 from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from rhocast import _native
@@ -48,7 +48,10 @@ def einsum(
     layout = "K" if order == "K" else _layout(order)
     if optimize:
         _check_path(optimize, len(operands))
-    if "torch" in sys.modules and (tensors := tensors_among((*operands, out))):
+    is_numpy = out is None or type(out) is ndarray
+    for operand in operands:
+        is_numpy = is_numpy and type(operand) is ndarray
+    if not is_numpy and (tensors := tensors_among((*operands, out))):
         if is_recorded(tensors):
             from rhocast.torch._calls import einsum_call
 

@@ -2,10 +2,11 @@
 
 import json
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
+
+from numpy import ndarray
 
 from rhocast import _native
 from rhocast._answer import build
@@ -19,8 +20,6 @@ from rhocast._tensors import as_tensor, is_recorded, tensors_among
 Size = int | float | str
 # A module of PyTorch, or a function of tensors.
 Model = Callable[..., Any]
-
-_call = _native.Kernel.__call__
 
 
 class Kernel(_native.Kernel):
@@ -41,18 +40,23 @@ class Kernel(_native.Kernel):
     _traits: tuple[Any, ...]
 
     def __call__(self, /, *arrays: Any, **keywords: Any) -> Any:
-        if "torch" in sys.modules and (tensors := tensors_among((*arrays, *keywords.values()))):
-            return self._call_on(tensors, arrays, keywords)
-        return _call(self, *arrays, **keywords)
+        for it in arrays:
+            if type(it) is not ndarray:
+                return self._call_on(arrays, keywords)
+        for name in keywords:
+            if type(keywords[name]) is not ndarray and type(keywords[name]) is not int:
+                return self._call_on(arrays, keywords)
+        return self._call(arrays, keywords)
 
-    def _call_on(
-        self, tensors: list[Any], arrays: tuple[Any, ...], keywords: dict[str, Any]
-    ) -> Any:
+    def _call_on(self, arrays: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """A call that may have tensors."""
+        if not (tensors := tensors_among((*arrays, *keywords.values()))):
+            return self._call(arrays, keywords)
         if is_recorded(tensors):
             from rhocast.torch._calls import kernel_call
 
             return kernel_call(self._traits, arrays, keywords)
-        made, results = _call(self, *arrays, **keywords), self._traits[2]
+        made, results = self._call(arrays, keywords), self._traits[2]
         out = keywords.get("out")
         given = {
             *map(id, (*arrays, *keywords.values(), *(out if isinstance(out, tuple | list) else ())))

@@ -21,10 +21,11 @@ FENCED = re.compile(
     r"^ *(?P<fence>`{3,})(?P<info>[^`\n]*)\n(?P<text>.*?)^ *(?P=fence) *$", re.M | re.S
 )
 
-# Runs one page's code, which has the page's line numbers, as a user with no PyTorch would.
+# Runs one page's code, which has the page's line numbers, without PyTorch unless it asks for that.
 RUNNER = """
 import sys
-sys.modules["torch"] = None
+if sys.argv[2] != "torch":
+    sys.modules["torch"] = None
 exec(compile(sys.stdin.buffer.read(), sys.argv[1], "exec"), {"__name__": "__main__"})
 """
 
@@ -58,26 +59,28 @@ def blocks(page):
 def run_page(page, folder):
     """Compiles every Python block, and runs in `folder` those that need no GPU and are no file."""
     shutil.copytree(ROOT / "examples", folder / "examples")
-    source = ""
+    sources = {"": "", "torch": ""}
     for block in blocks(page):
         if name := block.file_name():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(block.text, encoding="utf-8")
         if block.is_python():
-            is_known = block.info in (["python"], ["python", "gpu"], ["python", f"file={name}"])
+            marks = ([], ["gpu"], ["torch"], [f"file={name}"])
+            is_known = block.info[0] == "python" and block.info[1:] in marks
             assert is_known, f"{page}:{block.fence_line}: mark it `python` or `python gpu`"
             compile("\n" * block.fence_line + block.text, str(page), "exec")
-        if block.info == ["python"]:
-            source += "\n" * (block.fence_line - source.count("\n")) + block.text
-    done = subprocess.run(
-        [sys.executable, "-c", RUNNER, page],
-        input=source,
-        cwd=folder,
-        env=os.environ | {"RHOCAST_CUDA_DRIVER": str(folder / "no-driver.so")},
-        capture_output=True,
-        encoding="utf-8",
-    )
-    assert done.returncode == 0, done.stderr
+        if block.is_python() and (mark := "".join(block.info[1:])) in sources:
+            sources[mark] += "\n" * (block.fence_line - sources[mark].count("\n")) + block.text
+    for mark, source in sources.items():
+        done = subprocess.run(
+            [sys.executable, "-c", RUNNER, page, mark],
+            input=source,
+            cwd=folder,
+            env=os.environ | {"RHOCAST_CUDA_DRIVER": str(folder / "no-driver.so")},
+            capture_output=True,
+            encoding="utf-8",
+        )
+        assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(

@@ -88,14 +88,14 @@ impl Kernel {
         self.kernel.name()
     }
 
-    #[pyo3(signature = (*arrays, **keywords))]
-    fn __call__<'py>(
+    /// A call. `__call__` is in Python, where PyTorch's tracer can follow it.
+    fn _call<'py>(
         &self,
         arrays: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
+        keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = arrays.py();
-        let (arguments, keywords) = self.arguments(arrays, keywords)?;
+        let (arguments, keywords) = self.arguments(arrays, Some(keywords))?;
         let (out, integers) = self.keywords(keywords.as_ref())?;
         let destinations = self.destinations(out)?;
         let call = Call::new(&self.parameters, &arguments, &destinations, self.device)?;

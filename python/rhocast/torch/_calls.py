@@ -106,7 +106,7 @@ def _call(
         array.clone(memory_format=torch.contiguous_format) if name in updated else array
         for array, (name, *_) in zip(arrays, inputs, strict=True)
     ]
-    made = kernel(*arrays, **dict(zip(names.split(), integers, strict=True)))
+    made = kernel._call(tuple(arrays), dict(zip(names.split(), integers, strict=True)))
     pairs = zip(made if len(results) > 1 else [made], results, strict=True)
     return [as_tensor(result, dtype == "f8") for result, (_, dtype, _) in pairs]
 
