@@ -224,6 +224,10 @@ CASES = {
         (t(t.n, 5, 3, 7), *[t(5, finite=True).abs() for _ in range(4)], 0.1, 1e-5),
         (t(t.n, 5), None, None, t(5, finite=True), t(5, finite=True).abs(), 0.1, 1e-5),
     ],
+    "_native_batch_norm_legit.no_stats": lambda t: [
+        (t(3, 5, 7, finite=True), *t(2, 5, finite=True).contiguous(), True, 0.1, 1e-5),
+        (t(1, 5, 4, 3, finite=True), None, None, True, 0.1, 0.1),
+    ],
     "_softmax _log_softmax": softmax,
     "_safe_softmax": lambda t: [call[:2] for call in softmax(t)],
     "mm": lambda t: [(t(t.n, 37), t(37, 19)), (t(16, t.n), t(t.n, 5)), (t(1, 700), t(70, 700).T)],

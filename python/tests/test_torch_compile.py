@@ -96,6 +96,10 @@ def gpt2():
     return transformers.GPT2LMHeadModel(config), tokens(2, 9)
 
 
+def encoder_layer(**options):
+    return nn.TransformerEncoderLayer(32, 4, 50, batch_first=True, **options), torch.randn(2, 9, 32)
+
+
 MODELS = {
     "llama": lambda: (llama(use_cache=False), tokens(1, 16)),
     "bert": bert,
@@ -106,6 +110,12 @@ MODELS = {
         torch.randn(1, 3, 20, 20).contiguous(memory_format=torch.channels_last),
     ),
     "attention": lambda: (Attention(), torch.randn(2, 19, 32)),
+    "encoder layer": encoder_layer,
+    "encoder layer, norm first": lambda: encoder_layer(norm_first=True, activation="gelu"),
+    "multi-head": lambda: (
+        nn.MultiheadAttention(32, 4, batch_first=True),
+        *[torch.randn(2, 9, 32)] * 3,
+    ),
 }
 
 
@@ -319,8 +329,18 @@ def test_generating_gives_the_same_tokens_from_a_few_plans(batch, options, plans
     expected = model.generate(ids, attention_mask=mask, **options)
     model.forward = compiled(model.forward)
     assert torch.equal(model.generate(ids, attention_mask=mask, **options), expected)
-    # The prompt, two exact steps, and the ranges below and above 256.
-    assert len(plans) <= 5
+    # The prompt, the steps that show the growth, and the ranges below and above 256.
+    assert len(plans) <= (5 if options.get("use_cache", True) else 6)
+
+
+def test_lengths_that_are_merely_close_get_plans_of_their_own(plans):
+    layer = nn.Linear(8, 8)
+    fast = compiled(layer, dynamic=True)
+    for count in [10, 12, 11, 13, 9, *range(20, 30), 17]:
+        x = torch.randn(count, 8)
+        assert_close(fast(x), layer(x))
+    grows = [program.outputs[0].grows for program in plans]
+    assert grows == [False] * 8 + [True, False]
 
 
 def test_a_growing_size_stops_at_the_end_of_its_table(plans):

@@ -63,6 +63,7 @@ def test_a_model_that_branches_on_data_is_priced_along_its_path():
     long, short = (rhocast.predict(function, it) for it in (x, x - 9))
     assert long.flops - short.flops == 2 * 8**3
     assert not x.any()
+    assert "cannot trace" in long.left_out[-1]
     assert {rhocast.predict(function, x).flops for _ in range(10)} == {long.flops}
 
 

@@ -25,14 +25,16 @@ class _Stop(Exception):
     """Ends a call before its graph runs, and so before the call has changed any object."""
 
 
-def capture(model: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> list[Captured]:
-    """A model that is one graph does not run. Any other runs once, since data decide its path."""
+def capture(
+    model: Callable[..., Any], args: Any, kwargs: dict[str, Any]
+) -> tuple[list[Captured], bool]:
+    """With whether it is one graph, and so has not run. Any other runs once, for its path."""
     try:
-        return _graphs(model, args, kwargs, is_whole=True)
+        return _graphs(model, args, kwargs, is_whole=True), True
     except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError):
         pass
     try:
-        return _graphs(model, copy.deepcopy(args), copy.deepcopy(kwargs), is_whole=False)
+        return _graphs(model, copy.deepcopy(args), copy.deepcopy(kwargs), is_whole=False), False
     finally:
         # Its pieces stay with the model's own code, of which PyTorch compiles only a few versions.
         torch._dynamo.reset()

@@ -48,7 +48,7 @@ def priced(model: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Mo
         options["threads"] = torch.get_num_threads()
     # A wrong setting is refused before the model is traced.
     machine = _derived("i->i", options | {"i": 1}, [])
-    captured, steps, arenas = capture(model, args, keywords), list[Any](), [0]
+    (captured, is_whole), steps, arenas = capture(model, args, keywords), list[Any](), [0]
     for graph, _ in captured:
         steps += _steps(graph, arenas)
     launches = [it for it in steps if isinstance(it, Launch)]
@@ -72,7 +72,12 @@ def priced(model: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Mo
     prediction = _total(steps, memory, fits, prediction_of(summary))
     if prediction.reached is None and prediction.traffic_bytes.get("L1") is not None:
         fetched = [it for it in prediction.traffic_bytes.values() if it is not None][-1]
-        prediction = _with_python(prediction, captured, min(fetched / max(memory, 1) * 2, 1))
+        # Once half of the bytes come from memory, the last cache keeps nothing of Python's.
+        prediction = _with_python(prediction, captured, min(2 * fetched / max(memory, 1), 1))
+    if not is_whole:
+        prediction.left_out.append(
+            "whatever torch.compile cannot trace runs in PyTorch, between graphs"
+        )
     return Model(steps, len(captured), names, setting + summary["machine"], prediction)
 
 

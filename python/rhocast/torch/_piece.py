@@ -18,6 +18,10 @@ from rhocast.torch._value import TYPES
 
 # The plans that a piece keeps of each kind: for one set of shapes, and for a range of them.
 KEPT_PLANS = 256
+# Products whose rows grow take up to three times as long as those of one size. So lengths that are
+# merely close get their own plans, and such a plan serves only after this many steps in a row.
+STEADY_STEPS = 3
+PRODUCTS = (torch.ops.aten.mm, torch.ops.aten.addmm, torch.ops.aten.convolution)
 
 _DTYPE, _IS_CPU = operator.attrgetter("dtype"), operator.attrgetter("is_cpu")
 
@@ -29,6 +33,7 @@ class _Growing(NamedTuple):
     line: Line
     growth: Index | None
     plan: Plan | None
+    is_slow: bool = False
 
     def serves(self, frame: Any, numbers: Numbers) -> bool:
         n = numbers[self.line.leader]
@@ -57,6 +62,10 @@ class Piece:
             if getattr(it.target, "_schema", None) and it.target._schema.is_mutable
         )
         self._may_grow = varying.keys().isdisjoint(changed)
+        products = (it for it in nodes if getattr(it.target, "overloadpacket", None) in PRODUCTS)
+        self._may_be_slow = any(it.meta["val"]._has_symbolic_sizes_strides for it in products)
+        self._steady: tuple[Line | None, int] = None, 0
+        """The line of the last calls that had no plan of their own, and their steps on it."""
         self._plans: dict[Any, Plan] = {}
         self._growing: list[_Growing] = []
         self._last: tuple[Any, Numbers] = None, ()
@@ -115,16 +124,19 @@ class Piece:
     def _growing_plan(
         self, frame: Any, numbers: Numbers, last: tuple[Any, Numbers], tensors: list[Any]
     ) -> _Growing | None:
-        if known := next((it for it in self._growing if it.serves(frame, numbers)), None):
-            return known
         line = Line.through(last[1], numbers) if self._may_grow and last[0] == frame else None
-        if line is None or _Growing(frame, line, None, None) in self._growing:
+        self._steady = line, 0 if line is None else 1 + self._steady[1] * (line == self._steady[0])
+        is_steady = self._steady[1] >= STEADY_STEPS
+        if known := next((it for it in self._growing if it.serves(frame, numbers)), None):
+            return known if is_steady or not known.is_slow else None
+        if line is None or (self._may_be_slow and not is_steady):
             return None
-        found = _Growing(frame, line, None, None)
+        if (found := _Growing(frame, line, None, None)) in self._growing:
+            return None
         for growth in line.ranges(numbers[line.leader]):
             try:
-                given = self._grown(tensors, line.at(growth))
-                found = _Growing(frame, line, growth, self._compiled(given, growth))
+                plan = self._compiled(self._grown(tensors, line.at(growth)), growth)
+                found = _Growing(frame, line, growth, plan, plan.products_grow)
                 break
             except (NotLinear, Refusal, ValueError):
                 continue

@@ -10,7 +10,7 @@ from rhocast import _native
 from rhocast.torch._arena import arena, lifetimes
 from rhocast.torch._index import Index, linear, product
 from rhocast.torch._program import Program, traced_order
-from rhocast.torch._value import TORCH_TYPES, Array
+from rhocast.torch._value import TORCH_TYPES, Array, Kind
 
 # Each holds a mapping of memory, and a process has only so many.
 KEPT_KERNELS = 2048
@@ -41,6 +41,8 @@ class Plan:
             for array, offset in staged.items():
                 if array in outputs and spans[array][1] == at:
                     steps.append(_transfer(array, array, offset, False, threads))
+        statements = (it for kernel in program.kernels for it in kernel.statements)
+        self.products_grow = any(it.kind == Kind.ALONE and it.array.grows for it in statements)
         addresses = len(program.inputs) + len(program.outputs)
         self._sequence = _native.Sequence(steps, arena_bytes, addresses, torch._C.__file__)
         self._outputs = [_allocator(*pair) for pair in zip(program.outputs, traced, strict=True)]

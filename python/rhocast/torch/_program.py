@@ -1,5 +1,6 @@
 """From a run of ATen nodes, and the shapes of their inputs, to a list of kernels."""
 
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -124,7 +125,8 @@ def _output(b: Builder, x: Value, traced: Any, position: int) -> tuple[Value, Ar
     shape, strides = (tuple(map(hint, it)) for it in (traced.shape, traced.stride()))
     stored = Layout(x.dtype, shape, strides).array()
     if 0 not in shape and (stored.span != product(shape) or hint(traced.storage_offset())):
-        raise Refusal(b.node, "its result has gaps in memory")
+        source = b.node.args[0] if b.node.target is operator.getitem else b.node
+        raise Refusal(source, "its result has gaps in memory")
     own = x.base if x.is_whole else None
     if not own or own.position is not None or own.order != wanted.order:
         x = b.store(x, order=order)

@@ -213,6 +213,17 @@ def group_norm(
     return [_affine(b, y, weight, bias), *_as_results(b, *statistics)]
 
 
+@rule("_native_batch_norm_legit.no_stats")
+def instance_norm(b: Builder, x: Value, *arguments: Any) -> list[Value]:
+    *arrays, _, _, eps = arguments
+    if 0 in x.shape:
+        raise Unsupported("it normalizes no elements")
+    y, *statistics = _standardized(b, x, [0, *range(2, x.rank)], eps)
+    weight, bias = (it and reshape(b, it, (x.shape[1], *[1] * (x.rank - 2))) for it in arrays)
+    statistics = [reshape(b, it, x.shape[1:2]) for it in statistics]
+    return [_affine(b, y, weight, bias), *_as_results(b, *statistics)]
+
+
 @rule("_native_batch_norm_legit_no_training")
 def batch_norm(b: Builder, x: Value, *arguments: Any) -> list[Value]:
     *arrays, _, eps = arguments

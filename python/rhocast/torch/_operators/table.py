@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch._decomp import get_decompositions
 
+from rhocast.torch._operators.layers import LAYERS
+
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 RULES: dict[Any, Callable[..., Any]] = {}
@@ -47,4 +49,6 @@ def rule(names: str, *, view: bool = False) -> Callable[[Rule], Rule]:
 
 @cache
 def decompositions() -> dict[Any, Any]:
-    return dict(get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED.split()]))
+    return LAYERS | dict(
+        get_decompositions([getattr(torch.ops.aten, name) for name in DECOMPOSED.split()])
+    )
