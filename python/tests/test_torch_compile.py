@@ -372,3 +372,24 @@ def test_threads_may_call_at_once():
     for step, thread in itertools.product(("start", "join"), threads):
         getattr(thread, step)()
     assert all(torch.equal(y, expected[at]) for at in range(4) for y in results[at])
+
+
+def test_pytorchs_threads_give_the_bits_of_one_thread():
+    def step(cache, new, w):
+        cache = torch.cat([cache, (new @ w).view(8, 1, 64)], 1)
+        return cache, cache.sum(1)
+
+    w, news, before = torch.randn(512, 512), torch.randn(6, 1, 512), torch.get_num_threads()
+    start, results = torch.randn(8, 100, 64), []
+    for threads, function in [
+        (1, compiled(step, dynamic=True)),
+        (3, compiled(step, dynamic=True)),
+        (before, step),
+    ]:
+        torch.set_num_threads(threads)
+        cache = start
+        for new in news:
+            cache, total = function(cache, new, w)
+        results.append((cache, total))
+    assert_close(results[1], results[0], 0)
+    assert_close(results[0], results[2])
