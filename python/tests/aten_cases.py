@@ -183,7 +183,11 @@ CASES = {
     "new_zeros new_ones": lambda t: [(t(2), [t.n, 7])],
     "arange": lambda t: [(t.n * 11, t.like())],
     "arange.start": lambda t: [(2, 2 + t.n * 11, t.like())],
-    "arange.start_step": lambda t: [(9, 0, -2, t.like()), (0.1, 2.0, 0.3, t.like())],
+    "arange.start_step": lambda t: [
+        (9, 0, -2, t.like()),
+        (0.1, 2.0, 0.3),
+        (0.1, 9.0, 1.3, t.like()),
+    ],
     "permute": lambda t: [(t(t.n, 5, 7), [2, 0, -2]), (t(), [])],
     "transpose.int": lambda t: [(t(t.n, 5, 7), 0, -1), (t(), 0, 0)],
     "t": lambda t: [(t(t.n, 5),), (t(5),)],

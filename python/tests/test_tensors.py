@@ -146,6 +146,7 @@ RECORDERS = {
 }
 
 
+@pytest.mark.filterwarnings("error::torch.jit.TracerWarning")
 @pytest.mark.parametrize("recorder", RECORDERS)
 def test_a_recorded_call_computes_on_new_inputs(recorder):
     model = Caller()

@@ -31,6 +31,7 @@ TYPES = {
     "c64": torch.complex64,
     "c128": torch.complex128,
 }
+NUMBERS = (int, float, complex)
 NAMES = {dtype: name for name, dtype in reversed(TYPES.items()) if name != "i4"}
 
 
@@ -43,7 +44,7 @@ def kernel_call(traits: Any, arrays: Sequence[Any], keywords: dict[str, Any]) ->
     if len(given) != len(names) or any(name not in integers for name in keywords):
         takes = ", ".join([*names, *integers])
         raise ValueError(f"the kernel takes ({takes}), each once, and nothing else but `out`")
-    tensors = [_tensor(it, dtype) for it, (_, dtype) in zip(given, inputs, strict=True)]
+    tensors = [_tensor(it, TYPES.get(dtype)) for it, (_, dtype) in zip(given, inputs, strict=True)]
     made = torch.ops.rhocast.call(recipe, tensors, " ".join(keywords), list(keywords.values()))
 
     own = [given[names.index(name)] if name in names else None for name, _ in results]
@@ -59,9 +60,7 @@ def kernel_call(traits: Any, arrays: Sequence[Any], keywords: dict[str, Any]) ->
 def einsum_call(subscripts: str, operands: Sequence[Any], out: Any, threads: int | None) -> Any:
     first, *_ = (it for it in (*operands, out) if isinstance(it, torch.Tensor))
     tensors = [
-        torch.as_tensor(it, dtype=torch.result_type(first, it))
-        if isinstance(it, int | float | complex)
-        else torch.as_tensor(it)
+        _tensor(it, torch.result_type(first, it) if isinstance(it, NUMBERS) else None)
         for it in operands
     ]
     made = torch.ops.rhocast.einsum(subscripts, tensors, threads or 0)[0]
@@ -71,10 +70,13 @@ def einsum_call(subscripts: str, operands: Sequence[Any], out: Any, threads: int
     )
 
 
-def _tensor(array: Any, dtype: str | None) -> torch.Tensor:
+def _tensor(array: Any, dtype: torch.dtype | None) -> torch.Tensor:
     """A Python number, or a list of them, takes on the parameter's type."""
-    is_typed = dtype is not None and isinstance(array, int | float | complex | list)
-    return torch.as_tensor(array, dtype=TYPES[dtype] if is_typed and dtype else None)
+    if isinstance(array, torch.Tensor):
+        return array
+    if isinstance(array, NUMBERS):
+        return torch.full((), array, dtype=dtype)
+    return torch.as_tensor(array, dtype=dtype if isinstance(array, list) else None)
 
 
 def _into(target: Any, result: torch.Tensor) -> Any:
@@ -84,7 +86,7 @@ def _into(target: Any, result: torch.Tensor) -> Any:
         raise TypeError("while PyTorch records a call, a result can only go into a tensor")
     if target.dtype != result.dtype:
         raise TypeError(f"the result is {result.dtype}, but out is {target.dtype}")
-    if target.shape != result.shape:
+    if not torch.jit.is_tracing() and target.shape != result.shape:
         raise ValueError(f"the result has shape {result.shape}, but out has {target.shape}")
     return target.copy_(result)
 
