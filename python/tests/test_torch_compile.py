@@ -393,3 +393,14 @@ def test_pytorchs_threads_give_the_bits_of_one_thread():
         results.append((cache, total))
     assert_close(results[1], results[0], 0)
     assert_close(results[0], results[2])
+
+
+def test_a_result_that_grows_may_be_appended_to():
+    def function(cache, new, w):
+        longer = torch.cat([cache, new])
+        return longer, torch.cat([longer, -new]), longer.sum(0) @ w, (longer.T @ longer).sum()
+
+    fast, w = compiled(function, dynamic=True), torch.randn(8, 8)
+    for count in range(10, 17):
+        cache, new = torch.randn(count, 8), torch.randn(1, 8)
+        assert_close(fast(cache, new, w), function(cache, new, w))

@@ -44,6 +44,7 @@ class Builder:
     """The statements so far. Rules call it as `b`."""
 
     def __init__(self) -> None:
+        self.inputs: list[Array] = []
         self.statements: list[Statement] = []
         self.reads: list[Read] = []
         self.node: Any = None

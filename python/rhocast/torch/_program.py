@@ -69,15 +69,18 @@ def translate(
     outputs: Sequence[Node],
     growth: Index | None = None,
 ) -> Program:
-    b, arrays = Builder(), list[Array]()
+    b = Builder()
     values: dict[Node, Any] = {}
     for node, given in inputs.items():
         if isinstance(given, Layout):
-            arrays.append(given.array())
-            arrays[-1].position = len(arrays) - 1
-        values[node] = b.value(arrays[-1]) if isinstance(given, Layout) else given
+            array = given.array()
+            array.position = len(b.inputs)
+            b.inputs.append(array)
+            values[node] = b.value(array)
+        else:
+            values[node] = given
     uses = Counter(it for node in nodes for it in _operands(node))
-    positions = {node: at for at, node in enumerate(outputs, len(arrays))}
+    positions = {node: at for at, node in enumerate(outputs, len(b.inputs))}
     results: dict[Node, Array] = {}
 
     def value_of(argument: Any) -> Any:
@@ -104,7 +107,7 @@ def translate(
             elif (x.work and uses[node] > 1) or x.work > MOST_WORK or x.views > MOST_VIEWS:
                 x = b.store(x)
         values[node] = x
-    return Program(kernels(b, growth), arrays, [results[node] for node in outputs])
+    return Program(kernels(b, growth), b.inputs, [results[node] for node in outputs])
 
 
 def _operands(node: Node) -> list[Node]:
