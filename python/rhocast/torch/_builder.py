@@ -7,7 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from rhocast.torch._index import Index, Size, Sizes, high, step, variable
-from rhocast.torch._value import REALS, TYPES, Array, Element, Kind, Value, bare, constant
+from rhocast.torch._value import (
+    REALS,
+    TYPES,
+    Array,
+    Element,
+    Kind,
+    Value,
+    bare,
+    computed_in,
+    constant,
+)
 
 FREE_NAMES, FOLDED_NAMES = "ijklmpq", "rstuvw"
 # In a statement's text, this stands for the read with that number.
@@ -37,7 +47,7 @@ class Statement:
     def precision(self) -> str | None:
         """The type in which it computes with reals, if it has any."""
         types = {array.dtype for array in (self.array, *self.sources)}
-        return "f64" if "f64" in types else None if types.isdisjoint(REALS) else "f32"
+        return None if types.isdisjoint(REALS) else computed_in(*types)
 
 
 class Builder:
@@ -145,6 +155,11 @@ class Builder:
 def ranges(axes: Sequence[Size], extents: Sequence[Size]) -> str:
     pairs = zip(axes, extents, strict=True)
     return ", ".join(f"{axis} < {extent}" for axis, extent in pairs if isinstance(axis, Index))
+
+
+def loop(over: str, statement: str) -> str:
+    """The statement for each step of some `ranges`, of which there may be none."""
+    return f"for {over} {{ {statement} }}" if over else statement
 
 
 def _axes(names: str, first: int, extents: Sequence[Size]) -> Sizes:

@@ -15,24 +15,13 @@ import torch
 
 from rhocast import _native
 from rhocast._tensors import as_tensor
+from rhocast.torch import _value
+from rhocast.torch._program import hint
 
-TYPES = {
-    "f64": torch.float64,
-    "f32": torch.float32,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f8": torch.float8_e4m3fn,
-    "i64": torch.int64,
-    "i32": torch.int32,
-    "i8": torch.int8,
-    "u8": torch.uint8,
-    "i4": torch.uint8,
-    "bool": torch.bool,
-    "c64": torch.complex64,
-    "c128": torch.complex128,
-}
+# A user's kernel has some types that the back end does not translate.
+NAMES = _value.TYPES | {torch.float8_e4m3fn: "f8", torch.complex64: "c64", torch.complex128: "c128"}
+TYPES = {name: dtype for dtype, name in NAMES.items()} | {"i4": torch.uint8}
 NUMBERS = (int, float, complex)
-NAMES = {dtype: name for name, dtype in reversed(TYPES.items()) if name != "i4"}
 
 
 def kernel_call(traits: Any, arrays: Sequence[Any], keywords: dict[str, Any]) -> Any:
@@ -120,7 +109,7 @@ def _(recipe: str, arrays: list[Any], names: str, integers: list[int]) -> list[A
     _, inputs, results, _ = kernel._signature()
     described, known = [], dict[tuple[str, int], Any]()
     for array, (_, dtype, dimensions) in zip(arrays, inputs, strict=True):
-        shape = [size.node.hint if isinstance(size, torch.SymInt) else size for size in array.shape]
+        shape = list(map(hint, array.shape))
         # Integers that are only read are converted, and bytes may stand for f8.
         is_cast = dtype not in (None, "i4") and not array.dtype.is_floating_point
         described.append((dtype if is_cast and dtype else NAMES[array.dtype], shape))

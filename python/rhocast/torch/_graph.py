@@ -10,7 +10,7 @@ from torch.fx.node import map_arg
 
 from rhocast.torch._operators import RULES, VIEWS
 from rhocast.torch._piece import Piece
-from rhocast.torch._program import hint
+from rhocast.torch._program import hint, mutates
 from rhocast.torch._value import TYPES
 
 
@@ -79,10 +79,7 @@ class Graph:
             if not is_view(node):
                 self._gather(node)
             return
-        schema = getattr(node.target, "_schema", None)
-        if isinstance(node.target, torch._ops.HigherOrderOperator) or (
-            schema and schema.is_mutable
-        ):
+        if isinstance(node.target, torch._ops.HigherOrderOperator) or mutates(node):
             self._close()
         self._run(node)
         if _computes(node):

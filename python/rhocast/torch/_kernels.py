@@ -12,7 +12,7 @@ from typing import Any
 
 from rhocast.torch._builder import READ, Builder, Statement, ranges
 from rhocast.torch._index import Index, Size, Sizes, atoms, high, is_data
-from rhocast.torch._value import REALS, Array, Kind
+from rhocast.torch._value import REALS, Array, Kind, computed_in
 
 # The most statements and reads in a kernel: well within what the language takes, and what is fused.
 MOST_STATEMENTS, MOST_READS = 24, 128
@@ -132,10 +132,10 @@ class _Writer:
             and readers[it.array] <= inside
         }
         # A kernel computes in the widest real type that it declares.
-        types = {it.dtype for own in group.statements for it in (own.array, *own.sources)}
-        wanted = {"f64"} if "f64" in types else types.intersection(REALS)
-        real = [it for own in group.statements for it in (own.array, *own.sources)]
-        real = [it for it in real if it.dtype in wanted]
+        arrays = (it for own in group.statements for it in (own.array, *own.sources))
+        real = [
+            it for it in arrays if it.dtype in REALS and computed_in(it.dtype) == group.precision
+        ]
         if real and self.lets.issuperset(real):
             self.lets.remove(real[0])
         self.names: dict[tuple[Array, tuple[int, ...]], str] = {}

@@ -13,7 +13,7 @@ from torch.fx import Node
 from rhocast.torch._growth import Line, Numbers
 from rhocast.torch._index import Index, NotLinear, Size, Sizes, low
 from rhocast.torch._plan import Plan
-from rhocast.torch._program import Layout, Program, Refusal, hint, translate
+from rhocast.torch._program import Layout, Program, Refusal, hint, mutates, translate
 from rhocast.torch._value import TYPES
 
 # The plans that a piece keeps of each kind: for one set of shapes, and for a range of them.
@@ -56,12 +56,7 @@ class Piece:
         self._varying = slice(len(tensors) - len(varying), len(tensors))
         self._dtypes = tuple(traced[node].dtype for node in self.inputs[: len(tensors)])
         # A plan for a range takes dense copies, so it cannot change one of these.
-        changed = (
-            it.args[0]
-            for it in nodes
-            if getattr(it.target, "_schema", None) and it.target._schema.is_mutable
-        )
-        self._may_grow = varying.keys().isdisjoint(changed)
+        self._may_grow = varying.keys().isdisjoint(it.args[0] for it in nodes if mutates(it))
         products = (it for it in nodes if getattr(it.target, "overloadpacket", None) in PRODUCTS)
         self._may_be_slow = any(it.meta["val"]._has_symbolic_sizes_strides for it in products)
         self._steady: tuple[Line | None, int] = None, 0
@@ -188,7 +183,4 @@ class Piece:
 
 def _given(value: Any) -> Layout | Size:
     """A call's argument, or a traced one."""
-    if not isinstance(value, torch.Tensor):
-        return int(hint(value))
-    shape, strides = (tuple(map(hint, it)) for it in (value.shape, value.stride()))
-    return Layout(TYPES[value.dtype], shape, strides)
+    return Layout.of(value) if isinstance(value, torch.Tensor) else int(hint(value))

@@ -26,6 +26,12 @@ class Layout(NamedTuple):
     shape: Sizes
     strides: tuple[int, ...] | None
 
+    @staticmethod
+    def of(tensor: Any) -> "Layout":
+        """That of a call's tensor, or of a traced one."""
+        shape, strides = (tuple(map(hint, it)) for it in (tensor.shape, tensor.stride()))
+        return Layout(TYPES[tensor.dtype], shape, strides)
+
     def array(self) -> Array:
         if self.strides is None:
             return Array.dense(self.shape, self.dtype, range(len(self.shape)))
@@ -55,6 +61,11 @@ class Program:
 def hint(size: Any) -> Any:
     """The value that a size had when the graph was traced, or None if it depends on data."""
     return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
+def mutates(node: Node) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return bool(schema and schema.is_mutable)
 
 
 def traced_order(tensor: Any) -> list[int]:
@@ -125,9 +136,8 @@ def _output(b: Builder, x: Value, traced: Any, position: int) -> tuple[Value, Ar
     """An array of its own, in the layout that eager mode gives it."""
     order = traced_order(traced)
     wanted = Array.dense(x.shape, x.dtype, order)
-    shape, strides = (tuple(map(hint, it)) for it in (traced.shape, traced.stride()))
-    stored = Layout(x.dtype, shape, strides).array()
-    if 0 not in shape and (stored.span != product(shape) or hint(traced.storage_offset())):
+    stored = Layout.of(traced).array()
+    if stored.span and (stored.span != product(stored.shape) or hint(traced.storage_offset())):
         source = b.node.args[0] if b.node.target is operator.getitem else b.node
         raise Refusal(source, "its result has gaps in memory")
     own = x.base if x.is_whole else None

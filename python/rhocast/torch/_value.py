@@ -121,6 +121,11 @@ class Value:
         return dim % max(self.rank, 1)
 
 
+def computed_in(*dtypes: str) -> str:
+    """The type of the arithmetic on reals of these types."""
+    return "f64" if "f64" in dtypes else "f32"
+
+
 def constant(shape: Sequence[Size], dtype: str, number: Number) -> Value:
     if isinstance(number, Index):
         if dtype != "i64":

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rhocast.torch._builder import Builder
+from rhocast.torch._builder import Builder, loop, ranges
 from rhocast.torch._index import Index, NotLinear, Size, Sizes, data, fixed, high, low, product
 from rhocast.torch._operators.elementwise import broadcast, converted, formula
 from rhocast.torch._operators.table import rule
@@ -200,9 +200,8 @@ def _assigned(b: Builder, y: Value, new: Value, selection: Selection, sign: str)
     def statement(_: Sizes) -> str:
         # An index that no loop has bound is free.
         i = b.folded(*shape)[0]
-        steps = ", ".join(f"{i[axis]} < {shape[axis]}" for axis in looped if shape[axis] != 1)
-        text = f"{y.at(target(i))} {sign} {bare(new.at(i))}"
-        return f"for {steps} {{ {text} }}" if steps else text
+        steps = ranges([i[axis] for axis in looped], [shape[axis] for axis in looped])
+        return loop(steps, f"{y.at(target(i))} {sign} {bare(new.at(i))}")
 
     b.update(y, statement)
     return y

@@ -8,7 +8,7 @@ from rhocast.torch._index import Size, Sizes, fixed, high, least
 from rhocast.torch._operators.elementwise import converted, formula, narrowed
 from rhocast.torch._operators.table import rule
 from rhocast.torch._operators.views import expand, reshape
-from rhocast.torch._value import Kind, Number, Unsupported, Value, fill, literal
+from rhocast.torch._value import Kind, Number, Unsupported, Value, computed_in, fill, literal
 
 # The elements in the widest vector. A layout is the same for every machine, and so are the bits.
 LANES = 16
@@ -89,7 +89,7 @@ def attention(
         for it in (q, k, v)
     )
     (batch, heads, queries, depth), keys = q.shape, k.shape[2]
-    rows, wide = (batch, heads, queries), "f64" if b.dtype == "f64" else "f32"
+    rows, wide = (batch, heads, queries), computed_in(b.dtype)
     factor = literal(fixed(depth) ** -0.5 if scale is None else scale, wide)
     along_queries = _fills_lanes(queries) and (b.innermost(q) == 2 or high(queries) >= MANY_ROWS)
 

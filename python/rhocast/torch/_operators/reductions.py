@@ -4,12 +4,21 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rhocast.torch._builder import Builder
+from rhocast.torch._builder import Builder, loop
 from rhocast.torch._index import Size, Sizes, fixed, product
 from rhocast.torch._operators.elementwise import converted, formula, narrowed
 from rhocast.torch._operators.table import rule
 from rhocast.torch._operators.views import replaced, reshape, squeeze
-from rhocast.torch._value import REALS, Kind, Number, Unsupported, Value, constant, literal
+from rhocast.torch._value import (
+    REALS,
+    Kind,
+    Number,
+    Unsupported,
+    Value,
+    computed_in,
+    constant,
+    literal,
+)
 
 Dims = int | Sequence[int] | None
 
@@ -122,20 +131,15 @@ def cumsum(b: Builder, x: Value, dim: int, **_: Any) -> Value:
     def statement(i: Sizes) -> str:
         [before], steps = b.folded(x.shape[dim] - 1)
         this, last = (sums.at(replaced(i, dim, at)) for at in (before + 1, before))
-        return f"for {steps} {{ {this} += {last} }}" if steps else f"{this} += {last}"
+        return loop(steps, f"{this} += {last}")
 
     b.update(sums, statement)
     return converted(b, sums, b.dtype)
 
 
-def _wide(dtype: str) -> str:
-    """The type of the sums that are kept between the passes over an array."""
-    return "f64" if dtype == "f64" else "f32"
-
-
 def _moments(b: Builder, x: Value, dims: Dims, lost: Number = 0) -> tuple[Value, Value]:
     """The mean, and the sum of squares about it over count − `lost`. `x` is stored."""
-    axes, count, dtype = _axes(x, dims), _count(x, dims), _wide(x.dtype)
+    axes, count, dtype = _axes(x, dims), _count(x, dims), computed_in(x.dtype)
     # About its first element, the mean of a constant row is exact.
     first = x.view([1 if at in axes else n for at, n in enumerate(x.shape)], lambda i: i)
     origin = b.store(formula(b, "where(abs({0}) < inf, {0}, 0.0)", dtype, first), attached=True)
@@ -227,7 +231,7 @@ def instance_norm(b: Builder, x: Value, *arguments: Any) -> list[Value]:
 @rule("_native_batch_norm_legit_no_training")
 def batch_norm(b: Builder, x: Value, *arguments: Any) -> list[Value]:
     *arrays, _, eps = arguments
-    shape, dtype = (x.shape[1], *[1] * (x.rank - 2)), _wide(x.dtype)
+    shape, dtype = (x.shape[1], *[1] * (x.rank - 2)), computed_in(x.dtype)
     weight, bias, mean, variance = (it and reshape(b, it, shape) for it in arrays)
     scale = formula(b, "1.0 / sqrt({0} + {1})", dtype, variance, literal(eps, dtype))
     scale = b.store(_affine(b, scale, weight, None))
@@ -239,7 +243,7 @@ def batch_norm(b: Builder, x: Value, *arguments: Any) -> list[Value]:
 def _shifted(b: Builder, x: Value, dim: int, template: str, top: str = "{0}") -> Value:
     """The template on each element and the greatest of its row."""
     x = b.stored(converted(b, x, b.dtype))
-    greatest = formula(b, "{0}", _wide(b.dtype), reduced(b, "max", x, dim))
+    greatest = formula(b, "{0}", computed_in(b.dtype), reduced(b, "max", x, dim))
     greatest = formula(b, top, greatest.dtype, b.store(greatest, attached=True))
     return b.store(formula(b, template, greatest.dtype, x, greatest), attached=True)
 
