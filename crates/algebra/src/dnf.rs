@@ -227,9 +227,9 @@ impl Stage {
     }
 }
 
-impl Fold {
+impl<R: Clone> Fold<R> {
     /// What it folds.
-    pub fn term(&self) -> Expr<Read> {
+    pub fn term(&self) -> Expr<R> {
         match &self.step {
             Expr::Fma(x) => Expr::binary(Binary::Mul, x[0].clone(), x[1].clone()),
             step => step.operands()[0].clone(),

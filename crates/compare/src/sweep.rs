@@ -1,4 +1,4 @@
-//! A diagnostic sweep: each value of one field against the derived one, in a child process.
+//! A diagnostic sweep: each value of one field against the derived one. On a CPU that is in a child process.
 
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use rhocast_core::options::{Field, Pin};
 use rhocast_core::run::{Call, pair};
 use rhocast_core::{Comparison, Compiled, Derivation, Device, Error, ErrorKind, Result, text};
 use rhocast_device::{Compiler, Crash, isolated};
-use rhocast_machine::Shape;
+use rhocast_machine::{GpuShape, Shape};
 use rhocast_measure::paired::Protocol;
 use rhocast_measure::{Progress, Store};
 
@@ -56,10 +56,8 @@ pub fn sweep(
     let (options, frontend) = (problem.options.clone(), problem.options.frontend());
     let (field, given) =
         read(request).map_err(|error| error.at(frontend.option("sweep", request)))?;
-    // Each value is tried in a copy of this process, which could not use the device.
-    if options.device != Device::Cpu {
-        return Err(Error::input("a sweep runs only on the cpu")
-            .hint("on another device, race one value at a time: --b='--pin FIELD=VALUE'"));
+    if options.device.family().is_some() {
+        return Err(Error::input("a sweep times code, and an emulator's times are no processor's"));
     }
     let side = Side::new(problem, "", None)?;
     check_host_memory(2 * side.problem.bytes())?;
@@ -67,7 +65,10 @@ pub fn sweep(
     let verified = Call::of_files(&side.compiled, &side.problem.inputs, seed)?.run()?;
     verified.require("")?;
 
-    let pins = given.unwrap_or_else(|| default_pins(field, &derivation.machine().0.shape()));
+    let pins = given.unwrap_or_else(|| match derivation.machine().0.gpu() {
+        Some(shape) => gpu_pins(field, &shape),
+        None => default_pins(field, &derivation.machine().0.shape()),
+    });
     let mut sweep = Sweep { side: &side, seed, tried: Vec::new() };
     let mut bar = frontend.progress(format!("Trying {}", text::count(pins.len(), "value")), "");
     for (done, pin) in pins.iter().enumerate() {
@@ -152,6 +153,22 @@ fn default_pins(field: Field, shape: &Shape) -> Vec<Pin> {
     }
 }
 
+/// The same on a GPU, where all are powers of two. Its `threads` move the occupancy.
+fn gpu_pins(field: Field, shape: &GpuShape) -> Vec<Pin> {
+    let powers = |least: i64, most: i64| {
+        (0..).map(move |power| least << power).take_while(move |n| *n <= most)
+    };
+    let each = |least, most| powers(least, most).map(|value| Pin(field, value, 0)).collect();
+    match field {
+        Field::Pack => {
+            powers(1, 4).flat_map(|v| powers(1, 8).map(move |m| Pin(field, m, v))).collect()
+        }
+        Field::Block => each(4, 128),
+        Field::Rows => each(1, 256),
+        Field::Threads => each(shape.lanes, shape.block_threads),
+    }
+}
+
 fn point(pin: Pin, outcome: Outcome) -> Point {
     let (status, reason, epsilon, raced) = match outcome {
         Outcome::Timed(raced) => ("timed", None, Some(raced.epsilon), Some(raced)),
@@ -173,7 +190,8 @@ impl Sweep<'_> {
             Ok(derivation) => derivation,
             Err(illegal) => return Ok((Outcome::Skipped(illegal.to_string()), None)),
         };
-        let is_same = |other: &Derivation| other.form().cpu() == derivation.form().cpu();
+        let is_same =
+            |other: &Derivation| other.form().to_string() == derivation.form().to_string();
         let mut earlier =
             self.tried.iter().filter_map(|(pin, _, code)| Some((pin, code.as_ref()?)));
         if is_same(base) {
@@ -187,13 +205,30 @@ impl Sweep<'_> {
         })
     }
 
-    /// The derived point against `other`. The former was verified, so equal bits verify the latter.
+    /// The derived point against `other`. The former was verified, so equal bits verify the latter,
+    /// unless a matrix unit leaves those open.
     fn race(&self, other: &Compiled, protocol: Protocol) -> Result<Outcome> {
         let called = |compiled| {
             let mut call = Call::of_files(compiled, &self.side.problem.inputs, self.seed)?;
             call.first_call().map(|_| call)
         };
+        let is_exact = [&self.side.compiled, other]
+            .iter()
+            .all(|it| it.derivation().form().grid().is_none_or(|grid| grid.factors.is_none()));
         let raced = || pair::race([called(&self.side.compiled)?, called(other)?], protocol);
+        let judged = |raced: Comparison| match raced.bits_changed {
+            Some(true) if is_exact => Outcome::Crashed("a wrong result".into()),
+            _ => Outcome::Timed(raced),
+        };
+        // A copy of this process could not use a GPU.
+        if other.device() != Device::Cpu {
+            let verified =
+                || Call::of_files(other, &self.side.problem.inputs, self.seed)?.run()?.require("");
+            return Ok(match if is_exact { Ok(()) } else { verified() }.and_then(|()| raced()) {
+                Ok(raced) => judged(raced),
+                Err(cause) => Outcome::Skipped(cause.headline().into()),
+            });
+        }
         let work =
             || serde_json::to_vec(&raced().map_err(|why| why.to_string())).unwrap_or_default();
         let calls_s = other.derivation().predict().time_s * (4 * protocol.rounds) as f64;
@@ -208,10 +243,7 @@ impl Sweep<'_> {
             Err(Crash::Stopped(how)) => Outcome::Skipped(format!("it was stopped: {how}")),
             Ok(answer) => {
                 match serde_json::from_slice::<std::result::Result<Comparison, String>>(&answer) {
-                    Ok(Ok(raced)) if raced.bits_changed == Some(true) => {
-                        Outcome::Crashed("a wrong result".into())
-                    }
-                    Ok(Ok(raced)) => Outcome::Timed(raced),
+                    Ok(Ok(raced)) => judged(raced),
                     Ok(Err(cause)) => Outcome::Skipped(cause),
                     Err(cause) => Outcome::Skipped(format!("its answer was garbled: {cause}")),
                 }

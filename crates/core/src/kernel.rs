@@ -164,10 +164,7 @@ impl Kernel {
             let array = instance.dnf.arrays.iter().find(|array| array.name == input.name);
             array.map_or(Ok(()), |array| options.check_type(input, array))?;
         }
-        // Before a new device takes its time to be probed.
-        if let Some(construct) = options.device.dialect().and_then(|_| instance.dnf.novelty()) {
-            return Err(Error::input(rhocast_derive::Error::NotForGpus(construct)));
-        }
+
         options.observations().for_each(|observed| observed.refine(&mut instance.dnf));
         // A library has an online softmax of its own.
         let is_ours = options.realization != Realization::Library;

@@ -35,9 +35,7 @@ pub enum Error {
         "Triton cannot express the single-row realization: its compiler lays out the registers"
     )]
     NoPacks,
-    /// A construct of the language that no GPU target has.
-    #[error("the GPU targets do not take {0}, which this kernel has; it runs on a CPU")]
-    NotForGpus(String),
+
     /// A pinned number that is illegal, or has nothing to apply to.
     #[error("{0}")]
     Pin(String),

@@ -12,8 +12,8 @@
 mod arena;
 mod error;
 mod fuse;
+mod gpu;
 mod graph;
-mod grid;
 mod lower;
 mod pins;
 mod plan;
@@ -27,9 +27,7 @@ use rhocast_machine::Shape;
 use rhocast_onf::Onf;
 
 pub use error::Error;
-pub use grid::{
-    GridDerivation, GridOptions, TileScale, TiledDerivation, derive_grid, derive_tiled,
-};
+pub use gpu::{GpuDerivation, GpuOptions, TileScale, derive_for_gpu};
 pub use pins::Pins;
 pub use reason::Reason;
 
@@ -115,7 +113,7 @@ fn lower_graph(
 /// The stages as they will run, and their groups.
 fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::Arranged {
     graph.name_reread_results();
-    graph.inline(i64::MAX, reasons);
+    graph.inline(&|_, _| false, reasons);
     graph.lift_guarded_folds(reasons);
     graph.slide_windows(reasons);
     graph.unwrap_subscripts();
@@ -124,7 +122,7 @@ fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::A
     graph.apply_gamma();
     graph.drop_unit_axes();
     graph.hoist_invariants(reasons);
-    graph.split_axes(reasons);
+    graph.split_axes(true, reasons);
     graph.merge_axes(reasons);
     graph.lift_chunks(reasons);
     graph.align_runs();

@@ -1,5 +1,7 @@
 //! Numbers that the user fixes in place of a rule's. They change the time, and never a bit.
 
+use rhocast_machine::GpuShape;
+
 use crate::{Error, Reason};
 
 /// The largest number that can be pinned.
@@ -14,7 +16,8 @@ pub struct Pins {
     pub block: Option<i64>,
     /// The rows in a block of every fused group, along its last carried axis that is cut.
     pub rows: Option<i64>,
-    /// The workers of every phase that has as many blocks, however little work that leaves them.
+    /// The workers of every phase that has as many blocks, however little work that leaves them. On a GPU,
+    /// the threads of every block.
     pub threads: Option<i64>,
 }
 
@@ -38,6 +41,29 @@ impl Pins {
                 "a pack of {m}x{v} needs {needed} registers, and vector.registers is {registers}"
             ))),
             _ => Ok(()),
+        }
+    }
+
+    /// Refuses what no kernel can have on a GPU.
+    pub(crate) fn check_on_gpu(&self, shape: &GpuShape) -> Result<(), Error> {
+        self.check(shape.registers)?;
+        let sides = self.pack.into_iter().flat_map(|(m, v)| [m, v]);
+        if let Some(odd) = sides
+            .chain(self.block)
+            .chain(self.rows)
+            .chain(self.threads)
+            .find(|n| n.count_ones() > 1)
+        {
+            return Err(Error::Pin(format!(
+                "on a GPU a pinned number must be a power of two, and {odd} is none"
+            )));
+        }
+        let (least, most) = (shape.lanes, shape.block_threads);
+        match self.threads.filter(|threads| !(least..=most).contains(threads)) {
+            Some(threads) => Err(Error::Pin(format!(
+                "a block cannot have {threads} threads: gpu.lanes is {least}, and gpu.block_threads {most}"
+            ))),
+            None => Ok(()),
         }
     }
 

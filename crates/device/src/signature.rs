@@ -22,7 +22,7 @@ pub struct Signature {
     /// Whether the scratch starts with four words of 64 bits through which the function steers its caller.
     /// The first is the phase that runs next, and is one more than the present one unless that changes
     /// it. The second is 0 until a check fails. It then has the check's number, from 1, and the others
-    /// have its position and its value.
+    /// have its position and its value. On a GPU, the first is for [`Step::Exit`](crate::gpu::Step).
     pub jumps: bool,
 }
 

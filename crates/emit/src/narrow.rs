@@ -1,6 +1,6 @@
 //! How much of a GPU each language can use. Code is derived for that much, and no more.
 
-use rhocast_machine::{Features, GpuShape, Key, Machine};
+use rhocast_machine::{Features, GpuShape, Key, Machine, MatrixUnit};
 
 use crate::grid::Dialect;
 
@@ -23,9 +23,14 @@ impl Dialect {
     }
 }
 
-/// Triton uses the matrix units of NVIDIA's GPUs from sm_80 on, and those of all other makers.
-pub fn for_triton(mut shape: GpuShape, machine: &Machine) -> GpuShape {
-    let has_unit = machine.list(Key::Units).iter().any(|unit| unit == "matrix");
-    shape.features.matrix |= has_unit && !machine.is_nvidia();
-    shape
+/// Triton uses the matrix units of NVIDIA's GPUs from sm_80 on, and those of all other makers. Its least product
+/// of tiles is that of the first unit that we know. It joins lanes and fills panels with whatever the machine has.
+pub fn for_triton(shape: GpuShape, machine: &Machine) -> GpuShape {
+    let (unit, is_listed) =
+        (MatrixUnit::ALL[0], machine.list(Key::Units).iter().any(|unit| unit == "matrix"));
+    let has_unit = shape.features.matrix == Some(unit) || (is_listed && !machine.is_nvidia());
+    GpuShape {
+        features: Features { shuffle: true, async_copy: true, matrix: has_unit.then_some(unit) },
+        ..shape
+    }
 }

@@ -39,8 +39,54 @@ pub struct Features {
     pub shuffle: bool,
     /// `cp.async`: shared memory is filled in the background, past the registers.
     pub async_copy: bool,
-    /// `mma.m16n8k16`: a warp of 32 multiplies tiles of f16 or bf16, which `ldmatrix` loads.
-    pub matrix: bool,
+    /// The first of [`MatrixUnit::ALL`] that is listed.
+    pub matrix: Option<MatrixUnit>,
+}
+
+/// An instruction with which a warp adds the product of two tiles of 16-bit factors to a tile of f32.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MatrixUnit {
+    /// Its entry in `gpu.features`.
+    pub name: &'static str,
+    /// The threads that share its tiles.
+    pub lanes: i64,
+    /// The rows of the sum.
+    pub rows: i64,
+    /// Its columns.
+    pub columns: i64,
+    /// The terms that one instruction adds to each of its elements.
+    pub depth: i64,
+    /// Whether it takes bf16 as well as f16.
+    pub has_bf16: bool,
+    /// The compute capability from which NVIDIA's GPUs have it.
+    pub since: u32,
+}
+
+impl MatrixUnit {
+    /// The units that code is derived for, the fastest first.
+    pub const ALL: [MatrixUnit; 2] = {
+        let (lanes, rows, columns) = (32, 16, 8);
+        [
+            MatrixUnit {
+                name: "mma.m16n8k16",
+                lanes,
+                rows,
+                columns,
+                depth: 16,
+                has_bf16: true,
+                since: 80,
+            },
+            MatrixUnit {
+                name: "mma.m16n8k8",
+                lanes,
+                rows,
+                columns,
+                depth: 8,
+                has_bf16: false,
+                since: 75,
+            },
+        ]
+    };
 }
 
 impl Machine {
@@ -97,7 +143,9 @@ impl Machine {
             features: Features {
                 shuffle: has("shuffle"),
                 async_copy: has("cp.async"),
-                matrix: has("mma.m16n8k16") && lanes == 32,
+                matrix: MatrixUnit::ALL
+                    .into_iter()
+                    .find(|unit| has(unit.name) && unit.lanes == lanes),
             },
         })
     }

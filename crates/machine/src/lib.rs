@@ -25,7 +25,7 @@ mod value;
 
 pub use error::Error;
 pub use file::{Earlier, is_retired};
-pub use gpu::{Features, GpuShape};
+pub use gpu::{Features, GpuShape, MatrixUnit};
 pub use key::{CacheKey, Key, MAX_CACHES, RealizedKey};
 pub use machine::Machine;
 pub use ports::{PortKind, PortSets};

@@ -2,13 +2,14 @@
 //!
 //! A setting is held to them. A file is not, since it may describe what only a later release knows.
 
-use crate::{Key, Value};
+use crate::{Key, MatrixUnit, Value};
 
 const CPU_SETS: [&str; 9] =
     ["sse2", "avx", "avx2", "avx512", "neon", "sve", "sve2", "rvv", "generic"];
 const INTEL_GPUS: [&str; 8] = ["gen9", "gen11", "xe-lp", "xe-hp", "xe-hpg", "pvc", "xe2", "xe3"];
 const UNITS: [&str; 3] = ["vector", "fma", "matrix"];
-const FEATURES: [&str; 3] = ["shuffle", "cp.async", "mma.m16n8k16"];
+const FEATURES: [&str; 4] =
+    ["shuffle", "cp.async", MatrixUnit::ALL[0].name, MatrixUnit::ALL[1].name];
 
 impl Key {
     /// The value as the program spells it, unless it has a word that means nothing in this field.

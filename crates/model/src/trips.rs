@@ -9,6 +9,8 @@ use rhocast_algebra::{DType, Expr, Index, Var, Vars};
 use rhocast_onf::grid::{self, Grid};
 use rhocast_onf::{Access, Level, Onf, Stmt};
 
+use crate::gpu::Course;
+
 /// The iterations that one count may visit, of loops whose iterations differ. It bounds the time.
 const EFFORT: f64 = 4096.0;
 /// The first and the last iteration, which tails make special, and one between them.
@@ -75,12 +77,13 @@ pub fn of_phases(onf: &Onf, integers: &[i64]) -> Vec<Work> {
 
 /// The work of each launch.
 pub fn of_launches(grid: &Grid, integers: &[i64]) -> Vec<Work> {
-    let launch = |launch: &grid::Launch| {
+    let Course { values, times, .. } = Course::of(grid, integers);
+    let launch = |(launch, times): (&grid::Launch, f64)| {
         let block = each(launch.thread, launch.threads, on_grid(&launch.body, grid.compute));
-        let all = each(launch.block, launch.blocks, Vec::from_iter(block));
-        work(&Vec::from_iter(all), &grid.vars, &grid.integers, integers)
+        let all = Vec::from_iter(each(launch.block, launch.blocks, Vec::from_iter(block)));
+        Work { written: written(&all), run: run(&all, &mut values.clone(), EFFORT) * times }
     };
-    grid.launches.iter().map(launch).collect()
+    grid.launches.iter().zip(times).map(launch).collect()
 }
 
 fn work(nodes: &[Node], vars: &Vars, integers: &[Var], given: &[i64]) -> Work {

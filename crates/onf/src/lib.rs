@@ -7,6 +7,7 @@ mod fault;
 mod form;
 pub mod grid;
 mod interpret;
+mod launches;
 mod listing;
 mod memory;
 mod print;

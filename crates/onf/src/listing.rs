@@ -25,8 +25,6 @@ pub enum Place {
     Argument(bool),
     /// Under them, in this scratch and at this byte.
     Scratch(&'static str, i64),
-    /// Nowhere, though it has its name from the start.
-    Unlisted,
 }
 
 impl<'a, 'f> Page<'a, 'f> {
@@ -55,7 +53,7 @@ impl<'a, 'f> Page<'a, 'f> {
                 Some(Place::Argument(written)) => arguments.push(self.declare(id, buffer, written)),
                 Some(Place::Scratch(space, offset)) => scratch
                     .push(format!("{space} {} at byte {offset}", self.declare(id, buffer, false))),
-                Some(Place::Unlisted) => drop(self.name(id, &buffer.name)),
+
                 None => {}
             }
         }
@@ -159,6 +157,13 @@ impl<'a, 'f> Page<'a, 'f> {
         let name = self.fresh(&self.table[var].name);
         self.vars[var.0 as usize] = name.clone();
         name
+    }
+
+    /// Names a variable that no statement binds, where it is first seen.
+    pub fn name_once(&mut self, var: Var) {
+        if self.vars[var.0 as usize].starts_with('?') {
+            self.bind(var);
+        }
     }
 
     fn fresh(&mut self, wanted: &str) -> String {

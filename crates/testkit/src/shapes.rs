@@ -2,7 +2,7 @@
 //! ones like real processors.
 
 use fastrand::Rng;
-use rhocast_machine::{Cache, Features, GpuShape, Shape};
+use rhocast_machine::{Cache, Features, GpuShape, MatrixUnit, Shape};
 
 const KIB: i64 = 1024;
 
@@ -94,7 +94,7 @@ pub fn gpu() -> GpuShape {
         core_shared: 164 * KIB,
         banks: 32,
         cache_bytes: 40 * KIB * KIB,
-        features: Features { shuffle: true, async_copy: true, matrix: true },
+        features: Features { shuffle: true, async_copy: true, matrix: Some(MatrixUnit::ALL[0]) },
     }
 }
 
@@ -124,7 +124,8 @@ pub fn generate_gpu(rng: &mut Rng) -> GpuShape {
         features: Features {
             shuffle: pick(&[0, 1]) == 1,
             async_copy: pick(&[0, 1]) == 1,
-            matrix: lanes == 32,
+            matrix: Some(MatrixUnit::ALL[pick(&[0, 0, 1]) as usize])
+                .filter(|unit| unit.lanes == lanes),
         },
     }
 }

@@ -6,7 +6,7 @@ pub(crate) mod scalar;
 use std::convert::Infallible;
 use std::ops::Range;
 
-pub use scalar::{Scope, holds, identical};
+pub use scalar::{Scope, binary, holds, identical};
 
 use crate::dnf::{Dnf, Fold, FoldOp, Read, Role, Stage};
 use crate::dtype::DType;

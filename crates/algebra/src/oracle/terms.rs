@@ -6,7 +6,7 @@ use super::arithmetic::Arithmetic;
 use super::lazy::{Lazy, Line, Spent};
 use crate::dnf::{Fold, FoldOp};
 use crate::eval::fold::{Folder, innermost};
-use crate::expr::Expr;
+use crate::expr::{Binary, Expr};
 use crate::index::Var;
 
 /// Terms that are evaluated at a time: they stay in the caches. A multiple of any strand count.
@@ -34,6 +34,13 @@ impl<A: Arithmetic> Lazy<'_, A> {
         let mut a = self.values(&operands[0], line, &[])?;
         self.work += a.len() as u64 * STEP_WORK * A::WORK / 2;
         if let Expr::Binary(op, _) = fold.step {
+            // A quotient in a sum is a product with a reciprocal.
+            if fold.op == FoldOp::Sum
+                && !fold.order.is_pinned()
+                && matches!(operands[0], Expr::Binary(Binary::Div | Binary::Mul, _))
+            {
+                self.arithmetic.as_factors(&mut a);
+            }
             for terms in a.chunks(totals.len()) {
                 for (total, term) in totals.iter_mut().zip(terms) {
                     *total = self.arithmetic.binary(op, *term, *total);

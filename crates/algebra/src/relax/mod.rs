@@ -6,16 +6,18 @@
 //! Σₜ exp(sₜ − m)·wₜ = Σ_b exp(m_b − m) · Σ_{t ∈ b} exp(sₜ − m_b)·wₜ, where m_b = max_{t ∈ b} sₜ.
 
 pub(crate) mod blocks;
+mod scaling;
 pub(crate) mod siblings;
 
 use std::collections::BTreeSet;
 
-use crate::dnf::{ArrayId, Dnf, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, FoldOp, Role, Stage};
 use crate::dtype::DType;
-use crate::expr::Expr;
+use crate::expr::{Binary, Expr};
 use crate::lower::finish;
 use crate::order::length;
 use blocks::Blocks;
+pub use scaling::{against, drop_guards, scaling};
 use siblings::{Family, Maximum};
 
 /// Terms in a block. Its scores stay in L1, and joining it costs a thousandth of folding it.
@@ -62,26 +64,40 @@ pub fn relax(dnf: &mut Dnf) -> Vec<Rescaling> {
     names.iter().take(MOST_TRIES).filter_map(apply).collect()
 }
 
-/// The type to which a matrix unit may round the factors of a sum of products: that of the kernel's
-/// inputs, if those that such sums multiply are all f16 or all bf16.
+/// The type to which a matrix unit may round the factors of a sum of products: f16 or bf16, if such sums are made
+/// from arrays of only one of these, and no product of two temporaries is made from wider arrays alone.
 pub fn operand_type(dnf: &Dnf) -> Option<DType> {
-    let mut feeds = vec![false; dnf.arrays.len()];
-    for stage in dnf.stages.iter().rev() {
-        let multiplied = stage.fold.iter().filter(|fold| matches!(fold.step, Expr::Fma(_)));
-        let mut reads: Vec<_> = multiplied.flat_map(|fold| fold.step.reads()).collect();
-        if feeds[stage.out.0 as usize] && stage.fold.is_none() {
-            reads.extend(stage.value.reads());
+    let is_narrow = |dtype: &DType| dtype.bytes() == 2;
+    let mut made_from = Vec::from_iter(
+        dnf.arrays.iter().map(|it| BTreeSet::from_iter(Some(it.dtype).filter(is_narrow))),
+    );
+    let mut multiplied = BTreeSet::new();
+    for stage in &dnf.stages {
+        let sources = |expr: &Expr<_>| -> BTreeSet<DType> {
+            expr.reads()
+                .into_iter()
+                .flat_map(|read: &crate::dnf::Read| made_from[read.array.0 as usize].clone())
+                .collect()
+        };
+        let term =
+            stage.fold.iter().filter(|fold| fold.op == FoldOp::Sum).map(|fold| fold.term()).next();
+        if let Some(term @ Expr::Binary(Binary::Mul | Binary::Div, _)) = &term {
+            let lacks_an_axis = |read: &&crate::dnf::Read| {
+                stage.axes.iter().any(|axis| read.subscripts.iter().all(|it| !it.uses(*axis)))
+            };
+            let is_computed = term
+                .reads()
+                .iter()
+                .all(|read| lacks_an_axis(read) && !dnf[read.array].role.is_visible());
+            (!is_computed || !sources(term).is_empty()).then_some(())?;
+            multiplied.extend(sources(term));
         }
-        reads.iter().for_each(|read| feeds[read.array.0 as usize] = true);
+        let all: BTreeSet<DType> = stage.exprs().flat_map(sources).collect();
+        if !dnf[stage.out].role.is_visible() {
+            made_from[stage.out.0 as usize].extend(all);
+        }
     }
-    let factors = dnf
-        .arrays
-        .iter()
-        .zip(feeds)
-        .filter(|(array, feeds)| *feeds && array.role != Role::Temporary);
-    let mut types = factors.map(|(array, _)| array.dtype);
-    let first = types.next().filter(|dtype| dtype.bytes() == 2 && dnf.compute == DType::F32)?;
-    types.all(|dtype| dtype == first).then_some(first)
+    multiplied.pop_first().filter(|_| multiplied.is_empty() && dnf.compute == DType::F32)
 }
 
 /// The stage as a maximum, if its range can span two blocks and is no sliver of all the blocks.

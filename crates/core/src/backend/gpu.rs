@@ -2,20 +2,21 @@
 
 use std::time::Duration;
 
-use rhocast_device::Cache;
 use rhocast_device::gpu::{self, Api, Entry, Gpu, Program};
+use rhocast_device::{Cache, Signature};
 use rhocast_energy::Meter;
 use rhocast_measure::{Protocol, Timing};
-use rhocast_onf::grid::{Grid, Stmt};
+use rhocast_onf::grid::{Grid, Statement, Step, Stmt};
 use smallvec::SmallVec;
 
 use super::resident::{Resident, UNPROVED};
 use super::{
     About, Backend, Code, Draw, Lent, Memory, Notes, check_host_memory, cpu, does_not_fit,
+    must_restore,
 };
 use crate::{ArrayInfo, Derivation, Error, ErrorKind, Launch, Options, Result, Role};
 
-/// The compute capability from which there are `cp.async` and `mma.m16n8k16`.
+/// The compute capability from which there is `cp.async`.
 const AMPERE: u32 = 80;
 /// A GPU warms up for longer than a CPU, since its clocks rise from idle.
 const WARM_UP_S: f64 = 0.25;
@@ -29,6 +30,7 @@ pub struct Card {
 
 #[derive(Debug)]
 struct GpuCode {
+    derivation: Derivation,
     program: Program,
     launch: gpu::Launch,
     /// Why its bits may not be those of other devices.
@@ -94,7 +96,8 @@ impl Backend for Card {
             Launch::Graph => gpu::Launch::Graph,
             Launch::Eager => gpu::Launch::Eager,
         };
-        Ok(Box::new(GpuCode { program: program(derivation, grid, gpu)?, launch, inexactness }))
+        let program = program(derivation, grid, gpu)?;
+        Ok(Box::new(GpuCode { derivation: derivation.clone(), program, launch, inexactness }))
     }
 
     fn meter(&self) -> std::result::Result<Meter, String> {
@@ -116,11 +119,17 @@ impl Backend for Card {
     }
 }
 
+impl GpuCode {
+    fn failure(&self, error: rhocast_device::Error) -> Error {
+        Error::from_call(error, self.derivation.dnf())
+    }
+}
+
 impl Code for GpuCode {
     fn launch(&self, arrays: Lent, wanted: &[ArrayInfo], integers: &[i64]) -> Result<()> {
         let mut arrays: SmallVec<[_; 8]> = arrays.collect::<Result<_>>()?;
         let is_read = |at: usize| wanted[at].role != Role::Output;
-        self.program.launch_placed(&mut arrays, is_read, integers).map_err(Error::from_device)
+        self.program.launch_placed(&mut arrays, is_read, integers).map_err(|it| self.failure(it))
     }
 
     fn compile_time(&self) -> Option<Duration> {
@@ -129,15 +138,24 @@ impl Code for GpuCode {
 
     fn first_call(&self, memory: &mut Memory) -> Result<f64> {
         let called = Resident::after_call(&self.program, &mut memory.slots.0, &memory.integers);
-        Ok(memory.resident.insert(called.map_err(Error::from_device)?).call_s)
+        Ok(memory.resident.insert(called.map_err(|it| self.failure(it))?).call_s)
     }
 
     /// Between the device's events.
     fn repeat(&self, memory: &mut Memory, calls: u64) -> Result<f64> {
-        let resident = memory.resident.as_mut();
-        let stopwatch =
-            resident.and_then(|on| on.stopwatch(&self.program, &memory.integers, self.launch));
-        stopwatch.ok_or_else(|| Error::input(UNPROVED))?.window(calls).map_err(Error::from_device)
+        let resident = memory.resident.as_mut().ok_or_else(|| Error::input(UNPROVED))?;
+        let restores = must_restore(&self.derivation);
+        let (batches, calls) = if restores { (calls, 1) } else { (1, calls) };
+        let batch = |_| {
+            if restores {
+                resident.restore(&memory.slots.0).map_err(Error::from_device)?;
+            }
+            let stopwatch = resident.stopwatch(&self.program, &memory.integers, self.launch);
+            let mut stopwatch = stopwatch.ok_or_else(|| Error::input(UNPROVED))?;
+            if restores { stopwatch.witnessed(calls) } else { stopwatch.window(calls) }
+                .map_err(|it| self.failure(it))
+        };
+        (0..batches).map(batch).sum()
     }
 
     fn time(&self, memory: &mut Memory, protocol: Protocol) -> Result<(Timing, Draw)> {
@@ -166,7 +184,7 @@ fn meter(gpu: &Gpu) -> std::result::Result<Meter, String> {
 }
 
 fn program(derivation: &Derivation, grid: &Grid, gpu: &'static Gpu) -> Result<Program> {
-    check_options(derivation, gpu)?;
+    check_options(derivation, grid, gpu)?;
     let entries = grid.launches.iter().enumerate().map(|(at, launch)| Entry {
         name: format!("rhocast_{at}"),
         blocks: launch.blocks as usize,
@@ -187,12 +205,26 @@ fn program(derivation: &Derivation, grid: &Grid, gpu: &'static Gpu) -> Result<Pr
         .map_err(too_much)?;
     let dialect = derivation.options().device.dialect().expect("a GPU has a language");
     let source = rhocast_emit::grid::module(grid, dialect).map_err(Error::input)?;
-    let signature = super::signature(derivation, |_| gpu::ALIGN);
+    let signature =
+        Signature { jumps: grid.status.is_some(), ..super::signature(derivation, |_| gpu::ALIGN) };
     let module = gpu.load(&Cache::in_home(), &source);
-    module.and_then(|module| Program::new(&module, entries, signature)).map_err(Error::from_device)
+    let program = module.and_then(|module| Program::new(&module, entries, signature));
+    Ok(program.map_err(Error::from_device)?.with_steps(steps(grid, &grid.steps)))
 }
 
-fn check_options(derivation: &Derivation, gpu: &Gpu) -> Result<()> {
+/// The host's steps, as a device takes them.
+pub fn steps(grid: &Grid, all: &[Step]) -> Vec<gpu::Step> {
+    let one = |step: &Step| match step {
+        Step::Launch(number) => gpu::Step::Launch(*number),
+        Step::Exit => gpu::Step::Exit,
+        Step::Repeat { counter, body, .. } => {
+            gpu::Step::Repeat(grid.vars.extent(*counter) as u64, steps(grid, body))
+        }
+    };
+    all.iter().map(one).collect()
+}
+
+fn check_options(derivation: &Derivation, grid: &Grid, gpu: &Gpu) -> Result<()> {
     let options = derivation.options();
     if let Some(lever) = options.levers.first() {
         let name = lever.name();
@@ -203,7 +235,7 @@ fn check_options(derivation: &Derivation, gpu: &Gpu) -> Result<()> {
     if options.launch == Launch::Graph && gpu.api() != Api::Cuda {
         return Err(Error::input(format!("{gpu} has no graphs: only CUDA launches from one")));
     }
-    if derivation.dnf().compute == rhocast_algebra::DType::F64 && !gpu.about().has_f64 {
+    if grid.needs_f64() && !gpu.about().has_f64 {
         let message = format!("{gpu} has no f64 arithmetic, which this kernel computes in");
         return Err(Error::new(ErrorKind::Environment, message));
     }
@@ -211,20 +243,20 @@ fn check_options(derivation: &Derivation, gpu: &Gpu) -> Result<()> {
 }
 
 fn check_instructions(grid: &Grid, gpu: &Gpu) -> Result<()> {
-    let Some(capability) = gpu.about().capability.filter(|own| *own < AMPERE) else {
+    let Some(capability) = gpu.about().capability else {
         return Ok(());
     };
     let mut needed = None;
     for launch in &grid.launches {
         Stmt::visit(&launch.body, &mut |stmt| match stmt {
-            Stmt::AsyncCopy { .. } => needed = Some("cp.async"),
-            Stmt::Mma { .. } => needed = Some("mma.m16n8k16"),
+            Stmt::AsyncCopy { .. } => needed = needed.max(Some((AMPERE, "cp.async"))),
+            Stmt::Mma { unit, .. } => needed = needed.max(Some((unit.since, unit.name))),
             _ => {}
         });
     }
-    needed.map_or(Ok(()), |instruction| {
+    needed.filter(|(since, _)| *since > capability).map_or(Ok(()), |(since, instruction)| {
         Err(Error::input(format!(
-            "the code needs {instruction} of sm_{AMPERE}, and {gpu} is sm_{capability}"
+            "the code needs {instruction} of sm_{since}, and {gpu} is sm_{capability}"
         )))
     })
 }

@@ -62,6 +62,14 @@ impl Resident {
         Ok(Resident { arrays, witness, transfers: Transfers { upload_s, download_s }, call_s })
     }
 
+    /// Gives each `inout` array the elements that it had before the first call.
+    pub fn restore(&mut self, slots: &[Slot]) -> Result<(), Error> {
+        let updated = slots.iter().zip(&mut self.arrays).filter(|(slot, _)| slot.written.is_some());
+        updated
+            .filter_map(|(slot, array)| Some(array.write(0, slot.given.as_ref()?.bytes())))
+            .collect()
+    }
+
     /// Whether the first call left every result as it was.
     pub fn is_untouched(&self) -> bool {
         self.witness.is_none()

@@ -138,7 +138,8 @@ impl Subject {
                     "{pin} is among this machine's limits: it crashed {cause}"
                 )));
             }
-            if matches!(pin, Pin(Field::Threads, threads, _) if *threads > machine.0.shape().cores)
+            if !machine.0.is_gpu()
+                && matches!(pin, Pin(Field::Threads, threads, _) if *threads > machine.0.shape().cores)
             {
                 return Err(Error::input(format!(
                     "{pin} is more than cores, {}",

@@ -117,7 +117,7 @@ impl<'a> Call<'a> {
     fn latitude(&self) -> Latitude {
         let derivation = self.compiled.derivation();
         let is_loose = derivation.options().levers.iter().any(|lever| lever.changes_bits());
-        match derivation.form().grid().and_then(|grid| grid.matrix_type()) {
+        match derivation.form().grid().and_then(|grid| grid.factors) {
             Some(dtype) => Latitude::Matrix(dtype),
             None if is_loose || self.compiled.code.is_inexact() => Latitude::Rounding,
             None => Latitude::Bits,

@@ -26,14 +26,16 @@ impl Graph {
         }
     }
 
-    /// Splits axes at their subscripts' divisors, which makes those affine and exposes reuse.
-    pub fn split_axes(&mut self, reasons: &mut Reasons) {
+    /// Splits axes at their subscripts' divisors, which makes those affine and exposes reuse. Those of
+    /// folds are split only `with_folds`.
+    pub fn split_axes(&mut self, with_folds: bool, reasons: &mut Reasons) {
         let (producers, consumers) = (self.producers(), self.consumers());
         let mut pending: BTreeSet<usize> = (0..self.nodes.len()).collect();
         while let Some(at) = pending.pop_first() {
             let node = &self.nodes[at];
-            let Some((var, inner)) =
-                self.divided_axis(node).or_else(|| self.lifted_by_reader(node, &consumers[at]))
+            let Some((var, inner)) = self
+                .divided_axis(node, with_folds)
+                .or_else(|| self.lifted_by_reader(node, &consumers[at]))
             else {
                 continue;
             };
@@ -46,9 +48,11 @@ impl Graph {
     }
 
     /// An axis and a proper divisor of its extent by which a subscript or a bound divides it.
-    fn divided_axis(&self, node: &Node) -> Option<(Var, i64)> {
-        let serial =
-            node.fold.iter().filter(|fold| fold.order.strands == 1 && fold.order.chunks.is_empty());
+    fn divided_axis(&self, node: &Node, with_folds: bool) -> Option<(Var, i64)> {
+        let serial = node
+            .fold
+            .iter()
+            .filter(|fold| with_folds && fold.order.strands == 1 && fold.order.chunks.is_empty());
         let whole = serial.flat_map(|fold| &fold.axes).filter(|axis| {
             axis.start == 0.into() && axis.stop == self.vars.extent(axis.var).into()
         });

@@ -69,12 +69,9 @@ impl Graph {
     }
 
     /// Whether `expr` can be evaluated for all values of `axes`, which a stage counts from 0.
-    fn is_defined_throughout(&self, expr: &Expr<Read>, axes: &[Var]) -> bool {
+    pub fn is_defined_throughout(&self, expr: &Expr<Read>, axes: &[Var]) -> bool {
         let in_range = |read: &&Read| {
-            let extents = match self.nodes.iter().find(|node| node.out.array == read.array) {
-                Some(node) if self.is_temporary(read.array) => self.vars.extents(&node.axes),
-                _ => vec![self.array(read.array).elements()],
-            };
+            let extents = self.shape_of(read);
             read.subscripts.iter().zip(extents).all(|(at, extent)| at.is_inside(extent, &self.vars))
         };
         axes.iter().all(|axis| self.vars[*axis].min == 0) && expr.reads().iter().all(in_range)

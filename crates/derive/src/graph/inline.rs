@@ -48,9 +48,9 @@ impl Graph {
         }
     }
 
-    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. A row
-    /// of more than `longest` elements cannot be kept near its readers.
-    pub fn inline(&mut self, longest: i64, reasons: &mut Reasons) {
+    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. One
+    /// that `is_too_large` cannot be kept near its readers.
+    pub fn inline(&mut self, is_too_large: &dyn Fn(&Graph, &Node) -> bool, reasons: &mut Reasons) {
         let consumers = self.consumers();
         for (at, readers) in consumers.iter().enumerate() {
             let node = self.nodes[at].clone();
@@ -59,7 +59,7 @@ impl Graph {
                 continue;
             }
             if node.fold.is_none() {
-                if let Some(because) = self.why_inline(&node, readers, longest)
+                if let Some(because) = self.why_inline(&node, readers, is_too_large(self, &node))
                     && !self.is_overwritten(at, readers)
                 {
                     readers.iter().for_each(|reader| self.substitute_into(&node, *reader));
@@ -89,7 +89,12 @@ impl Graph {
         })
     }
 
-    fn why_inline(&self, node: &Node, readers: &[usize], longest: i64) -> Option<&'static str> {
+    fn why_inline(
+        &self,
+        node: &Node,
+        readers: &[usize],
+        is_too_large: bool,
+    ) -> Option<&'static str> {
         let array = node.out.array;
         let mut readers = readers.iter().map(|at| &self.nodes[*at]);
         if !readers.clone().all(|reader| fits(node, reader)) {
@@ -111,11 +116,7 @@ impl Graph {
             (true, true) if operations(&node.value) <= CHEAP_OPERATIONS && lies_along(node) => {
                 Some("that costs less than storing it")
             }
-            (true, true)
-                if node.axes.last().is_some_and(|axis| self.vars.extent(*axis) > longest) =>
-            {
-                Some("its rows are too long to keep")
-            }
+            (true, true) if is_too_large => Some("it is too large to keep"),
             _ => None,
         }
     }

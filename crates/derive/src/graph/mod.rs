@@ -207,6 +207,32 @@ impl Graph {
         self.array(node.out.array).name.clone()
     }
 
+    pub fn node_of(&self, array: ArrayId) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.out.array == array)
+    }
+
+    /// Puts a node in the place of the one that defines the same array.
+    pub fn redefine(&mut self, new: Node) {
+        if let Some(old) = self.nodes.iter_mut().find(|old| old.out.array == new.out.array) {
+            *old = new;
+        }
+    }
+
+    /// The type of the array that `read` reads, if it is the caller's.
+    pub fn given_type(&self, read: &Read) -> Option<DType> {
+        Some(self.array(read.array))
+            .filter(|array| array.role.is_visible())
+            .map(|array| array.dtype)
+    }
+
+    /// Whether a node gives the same whenever it runs, and whatever variables it has for its axes.
+    pub fn is_movable(&self, node: &Node) -> bool {
+        let is_overwritten =
+            |read: &Read| self.array(read.array).role == Role::InOut && *read != node.out;
+        node.axes.iter().all(|axis| !self.lengths.contains_key(axis))
+            && !node.reads().into_iter().any(is_overwritten)
+    }
+
     /// The names of the nodes at these positions, with commas between them.
     pub fn names_of<'a>(&self, nodes: impl IntoIterator<Item = &'a usize>) -> String {
         nodes.into_iter().map(|at| self.name_of(&self.nodes[*at])).collect::<Vec<_>>().join(", ")
@@ -261,7 +287,7 @@ impl Graph {
     }
 
     /// A node that defines a new temporary over copies of `axes`, and the element of it at `axes`.
-    fn temporary(
+    pub fn temporary(
         &mut self,
         name: String,
         axes: &[Var],

@@ -1,7 +1,7 @@
 //! A range that slides along with the results, as in `j in i-W..=i`, is counted from its own start.
 //! Neighbouring results then take their terms in step, and read elements at fixed distances.
 
-use rhocast_algebra::dnf::{FoldAxis, Read};
+use rhocast_algebra::dnf::{FoldAxis, Kind, Read};
 use rhocast_algebra::index::Atom;
 use rhocast_algebra::order::length;
 use rhocast_algebra::{Index, Var, Vars};
@@ -13,6 +13,32 @@ use crate::reason::Reasons;
 const WINDOWS: i64 = 2;
 
 impl Graph {
+    /// Lets each fold whose rows start where the data says count their terms from 0, as its runs do.
+    pub fn count_rows_from_their_starts(&mut self) {
+        for node in &mut self.nodes {
+            let ragged = node.fold.iter().filter(|fold| fold.order.kind == Kind::Ragged);
+            for at in 0..ragged.map(|fold| fold.axes.len()).sum() {
+                let Some(axis) = node.fold.as_ref().map(|fold| fold.axes[at].clone()) else {
+                    continue;
+                };
+                let var = self.vars.add(
+                    self.vars[axis.var].name.clone(),
+                    0,
+                    length(&axis, &self.vars) - 1,
+                );
+                node.substitute(
+                    &|old| (old == axis.var).then(|| axis.start.clone() + var),
+                    &self.vars,
+                );
+                for fold in node.fold.iter_mut() {
+                    fold.axes[at] =
+                        FoldAxis { var, start: 0.into(), stop: axis.stop.clone() - &axis.start };
+                    fold.order.runs.iter_mut().for_each(|run| run.origin = 0);
+                }
+            }
+        }
+    }
+
     pub fn slide_windows(&mut self, reasons: &mut Reasons) {
         for mut node in std::mem::take(&mut self.nodes) {
             for (at, origin) in self.sliding_axes(&node) {

@@ -84,7 +84,7 @@ impl Graph {
     }
 
     /// A new axis for each subscript, as long as its range.
-    pub(super) fn axes_over(&mut self, subscripts: &[&Index], ranges: &[(i64, i64)]) -> Vec<Var> {
+    pub fn axes_over(&mut self, subscripts: &[&Index], ranges: &[(i64, i64)]) -> Vec<Var> {
         let axis = |(subscript, (low, high)): (&&Index, &(i64, i64))| {
             let name =
                 subscript.vars().first().map_or("n".into(), |var| self.vars[*var].name.clone());
@@ -93,9 +93,11 @@ impl Graph {
         subscripts.iter().zip(ranges).map(axis).collect()
     }
 
-    pub(super) fn shape_of(&self, read: &Read) -> Vec<i64> {
-        match self.nodes.iter().find(|node| node.out.array == read.array) {
+    /// The extent of each dimension that `read` has a subscript for.
+    pub fn shape_of(&self, read: &Read) -> Vec<i64> {
+        match self.node_of(read.array).filter(|_| self.is_temporary(read.array)) {
             Some(node) => self.vars.extents(&node.axes),
+            None if read.subscripts.len() == 1 => vec![self.array(read.array).elements()],
             None => self.array(read.array).shape.clone(),
         }
     }

@@ -27,16 +27,18 @@ use crate::reason::Reasons;
 use crate::target::{Target, operations};
 use crate::{Error, Realization};
 pub(crate) use segments::is_ragged;
-use tasks::{Segment, Task, Uses};
+use tasks::Uses;
+pub(crate) use tasks::{Segment, Task};
 
-struct Program<'a> {
+/// A program on its way to a target `T`.
+pub(crate) struct Program<'a, T = &'a Target<'a>> {
     /// Its arrays and variables grow. Its stages are those of the tasks no more.
-    dnf: Dnf,
+    pub dnf: Dnf,
     /// The axes of temporaries that end before their variables' ranges do.
     lengths: BTreeMap<Var, Index>,
     /// The variables of which each worker has its own.
     private: BTreeSet<ArrayId>,
-    target: &'a Target<'a>,
+    target: T,
     reasons: &'a mut Reasons,
 }
 
@@ -46,13 +48,7 @@ pub(crate) fn derive<'a>(
     target: &'a Target<'a>,
     reasons: &'a mut Reasons,
 ) -> Result<Onf, Error> {
-    let mut program = Program {
-        dnf: dnf.clone(),
-        lengths: BTreeMap::new(),
-        private: BTreeSet::new(),
-        target,
-        reasons,
-    };
+    let mut program = Program::new(dnf, target, reasons);
     let mut tasks = program.segments();
     if !matches!(realization, Realization::Scalar { .. }) {
         let uses = Task::uses(&tasks);
@@ -123,33 +119,6 @@ impl Program<'_> {
             .then_some(workers)
     }
 
-    fn is_temporary(&self, array: ArrayId) -> bool {
-        self.dnf[array].role == Role::Temporary
-    }
-
-    /// A new variable with the type of an array, and named after it.
-    fn variable(&mut self, like: ArrayId, suffix: &str, shape: Vec<i64>) -> ArrayId {
-        let (name, dtype) = (format!("{}_{suffix}", self.dnf[like].name), self.dnf[like].dtype);
-        self.dnf.arrays.push(Array::new(name, Role::Variable, dtype, shape));
-        ArrayId(self.dnf.arrays.len() as u32 - 1)
-    }
-
-    fn counter(&mut self, axis: Var, suffix: &str, count: i64) -> Var {
-        self.dnf.vars.add(format!("{}{suffix}", self.dnf.vars[axis].name), 0, count - 1)
-    }
-
-    /// The names of the arrays that some tasks update, for people.
-    fn subject(&self, tasks: &[Task]) -> String {
-        let mut names: Vec<&str> = Vec::new();
-        for name in Task::segments(tasks)
-            .into_iter()
-            .map(|segment| self.dnf[segment.last().out].name.as_str())
-        {
-            names.extend((!names.contains(&name)).then_some(name));
-        }
-        names.join(", ")
-    }
-
     /// The cycles that some tasks are estimated to take on one core, from the shape alone.
     fn cycles(&self, tasks: &[Task]) -> f64 {
         let vars = &self.dnf.vars;
@@ -170,10 +139,76 @@ impl Program<'_> {
         };
         tasks.iter().map(of_task).sum()
     }
+}
+
+impl<'a, T> Program<'a, T> {
+    pub fn new(dnf: &Dnf, target: T, reasons: &'a mut Reasons) -> Self {
+        Program {
+            dnf: dnf.clone(),
+            lengths: BTreeMap::new(),
+            private: BTreeSet::new(),
+            target,
+            reasons,
+        }
+    }
+
+    /// The lengths of the free axes of some stages that may end before their variables' ranges do.
+    pub fn lengths_of(&self, stages: &[Stage]) -> BTreeMap<Var, Index> {
+        let (mut lengths, all) = (BTreeMap::new(), &self.dnf.vars);
+        for stage in stages {
+            let own = stage.axes.iter().enumerate().filter_map(|(at, var)| {
+                let length =
+                    stage.update.as_ref().map(|it| &it.lengths[at]).or(self.lengths.get(var))?;
+                Some((*var, length.simplify(all)))
+            });
+            lengths.extend(own.filter(|(var, length)| *length != all.extent(*var).into()));
+        }
+        lengths
+    }
+
+    /// An array as it is to a kernel that has only these stages.
+    pub fn array_in(&self, stages: &[Stage], id: ArrayId) -> Array {
+        let array = self.dnf[id].clone();
+        match stages.iter().find(|stage| stage.out == id) {
+            Some(stage) if self.is_temporary(id) && array.elements() > 0 => {
+                Array { shape: self.dnf.vars.extents(&stage.axes), ..array }
+            }
+            Some(stage) if stage.update.is_some() => Array { role: Role::InOut, ..array },
+            None if !self.is_temporary(id) => Array { role: Role::Input, ..array },
+            _ => array,
+        }
+    }
+
+    fn is_temporary(&self, array: ArrayId) -> bool {
+        self.dnf[array].role == Role::Temporary
+    }
+
+    /// A new variable with the type of an array, and named after it.
+    fn variable(&mut self, like: ArrayId, suffix: &str, shape: Vec<i64>) -> ArrayId {
+        let (name, dtype) = (format!("{}_{suffix}", self.dnf[like].name), self.dnf[like].dtype);
+        self.dnf.arrays.push(Array::new(name, Role::Variable, dtype, shape));
+        ArrayId(self.dnf.arrays.len() as u32 - 1)
+    }
+
+    fn counter(&mut self, axis: Var, suffix: &str, count: i64) -> Var {
+        self.dnf.vars.add(format!("{}{suffix}", self.dnf.vars[axis].name), 0, count - 1)
+    }
+
+    /// The names of the arrays that some tasks update, for people.
+    pub fn subject(&self, tasks: &[Task]) -> String {
+        let mut names: Vec<&str> = Vec::new();
+        for name in Task::segments(tasks)
+            .into_iter()
+            .map(|segment| self.dnf[segment.last().out].name.as_str())
+        {
+            names.extend((!names.contains(&name)).then_some(name));
+        }
+        names.join(", ")
+    }
 
     /// Lets the stages that have an axis compute only `length` of its values from `start`, which are
     /// `most` at most. Their temporaries hold only those.
-    fn restrict(
+    pub fn restrict(
         &mut self,
         segment: &mut Segment,
         axes: &[Option<Var>],

@@ -20,8 +20,8 @@ pub(crate) fn is_ragged(stage: &Stage) -> bool {
     stage.fold.as_ref().is_some_and(|fold| fold.order.kind == Kind::Ragged)
 }
 
-impl Program<'_> {
-    pub(super) fn segments(&mut self) -> Vec<Task> {
+impl<T> Program<'_, T> {
+    pub fn segments(&mut self) -> Vec<Task> {
         let mut served = self.place_temporaries();
         let mut at = 0;
         self.tasks(self.dnf.items(), &mut at, &mut served)

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use rhocast_algebra::dnf::{Array, ArrayId, Role, Stage};
+use rhocast_algebra::dnf::{ArrayId, Role, Stage};
 use rhocast_algebra::index::Index;
 use rhocast_algebra::program::STATUS_WORDS;
 use rhocast_algebra::{DType, Dnf, Var, Vars, limits};
@@ -86,21 +86,7 @@ impl Program<'_> {
 
     fn excerpt(&self, segment: &Segment) -> Excerpt {
         let (mut stages, all) = (segment.stages.clone(), &self.dnf.vars);
-        let mut lengths: BTreeMap<Var, Index> = BTreeMap::new();
-        for stage in &stages {
-            let own = stage.axes.iter().enumerate().filter_map(|(at, var)| {
-                Some((
-                    *var,
-                    stage
-                        .update
-                        .as_ref()
-                        .map(|it| &it.lengths[at])
-                        .or(self.lengths.get(var))?
-                        .simplify(all),
-                ))
-            });
-            lengths.extend(own.filter(|(var, length)| *length != all.extent(*var).into()));
-        }
+        let lengths = self.lengths_of(&stages);
         let own: BTreeSet<Var> = stages.iter().flat_map(Stage::all_axes).collect();
         let indices = || stages.iter().flat_map(Stage::indices).chain(lengths.values());
         let integers = Vec::from_iter(
@@ -128,17 +114,7 @@ impl Program<'_> {
             arrays.iter().copied().zip((0..).map(ArrayId)).collect();
         let local =
             |index: &Index| index.substitute(&|var| Some(renamed[&var].into())).simplify(&vars);
-        let array = |id: &ArrayId| match stages.iter().find(|stage| stage.out == *id) {
-            Some(stage) if self.is_temporary(*id) && self.dnf[*id].elements() > 0 => {
-                Array { shape: all.extents(&stage.axes), ..self.dnf[*id].clone() }
-            }
-            Some(stage) if stage.update.is_some() => {
-                Array { role: Role::InOut, ..self.dnf[*id].clone() }
-            }
-            Some(_) => self.dnf[*id].clone(),
-            None => Array { role: Role::Input, ..self.dnf[*id].clone() },
-        };
-        let table = arrays.iter().map(array).collect();
+        let table = arrays.iter().map(|id| self.array_in(&stages, *id)).collect();
         for stage in &mut stages {
             stage.rename_arrays(&|array| numbers[&array]);
             stage.map_indices(&mut |index| local(index));

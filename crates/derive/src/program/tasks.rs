@@ -6,14 +6,14 @@ use rhocast_algebra::dnf::{ArrayId, FoldAxis, Stage};
 use rhocast_algebra::{Index, Var};
 
 /// For each array, how many stages, bounds and tests touch it.
-pub(super) type Uses = BTreeMap<ArrayId, usize>;
+pub(crate) type Uses = BTreeMap<ArrayId, usize>;
 
 /// One axis of a segment, as each of its stages has it or not.
-pub(super) type Axes = Vec<Option<Var>>;
+pub(crate) type Axes = Vec<Option<Var>>;
 
 /// What a program does, from the top down.
 #[derive(Clone)]
-pub(super) enum Task {
+pub(crate) enum Task {
     Segment(Segment),
     Loop(FoldAxis, Vec<Task>),
     /// Ends the loop around it if this is negative.
@@ -27,7 +27,7 @@ pub(super) enum Task {
 /// Temporaries, and then either definitions or one update, which writes nothing that they all read
 /// but its own elements.
 #[derive(Clone)]
-pub(super) struct Segment {
+pub(crate) struct Segment {
     pub stages: Vec<Stage>,
     /// Whether the loops around it keep what it touches in the caches.
     pub is_resident: bool,

@@ -1,5 +1,6 @@
 //! The little that CUDA and OpenCL each have to provide.
 
+use super::course::Course;
 use super::{Entry, Launch};
 use crate::{Cache, Error};
 
@@ -64,19 +65,24 @@ pub(super) trait Code: Send + Sync {
     fn bind(&self, entries: &[Entry]) -> Result<Box<dyn Sequence>, Fault>;
 }
 
-/// Entries that are launched in order. There is at least one.
+/// Entries that are ready to be launched. There is at least one.
 pub(super) trait Sequence: Send {
     /// One call.
     ///
     /// # Safety
-    /// `words` are the arguments that every entry takes, and its code touches only what they lend.
-    unsafe fn launch(&mut self, words: &[u64]) -> Result<(), Fault>;
+    /// The words of `course` are the arguments that every entry takes, and its code touches only what they lend.
+    unsafe fn launch(&mut self, course: &Course<'_>) -> Result<(), Fault>;
 
     /// The seconds that so many calls take, by the device's own clock.
     ///
     /// # Safety
     /// As for `launch`.
-    unsafe fn time(&mut self, words: &[u64], calls: u64, launch: Launch) -> Result<f64, Fault>;
+    unsafe fn time(
+        &mut self,
+        course: &Course<'_>,
+        calls: u64,
+        launch: Launch,
+    ) -> Result<f64, Fault>;
 }
 
 /// The refusal of an entry whose registers leave room for only so many threads in a block.

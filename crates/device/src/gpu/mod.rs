@@ -26,6 +26,7 @@
 
 mod about;
 mod backend;
+mod course;
 mod cuda;
 mod foreign;
 mod memory;
@@ -39,6 +40,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use about::About;
+pub use course::Step;
 pub use memory::{ALIGN, Lent, Memory};
 pub use nvrtc::{Compilation, Nvrtc};
 pub use placed::Placed;

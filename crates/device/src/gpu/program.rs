@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use super::backend::{Code, Fault, Sequence};
+use super::course::{Course, Step};
 use super::{Api, Gpu, Lent, lock};
 use crate::kernel::KEPT_SCRATCH_BYTES;
 use crate::{Cache, Error, Signature};
@@ -65,25 +66,34 @@ impl Module {
     }
 }
 
-/// Entries that are launched in order, with the signature that each call is checked against.
+/// Entries and the steps that launch them, with the signature that each call is checked against.
 ///
 /// The code is trusted, as for a [`Kernel`](crate::Kernel). Calls on one device take turns.
 pub struct Program {
     gpu: &'static Gpu,
     /// `None` where there is nothing to launch.
     sequence: Option<Mutex<Box<dyn Sequence>>>,
+    steps: Vec<Step>,
     signature: Signature,
     compile_time: Option<Duration>,
 }
 
 impl Program {
-    /// Some entries of a module, which may then be dropped. The signature's `phases` are not read.
+    /// Some entries of a module, which may then be dropped. They are launched in order. The signature's
+    /// `phases` are not read.
     pub fn new(module: &Module, entries: Vec<Entry>, signature: Signature) -> Result<Self, Error> {
         let Module { gpu, ref code, compile_time } = *module;
         entries.iter().try_for_each(|entry| gpu.admits(entry))?;
         let bound = (!entries.is_empty()).then(|| code.bind(&entries)).transpose();
         let sequence = bound.map_err(|fault| gpu.failed(fault))?.map(Mutex::new);
-        Ok(Program { gpu, sequence, signature, compile_time })
+        let steps = (0..entries.len()).map(Step::Launch).collect();
+        Ok(Program { gpu, sequence, steps, signature, compile_time })
+    }
+
+    /// The same entries, launched by these steps. If one of those is an exit, the signature `jumps`.
+    pub fn with_steps(mut self, steps: Vec<Step>) -> Program {
+        self.steps = steps;
+        self
     }
 
     /// The device that it runs on.
@@ -104,7 +114,7 @@ impl Program {
     /// Checks the arguments, launches each entry, and waits for the last.
     pub fn launch(&self, arrays: &mut [Lent<'_>], integers: &[i64]) -> Result<(), Error> {
         // SAFETY: `call` has checked the words against the signature, to which the code keeps.
-        self.call(arrays, integers, |sequence, words| unsafe { sequence.launch(words) })
+        self.call(arrays, integers, |sequence, course| unsafe { sequence.launch(course) })
     }
 
     /// The seconds that so many calls take, between events on the device.
@@ -117,11 +127,15 @@ impl Program {
     ) -> Result<f64, Error> {
         if launch == Launch::Graph && self.gpu.api != Api::Cuda {
             return Err(Error::Argument(format!("{} has no graphs: only CUDA does", self.gpu)));
+        } else if launch == Launch::Graph && Step::any_wait(&self.steps) {
+            return Err(Error::Argument(
+                "a graph cannot hold a loop whose end the host must wait for".into(),
+            ));
         }
-        self.call(arrays, integers, |sequence, words| match calls {
+        self.call(arrays, integers, |sequence, course| match calls {
             0 => Ok(0.0),
             // SAFETY: as for `launch`.
-            _ => unsafe { sequence.time(words, calls, launch) },
+            _ => unsafe { sequence.time(course, calls, launch) },
         })
     }
 
@@ -129,7 +143,7 @@ impl Program {
         &self,
         arrays: &[Lent<'_>],
         integers: &[i64],
-        run: impl FnOnce(&mut dyn Sequence, &[u64]) -> Result<T, Fault>,
+        run: impl FnOnce(&mut dyn Sequence, &Course<'_>) -> Result<T, Fault>,
     ) -> Result<T, Error> {
         let gpu = self.gpu;
         for (parameter, array) in self.signature.arrays.iter().zip(arrays) {
@@ -144,11 +158,28 @@ impl Program {
         // Scratch that is too small goes back before more is asked for.
         let enough = kept.take().filter(|kept| kept.bytes() >= self.signature.scratch_bytes);
         let scratch = enough.map_or_else(|| gpu.allocate(self.signature.scratch_bytes), Ok)?;
+        let scratch = kept.insert(scratch).lend();
         let words: SmallVec<[u64; 12]> = (arrays.iter().map(|array| array.handle))
-            .chain([kept.insert(scratch).lend().handle])
+            .chain([scratch.handle])
             .chain(integers.iter().map(|integer| integer.cast_unsigned()))
             .collect();
-        run(&mut **lock(sequence), &words).map_err(|fault| gpu.failed(fault))
+        let status = || {
+            let mut status = [0i64; 4];
+            if self.signature.jumps {
+                scratch.read(0, bytemuck::bytes_of_mut(&mut status))?;
+            }
+            Ok::<_, Error>(status)
+        };
+        // A read that fails ends the loop, and is made again below.
+        let goes_on = &|| matches!(status(), Ok([(1..), 0, ..]));
+        let course = Course { steps: &self.steps, words: &words, goes_on };
+        let answer = run(&mut **lock(sequence), &course).map_err(|fault| gpu.failed(fault))?;
+        match status()? {
+            [_, 0, ..] => Ok(answer),
+            [_, check, position, value] => {
+                Err(Error::OutOfRange { check: check as usize - 1, position, value })
+            }
+        }
     }
 }
 

@@ -75,7 +75,9 @@ pub fn partial_sums(index: &Index, vars: &Vars) -> i64 {
 /// The fraction of an array's greatest element by which relaxed code over these types may differ
 /// from plain loops.
 pub fn tolerance(dtypes: impl Iterator<Item = DType>) -> f64 {
-    dtypes.fold(LEAST_TOLERANCE, |most, dtype| most.max(RELAXED_EPSILONS * dtype.epsilon()))
+    dtypes
+        .filter(|dtype| dtype.is_float())
+        .fold(LEAST_TOLERANCE, |most, dtype| most.max(RELAXED_EPSILONS * dtype.epsilon()))
 }
 
 /// `text` as a comment of several lines.

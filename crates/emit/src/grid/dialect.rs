@@ -1,7 +1,6 @@
 //! The languages, and what each cannot say.
 
-use rhocast_algebra::DType;
-use rhocast_onf::grid::{Launch, Stmt};
+use rhocast_onf::grid::{Grid, Launch, Statement, Stmt};
 
 /// The most threads of a block in CUDA and HIP.
 const BLOCK_THREADS: i64 = 1024;
@@ -78,14 +77,14 @@ impl Dialect {
             Stmt::AsyncCopy { .. } | Stmt::Commit | Stmt::Wait(_) => {
                 what = Some("`cp.async`".into())
             }
-            Stmt::MatrixLoad { .. } | Stmt::Mma { .. } => what = Some("`mma.m16n8k16`".into()),
+            Stmt::Mma { unit, .. } => what = Some(format!("`{}`", unit.name)),
             _ => {}
         });
         what.map_or(Ok(()), |what| Err(Refusal { dialect: self, what }))
     }
 
     /// The lines for the preprocessor that device code starts with.
-    pub(super) fn directives(self, compute: DType) -> String {
+    pub(super) fn directives(self, grid: &Grid) -> String {
         let text = match self {
             Dialect::Cuda => {
                 "#ifdef __NVCC_DIAG_PRAGMA_SUPPORT__\n\
@@ -97,7 +96,7 @@ impl Dialect {
                 "#ifdef __clang__\n#pragma clang fp contract(off)\n#endif\n\
                  #define RC_DEVICE static inline __attribute__((device, always_inline))\n"
             }
-            Dialect::OpenCl if compute == DType::F64 => {
+            Dialect::OpenCl if grid.needs_f64() => {
                 "#pragma OPENCL FP_CONTRACT OFF\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n"
             }
             Dialect::OpenCl => "#pragma OPENCL FP_CONTRACT OFF\n",

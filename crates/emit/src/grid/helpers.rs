@@ -55,7 +55,9 @@ impl Helpers {
         let (stem, variant) = helper.split_once('/').unwrap_or((helper, ""));
         let dialect = self.dialect.to_string().to_lowercase();
         let family = if self.dialect.is_offload() { "offload" } else { &dialect };
-        let holds = |tag: &str| [&dialect, family, self.compute.name(), &digits].contains(&tag);
+        let own = format!("/{variant}");
+        let holds =
+            |tag: &str| [&dialect, family, self.compute.name(), &digits, &own].contains(&tag);
         let text = match Function::ALL.into_iter().find(|function| function.name() == stem) {
             Some(function) => program(function, self.compute),
             None => template::find(TEMPLATES, stem, holds)?,
@@ -67,13 +69,19 @@ impl Helpers {
     /// The function that takes the words of an access apart into `count` elements of `dtype`.
     pub fn unpack(&mut self, dtype: DType, count: i64) -> String {
         let (name, words) = (format!("rc_unpack_{dtype}x{count}"), words(dtype, count));
-        let results: Vec<String> = (0..count).map(|at| format!("$T *x{at}")).collect();
+        let held = self.held(dtype);
+        let results: Vec<String> = (0..count).map(|at| format!("{held} *x{at}")).collect();
         let mut text = format!("$F void {name}(@words#@ w, {}) {{\n", results.join(", "));
         for at in 0..count {
             let word = |at| format!("w{}", self.member(at, words));
             let element = match dtype {
                 DType::F64 => format!("@join@({}, {})", word(2 * at), word(2 * at + 1)),
                 DType::F32 => format!("@as_float@({})", word(at)),
+                DType::I64 => format!("($W){} << 32 | {}", word(2 * at + 1), word(2 * at)),
+                DType::I32 => word(at),
+                DType::I8 | DType::U8 => {
+                    format!("({})({} >> {})", storage_type(dtype), word(at / 4), at % 4 * 8)
+                }
                 _ if at % 2 == 0 => format!("@of_{dtype}@({})", word(at / 2)),
                 _ => format!("@of_{dtype}@({} >> 16)", word(at / 2)),
             };
@@ -85,13 +93,19 @@ impl Helpers {
     /// The function that rounds `count` values to `dtype`, and makes the words of an access of them.
     pub fn pack(&mut self, dtype: DType, count: i64) -> String {
         let (name, words) = (format!("rc_pack_{dtype}x{count}"), words(dtype, count));
-        let values: Vec<String> = (0..count).map(|at| format!("$T x{at}")).collect();
+        let values: Vec<String> =
+            (0..count).map(|at| format!("{} x{at}", self.held(dtype))).collect();
         let mut text = format!("$F @words#@ {name}({}) {{\n  @words#@ w;\n", values.join(", "));
         for at in 0..words {
             let word = match dtype {
                 DType::F64 if at % 2 == 0 => format!("(unsigned)@double_bits@(x{})", at / 2),
                 DType::F64 => format!("(unsigned)(@double_bits@(x{}) >> 32)", at / 2),
                 DType::F32 => format!("@float_bits@(x{at})"),
+                DType::I64 => format!("(unsigned)(x{} >> {})", at / 2, at % 2 * 32),
+                DType::I32 => format!("x{at}"),
+                DType::I8 | DType::U8 => [0, 1, 2, 3]
+                    .map(|byte| format!("(x{} & 255u) << {}", 4 * at + byte, 8 * byte))
+                    .join(" | "),
                 _ => self.pair(dtype, &format!("x{}", 2 * at), &format!("x{}", 2 * at + 1)),
             };
             text += &format!("  w{} = {word};\n", self.member(at, words));
@@ -119,6 +133,16 @@ impl Helpers {
         self.expand(&text, 0, "")
     }
 
+    /// The type in which elements of `dtype` are stored.
+    pub fn stored(&self, dtype: DType) -> &'static str {
+        if dtype == DType::I64 { self.dialect.long() } else { storage_type(dtype) }
+    }
+
+    /// The type in which they are held.
+    pub fn held(&self, dtype: DType) -> &'static str {
+        self.stored(dtype.held_as(self.compute))
+    }
+
     /// What selects one word of a vector of `words`.
     fn member(&self, at: i64, words: i64) -> &'static str {
         match self.dialect {
@@ -142,6 +166,7 @@ impl Helpers {
     fn expand(&mut self, template: &str, number: i64, variant: &str) -> String {
         let (dialect, double) = (self.dialect, self.compute == DType::F64);
         let mut text = template.to_string();
+        let named = DType::DECLARABLE.into_iter().find(|dtype| dtype.name() == variant);
         for (key, value) in [
             ("$F", if dialect == Dialect::OpenCl { "static inline" } else { "RC_DEVICE" }),
             ("$T", storage_type(self.compute)),
@@ -158,6 +183,8 @@ impl Helpers {
             ("$B", &(number * WORD_BYTES).to_string()),
             ("$V", &if number > 1 { format!(".v{number}") } else { String::new() }),
             ("$D", variant),
+            ("$E", named.map_or("", |dtype| self.stored(dtype))),
+            ("$W", &format!("unsigned {}", dialect.long())),
             ("$X", &if variant.is_empty() { String::new() } else { format!(".{variant}") }),
         ] {
             text = text.replace(key, value);
@@ -185,7 +212,8 @@ fn literal(value: f64, compute: DType) -> String {
 /// A function's program as a template.
 fn program(function: Function, compute: DType) -> String {
     let steps = function.program(compute);
-    let mut text = format!("$F $T @{}@($T x) {{\n", function.name());
+    let second = if function.arity() == 2 { ", $T y" } else { "" };
+    let mut text = format!("$F $T @{}@($T x{second}) {{\n", function.name());
     for (at, step) in steps.iter().enumerate() {
         let bits = |a, sign: &str, b| format!("@as_$T@(@$T_bits@(t{a}) {sign} @$T_bits@(t{b}))");
         let value = match *step {
@@ -206,8 +234,12 @@ fn program(function: Function, compute: DType) -> String {
             Step::IntAdd(a, b) => bits(a, "+", b),
             Step::ShiftLeft(a, count) => format!("@as_$T@(@$T_bits@(t{a}) << {count})"),
             Step::ShiftRight(a, count) => format!("@as_$T@(@$T_bits@(t{a}) >> {count})"),
-            Step::SecondArgument | Step::Floor(_) | Step::Xor(..) | Step::ReturnUnlessLess(..) => {
-                unreachable!("no kernel for a GPU has `{}`", function.name())
+            Step::SecondArgument => "y".into(),
+            Step::Floor(a) => format!("@round_down@(t{a})"),
+            Step::Xor(a, b) => bits(a, "^", b),
+            Step::ReturnUnlessLess(a, b, c) => {
+                text += &format!("  if (!(t{a} < t{b})) return t{c};\n");
+                format!("t{c}")
             }
         };
         text += &format!("  const $T t{at} = {value};\n");

@@ -1,7 +1,8 @@
 //! Indices, in 32 bits wherever their ranges prove that no step overflows, and else in 64.
 
-use rhocast_algebra::index::Atom;
-use rhocast_algebra::{Index, Var};
+use rhocast_algebra::index::{Atom, Load};
+use rhocast_algebra::{DType, Index, Var};
+use rhocast_onf::grid::{Access, BufferId};
 
 use super::launch::Printer;
 use crate::family::{comparison, magnitude, partial_sums};
@@ -63,7 +64,7 @@ impl Printer<'_> {
 
     fn atom(&mut self, atom: &Atom) -> Integer {
         let (helper, a, b) = match atom {
-            Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
+            Atom::Load(load) => return self.load(load),
             Atom::Var(var) => match &self.bindings[var] {
                 Binding::Named(name, wide) => return Integer { text: name.clone(), wide: *wide },
                 Binding::Number(_) => unreachable!("the index is resolved"),
@@ -82,6 +83,27 @@ impl Printer<'_> {
             text: format!("{name}({}, {})", self.integer(a).text, self.integer(b).text),
             wide,
         }
+    }
+
+    /// An integer of the data, from inside its array and held within its range.
+    fn load(&mut self, load @ Load { min, max, saturates, .. }: &Load) -> Integer {
+        let (buffer, wide) = (BufferId(load.array), is_wide(magnitude((*min, *max))));
+        let offset = load
+            .offset
+            .clone()
+            .lesser(self.grid[buffer].len - 1)
+            .simplify(&self.grid.vars)
+            .greater(0);
+        let element = if self.grid[buffer].len > 0 {
+            self.read(&Access { buffer, offset })
+        } else {
+            "0".into()
+        };
+        let hold = self
+            .helpers
+            .numbered("hold", if wide || self.grid[buffer].dtype == DType::I64 { 64 } else { 32 });
+        let (kind, below) = (self.integer_type(wide), if *saturates { min } else { max });
+        Integer { text: format!("({kind}){hold}({element}, {min}, {max}, {below})"), wide }
     }
 
     /// That none of `all` is negative: the text of the test, or its outcome if the ranges decide it.

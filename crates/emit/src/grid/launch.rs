@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rhocast_algebra::{Expr, Index, Var};
+use rhocast_algebra::{Index, Var};
 use rhocast_onf::grid::{BufferId, Grid, Launch, Stmt};
 
 use super::Dialect;
@@ -40,8 +40,11 @@ pub(super) fn entry(grid: &Grid, launch: &Launch, name: &str, helpers: &mut Help
         depth: 1,
     };
     let mut parameters = printer.declare_arrays();
-    for (at, &var) in grid.integers.iter().enumerate() {
-        parameters.push(format!("{} rc_integer{at}", dialect.long()));
+    parameters.extend(
+        (0..grid.integers.len() + grid.counters())
+            .map(|at| format!("{} rc_integer{at}", dialect.long())),
+    );
+    for (at, &var) in grid.integers.iter().chain(&launch.counters).enumerate() {
         printer.define(var, &format!("rc_integer{at}"));
     }
     for (var, helper) in [(launch.block, "block"), (launch.thread, "thread")] {
@@ -133,7 +136,7 @@ impl Printer<'_> {
             }
             Stmt::If { all, then, otherwise } => self.choice(all, then, otherwise),
             Stmt::IfNan { value, body } => {
-                let value = self.whole_value(&Expr::Read(value.clone()));
+                let value = self.read(value);
                 self.line(&format!("if ({value} != {value}) {{"));
                 self.block(body);
                 self.line("}");
@@ -145,7 +148,7 @@ impl Printer<'_> {
             Stmt::Let { var, value } => self.name_index(*var, &self.resolve(value)),
             Stmt::Alloc(buffer) => self.declare_registers(*buffer),
             Stmt::Store { to, value } => self.store(to, value),
-            Stmt::Move { to, from, count, streamed } => self.copy(to, from, *count, *streamed),
+            Stmt::Move { to, from, count } => self.copy(to, from, *count),
             Stmt::AsyncCopy { to, from, count, all } => self.async_copy(to, from, *count, all),
             Stmt::Commit => self.call("commit", "()"),
             Stmt::Wait(left) => self.call("await", &format!("<{left}>()")),
@@ -158,7 +161,7 @@ impl Printer<'_> {
             Stmt::MatrixLoad { to, from, count, transposed } => {
                 self.matrix_load(to, from, *count, *transposed)
             }
-            Stmt::Mma { sum, left, right } => self.mma(sum, left, right),
+            Stmt::Mma { unit, sum, left, right } => self.mma(unit, [sum, left, right]),
         }
     }
 

@@ -3,12 +3,11 @@
 use std::collections::BTreeSet;
 
 use rhocast_algebra::{DType, Expr};
-use rhocast_onf::grid::{Access, Buffer, BufferId, Grid, Launch, Space, Stmt};
+use rhocast_onf::grid::{Access, Buffer, BufferId, Grid, Launch, Space, Statement, Stmt};
 
 use super::Dialect;
 use super::helpers::{WORD_BYTES, words};
 use super::launch::Printer;
-use crate::family::storage_type;
 
 /// A buffer in memory.
 pub(super) struct Array {
@@ -80,7 +79,7 @@ impl Printer<'_> {
         self.arrays.insert(id, Array { name: name.clone(), constant });
         let is_result = buffer.space == Space::Argument { written: true };
         let qualifier = if constant && !is_result { "const " } else { "" };
-        (format!("{space}{qualifier}{} *", storage_type(buffer.dtype)), name)
+        (format!("{space}{qualifier}{} *", self.helpers.stored(buffer.dtype)), name)
     }
 
     pub fn declare_registers(&mut self, id: BufferId) {
@@ -89,7 +88,10 @@ impl Printer<'_> {
         let name = |at| format!("{}{}{at}", buffer.name, if apart { "_" } else { "" });
         let names: Vec<String> =
             (0..(buffer.len + each - 1) / each).map(|at| self.names.declare(&name(at))).collect();
-        self.declare(if each == 1 { storage_type(buffer.dtype) } else { "unsigned" }, &names);
+        self.declare(
+            if each == 1 { self.helpers.stored(buffer.dtype) } else { "unsigned" },
+            &names,
+        );
         self.registers.insert(id, names);
     }
 
@@ -121,7 +123,7 @@ impl Printer<'_> {
         format!("&{base} {} {}", if constant < 0 { '-' } else { '+' }, constant.abs())
     }
 
-    /// An element in the compute type.
+    /// An element in the type that it is held as.
     pub fn read(&mut self, access: &Access) -> String {
         let buffer = &self.grid[access.buffer];
         let constant = self.arrays.get(&access.buffer).is_some_and(|array| array.constant);
@@ -129,16 +131,19 @@ impl Printer<'_> {
             Dialect::Cuda if constant => format!("__ldg({})", self.pointer(access)),
             _ => self.element(access),
         };
-        if buffer.dtype.bytes() < WORD_BYTES {
+        if buffer.dtype.bytes() == 2 {
             text = format!("{}({text})", self.helpers.name(&format!("of_{}", buffer.dtype)));
         }
-        let widens = self.grid.compute == DType::F64 && buffer.dtype != DType::F64;
-        if widens { format!("(double){text}") } else { text }
+        let is_held = buffer.dtype.held_as(self.grid.compute) == buffer.dtype.max(DType::F32);
+        if is_held { text } else { format!("({}){text}", self.helpers.held(buffer.dtype)) }
     }
 
     pub fn store(&mut self, to: &Access, value: &Expr<Access>) {
-        let (dtype, mut text) = (self.grid[to.buffer].dtype, self.whole_value(value));
-        if dtype.bytes() < WORD_BYTES {
+        let dtype = self.grid[to.buffer].dtype;
+        let mut text = self.whole_value(value, dtype.held_as(self.grid.compute));
+        if dtype.bytes() == 1 {
+            text = format!("({})({text})", self.helpers.stored(dtype));
+        } else if dtype.bytes() == 2 {
             let single = self.helpers.single(&text);
             text = format!("{}({single})", self.helpers.name(&format!("to_{dtype}")));
         }
@@ -148,7 +153,8 @@ impl Printer<'_> {
         }
     }
 
-    pub fn copy(&mut self, to: &Access, from: &Access, count: i64, streamed: bool) {
+    pub fn copy(&mut self, to: &Access, from: &Access, count: i64) {
+        let streamed = [to, from].iter().any(|side| self.launch.streamed.contains(&side.buffer));
         match [to, from].map(|side| self.grid[side.buffer].space == Space::Register) {
             [true, true] => self.make_fragments(to, from, count),
             [true, false] => self.load_vector(to, from, count, streamed),

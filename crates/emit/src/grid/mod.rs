@@ -23,10 +23,10 @@ use helpers::Helpers;
 /// Source with one entry, `rhocast_N`, for launch N, to be compiled with [`Dialect::flags`].
 ///
 /// Each entry takes a pointer for each of [`Grid::arguments`], a pointer to the scratch, and each
-/// run-time integer in 64 bits. Its grid has one dimension. In CUDA and HIP it needs
+/// run-time integer and each of [`Grid::counters`] in 64 bits. Its grid has one dimension. In CUDA and HIP it needs
 /// [`Grid::shared_bytes`] of dynamic shared memory, and in OpenCL it declares its own.
 pub fn module(grid: &Grid, dialect: Dialect) -> Result<String, Refusal> {
-    Ok(dialect.directives(grid.compute) + &device_code(grid, dialect, "rhocast_")?)
+    Ok(dialect.directives(grid) + &device_code(grid, dialect, "rhocast_")?)
 }
 
 /// The entries, whose names are `prefix` and a number, after the helpers that they use.

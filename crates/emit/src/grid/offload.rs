@@ -28,7 +28,7 @@ pub(super) fn region(
         text += &format!("  {kind} *rc_array{at} = ({kind} *)rc_given[{at}];\n");
         pointers.push(format!("rc_array{at}"));
     }
-    for at in 0..grid.integers.len() {
+    for at in 0..grid.integers.len() + grid.counters() {
         text += &format!("  const long long rc_integer{at} = rc_values[{at}];\n");
         integers.push(format!("rc_integer{at}"));
     }

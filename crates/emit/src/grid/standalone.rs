@@ -3,7 +3,7 @@
 //! A compiler of device code alone, such as NVRTC or OpenCL's, sees only the kernels in it.
 
 use rhocast_onf::Onf;
-use rhocast_onf::grid::{Grid, Space, Stmt, VECTOR_BYTES};
+use rhocast_onf::grid::{Grid, Space, Step, VECTOR_BYTES};
 
 use super::{Dialect, Refusal, device_code, offload};
 use crate::c::checker;
@@ -51,6 +51,7 @@ pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
             [include_str!("host/openacc.h"), include_str!("host/offload.h")].concat()
         }
     };
+    text += &start(grid);
     text += include_str!("host/call.h");
     text += &entries(grid, dialect, &name, &interface);
     if let Some(reference) = export.reference {
@@ -64,6 +65,7 @@ pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
 }
 
 fn usage(grid: &Grid, export: &Export<'_>, name: &str, parameters: &str) -> String {
+    let waits = if grid.status.is_some() { "waits for its tests" } else { "does not wait" };
     let more = match export.dialect {
         Dialect::OpenCl => format!(
             "It takes the first GPU or accelerator, and the host's CPU only if RHOCAST_ALLOW_HOST=1. This file\n\
@@ -80,7 +82,7 @@ fn usage(grid: &Grid, export: &Export<'_>, name: &str, parameters: &str) -> Stri
         ),
         _ => format!(
             "int {name}_device({parameters}, void *scratch, void *stream);\n\n\
-             does the same on arrays of the current device, and does not wait. They and the scratch start at\n\
+             does the same on arrays of the current device, and {waits}. They and the scratch start at\n\
              multiples of {VECTOR_BYTES} bytes. The scratch has {name}_scratch_bytes() = {} bytes.",
             grid.scratch_bytes()
         ),
@@ -89,7 +91,7 @@ fn usage(grid: &Grid, export: &Export<'_>, name: &str, parameters: &str) -> Stri
         "{}\n\nint {name}({parameters});\n\n\
          copies the host's arrays to the device, and the results back. Arrays are dense and row-major, and\n\
          none may overlap a result. It returns 0, or -1 if memory runs out, -2 for a bad argument, -3 if\n\
-         there is no device, and -4 if the device fails.\n\n{more}\n\nCompile with\n\n  {}",
+         there is no device, and -4 if the device fails or a subscript in the data is out of range.\n\n{more}\n\nCompile with\n\n  {}",
         export.heading.trim_end(),
         command(export),
     )
@@ -149,7 +151,7 @@ fn host_only(dialect: Dialect) -> &'static str {
 
 /// The host's headers, and the device's code. A compiler of C sees that of OpenCL as a string.
 fn kernels(grid: &Grid, dialect: Dialect, code: &str) -> String {
-    let (host, directives) = (host_only(dialect), dialect.directives(grid.compute));
+    let (host, directives) = (host_only(dialect), dialect.directives(grid));
     let headers: &[&str] = match dialect {
         Dialect::Cuda => &["cuda_runtime.h"],
         Dialect::Hip => &["hip/hip_runtime.h"],
@@ -201,16 +203,57 @@ fn tables(grid: &Grid, dialect: Dialect, prefix: &str) -> String {
     };
     format!(
         "enum {{ rc_no_memory = -1, rc_bad_argument = -2, rc_no_device = -3, rc_device_failed = -4 }};\n\
-         enum {{ rc_pointers = {}, rc_integer_count = {}, rc_alignment = {VECTOR_BYTES} }};\n\n\
-         /* Each kernel takes the arrays, the scratch and the integers. They run in this order. */\n\
+         enum {{ rc_pointers = {}, rc_integer_count = {}, rc_counters = {}, rc_alignment = {VECTOR_BYTES} }};\n\n\
+         /* Each kernel takes the arrays, the scratch, the integers and the counters of the loops in rc_start. */\n\
          static const struct rc_launch {{ {kernel}; int blocks, threads, shared; }} rc_launches[] = {{\n\
          {}  {{0, 0, 0, 0}}\n}};\n\
-         static const struct {{ size_t bytes; int result; }} rc_memories[] = {{{}{{{}, 0}}}};\n",
+         static const struct {{ size_t bytes; int result; }} rc_memories[] = {{{}{{{}, 0}}}};\n\
+         static int rc_start(void **pointers, const long long *given, void *context);\n",
         grid.arguments().len() + 1,
         grid.integers.len(),
+        grid.counters(),
         launches.collect::<String>(),
         memories.collect::<String>(),
         grid.scratch_bytes(),
+    )
+}
+
+/// The host's function that takes the steps.
+fn start(grid: &Grid) -> String {
+    const LOOK: &str = "(status = rc_look(pointers[rc_pointers - 1], words, context))";
+    fn lines(grid: &Grid, steps: &[Step], depth: usize) -> String {
+        let line = |text: String| format!("{}{text}\n", "  ".repeat(depth + 1));
+        let step = |step: &Step| match step {
+            Step::Launch(at) => line(format!(
+                "if ((status = rc_queue_one({at}, pointers, integers, context))) return status;"
+            )),
+            Step::Repeat { counter, body, .. } => {
+                let (it, count) = (
+                    format!("integers[{}]", grid.integers.len() + depth),
+                    grid.vars.extent(*counter),
+                );
+                line(format!("for ({it} = 0; {it} < {count}; {it}++) {{"))
+                    + &lines(grid, body, depth + 1)
+                    + &line("}".into())
+            }
+            Step::Exit => {
+                line(format!("if ({LOOK}) return status;"))
+                    + &line("if (!words[0] || words[1]) break;".into())
+            }
+        };
+        steps.iter().map(step).collect()
+    }
+    let (words, end) = match grid.status {
+        Some(_) => (", words[2]", format!("{LOOK} ? status : words[1] ? rc_device_failed : 0")),
+        None => ("", "status".into()),
+    };
+    format!(
+        "\n/* Starts every launch. The last of the pointers is the scratch. */\n\
+         static int rc_start(void **pointers, const long long *given, void *context) {{\n  \
+         long long integers[rc_integer_count + rc_counters + 1] = {{0}}{words};\n  int status = 0;\n  \
+         for (int i = 0; i != rc_integer_count; i++) integers[i] = given[i];\n  \
+         (void)pointers, (void)integers, (void)context;\n{}  return {end};\n}}\n\n",
+        lines(grid, &grid.steps, 0)
     )
 }
 
@@ -230,7 +273,7 @@ fn entries(grid: &Grid, dialect: Dialect, name: &str, interface: &Interface) -> 
         return format!(
             "\nint {name}({parameters}) {on_host}\nint {name}_device({parameters}, void *rc_scratch) {}\n\
              long long {name}_scratch_bytes(void) {{ return {}; }}\n",
-            body("rc_scratch", "rc_start(rc_given, rc_values)"),
+            body("rc_scratch", "rc_start(rc_given, rc_values, 0)"),
             grid.scratch_bytes()
         );
     }
@@ -245,10 +288,7 @@ fn entries(grid: &Grid, dialect: Dialect, name: &str, interface: &Interface) -> 
 
 /// The fraction of an array's greatest element by which the kernel may differ from plain loops.
 fn tolerance(grid: &Grid) -> f64 {
-    let mut relaxed = false;
-    for launch in &grid.launches {
-        relaxed |= launch.approximate;
-        Stmt::visit(&launch.body, &mut |stmt| relaxed |= matches!(stmt, Stmt::Mma { .. }));
-    }
-    if relaxed { family::tolerance(grid.buffers.iter().map(|buffer| buffer.dtype)) } else { 0.0 }
+    let is_relaxed =
+        grid.factors.is_some() || grid.launches.iter().any(|launch| launch.approximate);
+    if is_relaxed { family::tolerance(grid.buffers.iter().map(|buffer| buffer.dtype)) } else { 0.0 }
 }

@@ -1,6 +1,7 @@
 //! The statements that only some dialects have: shuffles, async copies, and the matrix unit.
 
 use rhocast_algebra::Index;
+use rhocast_machine::MatrixUnit;
 use rhocast_onf::grid::{Access, matrix};
 
 use super::helpers::words;
@@ -8,8 +9,8 @@ use super::launch::Printer;
 
 impl Printer<'_> {
     pub fn shuffle(&mut self, to: &Access, from: &Access, mask: i64) {
-        let (to, from, shuffle) =
-            (self.element(to), self.element(from), self.helpers.name("shuffle"));
+        let shuffle = self.helpers.name(&format!("shuffle/{}", self.grid[to.buffer].dtype));
+        let (to, from) = (self.element(to), self.element(from));
         self.line(&format!("{to} = {shuffle}({from}, {mask});"));
     }
 
@@ -40,11 +41,14 @@ impl Printer<'_> {
         }
     }
 
-    pub fn mma(&mut self, sum: &Access, left: &Access, right: &Access) {
-        let mma = self.helpers.name(&format!("mma/{}", self.grid[left.buffer].dtype));
-        let sum = self.variables(sum, matrix::SUM).join(", &");
-        let left = self.variables(left, matrix::LEFT).join(", ");
-        let right = self.variables(right, matrix::RIGHT).join(", ");
-        self.line(&format!("{mma}(&{sum}, {left}, {right});"));
+    pub fn mma(&mut self, unit: &MatrixUnit, [sum, left, right]: [&Access; 3]) {
+        let mma =
+            self.helpers.numbered(&format!("mma/{}", self.grid[left.buffer].dtype), unit.depth);
+        let [lefts, rights, sums] = matrix::elements(unit);
+        let (sum, factors) = (
+            self.variables(sum, sums),
+            [self.variables(left, lefts), self.variables(right, rights)],
+        );
+        self.line(&format!("{mma}(&{}, {});", sum.join(", &"), factors.concat().join(", ")));
     }
 }

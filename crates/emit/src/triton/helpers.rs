@@ -65,7 +65,11 @@ impl Helpers {
         let word = format!("tl.uint{}", 8 * self.compute.bytes());
         let bits = |at: usize| format!("t{at}.to({word}, bitcast=True)");
         let of_bits = |text: String| format!("({text}).to(tl.{float}, bitcast=True)");
-        let mut text = format!("$J\ndef @{}@(x):\n", function.name());
+        let second = if function.arity() == 2 { ", y" } else { "" };
+        let (mut text, mut result) = (
+            format!("$J\ndef @{}@(x{second}):\n", function.name()),
+            format!("t{}", steps.len() - 1),
+        );
         for (at, step) in steps.iter().enumerate() {
             let value = match *step {
                 Step::Argument => "x".into(),
@@ -86,15 +90,16 @@ impl Helpers {
                 Step::IntAdd(a, b) => of_bits(format!("{} + {}", bits(a), bits(b))),
                 Step::ShiftLeft(a, count) => of_bits(format!("{} << {count}", bits(a))),
                 Step::ShiftRight(a, count) => of_bits(format!("{} >> {count}", bits(a))),
-                Step::SecondArgument
-                | Step::Floor(_)
-                | Step::Xor(..)
-                | Step::ReturnUnlessLess(..) => {
-                    unreachable!("no kernel for a GPU has `{}`", function.name())
+                Step::SecondArgument => "y".into(),
+                Step::Floor(a) => format!("tl.floor(t{a})"),
+                Step::Xor(a, b) => of_bits(format!("{} ^ {}", bits(a), bits(b))),
+                Step::ReturnUnlessLess(a, b, c) => {
+                    result = format!("tl.where(t{a} < t{b}, {result}, t{c})");
+                    format!("t{c}")
                 }
             };
             text += &format!("    t{at} = {value}\n");
         }
-        text + &format!("    return t{}", steps.len() - 1)
+        text + &format!("    return {result}")
     }
 }

@@ -1,7 +1,8 @@
 //! Indices, in 32 bits wherever their ranges prove that no step overflows, and else in 64.
 
 use rhocast_algebra::Index;
-use rhocast_algebra::index::Atom;
+use rhocast_algebra::index::{Atom, Load};
+use rhocast_onf::tiled::{Access, BufferId};
 
 use super::kernel::Printer;
 use crate::family::{comparison, partial_sums};
@@ -11,42 +12,68 @@ impl Printer<'_> {
         partial_sums(index, &self.tiled.vars) > i32::MAX.into()
     }
 
-    pub fn integer(&self, index: &Index) -> String {
+    pub fn integer(&mut self, index: &Index) -> String {
         self.sum(index, self.is_wide(index))
     }
 
     /// The same, as an operand of any operator.
-    pub fn term(&self, index: &Index) -> String {
+    pub fn term(&mut self, index: &Index) -> String {
         self.enclosed(index, self.is_wide(index))
     }
 
     /// Both have one type, which is also the counter's.
-    pub fn loop_bounds(&self, bounds: [&Index; 2]) -> [String; 2] {
+    pub fn loop_bounds(&mut self, bounds: [&Index; 2]) -> [String; 2] {
         let wide = bounds.iter().any(|bound| self.is_wide(bound));
         bounds.map(|bound| self.sum(bound, wide))
     }
 
-    fn sum(&self, index: &Index, wide: bool) -> String {
+    fn sum(&mut self, index: &Index, wide: bool) -> String {
         match index.as_constant() {
             // Triton would take some such numbers to be unsigned.
             Some(number) if wide => format!("tl.full([], {number}, tl.int64)"),
-            _ => index.show_sum(&|atom| match self.atom(atom) {
-                (text, _) if wide => (format!("tl.cast({text}, tl.int64)"), true),
-                narrow => narrow,
-            }),
+            _ => {
+                let atoms =
+                    Vec::from_iter(index.terms().iter().map(|(atom, _)| (atom, self.atom(atom))));
+                index.show_sum(&|wanted| match atoms
+                    .iter()
+                    .find(|(atom, _)| *atom == wanted)
+                    .expect("its own atom")
+                {
+                    (_, (text, _)) if wide => (format!("tl.cast({text}, tl.int64)"), true),
+                    (_, narrow) => narrow.clone(),
+                })
+            }
         }
     }
 
-    fn enclosed(&self, index: &Index, wide: bool) -> String {
+    fn enclosed(&mut self, index: &Index, wide: bool) -> String {
         let is_tight =
             index.as_var().is_some() || index.as_constant().is_some_and(|number| number >= 0);
         if is_tight { self.sum(index, wide) } else { format!("({})", self.sum(index, wide)) }
     }
 
     /// Its text, and whether that can be multiplied or negated as it is.
-    fn atom(&self, atom: &Atom) -> (String, bool) {
+    fn atom(&mut self, atom: &Atom) -> (String, bool) {
         match atom {
-            Atom::Load(_) => unreachable!("a GPU takes no program with integers"),
+            Atom::Load(load) => {
+                let (buffer, &Load { min, max, saturates, .. }) = (BufferId(load.array), &**load);
+                let offset = load
+                    .offset
+                    .clone()
+                    .lesser(self.tiled[buffer].len - 1)
+                    .simplify(&self.tiled.vars)
+                    .greater(0);
+                let element = match self.tiled[buffer].len {
+                    0 => "tl.full([], 0, tl.int32)".into(),
+                    _ => format!(
+                        "tl.load({})",
+                        self.pointer(&Access { buffer, offset: offset.simplify(&self.tiled.vars) })
+                    ),
+                };
+                let (hold, below) = (self.helpers.name("hold"), if saturates { min } else { max });
+                let narrow = if self.is_wide(&atom.clone().into()) { "" } else { ".to(tl.int32)" };
+                (format!("{hold}({element}, {min}, {max}, {below}){narrow}"), true)
+            }
             Atom::Var(var) if self.frame.contains(var) => {
                 (self.vars[var].clone() + &self.among_lanes(&[*var]), true)
             }
@@ -75,7 +102,7 @@ impl Printer<'_> {
     }
 
     /// That none of `all` is negative, if there are any.
-    pub fn condition(&self, all: &[Index]) -> Option<String> {
+    pub fn condition(&mut self, all: &[Index]) -> Option<String> {
         let test = |index: &Index| {
             let (left, sign, right) = comparison(index);
             let wide = self.is_wide(&left) || self.is_wide(&right);

@@ -1,7 +1,7 @@
 //! A GPU's shape, from what its driver tells.
 
 use rhocast_device::gpu::About;
-use rhocast_machine::{Assumption, CacheKey, Field, Key, Machine, Source, Value};
+use rhocast_machine::{Assumption, CacheKey, Field, Key, Machine, MatrixUnit, Source, Value};
 
 /// What stands in where OpenCL does not tell. Desktop GPUs of all three vendors have at least these.
 const ASSUMED: [(Key, u64); 5] = [
@@ -72,8 +72,11 @@ fn names(about: &About) -> impl Iterator<Item = (Key, Value)> {
         Value::List(all.iter().filter(|(_, has)| *has).map(|(name, _)| name.to_string()).collect())
     };
     let recent = about.capability.is_some_and(|capability| capability >= AMPERE);
-    let features =
-        [("shuffle", about.capability.is_some()), ("cp.async", recent), ("mma.m16n8k16", recent)];
+    let unit = MatrixUnit::ALL
+        .into_iter()
+        .find(|unit| about.has_matrix && about.capability >= Some(unit.since));
+    let mut features = vec![("shuffle", about.capability.is_some()), ("cp.async", recent)];
+    features.extend(unit.map(|unit| (unit.name, true)));
     let kind = if about.is_cpu { ", a CPU under OpenCL" } else { "" };
     let names = [
         (Key::Model, Value::Text(format!("{}{kind}", about.name))),

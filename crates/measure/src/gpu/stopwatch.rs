@@ -42,7 +42,8 @@ impl Stopwatch<'_> {
         self.witnessed(1).map(|_| seconds)
     }
 
-    fn witnessed(&mut self, calls: u64) -> Result<f64, Error> {
+    /// The same with no further call, for calls that cannot bring the mark back.
+    pub fn witnessed(&mut self, calls: u64) -> Result<f64, Error> {
         let Witness { array, offset, ref mark, .. } = *self.witness;
         self.arrays[array].write(offset, mark)?;
         let (seconds, mut found) = (self.time(calls)?, vec![0; mark.len()]);

@@ -89,8 +89,9 @@ impl Call {
         let tilings = self.tilings(&rates);
         let launches: Vec<(Work, Cost)> = self.launches(&tilings, &rates).collect();
         let total @ Total { time_s, overhead_s, power_w } = self.total(&tilings, &rates);
-        let sum =
-            |of: &dyn Fn(&Work) -> f64| launches.iter().fold(0.0, |sum, (work, _)| sum + of(work));
+        let sum = |of: &dyn Fn(&Work) -> f64| {
+            launches.iter().fold(0.0, |sum, (work, _)| sum + work.times * of(work))
+        };
 
         let (library_dispersion, relative) = library_dispersion(machine);
         let mut dispersion = if self.is_library { library_dispersion } else { DERIVED_DISPERSION };
@@ -156,7 +157,7 @@ impl Call {
     /// The traffic of each buffer of our own code.
     fn arrays(&self, rates: &Rates) -> Vec<ArrayTraffic> {
         let mut arrays = BTreeMap::<BufferId, ArrayTraffic>::new();
-        for (_, part) in &self.parts {
+        for ((_, part), times) in self.parts.iter().zip(&self.times) {
             let Part::Walked(walked) = part else { continue };
             for array in &walked.arrays {
                 let (buffer, name) = (array.buffer, array.name.clone());
@@ -165,8 +166,8 @@ impl Call {
                     name,
                     bytes: vec![0.0; 2],
                 });
-                sum.bytes[0] += array.read.round();
-                sum.bytes[1] += walked.memory_read(array, rates).round();
+                sum.bytes[0] += (times * array.read).round();
+                sum.bytes[1] += (times * walked.memory_read(array, rates)).round();
             }
         }
         arrays.into_values().collect()
@@ -188,8 +189,8 @@ fn library_dispersion(machine: &Machine) -> (f64, Option<&'static str>) {
 fn bound(launches: &[(Work, Cost)], overhead_s: f64) -> Bound {
     let mut bounds = BTreeMap::from([(Bound::Launch, overhead_s)]);
     for (work, cost) in launches {
-        *bounds.entry(Bound::Launch).or_default() += work.extra_s;
-        *bounds.entry(cost.bound).or_default() += cost.time_s - work.extra_s;
+        *bounds.entry(Bound::Launch).or_default() += work.times * work.extra_s;
+        *bounds.entry(cost.bound).or_default() += cost.time_s - work.times * work.extra_s;
     }
     greatest(bounds.into_iter().map(|(bound, time_s)| (time_s, bound)))
 }

@@ -10,6 +10,7 @@
 //! exponent of the power limit and a library's lesser costs (its epilogue, appending to a paged cache,
 //! joining pieces) were chosen to suit the published timings of all the built-in machines.
 
+mod course;
 mod derived;
 mod fit;
 mod forecast;
@@ -21,13 +22,14 @@ mod slots;
 mod tuning;
 
 use rhocast_algebra::Dnf;
-use rhocast_algebra::dnf::Role;
+use rhocast_algebra::dnf::Array;
 use rhocast_machine::{GpuShape, Key};
 use rhocast_onf::grid::Grid;
-use rhocast_onf::tiled::Tiled;
+
 use smallvec::SmallVec;
 
 use crate::limits::flop_worth;
+pub(crate) use course::Course;
 use derived::Walked;
 pub use fit::{Fit, Timing, fit};
 pub use forecast::{Forecast, LaunchCost, Room, room};
@@ -60,6 +62,9 @@ pub struct Borrowed {
 pub struct Call {
     /// Each kernel, with its title.
     parts: Vec<(String, Part)>,
+    /// How often each is launched, and how often the host waits for the device between them.
+    times: Vec<f64>,
+    waits: f64,
     memory_bytes: i64,
     is_library: bool,
     flops: f64,
@@ -74,32 +79,26 @@ enum Part {
 }
 
 impl Call {
-    fn of(parts: Vec<(String, Part)>, memory_bytes: i64) -> Call {
-        Call { parts, memory_bytes, is_library: false, flops: 0.0 }
-    }
-
-    /// Our own launches, with these values of the run-time integers.
-    pub fn derived(grid: &Grid, shape: &GpuShape, integers: &[i64]) -> Call {
+    /// Our own launches, with these values of the run-time integers. If a compiler places their threads
+    /// (`is_tiled`), `grid` is what it is taken to make of them.
+    pub fn derived(grid: &Grid, shape: &GpuShape, integers: &[i64], is_tiled: bool) -> Call {
+        let Course { values, times, waits } = Course::of(grid, integers);
         let parts = grid.launches.iter().map(|launch| {
-            (launch.title.clone(), Part::Walked(Walked::new(grid, launch, shape, integers)))
+            (
+                launch.title.clone(),
+                Part::Walked(Walked::new(grid, launch, shape, &values, is_tiled)),
+            )
         });
-        Call::of(parts.collect(), memory_bytes(grid))
-    }
-
-    /// The same, where they are over tiles.
-    pub fn tiled(tiled: &Tiled, shape: &GpuShape, integers: &[i64]) -> Call {
-        let parts = tiled.launches.iter().map(|launch| {
-            (launch.title.clone(), Part::Walked(Walked::of_tiles(tiled, launch, shape, integers)))
-        });
-        Call::of(parts.collect(), tiled.memory_bytes())
+        let (parts, memory_bytes) = (parts.collect(), grid.memory_bytes());
+        Call { parts, times, waits, memory_bytes, is_library: false, flops: 0.0 }
     }
 
     /// What a vendor's library would launch. With `relaxed`, matrix units may take 16-bit operands.
     pub fn library(dnf: &Dnf, integers: &[i64], relaxed: bool) -> Call {
-        let (parts, scratch) = library::kernels(dnf, integers, relaxed);
-        let arguments = dnf.arrays.iter().filter(|array| array.role != Role::Temporary);
-        let bytes = arguments.map(|array| array.elements().saturating_mul(array.dtype.bytes()));
-        Call { is_library: true, ..Call::of(parts, bytes.fold(scratch, i64::saturating_add)) }
+        let (parts, times, scratch) = library::kernels(dnf, integers, relaxed);
+        let arguments = dnf.arrays.iter().filter(|array| array.role.is_visible());
+        let memory_bytes = arguments.map(Array::bytes).fold(scratch, i64::saturating_add);
+        Call { parts, times, waits: 0.0, memory_bytes, is_library: true, flops: 0.0 }
     }
 
     /// The same with a stated FLOP count, which a stated peak limits even if the code needs fewer.
@@ -123,11 +122,12 @@ impl Call {
 
     /// Each kernel's summary and cost. The first tiling replaces one that the rates do not allow.
     fn launches(&self, tilings: &[usize], rates: &Rates) -> impl Iterator<Item = (Work, Cost)> {
-        let work = |((_, part), at): (&(String, Part), &usize)| {
+        let work = |(((_, part), at), &times): ((&(String, Part), &usize), &f64)| {
             let work = part.work(*at, rates).or_else(|| (0..).find_map(|at| part.work(at, rates)));
-            work.expect("every kernel has a tiling")
+            Work { times, ..work.expect("every kernel has a tiling") }
         };
-        let works: SmallVec<[Work; 2]> = self.parts.iter().zip(tilings).map(work).collect();
+        let works: SmallVec<[Work; 2]> =
+            self.parts.iter().zip(tilings).zip(&self.times).map(work).collect();
         let worth = flop_worth(self.flops, works.iter().map(Work::flops).sum());
         works.into_iter().map(move |work| (work, work.price(rates, worth)))
     }
@@ -136,7 +136,8 @@ impl Call {
     fn total(&self, tilings: &[usize], rates: &Rates) -> Total {
         let add = |(s, j), (_, cost): (Work, Cost)| (s + cost.time_s, j + cost.energy_j);
         let (kernels_s, energy_j) = self.launches(tilings, rates).fold((0.0, 0.0), add);
-        let further_s = self.parts.len().saturating_sub(1) as f64 * rates.further_launch_s();
+        let further = (self.times.iter().sum::<f64>() - 1.0).max(0.0);
+        let further_s = further * rates.further_launch_s() + self.waits * rates.wait_s();
         let overhead_s = rates.call_overhead_s(kernels_s) + further_s;
         let time_s = (kernels_s + overhead_s).max(f64::MIN_POSITIVE);
         let has_terms = rates.tuning.fma_energy > 0.0 && rates.tuning.memory_energy > 0.0;
@@ -183,11 +184,4 @@ impl Part {
             Part::Rows(rows) => rows.words(at, rates),
         }
     }
-}
-
-/// The caller's arrays and all scratch. It saturates.
-pub fn memory_bytes(grid: &Grid) -> i64 {
-    grid.arguments()
-        .iter()
-        .fold(grid.scratch_bytes(), |sum, array| sum.saturating_add(array.bytes()))
 }

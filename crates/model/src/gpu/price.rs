@@ -22,6 +22,8 @@ const EAGER_HIDDEN: f64 = 0.25;
 /// What one launch does. Amounts are those of its mean block, unless they say otherwise.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Work {
+    /// How often it is launched. Its cost is that of all those times.
+    pub times: f64,
     pub blocks: f64,
     /// The blocks that a core holds at once.
     pub resident: f64,
@@ -73,6 +75,7 @@ impl Work {
     /// So many blocks that do nothing yet.
     pub fn of(blocks: f64, dtype: DType, feed_rate: f64) -> Work {
         Work {
+            times: 1.0,
             blocks,
             resident: 1.0,
             longest: 1.0,
@@ -96,7 +99,7 @@ impl Work {
 
     /// Those of all blocks, with two for each operation of an FMA unit.
     pub fn flops(&self) -> f64 {
-        self.blocks * (2.0 * self.slots + self.matrix_flops)
+        self.times * self.blocks * (2.0 * self.slots + self.matrix_flops)
     }
 
     /// Each of its FLOP counts for `flop_worth` against a ceiling.
@@ -123,6 +126,8 @@ impl Work {
         let clock = if time_s > 0.0 { free_s / time_s } else { 1.0 };
         let bound = greatest(bounds);
         let time_s = time_s.max(stated_s) + self.extra_s;
+        let [time_s, core_s, memory_s, least_s, energy_j] =
+            [time_s, core_s, memory_s, least_s, energy_j].map(|once| once * self.times);
         Cost { time_s, core_s, memory_s, least_s, energy_j, clock, bound }
     }
 
@@ -219,6 +224,11 @@ impl Rates {
     pub(super) fn call_overhead_s(&self, kernels_s: f64) -> f64 {
         let (cost, hidden) = self.launch_cost();
         cost - kernels_s.min(hidden * cost)
+    }
+
+    /// What it costs to wait for the device, read a word back and start it again.
+    pub(super) fn wait_s(&self) -> f64 {
+        2.0 * self.tuning.stream
     }
 
     /// What each launch after a call's first adds. No framework is entered again for it.

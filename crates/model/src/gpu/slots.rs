@@ -19,7 +19,9 @@ pub(super) fn slots<R>(expr: &Expr<R>, compute: DType, approximate: bool) -> f64
         Expr::Unary(Unary::Math(Function::Exp), _) if approximate && compute == DType::F32 => {
             SPECIAL
         }
-        Expr::Unary(Unary::Math(function), _) => function.program(compute).len() as f64,
+        Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+            function.usual_steps(compute).len() as f64
+        }
         Expr::Binary(Binary::Div, _) if approximate => 1.0,
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div, _) => REFINED,
         Expr::Select(..) => 2.0,
@@ -29,5 +31,5 @@ pub(super) fn slots<R>(expr: &Expr<R>, compute: DType, approximate: bool) -> f64
 }
 
 fn is_constant<R>(expr: &Expr<R>) -> bool {
-    !expr.any(&|node| matches!(node, Expr::Read(_) | Expr::Acc | Expr::Index(_)))
+    !expr.any(&|node| matches!(node, Expr::Read(_) | Expr::Acc | Expr::Index(_) | Expr::Int(..)))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::form::{Access, Buffer, Space};
+use super::{Access, Buffer, Space};
 
 /// The threads of a warp, and the banks of shared memory.
 const LANES: usize = 32;

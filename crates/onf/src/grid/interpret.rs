@@ -4,58 +4,38 @@
 
 use std::collections::VecDeque;
 
-use rhocast_algebra::eval::{Scope, holds};
 use rhocast_algebra::{Index, Var};
 
 use super::census::{Census, Tally};
-use super::form::{Access, BufferId, Grid, Launch, Space, Stmt};
-use super::matrix::{self, DEPTH, LANES, ROWS, SIDE};
+use super::matrix::{self, LANES, SIDE};
 use super::memory::{Memory, Value};
 use super::verify::verify;
+use super::{Access, BufferId, Grid, Space, Stmt};
 use crate::fault::{Fault, FaultKind};
-use crate::memory::{Actor, fault};
+use crate::launches::{Arguments, Outcome, call};
+use crate::memory::fault;
 
-/// The caller's arrays after a call. The arguments and the result are those of
+/// The caller's arrays after a call, or the check that fails. The arguments and the result are those of
 /// [`rhocast_algebra::eval::evaluate`]. The grid is verified first.
-pub fn interpret(
-    grid: &Grid,
-    inputs: &[Vec<f64>],
-    integers: &[i64],
-) -> Result<Vec<Vec<f64>>, Fault> {
-    let memory = run(grid, inputs, integers, None)?.memory;
-    (0..grid.arguments().len() as u32).map(|id| memory.contents(BufferId(id))).collect()
+pub fn interpret(grid: &Grid, inputs: &[Vec<f64>], integers: &[i64]) -> Result<Outcome, Fault> {
+    run(grid, (inputs, integers), &mut None)
 }
 
 /// Interprets a call, and counts its accesses to memory.
 pub fn census(grid: &Grid, inputs: &[Vec<f64>], integers: &[i64]) -> Result<Census, Fault> {
-    Ok(run(grid, inputs, integers, Some(Tally::default()))?.tally.unwrap_or_default().census)
+    let mut tally = Some(Tally::default());
+    run(grid, (inputs, integers), &mut tally).map(|_| tally.unwrap_or_default().census)
 }
 
-fn run<'a>(
-    grid: &'a Grid,
-    inputs: &[Vec<f64>],
-    integers: &[i64],
-    tally: Option<Tally>,
-) -> Result<Interpreter<'a>, Fault> {
+fn run(grid: &Grid, arguments: Arguments, tally: &mut Option<Tally>) -> Result<Outcome, Fault> {
     verify(grid)?;
-    let fits = grid.arguments().iter().enumerate().all(|(at, buffer)| match inputs.get(at) {
-        Some(input) => input.len() as i64 == buffer.len,
-        None => buffer.space == Space::Argument { written: true },
-    });
-    if !fits || inputs.len() > grid.arguments().len() || integers.len() != grid.integers.len() {
-        let what = format!("the arguments do not fit {}", grid.name);
-        return Err(Fault::new(FaultKind::Arguments, what));
-    }
-    let memory = Memory::new(grid, inputs);
-    let mut machine = Interpreter { grid, memory, threads: Vec::new(), tally };
-    for (round, launch) in (1..).zip(&grid.launches) {
-        for block in 0..launch.blocks {
-            machine.memory.start_block(Actor { round, number: block as u32 });
-            let done = machine.block(launch, block, integers);
-            done.map_err(|fault| fault.inside(format!("launch {}, block {block}", round - 1)))?;
-        }
-    }
-    Ok(machine)
+    call(grid, arguments, |launch, memory, place| {
+        let all: Vec<usize> = (0..launch.threads as usize).collect();
+        let threads = vec![Thread { place, ..Thread::default() }; all.len()];
+        let mut block = Interpreter { grid, memory, threads, tally };
+        all.iter().try_for_each(|t| block.set(*t, launch.thread, *t as i64))?;
+        block.body(&launch.body, &all)
+    })
 }
 
 /// An element that is on its way to shared memory.
@@ -69,28 +49,14 @@ struct Thread {
     batches: VecDeque<Vec<PendingCopy>>,
 }
 
-struct Interpreter<'a> {
+struct Interpreter<'a, 'm> {
     grid: &'a Grid,
-    memory: Memory<'a>,
+    memory: &'a mut Memory<'m>,
     threads: Vec<Thread>,
-    tally: Option<Tally>,
+    tally: &'a mut Option<Tally>,
 }
 
-impl Interpreter<'_> {
-    fn block(&mut self, launch: &Launch, block: i64, integers: &[i64]) -> Result<(), Fault> {
-        let all: Vec<usize> = (0..launch.threads as usize).collect();
-        let thread = Thread { place: vec![0; self.grid.vars.len()], ..Thread::default() };
-        self.threads = vec![thread; all.len()];
-        for &thread in &all {
-            let given = self.grid.integers.iter().copied().zip(integers.iter().copied());
-            for (var, value) in given.chain([(launch.block, block), (launch.thread, thread as i64)])
-            {
-                self.set(thread, var, value)?;
-            }
-        }
-        self.body(&launch.body, &all)
-    }
-
+impl Interpreter<'_, '_> {
     fn body(&mut self, body: &[Stmt], active: &[usize]) -> Result<(), Fault> {
         body.iter().filter(|_| !active.is_empty()).try_for_each(|stmt| self.stmt(stmt, active))
     }
@@ -116,13 +82,13 @@ impl Interpreter<'_> {
             }
             Stmt::If { all, then, otherwise } => {
                 let (yes, no): (Vec<usize>, Vec<usize>) =
-                    active.iter().partition(|t| holds(all, &self.threads[**t].place));
+                    active.iter().partition(|t| self.memory.holds(all, &self.threads[**t].place));
                 self.body(then, &yes)?;
                 self.body(otherwise, &no)
             }
             Stmt::IfNan { value, body } => {
                 let values = self.read_each(value, active, 1)?.into_iter().zip(active);
-                let taken = values.filter(|(value, _)| value[0].is_some_and(f64::is_nan));
+                let taken = values.filter(|(value, _)| value[0].is_none_or(f64::is_nan));
                 self.body(body, &taken.map(|(_, t)| *t).collect::<Vec<_>>())
             }
             Stmt::Part { title, body } => self.body(body, active).map_err(|f| f.inside(title)),
@@ -151,26 +117,20 @@ impl Interpreter<'_> {
             Stmt::Alloc(buffer) => self.memory.allocate(*buffer, t),
             Stmt::Store { to, value } => {
                 let Interpreter { grid, memory, threads, tally } = self;
-                let (place, mut known) = (&threads[t].place[..], true);
-                let mut load = |from: &Access| {
-                    let offset = from.offset.eval(place);
+                let seen = |from: &Access, offset| {
                     tally
                         .iter_mut()
-                        .for_each(|tally| tally.touch(from, &grid[from.buffer], t, offset, 1));
-                    let value = memory.load(from.buffer, offset, t)?;
-                    known &= value.is_some();
-                    Ok::<_, Fault>(value.unwrap_or(0.0))
+                        .for_each(|it| it.touch(from, &grid[from.buffer], t, offset, 1));
                 };
-                let scope = Scope { compute: grid.compute, place, acc: f64::NAN, data: &|_, _| 0 };
-                let number = scope.value(value, &mut load)?;
-                self.write(to, t, &[known.then_some(number)])?;
+                let value = memory.value(value, (&threads[t].place, t), seen)?;
+                self.write(to, t, &[value])?;
             }
             Stmt::Move { to, from, count, .. } => {
                 let values = self.read(from, t, *count)?;
                 self.write(to, t, &values)?;
             }
             Stmt::AsyncCopy { to, from, count, all } => {
-                let values = match holds(all, &self.threads[t].place) {
+                let values = match self.memory.holds(all, &self.threads[t].place) {
                     true => self.read(from, t, *count)?,
                     false => vec![Some(0.0); *count as usize],
                 };
@@ -205,25 +165,25 @@ impl Interpreter<'_> {
                 let rows = self.read_each(from, &warp[..(count * SIDE) as usize], SIDE)?;
                 (0..).zip(warp).try_for_each(|(lane, t)| {
                     let element = |e: i64| {
-                        let [row, column] = at(matrix::within, lane, e);
+                        let [row, column] = at(SIDE, lane, e % 2);
                         let [row, column] = if *transposed { [column, row] } else { [row, column] };
                         rows[(e / 2 * SIDE) as usize + row][column]
                     };
                     self.write(to, *t, &(0..2 * count).map(element).collect::<Vec<_>>())
                 })
             }),
-            Stmt::Mma { sum, left, right } => warps.try_for_each(|warp| {
-                let a = tile(matrix::left, &self.read_each(left, warp, matrix::LEFT)?);
-                let b = tile(matrix::right, &self.read_each(right, warp, matrix::RIGHT)?);
+            Stmt::Mma { unit, sum, left, right } => warps.try_for_each(|warp| {
+                let [lefts, rights, sums] = matrix::elements(unit);
+                let a = tile(unit.rows, &self.read_each(left, warp, lefts)?);
+                let b = tile(unit.columns, &self.read_each(right, warp, rights)?);
                 (0..).zip(warp).try_for_each(|(lane, t)| {
                     let add = |(e, sum): (i64, Value)| {
-                        let [row, column] = at(matrix::sum, lane, e);
-                        a[row].iter().zip(b[column]).try_fold(sum?, |sum, (a, b)| {
-                            Some(f64::from(((*a)? as f32).mul_add(b? as f32, sum as f32)))
+                        let [row, column] = at(unit.rows, lane, e);
+                        a[row].iter().zip(&b[column]).try_fold(sum?, |sum, (a, b)| {
+                            Some(f64::from(((*a)? as f32).mul_add((*b)? as f32, sum as f32)))
                         })
                     };
-                    let sums: Vec<_> =
-                        (0..).zip(self.read(sum, *t, matrix::SUM)?).map(add).collect();
+                    let sums: Vec<_> = (0..).zip(self.read(sum, *t, sums)?).map(add).collect();
                     self.write(sum, *t, &sums)
                 })
             }),
@@ -259,7 +219,7 @@ impl Interpreter<'_> {
     fn first(&mut self, access: &Access, t: usize, count: i64) -> Result<i64, Fault> {
         let (buffer, offset) = (&self.grid[access.buffer], self.index(&access.offset, t));
         let unit = match buffer.space {
-            Space::Register if buffer.dtype == self.grid.compute => 1,
+            Space::Register if buffer.dtype.bytes() > 2 => 1,
             Space::Register => 2,
             _ => count,
         };
@@ -272,7 +232,7 @@ impl Interpreter<'_> {
     }
 
     fn index(&self, index: &Index, t: usize) -> i64 {
-        index.eval(&self.threads[t].place)
+        self.memory.index(index, &self.threads[t].place)
     }
 
     fn set(&mut self, t: usize, var: Var, value: i64) -> Result<(), Fault> {
@@ -280,19 +240,18 @@ impl Interpreter<'_> {
     }
 }
 
-type Layout = fn(&Index, &Index) -> [Index; 2];
-
-/// Where a lane's element lies in its tile.
-fn at(layout: Layout, lane: i64, element: i64) -> [usize; 2] {
-    layout(&lane.into(), &element.into()).map(|index| index.constant() as usize)
+/// Where a lane's element lies in a tile of so many rows.
+fn at(rows: i64, lane: i64, element: i64) -> [usize; 2] {
+    matrix::place(rows, &lane.into(), &element.into()).map(|index| index.constant() as usize)
 }
 
 /// The tile of which each lane holds a fragment, with the terms along its rows.
-fn tile(layout: Layout, fragments: &[Vec<Value>]) -> [[Value; DEPTH as usize]; ROWS as usize] {
-    let mut tile = [[None; DEPTH as usize]; ROWS as usize];
+fn tile(rows: i64, fragments: &[Vec<Value>]) -> Vec<Vec<Value>> {
+    let depth = fragments.iter().map(Vec::len).sum::<usize>() / rows as usize;
+    let mut tile = vec![vec![None; depth]; rows as usize];
     for (lane, fragment) in (0..).zip(fragments) {
         for (element, value) in (0..).zip(fragment) {
-            let [row, term] = at(layout, lane, element);
+            let [row, term] = at(rows, lane, element);
             tile[row][term] = *value;
         }
     }

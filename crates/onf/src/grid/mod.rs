@@ -4,10 +4,11 @@ mod census;
 mod form;
 mod interpret;
 pub mod matrix;
-mod memory;
+pub(crate) mod memory;
 mod print;
 mod verify;
 
+pub use crate::launches::{Access, Buffer, BufferId, Space, Statement, Step, VECTOR_BYTES};
 pub use census::Census;
 pub use form::*;
 pub use interpret::{census, interpret};

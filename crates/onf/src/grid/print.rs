@@ -2,49 +2,27 @@
 
 use std::fmt::{self, Formatter};
 
-use super::form::{Grid, Launch, Space, Stmt};
-use crate::listing::{Page, Place};
+use super::{Grid, Launch, Statement, Stmt};
+use crate::listing::Page;
 
 impl fmt::Display for Grid {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut page = Page::new(f, self.compute, &self.vars, &self.buffers);
-        page.heading(&self.name, &self.integers, &self.buffers, Space::place)?;
-        let (mut all, mut launches) =
-            (Listing { grid: self, page }, self.launches.iter().enumerate());
-        launches.try_for_each(|(number, launch)| all.scoped(|this| this.launch(number, launch)))
+        self.list(f, |page, depth, launch| {
+            let Launch { blocks, threads, .. } = launch;
+            let [block, thread] = [launch.block, launch.thread].map(|var| page.bind(var));
+            page.line(depth, &format!("launch on each {block} < {blocks}, {thread} < {threads}:"))?;
+            self.list_shared(page, depth + 1, launch)?;
+            Listing { grid: self, page }.block(depth + 1, &launch.body)
+        })
     }
 }
 
-impl Space {
-    pub(crate) fn place(&self) -> Option<Place> {
-        match *self {
-            Space::Argument { written } => Some(Place::Argument(written)),
-            Space::Global { offset } => Some(Place::Scratch("global", offset)),
-            Space::Shared { .. } | Space::Register => None,
-        }
-    }
-}
-
-struct Listing<'a, 'f> {
+struct Listing<'l, 'a, 'f> {
     grid: &'a Grid,
-    page: Page<'a, 'f>,
+    page: &'l mut Page<'a, 'f>,
 }
 
-impl Listing<'_, '_> {
-    fn launch(&mut self, number: usize, launch: &Launch) -> fmt::Result {
-        let Launch { blocks, threads, .. } = launch;
-        let [block, thread] = [launch.block, launch.thread].map(|var| self.page.bind(var));
-        let head = format!("launch {number}, on each {block} < {blocks}, {thread} < {threads}:");
-        self.page.line(1, &head)?;
-        for id in launch.buffers() {
-            if let Space::Shared { offset } = self.grid[id].space {
-                let declaration = self.page.declare(id, &self.grid[id], false);
-                self.page.line(2, &format!("shared {declaration} at byte {offset}"))?;
-            }
-        }
-        self.block(2, &launch.body)
-    }
-
+impl Listing<'_, '_, '_> {
     fn block(&mut self, depth: usize, body: &[Stmt]) -> fmt::Result {
         self.scoped(|this| body.iter().try_for_each(|stmt| this.stmt(depth, stmt)))
     }
@@ -85,10 +63,7 @@ impl Listing<'_, '_> {
         let at: Vec<String> = stmt.accesses().iter().map(|a| self.page.access(a)).collect();
         match stmt {
             Stmt::Store { value, .. } => format!("{} = {}", at[0], self.page.expr(value, 0)),
-            Stmt::Move { count, streamed, .. } => {
-                let note = if *streamed { "  # streamed" } else { "" };
-                format!("{} = {count} from {}{note}", at[0], at[1])
-            }
+            Stmt::Move { count, .. } => format!("{} = {count} from {}", at[0], at[1]),
             Stmt::AsyncCopy { count, all, .. } if all.is_empty() => {
                 format!("fetch {} = {count} from {}", at[0], at[1])
             }

@@ -2,27 +2,18 @@
 
 use rhocast_algebra::{DType, Expr, Index, Var};
 
-use super::form::{Access, Buffer, BufferId, Grid, Launch, Space, Stmt, VECTOR_BYTES};
 use super::matrix;
+use super::{Access, Buffer, BufferId, Grid, Launch, Space, Statement, Stmt, VECTOR_BYTES};
 use crate::fault::{Fault, FaultKind};
 use crate::verify::require;
 
 /// Checks scopes, and that each statement has operands of the types and in the spaces that it takes.
 /// Ranges, alignment, races and uninitialised reads are left to [`super::interpret`].
 pub fn verify(grid: &Grid) -> Result<(), Fault> {
-    for Buffer { name, space, .. } in &grid.buffers[grid.arguments().len()..] {
-        require!(!matches!(space, Space::Argument { .. }), "{name} follows other buffers");
-        if let Space::Global { offset } | Space::Shared { offset } = space {
-            require!(*offset >= 0 && offset % VECTOR_BYTES == 0, "{name} starts at byte {offset}");
-        }
-    }
-    for (number, launch) in grid.launches.iter().enumerate() {
-        let given = grid.integers.iter().chain([&launch.block, &launch.thread]);
-        let vars = given.map(|var| (*var, false)).collect();
-        let mut scope = Scope { grid, launch, vars, registers: Vec::new() };
-        scope.launch().map_err(|fault| fault.inside(format!("launch {number}")))?;
-    }
-    Ok(())
+    grid.verify_each(|launch, given| {
+        let vars = given.iter().chain([&launch.thread]).map(|var| (*var, false)).collect();
+        Scope { grid, launch, vars, registers: Vec::new() }.block(&launch.body)
+    })
 }
 
 /// Where an operand lies, as far as a statement cares.
@@ -45,13 +36,6 @@ struct Scope<'a> {
 }
 
 impl Scope<'_> {
-    fn launch(&mut self) -> Result<(), Fault> {
-        let Launch { blocks, threads, body, .. } = self.launch;
-        let fits = (1..1 << 31).contains(blocks) && *threads >= 1;
-        require!(fits, "there are {blocks} blocks of {threads} threads");
-        self.block(body)
-    }
-
     fn block(&mut self, body: &[Stmt]) -> Result<(), Fault> {
         let visible = (self.vars.len(), self.registers.len());
         body.iter().try_for_each(|stmt| self.stmt(stmt))?;
@@ -157,7 +141,7 @@ impl Scope<'_> {
                 let known =
                     access.offset.vars().iter().all(|var| self.vars.contains(&(*var, true)));
                 require!(known, "one of the registers {name} is chosen at run time");
-                Ok(if *dtype == self.grid.compute { Register } else { Fragment })
+                Ok(if dtype.bytes() > 2 { Register } else { Fragment })
             }
         }
     }

@@ -1,93 +1,108 @@
-//! The ONF over tiles as a listing for people.
+//! The form over tiles as a listing for people.
 
-use std::collections::BTreeSet;
 use std::fmt::{self, Formatter};
 
-use rhocast_algebra::{Index, Var};
-
-use super::form::{Access, Space, Stmt, Tiled, lanes};
-use crate::listing::{Page, Place};
+use super::{Lane, Launch, Layout, Panel, Space, Stmt, Tiled};
+use crate::listing::Page;
 
 impl fmt::Display for Tiled {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mut page = Page::new(f, self.compute, &self.vars, &self.buffers);
-        let place = |space: &Space| space.place().or(Some(Place::Unlisted));
-        page.heading(&self.name, &self.integers, &self.buffers, place)?;
-        Listing { tiled: self, page, lanes: BTreeSet::new() }.launches()
+        self.list(f, |page, depth, launch @ Launch { blocks, threads, .. }| {
+            let block = page.bind(launch.block);
+            page.line(
+                depth,
+                &format!("launch on each {block} < {blocks}, with {threads} threads:"),
+            )?;
+            self.list_shared(page, depth + 1, launch)?;
+            self.body(page, depth + 1, &launch.body)
+        })
     }
 }
 
-struct Listing<'a, 'f> {
-    tiled: &'a Tiled,
-    page: Page<'a, 'f>,
-    /// The lanes that are declared.
-    lanes: BTreeSet<Var>,
-}
-
-impl Listing<'_, '_> {
-    fn launches(&mut self) -> fmt::Result {
-        for (number, launch) in self.tiled.launches.iter().enumerate() {
-            let (block, blocks, warps) =
-                (self.page.bind(launch.block), launch.blocks, launch.warps);
-            let cap = launch
-                .registers
-                .map_or(String::new(), |most| format!(" of at most {most} registers a thread"));
-            let head =
-                format!("launch {number}, on each {block} < {blocks}, with {warps} warps{cap}:");
-            self.page.line(1, &head)?;
-            launch.body.iter().try_for_each(|stmt| self.stmt(2, stmt))?;
+impl Tiled {
+    fn body(&self, page: &mut Page, depth: usize, body: &[Stmt]) -> fmt::Result {
+        for stmt in body {
+            let outer = page.visible.len();
+            self.stmt(page, depth, stmt)?;
+            if !matches!(stmt, Stmt::Let { .. }) {
+                page.visible.truncate(outer);
+            }
         }
         Ok(())
     }
 
-    fn stmt(&mut self, depth: usize, stmt: &Stmt) -> fmt::Result {
-        let own = match stmt {
-            Stmt::Load { to, .. } | Stmt::Set { to, .. } => lanes(to),
-            Stmt::Store { lanes, .. } => lanes.clone(),
-            _ => Vec::new(),
-        };
-        for lane in own {
-            if self.lanes.insert(lane) {
-                let (name, extent) = (self.page.bind(lane), self.tiled.vars.extent(lane));
-                self.page.line(depth, &format!("lane {name} < {extent}"))?;
-            }
-        }
-        let at = |access: &Access| self.page.access(access);
-        let only = |all: &[Index]| match all {
-            [] => String::new(),
-            _ => format!(" where {}", self.page.condition(all)),
-        };
-        let text = match stmt {
+    fn stmt(&self, page: &mut Page, depth: usize, stmt: &Stmt) -> fmt::Result {
+        let (head, body): (String, &[Stmt]) = match stmt {
             Stmt::For { var, start, stop, unrolled, body } => {
                 let (range, how) =
-                    (self.page.range(start, stop), if *unrolled { " unrolled" } else { "" });
-                let head = format!("for {} {range}{how}:", self.page.bind(*var));
-                self.page.line(depth, &head)?;
-                return body.iter().try_for_each(|stmt| self.stmt(depth + 1, stmt));
+                    (page.range(start, stop), if *unrolled { " unrolled" } else { "" });
+                (format!("for {} {range}{how}:", page.bind(*var)), body)
             }
-            Stmt::IfNan { tile, body } => {
-                let head = format!("if any {} is NaN:", at(tile));
-                self.page.line(depth, &head)?;
-                return body.iter().try_for_each(|stmt| self.stmt(depth + 1, stmt));
+            Stmt::If { all, then, otherwise } if !otherwise.is_empty() => {
+                page.line(depth, &format!("if {}:", page.condition(all)))?;
+                self.body(page, depth + 1, then)?;
+                ("else:".into(), otherwise)
+            }
+            Stmt::If { all, then, .. } => (format!("if {}:", page.condition(all)), then),
+            Stmt::IfNan { tile, body } => (format!("if {} is NaN:", page.access(tile)), body),
+            Stmt::Part { title, body } => {
+                page.line(depth, &format!("# {title}"))?;
+                return self.body(page, depth, body);
             }
             Stmt::Let { var, value } => {
-                let value = self.page.index(value);
-                format!("let {} = {value}", self.page.bind(*var))
+                let value = page.index(value);
+                (format!("let {} = {value}", page.bind(*var)), &[])
             }
-            Stmt::Load { to, from, all } => format!("{} = {}{}", at(to), at(from), only(all)),
-            Stmt::Set { to, value } => format!("{} = {}", at(to), self.page.expr(value, 0)),
-            Stmt::Dot { sum, left, right } => {
-                format!("{} += dot({}, {})", at(sum), at(left), at(right))
+            Stmt::Barrier => ("barrier".into(), &[]),
+            Stmt::Tile { lanes, layout, body } => {
+                for tile in Stmt::tiles(body, |id| self[id].space == Space::Register) {
+                    page.name(tile.buffer, &self[tile.buffer].name);
+                }
+                let lanes: Vec<String> =
+                    lanes.iter().map(|it| self.lane(page, it, *layout)).collect();
+                (
+                    format!(
+                        "tile {}:",
+                        if lanes.is_empty() { "of one".into() } else { lanes.join(", ") }
+                    ),
+                    body,
+                )
             }
-            Stmt::Join { to, from, op, ordered } => {
-                let how = if *ordered { " by halving" } else { "" };
-                format!("{} = {}({}){how}", at(to), op.name(), at(from))
+            Stmt::Set { to, value } => {
+                (format!("{} = {}", page.access(to), page.expr(value, 0)), &[])
             }
-            Stmt::Store { to, value, all, .. } => {
-                format!("{} = {}{}", at(to), self.page.expr(value, 0), only(all))
+            Stmt::Join { to, from, op, .. } => (
+                format!("join {} by {} into {}", page.access(from), op.name(), page.access(to)),
+                &[],
+            ),
+            Stmt::Dot { sum, left, right, term } => {
+                page.name_once(*term);
+                let [sum, left, right] = [sum, left, right].map(|it| page.access(it));
+                (format!("{sum} += dot({left}, {right})"), &[])
             }
-            Stmt::Barrier => "barrier".into(),
+            Stmt::Pipeline { var, start, stop, stages, panels, body } => {
+                let range = page.range(start, stop);
+                let how = if *stages > 1 { format!(", in {stages} stages") } else { String::new() };
+                let head = format!("for {} {range}{how}:", page.bind(*var));
+                page.line(depth, &head)?;
+                for Panel { at, axes, value } in panels {
+                    axes.iter().for_each(|axis| page.name_once(*axis));
+                    let [rows, columns] = axes.map(|axis| self.vars.extent(axis));
+                    let (at, value) = (page.access(at), page.expr(value, 0));
+                    page.line(depth + 1, &format!("panel of {rows} × {columns}: {at} = {value}"))?;
+                }
+                return self.body(page, depth + 1, body);
+            }
         };
-        self.page.line(depth, &text)
+        page.line(depth, &head)?;
+        self.body(page, depth + 1, body)
+    }
+
+    /// Such as `row < 128 on 16 threads in 4s`.
+    fn lane(&self, page: &mut Page, Lane { var, threads, width }: &Lane, layout: Layout) -> String {
+        let who = if let Layout::Matrix(_) = layout { "warps" } else { "threads" };
+        let shared = if *threads > 1 { format!(" on {threads} {who}") } else { String::new() };
+        let wide = if *width > 1 { format!(" in {width}s") } else { String::new() };
+        format!("{} < {}{shared}{wide}", page.bind(*var), self.vars.extent(*var))
     }
 }

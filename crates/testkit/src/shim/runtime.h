@@ -28,6 +28,10 @@ inline cudaError_t cudaFree(void *) { return cudaSuccess; }
 inline cudaError_t cudaMemcpy(void *to, const void *from, size_t bytes, cudaMemcpyKind) {
   return __builtin_memcpy(to, from, bytes), cudaSuccess;
 }
+inline cudaError_t cudaMemcpyAsync(void *to, const void *from, size_t bytes, cudaMemcpyKind kind, cudaStream_t) {
+  return cudaMemcpy(to, from, bytes, kind);
+}
+inline cudaError_t cudaStreamSynchronize(cudaStream_t) { return cudaSuccess; }
 inline cudaError_t cudaFuncSetAttribute(const void *kernel, cudaFuncAttribute, int) {
   return cudaGranted = kernel, cudaSuccess;
 }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use rhocast_derive::{self as derive, GridOptions, Pins, TileScale, TiledDerivation};
+use rhocast_derive::{self as derive, GpuDerivation, GpuOptions, Pins, TileScale};
 use rhocast_emit::grid::{Dialect, Export};
 use rhocast_emit::triton;
 use rhocast_machine::{GpuShape, Key};
@@ -26,6 +26,7 @@ const REFERENCE_THREADS: i64 = 16;
 struct Gpu {
     /// The whole machine's, whatever the language reaches of it.
     shape: GpuShape,
+    pins: Pins,
     code: Code,
 }
 
@@ -33,8 +34,8 @@ struct Gpu {
 enum Code {
     /// For blocks of threads.
     Grid(Grid),
-    /// For blocks whose threads a compiler places.
-    Tiled(Tiled),
+    /// For blocks whose threads a compiler places, and what it is taken to make of them.
+    Tiled(Box<Tiled>, Grid),
     /// None of ours: the kernels of a vendor's library, as the model sees them.
     Library(Call),
 }
@@ -47,21 +48,19 @@ pub(super) fn derive(
 ) -> Result<Derived> {
     let Wanted { dnf, options, .. } = wanted;
     let (code, reasons) = if options.realization == Realization::Library {
-        dnf.novelty().map_or(Ok(()), |it| Err(Error::input(derive::Error::NotForGpus(it))))?;
         let values: Vec<i64> = integers.iter().map(IntegerInfo::assumed).collect();
         let relaxed = options.numerics_of(dnf) == Numerics::Relaxed;
         (Code::Library(Call::library(dnf, &values, relaxed)), Vec::new())
     } else if options.target == Some(Target::Triton) {
         let derived = wanted.in_tiles(shape, machine, TileScale::Derived)?;
-        (Code::Tiled(derived.tiled), derived.reasons)
+        (Code::Tiled(derived.tiled.into(), derived.grid), derived.reasons)
     } else {
         let dialect = options.target.and_then(Target::dialect).or(options.device.dialect());
         let shape = dialect.map_or(shape, |dialect| dialect.narrow(shape, &machine.0));
-        let derived =
-            derive::derive_grid(dnf, &shape, &wanted.grid_options()?).map_err(Error::input)?;
+        let derived = wanted.on_gpu(&shape, None)?;
         (Code::Grid(derived.grid), derived.reasons)
     };
-    Ok((Box::new(Gpu { shape, code }), reasons))
+    Ok((Box::new(Gpu { shape, pins: wanted.pins, code }), reasons))
 }
 
 impl Wanted<'_> {
@@ -70,22 +69,23 @@ impl Wanted<'_> {
         shape: GpuShape,
         machine: &Machine,
         scale: TileScale,
-    ) -> Result<TiledDerivation> {
-        let shape = rhocast_emit::for_triton(shape, &machine.0);
-        derive::derive_tiled(self.dnf, &shape, &self.grid_options()?, scale).map_err(Error::input)
+    ) -> Result<GpuDerivation> {
+        self.on_gpu(&rhocast_emit::for_triton(shape, &machine.0), Some(scale))
     }
 
-    fn grid_options(&self) -> Result<GridOptions> {
+    fn on_gpu(&self, shape: &GpuShape, compiler: Option<TileScale>) -> Result<GpuDerivation> {
         let relaxed = self.options.numerics_of(self.dnf) == Numerics::Relaxed;
-        Ok(GridOptions { realization: self.realization()?, relaxed, pins: self.pins })
+        let options =
+            GpuOptions { realization: self.realization()?, relaxed, pins: self.pins, compiler };
+        derive::derive_for_gpu(self.dnf, shape, &options).map_err(Error::input)
     }
 }
 
 impl Gpu {
     fn call(&self, of: &Derivation) -> Call {
         match &self.code {
-            Code::Grid(grid) => Call::derived(grid, &self.shape, &of.integer_values()),
-            Code::Tiled(tiled) => Call::tiled(tiled, &self.shape, &of.integer_values()),
+            Code::Grid(grid) => Call::derived(grid, &self.shape, &of.integer_values(), false),
+            Code::Tiled(_, grid) => Call::derived(grid, &self.shape, &of.integer_values(), true),
             Code::Library(call) => call.clone(),
         }
     }
@@ -123,8 +123,7 @@ fn library_basis(machine: &rhocast_machine::Machine, relative: Option<&str>) -> 
 impl Form for Gpu {
     fn memory_bytes(&self) -> i64 {
         match &self.code {
-            Code::Grid(grid) => gpu::memory_bytes(grid),
-            Code::Tiled(tiled) => tiled.memory_bytes(),
+            Code::Grid(grid) | Code::Tiled(_, grid) => grid.memory_bytes(),
             Code::Library(call) => call.memory_bytes(),
         }
     }
@@ -139,13 +138,10 @@ impl Form for Gpu {
 
     fn threads(&self, _: &Derivation) -> usize {
         (match &self.code {
-            Code::Grid(grid) => {
+            Code::Grid(grid) | Code::Tiled(_, grid) => {
                 grid.launches.iter().map(|l| l.blocks * l.threads).max().unwrap_or(1)
             }
-            Code::Tiled(tiled) => {
-                tiled.launches.iter().map(|l| l.blocks * l.warps).max().unwrap_or(1)
-                    * self.shape.lanes
-            }
+
             Code::Library(_) => 0,
         }) as usize
     }
@@ -193,13 +189,16 @@ impl Form for Gpu {
                 let export = Export { dialect, heading, architecture, lanes, reference };
                 rhocast_emit::grid::standalone(grid, export).map_err(Error::input)
             }
-            (Code::Tiled(tiled), _) => {
-                let wanted = Wanted { dnf: of.dnf(), options: of.options(), pins: Pins::default() };
+            (Code::Tiled(tiled, _), _) => {
+                let wanted = Wanted { dnf: of.dnf(), options: of.options(), pins: self.pins };
                 let rival = |scale| Ok(wanted.in_tiles(self.shape, machine, scale)?.tiled);
                 let scales = [TileScale::Half, TileScale::Double].into_iter().filter(|_| autotuned);
                 let rivals = &scales.map(rival).collect::<Result<Vec<_>>>()?;
-                let shapes = &Vec::from_iter(of.arrays().iter().map(|array| array.shape.clone()));
-                Ok(triton::standalone(tiled, triton::Export { heading, shapes, rivals, reference }))
+                let (dnf, shape, takes_cap) = (of.dnf(), &self.shape, machine.0.is_nvidia());
+                Ok(triton::standalone(
+                    tiled,
+                    triton::Export { heading, dnf, shape, takes_cap, rivals, reference },
+                ))
             }
             _ => Err(only_predicted()),
         }
@@ -216,10 +215,12 @@ impl Form for Gpu {
         let (name, options) = (of.machine().name(), of.options());
         let portable =
             options.target.filter(|it| it.dialect().is_some_and(|own| own != Dialect::Cuda));
-        Some(match self.shape.features.matrix {
+        Some(match self.shape.features.matrix.is_some() {
             false if of.machine().0.is_nvidia() => (
-                format!("rhocast's code for it needs mma.m16n8k16, which {name} lacks"),
-                "a GPU of sm_80 or later, or the vendor's library",
+                format!(
+                    "rhocast's code for it needs mma.m16n8k8 or mma.m16n8k16, which {name} lacks"
+                ),
+                "a GPU of sm_75 or later, or the vendor's library",
             ),
             false => (
                 format!("code for {name} is portable source, which names neither MFMA nor XMX"),
@@ -258,7 +259,7 @@ impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.code {
             Code::Grid(grid) => grid.fmt(f),
-            Code::Tiled(tiled) => tiled.fmt(f),
+            Code::Tiled(tiled, _) => tiled.fmt(f),
             Code::Library(_) => Ok(()),
         }
     }

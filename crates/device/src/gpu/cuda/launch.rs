@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use super::Cuda;
 use super::driver::{self as cu, Functions, Object, STREAM};
 use crate::gpu::backend::{Code, Fault, Sequence, too_many_threads};
+use crate::gpu::course::Course;
 use crate::gpu::foreign::Failure;
 use crate::gpu::{Entry, Launch};
 
@@ -111,20 +112,22 @@ impl Drop for Owned<'_> {
     }
 }
 
-/// The context is current in all of these, and their callers vouch for `words` as for
+/// The context is current in all of these, and their callers vouch for `course` as for
 /// [`Sequence::launch`], and wait for the stream.
 impl Launches {
     unsafe fn queue(
         &self,
         call: &Functions,
-        words: &[u64],
+        course: &Course<'_>,
         calls: u64,
         stream: Object,
     ) -> Result<(), Failure> {
-        let pointers = words.iter().map(|word| ptr::from_ref(word).cast_mut().cast());
-        let mut pointers: SmallVec<[*mut c_void; 12]> = pointers.collect();
-        let (arguments, extra) = (pointers.as_mut_ptr(), ptr::null_mut());
-        (0..calls).flat_map(|_| &self.functions).try_for_each(|(function, entry)| {
+        course.take(calls, &mut |number, words| {
+            let (function, entry) = &self.functions[number];
+            let pointers = words.iter().map(|word| ptr::from_ref(word).cast_mut().cast());
+            let mut pointers: SmallVec<[*mut c_void; 12]> = pointers.collect();
+            let (arguments, extra) = (pointers.as_mut_ptr(), ptr::null_mut());
+
             let [blocks, threads, shared] =
                 [entry.blocks, entry.threads, entry.shared_bytes].map(|count| count as c_uint);
             // SAFETY: the driver only reads the arguments, and has done so when this returns.
@@ -140,7 +143,7 @@ impl Launches {
     unsafe fn graph<'a>(
         &self,
         call: &'a Functions,
-        words: &[u64],
+        course: &Course<'_>,
         calls: u64,
     ) -> Result<Owned<'a>, Failure> {
         // SAFETY: each object has its own way to be destroyed, and lives while it is used. A capture
@@ -150,7 +153,7 @@ impl Launches {
                 call.cuStreamCreate(to, cu::CU_STREAM_NON_BLOCKING)
             })?;
             call.cuStreamBeginCapture_v2(stream.object, cu::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL)?;
-            let recorded = self.queue(call, words, calls, stream.object);
+            let recorded = self.queue(call, course, calls, stream.object);
             let graph = Owned::new(call, Functions::cuGraphDestroy, |to| {
                 call.cuStreamEndCapture(stream.object, to)
             });
@@ -166,7 +169,7 @@ impl Launches {
     unsafe fn seconds(
         &self,
         call: &Functions,
-        words: &[u64],
+        course: &Course<'_>,
         calls: u64,
         launch: Launch,
     ) -> Result<f64, Failure> {
@@ -186,7 +189,7 @@ impl Launches {
                 call.cuEventElapsedTime(&mut milliseconds, start.object, end.object)?;
                 Ok(f64::from(milliseconds) * MILLI)
             };
-            let plainly = |calls| between_events(&|| self.queue(call, words, calls, STREAM));
+            let plainly = |calls| between_events(&|| self.queue(call, course, calls, STREAM));
             match launch {
                 Launch::Stream => plainly(calls),
                 Launch::Eager => (0..calls).map(|_| plainly(1)).sum(),
@@ -194,7 +197,7 @@ impl Launches {
                     let parts = [(GRAPH_CALLS, calls / GRAPH_CALLS), (calls % GRAPH_CALLS, 1)];
                     let parts = parts.into_iter().filter(|(size, replays)| size * replays > 0);
                     let graphs =
-                        parts.map(|(size, replays)| Ok((self.graph(call, words, size)?, replays)));
+                        parts.map(|(size, replays)| Ok((self.graph(call, course, size)?, replays)));
                     let graphs: Vec<(Owned<'_>, u64)> = graphs.collect::<Result<_, _>>()?;
                     between_events(&|| {
                         graphs.iter().try_for_each(|(graph, replays)| {
@@ -208,16 +211,21 @@ impl Launches {
 }
 
 impl Sequence for Launches {
-    unsafe fn launch(&mut self, words: &[u64]) -> Result<(), Fault> {
+    unsafe fn launch(&mut self, course: &Course<'_>) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the words, and `finish` waits.
-        self.module.device.finish(|call| unsafe { self.queue(call, words, 1, STREAM) })
+        self.module.device.finish(|call| unsafe { self.queue(call, course, 1, STREAM) })
     }
 
-    unsafe fn time(&mut self, words: &[u64], calls: u64, launch: Launch) -> Result<f64, Fault> {
+    unsafe fn time(
+        &mut self,
+        course: &Course<'_>,
+        calls: u64,
+        launch: Launch,
+    ) -> Result<f64, Fault> {
         let mut seconds = 0.0;
         self.module.device.finish(|call| {
             // SAFETY: the caller vouches for the words, and `finish` waits.
-            unsafe { self.seconds(call, words, calls, launch) }.map(|taken| seconds = taken)
+            unsafe { self.seconds(call, course, calls, launch) }.map(|taken| seconds = taken)
         })?;
         Ok(seconds)
     }

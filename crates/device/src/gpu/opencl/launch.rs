@@ -8,6 +8,7 @@ use opencl3::program::Program;
 
 use super::OpenCl;
 use crate::gpu::backend::{Code, Fault, Sequence, too_many_threads};
+use crate::gpu::course::Course;
 use crate::gpu::{Entry, Launch};
 
 /// Events count in nanoseconds.
@@ -50,16 +51,20 @@ impl Kernels {
     ///
     /// # Safety
     /// As for [`Sequence::launch`].
-    unsafe fn run(&self, words: &[u64], calls: u64) -> Result<Vec<Event>, Fault> {
+    unsafe fn run(&self, course: &Course<'_>, calls: u64) -> Result<Vec<Event>, Fault> {
         for (kernel, _) in &self.kernels {
-            for (word, position) in words.iter().zip(0..) {
+            for (word, position) in course.words.iter().zip(0..) {
                 // SAFETY: the caller vouches that this is a buffer or a `long`, as the kernel takes.
                 unsafe { kernel.set_arg(position, word) }?;
             }
         }
         let (queue, mut events) = (&self.device.queue, Vec::new());
-        let mut launches = (0..calls).flat_map(|_| &self.kernels);
-        let queued = launches.try_for_each(|(kernel, Entry { blocks, threads, .. })| {
+        let queued = course.take(calls, &mut |number, words| {
+            let (kernel, Entry { blocks, threads, .. }) = &self.kernels[number];
+            for (counter, position) in words.iter().zip(0..).skip(course.words.len()) {
+                // SAFETY: a counter is a `long`.
+                unsafe { kernel.set_arg(position, counter) }?;
+            }
             let all = blocks * threads;
             // SAFETY: the arguments are set, and both sizes have one dimension.
             let event = unsafe {
@@ -78,15 +83,20 @@ impl Kernels {
 }
 
 impl Sequence for Kernels {
-    unsafe fn launch(&mut self, words: &[u64]) -> Result<(), Fault> {
+    unsafe fn launch(&mut self, course: &Course<'_>) -> Result<(), Fault> {
         // SAFETY: the caller vouches for the words.
-        unsafe { self.run(words, 1) }.map(drop)
+        unsafe { self.run(course, 1) }.map(drop)
     }
 
-    unsafe fn time(&mut self, words: &[u64], calls: u64, launch: Launch) -> Result<f64, Fault> {
+    unsafe fn time(
+        &mut self,
+        course: &Course<'_>,
+        calls: u64,
+        launch: Launch,
+    ) -> Result<f64, Fault> {
         let span = |calls| {
             // SAFETY: the caller vouches for the words.
-            let events = unsafe { self.run(words, calls) }?;
+            let events = unsafe { self.run(course, calls) }?;
             let start = match launch {
                 Launch::Eager => events[0].profiling_command_queued()?,
                 _ => events[0].profiling_command_start()?,

@@ -28,24 +28,27 @@ static int rc_receive(void *to, void *memory, size_t bytes) {
   return rc_fails(cudaMemcpy(to, memory, bytes, cudaMemcpyDeviceToHost)) ? rc_device_failed : 0;
 }
 
-/* Starts every launch. The last of the pointers is the scratch. */
-static int rc_start(void **pointers, long long *integers, void *stream) {
+/* Starts one launch on a stream. */
+__attribute__((unused)) static int rc_queue_one(int number, void **pointers, long long *integers, void *stream) {
   enum { granted_shared = 48 * 1024 }; /* A kernel has to ask for more than this. */
-  void *parameters[rc_pointers + rc_integer_count];
+  const struct rc_launch *launch = &rc_launches[number];
+  void *parameters[rc_pointers + rc_integer_count + rc_counters];
   for (int p = 0; p < rc_pointers; p++) {
     if ((size_t)pointers[p] % rc_alignment) return rc_bad_argument;
     parameters[p] = &pointers[p];
   }
-  for (int i = 0; i < rc_integer_count; i++) parameters[rc_pointers + i] = &integers[i];
-  for (const struct rc_launch *launch = rc_launches; launch->blocks; launch++) {
-    if (launch->shared > granted_shared &&
-        rc_fails(cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, launch->shared)))
-      return rc_device_failed;
-    if (rc_fails(cudaLaunchKernel(launch->kernel, dim3(launch->blocks), dim3(launch->threads), parameters,
-                                  launch->shared, (cudaStream_t)stream)))
-      return rc_device_failed;
-  }
-  return 0;
+  for (int i = 0; i < rc_integer_count + rc_counters; i++) parameters[rc_pointers + i] = &integers[i];
+  if (launch->shared > granted_shared &&
+      rc_fails(cudaFuncSetAttribute(launch->kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, launch->shared)))
+    return rc_device_failed;
+  return rc_fails(cudaLaunchKernel(launch->kernel, dim3(launch->blocks), dim3(launch->threads), parameters,
+                                   launch->shared, (cudaStream_t)stream)) ? rc_device_failed : 0;
+}
+
+/* Waits for the launches so far, and reads the first two words of the scratch. */
+__attribute__((unused)) static int rc_look(void *scratch, long long *words, void *stream) {
+  return rc_fails(cudaMemcpyAsync(words, scratch, 2 * sizeof *words, cudaMemcpyDeviceToHost, (cudaStream_t)stream)) ||
+         rc_fails(cudaStreamSynchronize((cudaStream_t)stream)) ? rc_device_failed : 0;
 }
 
 /* Makes some calls, and waits for them. If `seconds` is given, it gets their time by the device's events. */
@@ -64,7 +67,7 @@ static int rc_repeat(void **pointers, long long *integers, long calls, double *s
 }
 
 __attribute__((unused)) static const char *rc_cause(void) {
-  return rc_status == cudaSuccess ? "the driver lists none" : cudaGetErrorString(rc_status);
+  return rc_status == cudaSuccess ? "the driver lists none, or a subscript in the data is out of range" : cudaGetErrorString(rc_status);
 }
 
 __attribute__((unused)) static const char *rc_device_name(void) {

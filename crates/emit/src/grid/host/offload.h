@@ -28,16 +28,21 @@ static int rc_receive(void *to, void *memory, size_t bytes) {
   return rc_to_host(to, memory, bytes, rc_where) ? rc_device_failed : 0;
 }
 
-/* Runs every launch, and waits. The last of the pointers is the scratch. */
-static int rc_start(void **pointers, long long *integers) {
+static int rc_device(void) { return rc_has_asked ? rc_where : rc_allows_host() ? rc_find() : RC_DEFAULT_DEVICE; }
+
+/* Runs one launch, and waits. */
+__attribute__((unused)) static int rc_queue_one(int number, void **pointers, long long *integers, void *context) {
   for (int p = 0; p < rc_pointers; p++)
     if ((size_t)pointers[p] % rc_alignment) return rc_bad_argument;
-  const int where = rc_has_asked ? rc_where : rc_allows_host() ? rc_find() : RC_DEFAULT_DEVICE;
-  const int may_be_host = where == rc_host && rc_allows_host();
+  const int where = rc_device();
   volatile int strayed = 0;
-  for (const struct rc_launch *launch = rc_launches; launch->blocks && !strayed; launch++)
-    launch->kernel(pointers, integers, where, may_be_host, (size_t)&strayed);
+  rc_launches[number].kernel(pointers, integers, where, where == rc_host && rc_allows_host(), (size_t)&strayed);
   return strayed ? rc_no_device : 0;
+}
+
+/* Reads the first two words of the scratch. */
+__attribute__((unused)) static int rc_look(void *scratch, long long *words, void *context) {
+  return rc_to_host(words, scratch, 2 * sizeof *words, rc_device()) ? rc_device_failed : 0;
 }
 
 /* Makes some calls. If `seconds` is given, it gets their time. */
@@ -45,7 +50,7 @@ static int rc_repeat(void **pointers, long long *integers, long calls, double *s
   struct timespec start, stop;
   int status = 0;
   clock_gettime(CLOCK_MONOTONIC, &start);
-  while (!status && calls-- > 0) status = rc_start(pointers, integers);
+  while (!status && calls-- > 0) status = rc_start(pointers, integers, 0);
   clock_gettime(CLOCK_MONOTONIC, &stop);
   if (seconds) *seconds = (double)(stop.tv_sec - start.tv_sec) + 1e-9 * (double)(stop.tv_nsec - start.tv_nsec);
   return status;

@@ -109,36 +109,39 @@ static int rc_receive(void *to, void *memory, size_t bytes) {
   return rc_outcome(rc_cl.EnqueueReadBuffer(rc_queue, memory, 1, 0, bytes, to, 0, 0, 0));
 }
 
-/* Starts every launch. `ends` holds the events of the first launch so far, and of the last other one. */
-static int rc_start(void **pointers, long long *integers, void **ends) {
+/* Starts one launch. The context holds the events of the first launch so far, and of the last other one. */
+__attribute__((unused)) static int rc_queue_one(int l, void **pointers, long long *integers, void *context) {
+  void **ends = context;
   int status = 0;
-  for (int l = 0; !status && rc_launches[l].blocks; l++) {
-    size_t threads = rc_launches[l].threads, all = threads * rc_launches[l].blocks;
-    for (int p = 0; !status && p < rc_pointers; p++)
-      status = rc_cl.SetKernelArg(rc_kernels[l], p, sizeof *pointers, &pointers[p]);
-    for (int i = 0; !status && i < rc_integer_count; i++)
-      status = rc_cl.SetKernelArg(rc_kernels[l], rc_pointers + i, sizeof *integers, &integers[i]);
-    if (ends[1]) rc_cl.ReleaseEvent(ends[1]), ends[1] = 0;
-    if (!status)
-      status = rc_cl.EnqueueNDRangeKernel(rc_queue, rc_kernels[l], 1, 0, &all, &threads, 0, 0, &ends[ends[0] != 0]);
-  }
-  return status;
+  size_t threads = rc_launches[l].threads, all = threads * rc_launches[l].blocks;
+  for (int p = 0; !status && p < rc_pointers; p++)
+    status = rc_cl.SetKernelArg(rc_kernels[l], p, sizeof *pointers, &pointers[p]);
+  for (int i = 0; !status && i < rc_integer_count + rc_counters; i++)
+    status = rc_cl.SetKernelArg(rc_kernels[l], rc_pointers + i, sizeof *integers, &integers[i]);
+  if (ends[1]) rc_cl.ReleaseEvent(ends[1]), ends[1] = 0;
+  if (!status)
+    status = rc_cl.EnqueueNDRangeKernel(rc_queue, rc_kernels[l], 1, 0, &all, &threads, 0, 0, &ends[ends[0] != 0]);
+  return rc_outcome(status);
+}
+
+/* Waits for the launches so far, and reads the first two words of the scratch. */
+__attribute__((unused)) static int rc_look(void *scratch, long long *words, void *context) {
+  return (void)context, rc_receive(words, scratch, 2 * sizeof *words);
 }
 
 /* Makes some calls, and waits for them. If `seconds` is given, it gets their time by the device's events. */
 static int rc_repeat(void **pointers, long long *integers, long calls, double *seconds) {
   void *ends[2] = {0, 0};
   uint64_t start = 0, stop = 0;
-  int status = 0;
-  while (!status && calls-- > 0) status = rc_start(pointers, integers, ends);
-  const int finished = rc_cl.Finish(rc_queue);
-  if (!status) status = finished;
+  int failure = 0;
+  while (!failure && calls-- > 0) failure = rc_start(pointers, integers, ends);
+  int status = rc_cl.Finish(rc_queue);
   if (!status && ends[0]) status = rc_cl.GetEventProfilingInfo(ends[0], rc_cl_start, sizeof start, &start, 0);
   if (!status && ends[0]) status = rc_cl.GetEventProfilingInfo(ends[ends[1] != 0], rc_cl_end, sizeof stop, &stop, 0);
   for (int e = 0; e < 2; e++)
     if (ends[e]) rc_cl.ReleaseEvent(ends[e]);
   if (seconds) *seconds = 1e-9 * (double)(stop - start);
-  return rc_outcome(status);
+  return failure ? failure : rc_outcome(status);
 }
 
 __attribute__((unused)) static const char *rc_cause(void) { return rc_message; }

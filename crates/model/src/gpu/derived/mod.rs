@@ -2,7 +2,7 @@
 
 mod coalescing;
 mod flight;
-mod tiles;
+
 mod walk;
 
 use rhocast_algebra::DType;
@@ -70,9 +70,15 @@ impl ArrayUse {
 }
 
 impl Walked {
-    pub fn new(grid: &Grid, launch: &Launch, shape: &GpuShape, integers: &[i64]) -> Walked {
-        let resident = resident(grid, launch, shape);
-        let mut walker = Walker::new(grid, launch, shape, resident * shape.cores, integers);
+    pub fn new(
+        grid: &Grid,
+        launch: &Launch,
+        shape: &GpuShape,
+        values: &[i64],
+        is_tiled: bool,
+    ) -> Walked {
+        let resident = if is_tiled { launch.resident } else { resident(grid, launch, shape) };
+        let mut walker = Walker::new(grid, launch, shape, resident * shape.cores, values);
         let (mut counts, mut most) = (Counts::default(), 0f64);
         let tasks = walker.tasks();
         for (at, count) in sampled(tasks, walker.do_tasks_differ()) {
@@ -90,8 +96,8 @@ impl Walked {
             longest: if longest > EVEN { longest } else { 1.0 },
             compute: grid.compute,
             arrays: walker.arrays(),
-            footprint: super::memory_bytes(grid) as f64,
-            is_tiled: false,
+            footprint: grid.memory_bytes() as f64,
+            is_tiled,
             counts,
         }
     }

@@ -5,14 +5,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use rhocast_algebra::eval::holds;
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_machine::GpuShape;
-use rhocast_onf::grid::{Access, Grid, Launch, Space, Stmt, matrix};
+use rhocast_onf::grid::{Access, Grid, Launch, Space, Statement, Stmt};
 
 use super::ArrayUse;
 use super::coalescing::{Coalescing, Site};
 use super::flight::Flight;
 use crate::gpu::slots::slots;
 use crate::sample::strata;
-use crate::values;
 
 /// The threads of a block that stand for all, and the iterations that stand for a ragged loop.
 const SAMPLES: i64 = 3;
@@ -26,6 +25,8 @@ const UNROLLED_STEPS: i64 = 4;
 const UNROLLED_INSTRUCTIONS: f64 = 32.0;
 /// Blocks that take tasks cyclically all run at once, and so are no more than this.
 const MOST_CYCLIC_BLOCKS: i64 = 1 << 14;
+/// A product of tiles in the compute type is FMAs, with a vector of operands for every eight.
+const FULL_TERM_INSTRUCTIONS: f64 = 1.125;
 /// A line of L1. Reads of one statement that lie this near each other come from L2 once.
 const LINE_BYTES: i64 = 128;
 
@@ -101,14 +102,14 @@ impl<'a> Walker<'a> {
         launch: &'a Launch,
         shape: &GpuShape,
         wave: i64,
-        integers: &[i64],
+        values: &[i64],
     ) -> Self {
         let steering = steering(launch);
         Walker {
             lanes: shape.lanes,
             threads: sampled_threads(launch, steering.contains(&launch.thread)),
             steering,
-            values: values(&grid.vars, &grid.integers, integers),
+            values: values.to_vec(),
             names: Vec::new(),
             weight: 0.0,
             depth: 0,
@@ -217,7 +218,7 @@ impl<'a> Walker<'a> {
                 self.names.push((*var, value));
             }
             Stmt::Store { to, value } => self.store(to, value, times),
-            Stmt::Move { to, from, count, .. } => {
+            Stmt::Move { to, from, count } => {
                 self.reading(from);
                 self.touch(from, *count, false, times);
                 self.touch(to, *count, true, times);
@@ -244,11 +245,17 @@ impl<'a> Walker<'a> {
                 self.exchange(times);
             }
             Stmt::Shuffle { .. } => self.exchange(times),
-            Stmt::Mma { left, .. } => {
-                let flops = 2 * matrix::ROWS * matrix::COLUMNS * matrix::DEPTH / matrix::LANES;
-                self.counts.matrix_flops += times * flops as f64;
-                self.counts.matrix_type = Some(self.grid[left.buffer].dtype);
-                self.counts.instructions += times;
+            Stmt::Mma { unit, left, .. } => {
+                let terms = times * (unit.rows * unit.columns * unit.depth / unit.lanes) as f64;
+                let dtype = self.grid[left.buffer].dtype;
+                if dtype == self.grid.compute {
+                    self.counts.slots += terms;
+                    self.counts.instructions += terms * FULL_TERM_INSTRUCTIONS;
+                } else {
+                    self.counts.matrix_flops += 2.0 * terms;
+                    self.counts.matrix_type = Some(dtype);
+                    self.counts.instructions += times;
+                }
             }
         }
     }

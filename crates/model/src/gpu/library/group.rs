@@ -25,13 +25,13 @@ struct Grouper<'a> {
     relaxed: bool,
 }
 
-/// Each kernel with its title, and the bytes of the temporaries that pass between them. With
+/// Each kernel with its title, how often each runs, and the bytes of the temporaries that pass between them. With
 /// `relaxed`, matrix units may take 16-bit operands.
 pub(in crate::gpu) fn kernels(
     dnf: &Dnf,
     integers: &[i64],
     relaxed: bool,
-) -> (Vec<(String, Part)>, i64) {
+) -> (Vec<(String, Part)>, Vec<f64>, i64) {
     let (problem, stages) = (Problem::new(dnf, integers), &dnf.stages[..]);
     let writer = stages.iter().enumerate().map(|(at, stage)| (stage.out, at)).collect();
     let mut readers = BTreeMap::<_, BTreeSet<_>>::new();
@@ -41,7 +41,10 @@ pub(in crate::gpu) fn kernels(
         }
     }
     let grouper = Grouper { problem, stages, writer, readers, relaxed };
-    let (mut kernels, mut scratch) = (Vec::new(), 0i64);
+    let variables =
+        dnf.arrays.iter().filter(|array| array.role == Role::Variable).map(|array| array.bytes());
+    let (mut kernels, mut times, mut scratch) =
+        (Vec::new(), Vec::new(), variables.fold(0, i64::saturating_add));
     for (members, part) in grouper.groups() {
         let arrays = grouper.stored(&members).map(|stage| &dnf[stage.out]);
         let temporaries = arrays.filter(|array| array.role == Role::Temporary);
@@ -49,15 +52,19 @@ pub(in crate::gpu) fn kernels(
         scratch = bytes.fold(scratch, i64::saturating_add);
         let names: Vec<&str> = members.iter().map(|at| &*dnf[stages[*at].out].name).collect();
         kernels.push((names.join(", "), part));
+        times.push(grouper.problem.times(&stages[members[0]]));
     }
-    (kernels, scratch)
+    (kernels, times, scratch)
 }
 
 impl<'a> Grouper<'a> {
     fn groups(&self) -> Vec<(Members, Part)> {
         let mut groups: Vec<(Members, Part)> = Vec::new();
         let mut left: BTreeSet<usize> = (0..self.stages.len())
-            .filter(|at| self.problem.elements(&self.stages[*at]) > 0.0)
+            .filter(|at| {
+                self.problem.elements(&self.stages[*at]) * self.problem.times(&self.stages[*at])
+                    > 0.0
+            })
             .collect();
         for last in 0..self.stages.len() {
             let is_free = |(members, _): &(Members, _)| members.iter().all(|at| left.contains(at));
@@ -96,7 +103,16 @@ impl<'a> Grouper<'a> {
         let stage = &self.stages[next];
         let is_alike =
             |at: &usize| self.problem.elements(&self.stages[*at]) == self.problem.elements(stage);
+        // What is written in place must be whole before it is read again.
+        let is_before = |at: &usize| {
+            let earlier = &self.stages[*at];
+            let meets = |writer: &Stage, reader: &Stage| {
+                writer.update.is_some() && reader.sources().contains(&writer.out)
+            };
+            earlier.within != stage.within || meets(earlier, stage) || meets(stage, earlier)
+        };
         match (self.tiled(members[0]), &stage.fold) {
+            _ if members.iter().any(is_before) => false,
             (Some(_), None) => is_alike(&members[0]),
             (Some(_), Some(_)) => false,
             (None, None) => true,
@@ -124,11 +140,9 @@ impl<'a> Grouper<'a> {
             for read in stage.reads() {
                 let array = &dnf[read.array];
                 let is_inner = self.writer.get(&read.array).is_some_and(|at| members.contains(at));
-                if !is_inner || array.role == Role::InOut {
-                    let (sum, all) =
-                        (touched.entry(read.array).or_default(), array.elements() as f64);
-                    *sum = (*sum + self.problem.touched(stage, read))
-                        .min(all * array.dtype.bytes() as f64);
+                if !is_inner || array.role == Role::InOut || stage.update.is_some() {
+                    let sum = touched.entry(read.array).or_default();
+                    *sum = (*sum + self.problem.touched(stage, read)).min(array.bytes() as f64);
                 }
             }
         }
@@ -142,9 +156,13 @@ impl<'a> Grouper<'a> {
     fn operands(&self, contraction: &Contraction) -> (DType, bool) {
         let dnf = self.problem.dnf;
         let arrays = [contraction.left, contraction.right].map(|read| &dnf[read.array]);
-        let given = arrays.iter().filter(|array| array.role != Role::Temporary);
-        let widest_input =
-            dnf.arrays.iter().filter(|a| a.role == Role::Input).map(|a| a.dtype).max();
+        let given = arrays.iter().filter(|array| array.role.is_visible() && array.dtype.is_float());
+        let widest_input = dnf
+            .arrays
+            .iter()
+            .filter(|a| a.role == Role::Input && a.dtype.is_float())
+            .map(|a| a.dtype)
+            .max();
         let dtype = given.map(|array| array.dtype).max().or(widest_input).unwrap_or(dnf.compute);
         let dtype = if dnf.compute == DType::F64 { DType::F64 } else { dtype };
         (dtype, contraction.is_bilinear && (self.relaxed || dtype.bytes() > 2))
@@ -270,7 +288,7 @@ impl<'a> Grouper<'a> {
     /// The sequences, which are the outermost of several axes of the batch, and the queries, whose
     /// axis stands in the result where that of the keys does among the values.
     fn layout(&self, stage: &Stage, outer: &Contraction) -> (f64, f64) {
-        let (result, values) = (&self.problem.dnf[stage.out].shape, &outer.right.subscripts);
+        let (result, values) = (self.problem.extents(stage), &outer.right.subscripts);
         let is_key = |subscript: &rhocast_algebra::Index| {
             stage.fold.iter().flat_map(|fold| &fold.axes).any(|axis| subscript.uses(axis.var))
         };

@@ -1,12 +1,13 @@
 //! What a stage of the DNF amounts to: its sizes, its operands and its arithmetic.
 
-use rhocast_algebra::dnf::{Fold, FoldOp, Read, Stage};
+use rhocast_algebra::dnf::{Fold, FoldAxis, FoldOp, Read, Stage};
 use rhocast_algebra::index::Atom;
+use rhocast_algebra::program::LoopId;
 use rhocast_algebra::{Dnf, Expr, Var};
 
 use crate::gpu::slots::slots;
 
-/// A DNF, with a value for each of its run-time integers.
+/// A DNF, with a value for each of its run-time integers, and each loop at its middle step.
 pub struct Problem<'a> {
     pub dnf: &'a Dnf,
     values: Vec<i64>,
@@ -26,18 +27,41 @@ pub struct Contraction<'a> {
 
 impl<'a> Problem<'a> {
     pub fn new(dnf: &'a Dnf, integers: &[i64]) -> Problem<'a> {
-        Problem { dnf, values: crate::values(&dnf.vars, &dnf.integers, integers) }
+        let mut values = crate::values(&dnf.vars, &dnf.integers, integers);
+        for FoldAxis { var, start, stop } in dnf.loops.iter().map(|it| &it.axis) {
+            values[var.0 as usize] = start.eval(&values).midpoint(stop.eval(&values));
+        }
+        Problem { dnf, values }
+    }
+
+    /// How often the loops around a stage run it.
+    pub fn times(&self, stage: &Stage) -> f64 {
+        let trips = |id: LoopId| match &self.dnf.loops[id.0 as usize] {
+            it if it.is_rare => 0.0,
+            it => (it.axis.stop.clone() - &it.axis.start).eval(&self.values).max(0) as f64,
+        };
+        self.dnf.nest(stage).into_iter().map(trips).product()
+    }
+
+    /// The values that each free axis takes.
+    pub fn extents(&self, stage: &Stage) -> Vec<i64> {
+        match &stage.update {
+            Some(update) => {
+                update.lengths.iter().map(|length| length.eval(&self.values).max(0)).collect()
+            }
+            None => self.dnf[stage.out].shape.clone(),
+        }
     }
 
     pub fn elements(&self, stage: &Stage) -> f64 {
-        self.dnf[stage.out].shape.iter().map(|extent| *extent as f64).product()
+        self.extents(stage).iter().map(|extent| *extent as f64).product()
     }
 
     /// The terms of the fold of the first result, of the middle one and of the last.
     pub fn terms(&self, stage: &Stage) -> [f64; 3] {
         let mut values = self.values.clone();
         [0, 1, 2].map(|half| {
-            for (axis, extent) in stage.axes.iter().zip(&self.dnf[stage.out].shape) {
+            for (axis, extent) in stage.axes.iter().zip(self.extents(stage)) {
                 values[axis.0 as usize] = [0, extent / 2, extent - 1][half];
             }
             stage.fold.iter().flat_map(|fold| &fold.axes).fold(1.0, |terms, axis| {
@@ -68,10 +92,12 @@ impl<'a> Problem<'a> {
             (high as f64 - low as f64 + 1.0).min(*extent as f64)
         });
         let uses = |axis: &&Var| read.subscripts.iter().any(|subscript| subscript.uses(**axis));
+        let axes = stage.axes.iter().zip(self.extents(stage));
         let free: f64 =
-            stage.axes.iter().filter(uses).map(|axis| vars.extent(*axis) as f64).product();
+            axes.filter(|(axis, _)| uses(axis)).map(|(_, extent)| extent as f64).product();
         let terms = self.terms(stage).into_iter().fold(1.0, f64::max);
-        spans.product::<f64>().min(free * terms) * array.dtype.bytes() as f64
+        spans.product::<f64>().min(free * terms) * array.bytes() as f64
+            / array.elements().max(1) as f64
     }
 
     /// The stage as a contraction, with the first read that `is_left` as its left operand.
@@ -87,7 +113,7 @@ impl<'a> Problem<'a> {
         let left = reads.remove(reads.iter().position(|read| is_left(read))?);
         let as_right = |right: &'a Read| {
             let mut sides = [1.0; 3];
-            for (axis, extent) in stage.axes.iter().zip(&self.dnf[stage.out].shape) {
+            for (axis, extent) in stage.axes.iter().zip(&self.extents(stage)) {
                 let [rows, columns] = [right, left].map(|read| repeats(read, *axis).min(*extent));
                 let (rows, columns) = (rows.max(1), if rows > 1 { 1 } else { columns.max(1) });
                 sides[0] *= (*extent as f64 / (rows * columns) as f64).ceil();
