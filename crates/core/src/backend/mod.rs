@@ -2,7 +2,7 @@
 
 mod compiled;
 mod cpu;
-mod gpu;
+pub mod gpu;
 mod memory;
 mod qemu;
 mod resident;

@@ -134,15 +134,10 @@ impl Builder<'_> {
         ((-block.clone() + steps).div_ceil(blocks), move |turn| turn * blocks + &block)
     }
 
-    /// A barrier, unless the block is one thread.
-    pub fn barrier(&self) -> Option<Stmt> {
-        (self.draft.threads != Some(1) || self.freedom.compiler.is_some()).then_some(Stmt::Barrier)
-    }
-
     /// A barrier if the block may go on to use the same shared memory again, after one of so many steps.
     pub fn barrier_if_more(&self, was_in_block: bool, steps: i64) -> Option<Stmt> {
-        self.barrier()
-            .filter(|_| self.shape.block_shared > 0 && (was_in_block || steps > self.block().1))
+        (self.shape.block_shared > 0 && (was_in_block || steps > self.block().1))
+            .then_some(Stmt::Barrier)
     }
 
     /// Records that a thread keeps so many registers of values at once.

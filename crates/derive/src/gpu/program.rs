@@ -393,7 +393,7 @@ impl Host<'_, '_> {
                             title: work.name,
                             body: self.b.when(&conditions, own),
                         });
-                        body.extend(self.b.barrier());
+                        body.push(Stmt::Barrier);
                     }
                 }
                 Task::Loop(FoldAxis { var, start, stop }, inner) => {
@@ -413,7 +413,7 @@ impl Host<'_, '_> {
             }
             if let Some(all) = rest {
                 let later = self.in_turn(&tasks[at + 1..]);
-                return [body, self.b.when(&all, later), Vec::from_iter(self.b.barrier())].concat();
+                return [body, self.b.when(&all, later), vec![Stmt::Barrier]].concat();
             }
         }
         body

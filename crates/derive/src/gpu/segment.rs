@@ -221,7 +221,7 @@ impl Stored<'_> {
                     .fold(own.base.clone(), |base, at| base - at);
             }
             body.extend(rows.staged.iter().map(|staged| self.stage(b, staged, &pieces)));
-            body.extend(b.barrier().filter(|_| !rows.staged.is_empty()));
+            body.extend(rows.staged.first().map(|_| Stmt::Barrier));
             for (position, at) in group.nodes.iter().enumerate() {
                 let own = pieces
                     .iter()
@@ -231,7 +231,8 @@ impl Stored<'_> {
                 b.shared_from = rows.first_free(position);
                 body.push(Stmt::Part { body: b.schedule(&work), title: work.name });
                 body.extend(
-                    b.barrier().filter(|_| position + 1 < group.nodes.len() || b.block().1 < steps),
+                    (position + 1 < group.nodes.len() || b.block().1 < steps)
+                        .then_some(Stmt::Barrier),
                 );
             }
             body

@@ -9,6 +9,7 @@ use rhocast_algebra::oracle::{self, Elements, Latitude, Verdict};
 use rhocast_algebra::program::Failure;
 use rhocast_algebra::{DType, Dnf};
 
+#[derive(Clone)]
 pub struct Call {
     pub dnf: Dnf,
     pub inputs: Vec<Vec<f64>>,
@@ -59,7 +60,11 @@ impl Call {
     /// A call whose inputs are all finite, and far from overflow.
     pub fn tame(dnf: Dnf, seed: u64) -> Call {
         let Call { dnf, mut inputs, integers, .. } = Call::generate(dnf, seed);
-        inputs.iter_mut().flatten().filter(|x| !(-1.0..=1.0).contains(*x)).for_each(|x| *x = 0.5);
+        let reals = inputs.iter_mut().zip(&dnf.arrays).filter(|(_, array)| array.dtype.is_float());
+        reals
+            .flat_map(|(values, _)| values)
+            .filter(|x| !(-1.0..=1.0).contains(*x))
+            .for_each(|x| *x = 0.5);
         Call::new(dnf, inputs, integers)
     }
 
@@ -86,6 +91,29 @@ impl Call {
         } else {
             Err(format!("{who} fails with {found:?}, not {:?}", self.failure))
         }
+    }
+
+    /// The inputs as an ONF takes them, which has only the bytes of an array of `i4`.
+    pub fn flat_inputs(&self) -> Vec<Vec<f64>> {
+        self.recast(&self.inputs, DType::I4, DType::U8)
+    }
+
+    /// The arrays that an interpreter has left, if it has failed as the DNF does.
+    pub fn outcome(
+        &self,
+        who: &str,
+        found: Result<Vec<Vec<f64>>, Failure>,
+    ) -> Result<Vec<Vec<f64>>, String> {
+        self.compare_failure(who, found.as_ref().err().copied())?;
+        Ok(self.recast(&found.unwrap_or_default(), DType::U8, DType::I4))
+    }
+
+    fn recast(&self, arrays: &[Vec<f64>], from: DType, to: DType) -> Vec<Vec<f64>> {
+        let one = |(values, array): (&Vec<f64>, &Array)| match array.dtype {
+            DType::I4 => Stored::from_bytes(to, Stored::new(from, values).bytes()).values(),
+            _ => values.clone(),
+        };
+        arrays.iter().zip(self.arrays()).map(one).collect()
     }
 
     /// The arrays among the bytes that a back end leaves, which end with its status if it has one.

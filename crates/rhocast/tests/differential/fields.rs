@@ -58,3 +58,15 @@ fn most_terms(dnf: &Dnf) -> i64 {
     });
     terms.chain(dnf.arrays.iter().map(|array| array.elements())).max().unwrap_or(0)
 }
+
+/// One of the fused kernels that are benchmarked on GPUs: variants of attention, and products that meet.
+#[allow(dead_code, reason = "not every test that includes this file uses it")]
+pub fn fused(rng: &mut Rng, points: i64) -> Source {
+    let files = fs::read_dir(Path::new(EXAMPLES).join("../benchmarks/gpu")).unwrap();
+    let mut paths = Vec::from_iter(files.map(|file| file.unwrap().path()));
+    paths.sort();
+    let text = fs::read_to_string(rng.choice(paths).unwrap()).unwrap();
+    // The largest of a few draws has sides that are long enough for a matrix unit.
+    let draws = (0..6).map(|_| sized(&text, rng, 4 * points));
+    draws.max_by_key(|source| source.dnf().map_or(0, |dnf| most_terms(&dnf))).unwrap()
+}

@@ -1,4 +1,4 @@
-//! Generated kernels on generated GPUs. The grid's interpreter must give the bits of the DNF, or with
+//! Generated kernels on generated GPUs. The interpreters of tiles and of threads must give the bits of the DNF, or with
 //! a matrix unit results that the oracle accepts.
 
 use std::collections::BTreeMap;
@@ -6,14 +6,15 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use rhocast_algebra::relax::relax;
 use rhocast_algebra::{Bindings, DType, Dnf, Kernel};
-use rhocast_derive::{GridDerivation, GridOptions, Pins, Realization, derive_grid};
-use rhocast_machine::GpuShape;
-use rhocast_onf::grid::{Grid, census, interpret};
+use rhocast_derive::{GpuDerivation, GpuOptions, Pins, Realization, TileScale, derive_for_gpu};
+use rhocast_machine::{GpuShape, MatrixUnit};
+use rhocast_onf::grid::{self, census};
+use rhocast_onf::tiled;
 use rhocast_testkit::{dnf, shapes};
 
 use crate::call::Call;
 use crate::case::{Kernels, for_each, is_usual_run};
-use crate::{fields, kernels, masked};
+use crate::{fields, kernels, masked, program_writer};
 
 /// How many cases each rule fired in.
 #[derive(Default)]
@@ -26,9 +27,13 @@ impl Fired {
         shape: &GpuShape,
         realization: Realization,
         relaxed: bool,
-    ) -> Grid {
-        let options = GridOptions { realization, relaxed, pins: Pins::default() };
-        let GridDerivation { grid, mut reasons } = derive_grid(dnf, shape, &options).unwrap();
+    ) -> GpuDerivation {
+        let options = GpuOptions { realization, relaxed, pins: Pins::default(), compiler: None };
+        self.note(derive_for_gpu(dnf, shape, &options).unwrap(), shape)
+    }
+
+    fn note(&mut self, mut derivation: GpuDerivation, shape: &GpuShape) -> GpuDerivation {
+        let GpuDerivation { grid, reasons, .. } = &mut derivation;
         reasons.sort_by_key(|reason| reason.rule);
         reasons.dedup_by_key(|reason| reason.rule);
         reasons.iter().for_each(|reason| *self.0.entry(reason.rule).or_default() += 1);
@@ -40,9 +45,14 @@ impl Fired {
                 launch.threads
             );
             assert!(shared <= shape.block_shared, "{shared} B of shared memory in {shape:?}");
-            assert!(launch.resident * launch.threads * launch.registers <= shape.core_registers);
+            // Where a compiler gets no cap, it may take all the registers that a thread can have.
+            let is_capped = launch.registers < shape.registers;
+            assert!(
+                !is_capped
+                    || launch.resident * launch.threads * launch.registers <= shape.core_registers
+            );
         }
-        grid
+        derivation
     }
 
     #[track_caller]
@@ -52,17 +62,28 @@ impl Fired {
     }
 }
 
-/// Interprets a call, and judges what it gives.
-fn check(call: Call, grid: &Grid, shape: &GpuShape) -> Result<(), String> {
-    let found = interpret(grid, &call.inputs, &call.integers).map_err(|fault| fault.to_string());
-    let judged = found.and_then(|found| match grid.matrix_type() {
-        None => call.compare("the interpreter", &found),
-        Some(dtype) => call.within_bounds(dtype, found).map(drop),
+/// Interprets a call at one level, and judges what it gives.
+fn check_level(call: &Call, derivation: &GpuDerivation, in_tiles: bool) -> Result<(), String> {
+    let (GpuDerivation { tiled, grid, .. }, inputs) = (derivation, call.flat_inputs());
+    let (who, found) = match in_tiles {
+        true => ("a tile", tiled::interpret(tiled, &inputs, &call.integers)),
+        false => ("a thread", grid::interpret(grid, &inputs, &call.integers)),
+    };
+    let found =
+        found.map_err(|fault| format!("in {who}, {fault}")).and_then(|it| call.outcome(who, it));
+    let judged = found.and_then(|found| match grid.factors.filter(|_| call.failure.is_none()) {
+        None => call.compare(who, &found),
+        Some(dtype) => call.clone().within_bounds(dtype, found).map(drop),
     });
+    let listing = || if in_tiles { tiled.to_string() } else { grid.to_string() };
     let alone = std::env::var("RHOCAST_TEST_CASES").is_ok_and(|count| count == "1");
-    judged.map_err(|why| {
-        format!("{why}\n{shape:?}\n{}", if alone { grid.to_string() } else { String::new() })
-    })
+    judged.map_err(|why| if alone { format!("{why}\n{}", listing()) } else { why })
+}
+
+/// The same at both levels.
+fn check(call: Call, derivation: &GpuDerivation, shape: &GpuShape) -> Result<(), String> {
+    let both = [true, false].into_iter().try_for_each(|it| check_level(&call, derivation, it));
+    both.map_err(|why| format!("{why}\n{shape:?}"))
 }
 
 fn exact(kernels: Kernels, first: u64, count: u64) -> Fired {
@@ -70,7 +91,7 @@ fn exact(kernels: Kernels, first: u64, count: u64) -> Fired {
     for_each(kernels, first, count, |case| {
         let (call, shape) = (case.call(), shapes::generate_gpu(&mut Rng::with_seed(case.seed)));
         let grid = fired.derive(&call.dnf, &shape, case.options.realization.clone(), false);
-        assert_eq!(grid.matrix_type(), None);
+        assert_eq!(grid.tiled.factors, None);
         check(call, &grid, &shape)
     });
     fired
@@ -95,9 +116,11 @@ fn grids_in_many_styles_are_interpreted_to_the_bits_of_the_dnf() {
 #[test]
 fn the_oracle_accepts_what_a_matrix_unit_gives() {
     let mut fired = Fired::default();
-    for (kernels, first, count) in
-        [(kernels::products as Kernels, 1_200_000, 150), (fields::generate, 1_300_000, 60)]
-    {
+    for (kernels, first, count) in [
+        (kernels::products as Kernels, 1_200_000, 150),
+        (fields::generate, 1_300_000, 60),
+        (fields::fused, 4_000_000, 70),
+    ] {
         for_each(kernels, first, count, |case| {
             let mut rng = Rng::with_seed(case.seed);
             let dtype = Some([DType::F16, DType::Bf16][rng.usize(..2)]);
@@ -108,11 +131,95 @@ fn the_oracle_accepts_what_a_matrix_unit_gives() {
             relax(&mut dnf);
             let mut shape = GpuShape { cores: [1, 3, 108][rng.usize(..3)], ..shapes::gpu() };
             shape.features.async_copy = rng.u8(..4) > 0;
+            if dtype == Some(DType::F16) && rng.u8(..3) == 0 {
+                shape.features.matrix = Some(MatrixUnit::ALL[1]);
+            }
             let grid = fired.derive(&dnf, &shape, Realization::Derived, true);
             check(Call::tame(dnf, case.seed), &grid, &shape)
         });
     }
     fired.require(&["matrix", "online softmax"], 15);
+}
+
+#[test]
+fn programs_give_the_bits_of_the_dnf_and_fail_as_it_does() {
+    exact(program_writer::written, 4_100_000, 250).require(&["scan", "host loop"], 3);
+    exact(program_writer::generated, 4_200_000, 120);
+}
+
+/// Its own threads are Triton's business, so only the tiles are run.
+#[test]
+fn the_tiles_for_a_compiler_are_right_at_every_scale() {
+    let mut fired = Fired::default();
+    let families = [
+        (kernels::generate as Kernels, 150),
+        (kernels::products, 40),
+        (fields::generate, 60),
+        (fields::fused, 40),
+        (program_writer::written, 80),
+    ];
+    for ((kernels, count), first) in families.into_iter().zip((4_300_000..).step_by(100_000)) {
+        for_each(kernels, first, count, |case| {
+            let (mut dnf, mut rng) = (case.dnf(), Rng::with_seed(case.seed));
+            let (relaxed, shape) = (rng.bool(), GpuShape { cores: rng.i64(1..4), ..shapes::gpu() });
+            if relaxed {
+                relax(&mut dnf);
+            }
+            let compiler = rng.choice([TileScale::Half, TileScale::Derived, TileScale::Double]);
+            let options = GpuOptions {
+                realization: Realization::Derived,
+                relaxed,
+                pins: Pins::default(),
+                compiler,
+            };
+            let derivation = fired.note(derive_for_gpu(&dnf, &shape, &options).unwrap(), &shape);
+            check_level(&Call::tame(dnf, case.seed), &derivation, true)
+        });
+    }
+    fired.require(&["matrix", "online softmax", "tile", "stream"], 5);
+}
+
+#[test]
+fn a_pin_is_refused_or_changes_no_result() {
+    let mut fired = Fired::default();
+    for (kernels, first) in
+        [(fields::generate as Kernels, 4_800_000), (kernels::products, 4_900_000)]
+    {
+        for_each(kernels, first, 80, |case| {
+            let mut rng = Rng::with_seed(case.seed);
+            let (relaxed, mut pins) = (rng.bool(), Pins::default());
+            let bindings = Bindings {
+                values: case.source.sizes.clone(),
+                dtype: relaxed.then_some(DType::F16),
+                ..Bindings::default()
+            };
+            let mut dnf =
+                Kernel::parse("pinned", &case.source.text).unwrap().dnf(&bindings).unwrap();
+            if relaxed {
+                relax(&mut dnf);
+            }
+            match rng.u8(..4) {
+                0 => pins.pack = Some((1 << rng.u8(..4), 1 << rng.u8(..3))),
+                1 => pins.block = Some(1 << rng.u8(..8)),
+                2 => pins.rows = Some(1 << rng.u8(..9)),
+                _ => pins.threads = Some(32 << rng.u8(..6)),
+            }
+            let options =
+                GpuOptions { realization: Realization::Derived, relaxed, pins, compiler: None };
+            let shape = GpuShape { cores: rng.i64(1..4), ..shapes::gpu() };
+            let Ok(derivation) = derive_for_gpu(&dnf, &shape, &options) else { return Ok(()) };
+            assert!(
+                derivation
+                    .grid
+                    .launches
+                    .iter()
+                    .all(|it| pins.threads.is_none_or(|pin| [1, pin].contains(&it.threads)))
+            );
+            check(Call::tame(dnf, case.seed), &fired.note(derivation, &shape), &shape)
+                .map_err(|why| format!("{pins:?}: {why}"))
+        });
+    }
+    fired.require(&["pinned"], 15);
 }
 
 /// Sizes at which tiles, pipelines and ranges that the generated cases are too small for come about.
@@ -147,7 +254,7 @@ fn masked_infinities_and_nans_reach_no_result_on_a_matrix_unit() {
     for call in masked::calls(DType::F16).into_iter().chain(masked::calls(DType::Bf16)) {
         let (grid, name) =
             (fired.derive(&call.dnf, &shape, Realization::Derived, true), call.dnf.name.clone());
-        assert!(grid.matrix_type().is_some(), "{name}");
+        assert!(grid.tiled.factors.is_some(), "{name}");
         assert_eq!(check(call, &grid, &shape), Ok(()), "{name}");
     }
     fired.require(&["matrix", "online softmax"], 4);
@@ -168,7 +275,7 @@ fn accesses_are_coalesced_and_wide_and_miss_each_others_banks() {
         let (call, shape) = (Call::tame(dnf(name, dtype, sizes), 1), shapes::gpu());
         let (shape, relaxed) = (GpuShape { cores: 1, ..shape }, dtype == DType::F16);
         let grid = Fired::default().derive(&call.dnf, &shape, Realization::Derived, relaxed);
-        (census(&grid, &call.inputs, &call.integers).unwrap(), grid.matrix_type().is_some())
+        (census(&grid.grid, &call.inputs, &call.integers).unwrap(), grid.tiled.factors.is_some())
     };
     let square = [("M", 128), ("N", 128)];
     for (found, on_matrix_unit) in [
@@ -202,7 +309,7 @@ fn names_do_not_change_a_grid() {
         let [one, other] = texts.map(|text| {
             let dnf = dnf(text, DType::F16, &[]);
             let grid = Fired::default().derive(&dnf, &shapes::gpu(), Realization::Derived, relaxed);
-            let launch = grid.launches.into_iter().next().unwrap();
+            let launch = grid.grid.launches.into_iter().next().unwrap();
             (launch.blocks, launch.threads, launch.body)
         });
         assert_eq!(one, other);

@@ -20,6 +20,7 @@ mod kernels;
 mod machine_code;
 mod masked;
 mod needs;
+mod program_writer;
 mod programs;
 mod regressions;
 mod shares;
@@ -28,13 +29,12 @@ mod spills;
 mod writer;
 
 use fastrand::Rng;
-use rhocast_algebra::DType;
-use rhocast_algebra::dnf::Array;
+
 use rhocast_algebra::oracle::Latitude;
 use rhocast_derive::Realization;
 use rhocast_onf::{Onf, interpret_checked};
 
-use call::{Call, Stored};
+use call::Call;
 use case::{Case, Kernels, for_each, is_usual_run};
 use compiled::Toolchain;
 use coverage::Coverage;
@@ -42,19 +42,9 @@ use coverage::Coverage;
 const SANITIZERS: &[&str] = &["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"];
 
 fn interpreted(call: &Call, onf: &Onf) -> Result<(), String> {
-    // An ONF has only the bytes of an array of `i4`.
-    let recast = |arrays: &[Vec<f64>], from, to| -> Vec<Vec<f64>> {
-        let one = |(values, array): (&Vec<f64>, &Array)| match array.dtype {
-            DType::I4 => Stored::from_bytes(to, Stored::new(from, values).bytes()).values(),
-            _ => values.clone(),
-        };
-        arrays.iter().zip(call.arrays()).map(one).collect()
-    };
-    let inputs = recast(&call.inputs, DType::I4, DType::U8);
-    let found =
-        interpret_checked(onf, &inputs, &call.integers).map_err(|fault| fault.to_string())?;
-    call.compare_failure("the interpreter", found.as_ref().err().copied())?;
-    call.compare("the interpreter", &recast(&found.unwrap_or_default(), DType::U8, DType::I4))
+    let found = interpret_checked(onf, &call.flat_inputs(), &call.integers)
+        .map_err(|fault| fault.to_string())?;
+    call.compare("the interpreter", &call.outcome("the interpreter", found)?)
 }
 
 fn compiled(kernels: Kernels, first: u64, count: u64, compiler: &str, flags: &[&str]) {

@@ -146,7 +146,7 @@ fn shares_of_any_kernel_give_its_results() {
 #[test]
 fn shares_of_a_program_give_its_bits() {
     let mut seen = 0;
-    for_each(crate::programs::written, 1_300_000, 250, |case| {
+    for_each(crate::program_writer::written, 1_300_000, 250, |case| {
         let (mut rng, call) = (Rng::with_seed(case.seed), case.call());
         let dnf = specialize(&call.dnf, &call.integers);
         let is_plain = dnf.arrays.iter().all(|array| array.dtype != DType::I4);

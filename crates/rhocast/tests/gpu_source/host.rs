@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use rhocast_algebra::DType;
 use rhocast_device::gpu::{Api, Gpu};
 use rhocast_emit::grid::Dialect;
 use rhocast_testkit::shim::{self, Shim};
@@ -87,8 +88,8 @@ impl Host {
         fs::write(program.path("input"), bytes).unwrap();
         let mut command = program.command();
         command.args(call.integers.iter().map(i64::to_string));
-        let printed = quiet_output(command.stdin(File::open(program.path("input")).unwrap()))?;
-        Ok(unstored(call, &printed))
+        let printed = quiet_output(command.stdin(File::open(program.path("input")).unwrap()));
+        unstored(call, printed)
     }
 }
 
@@ -112,19 +113,21 @@ impl Program {
 /// The caller's arrays before the call.
 pub fn stored(call: &Call) -> Vec<Stored> {
     let arrays = call.arrays().iter().enumerate().map(|(at, array)| {
-        let stale = vec![STALE; array.elements() as usize];
+        let stale = if array.dtype.is_integer() { DType::to_slot(0x55) } else { STALE };
+        let stale = vec![stale; array.elements() as usize];
         Stored::new(array.dtype, call.inputs.get(at).unwrap_or(&stale))
     });
     arrays.collect()
 }
 
-/// The caller's arrays, from all their bytes.
-pub fn unstored(call: &Call, mut rest: &[u8]) -> Vec<Vec<f64>> {
-    let arrays = call.arrays().iter().map(|array| {
-        let bytes = rest.split_off(..(array.elements() * array.dtype.bytes()) as usize);
-        Stored::from_bytes(array.dtype, bytes.expect("the driver prints every array")).values()
-    });
-    arrays.collect()
+/// The caller's arrays, from all their bytes. If a check should fail, the complaint must name that one.
+pub fn unstored(call: &Call, printed: Result<Vec<u8>, String>) -> Result<Vec<Vec<f64>>, String> {
+    let Some(failure) = call.failure else { return call.unpack("the device", &printed?) };
+    let what = &call.dnf.checks[failure.check].what;
+    match printed {
+        Err(why) if why.contains(what) => Ok(Vec::new()),
+        other => Err(format!("{what} should be out of range, and not give {:?}", other.map(drop))),
+    }
 }
 
 /// What a command prints, if it succeeds and complains of nothing.

@@ -9,6 +9,8 @@ mod fields;
 mod kernels;
 #[path = "../differential/masked.rs"]
 mod masked;
+#[path = "../differential/program_writer.rs"]
+mod program_writer;
 #[path = "../differential/writer.rs"]
 mod writer;
 

@@ -45,12 +45,14 @@ fn has(program: &str) -> bool {
 fn openmp_gives_the_bits_of_the_dnf() {
     check(&case::builtins(&[(F32, false), (F16, true)], OpenMp));
     check(&case::generated(1_700_000, 12, OpenMp, None));
+    check(&[case::steered(OpenMp), case::programs(5_600_000, 6, OpenMp)].concat());
 }
 
 #[test]
 fn openacc_gives_the_bits_of_the_dnf() {
     check(&case::builtins(&[(F64, true), (Bf16, false)], OpenAcc));
     check(&case::generated(1_800_000, 12, OpenAcc, None));
+    check(&[case::steered(OpenAcc), case::programs(5_700_000, 3, OpenAcc)].concat());
 }
 
 #[test]

@@ -2,20 +2,26 @@
 
 use rhocast_algebra::DType::{Bf16, F16, F32, F64};
 use rhocast_algebra::dnf::Role;
+use rhocast_algebra::program::Failure;
 use rhocast_device::gpu::{Api, Entry, Gpu, Module, Placed, Program};
-use rhocast_device::{Arg, ArrayParameter, Cache, IntegerParameter, Signature};
+use rhocast_device::{Arg, ArrayParameter, Cache, Error, IntegerParameter, Signature};
 use rhocast_emit::grid::Dialect::OpenCl;
 use rhocast_emit::grid::module;
 use rhocast_onf::grid::Stmt;
 
-use crate::call::{Call, Stored};
+use crate::call::Call;
 use crate::case::{self, Case, check_all};
 use crate::host::{Host, stored};
 
 /// The cases in one module. PoCL takes long to start on each, and longer for each kernel of a large one.
 const BATCH: usize = 8;
 
-fn launch(module: &Module, prefix: &str, case: &Case, call: &Call) -> Vec<Vec<f64>> {
+fn launch(
+    module: &Module,
+    prefix: &str,
+    case: &Case,
+    call: &Call,
+) -> Result<Vec<Vec<f64>>, String> {
     let entries = case.grid.launches.iter().enumerate().map(|(number, launch)| Entry {
         name: format!("{prefix}{number}"),
         blocks: launch.blocks as _,
@@ -34,14 +40,24 @@ fn launch(module: &Module, prefix: &str, case: &Case, call: &Call) -> Vec<Vec<f6
         arrays: arrays.collect(),
         integers: call.integers.iter().map(integer).collect(),
         scratch_bytes: case.grid.scratch_bytes() as usize,
+        jumps: case.grid.status.is_some(),
         ..Signature::default()
     };
     let program = Program::new(module, entries.collect(), signature).unwrap();
+    let program =
+        program.with_steps(rhocast_core::backend::gpu::steps(&case.grid, &case.grid.steps));
     let mut arguments: Vec<_> =
         bytes.iter_mut().map(|bytes| Placed::Host(Arg::write(bytes))).collect();
-    program.launch_placed(&mut arguments, |_| true, &call.integers).unwrap();
-    let arrays = call.arrays().iter().zip(&bytes);
-    arrays.map(|(array, bytes)| Stored::from_bytes(array.dtype, bytes).values()).collect()
+    match program.launch_placed(&mut arguments, |_| true, &call.integers) {
+        Err(Error::OutOfRange { check, position, value }) => {
+            call.outcome("PoCL", Err(Failure { check, position, value }))
+        }
+        other => {
+            other.unwrap();
+            drop(arguments);
+            call.compare_failure("PoCL", None).and(call.unpack("PoCL", &bytes.concat()))
+        }
+    }
 }
 
 fn on_pocl(calls: Vec<(Case, Call)>) {
@@ -59,7 +75,12 @@ fn on_pocl(calls: Vec<(Case, Call)>) {
         let loaded = loaded.unwrap_or_else(|error| panic!("{error}"));
         for (at, (case, call)) in batch.iter().enumerate() {
             let found = launch(&loaded, &format!("case{at}_"), case, call);
-            faults.extend(call.compare("PoCL", &found).err().map(|why| case.name.clone() + &why));
+            faults.extend(
+                found
+                    .and_then(|found| call.compare("PoCL", &found))
+                    .err()
+                    .map(|why| case.name.clone() + &why),
+            );
         }
     }
     assert!(!calls.is_empty() && faults.is_empty(), "{}", faults.join("\n\n"));
@@ -88,6 +109,11 @@ fn generated_kernels_give_the_bits_of_the_dnf_on_pocl() {
 }
 
 #[test]
+fn programs_give_the_bits_of_the_dnf_on_pocl() {
+    on_pocl(with_calls([case::steered(OpenCl), case::programs(5_000_000, 13, OpenCl)].concat()));
+}
+
+#[test]
 fn conversions_round_once_to_even_on_pocl() {
     on_pocl(case::conversions(OpenCl));
 }
@@ -103,6 +129,7 @@ fn under_oclgrind(case: &Case, source: &str) -> Result<(), String> {
 fn oclgrind_finds_no_race_and_no_stray_access() {
     let mut cases = case::builtins(&[(F32, false)], OpenCl);
     cases.extend(case::generated(1_300_000, 12, OpenCl, None));
+    cases.extend(case::programs(5_100_000, 10, OpenCl));
     if Host::Oclgrind.is_here() {
         check_all(&cases, |case| under_oclgrind(case, &case.source()));
     }

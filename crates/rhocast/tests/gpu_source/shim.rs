@@ -2,6 +2,7 @@
 
 use rhocast_algebra::DType::{Bf16, F16, F32, F64};
 use rhocast_emit::grid::Dialect::{self, Cuda, Hip};
+use rhocast_machine::MatrixUnit;
 use rhocast_onf::grid::Stmt;
 use rhocast_testkit::dnf;
 
@@ -64,6 +65,20 @@ fn examples_in_cuda_give_the_bits_of_the_dnf() {
 #[test]
 fn generated_kernels_in_cuda_give_the_bits_of_the_dnf() {
     check(&case::generated(1_000_000, 40, Cuda, None));
+}
+
+#[test]
+fn programs_give_the_bits_of_the_dnf() {
+    check(&[case::steered(Cuda), case::programs(5_200_000, 18, Cuda)].concat());
+    check(&case::programs(5_300_000, 6, Hip));
+}
+
+#[test]
+fn fused_kernels_are_within_the_bounds_of_the_oracle_on_each_matrix_unit() {
+    let mut gpu = case::small_gpu(Cuda);
+    check(&case::fused(5_400_000, 12, &gpu));
+    (gpu.features.matrix, gpu.features.async_copy) = (Some(MatrixUnit::ALL[1]), false);
+    check(&case::fused(5_500_000, 5, &gpu));
 }
 
 #[test]

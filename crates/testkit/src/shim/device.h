@@ -29,6 +29,8 @@ struct dim3 { int x; dim3(int x) : x(x) {} };
 #define __fma_rn __builtin_fma
 #define __fsqrt_rn __builtin_sqrtf
 #define __dsqrt_rn __builtin_sqrt
+#define floorf(a) __builtin_floorf(a)
+#define floor(a) __builtin_floor(a)
 #define fabsf(a) __builtin_fabsf(a)
 #define fabs(a) __builtin_fabs(a)
 template <class T> T __ldg(const T *p) { return *p; }

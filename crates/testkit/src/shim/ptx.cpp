@@ -1,6 +1,6 @@
 // An interpreter of the few PTX instructions that emitted code has, one to a statement.
 // Its layouts are those of NVIDIA's "Parallel Thread Execution ISA": "Matrix Fragments for
-// mma.m16n8k16 with floating point type", "ldmatrix" and "cp.async".
+// mma.m16n8k16 with floating point type", the same for mma.m16n8k8, "ldmatrix" and "cp.async".
 
 enum { warp = 32 };
 
@@ -115,25 +115,29 @@ static void load_matrices(Call call) {
   }
 }
 
-// D = A B + C, where A is 16 x 16 and B is 16 x 8. A register holds its elements from low to high.
+// D = A B + C, where A is 16 x depth and B is depth x 8. A register holds its elements from low to high.
 // Each sum is rounded once. The hardware has its own order and rounding.
 static void multiply(Call call) {
   static float a[16][16], b[16][8];
   const bool brain = call.has("bf16");
+  const int depth = call.has("k16") ? 16 : 8;
   const auto element = [&](const uint64_t *registers, int i) { return widen(registers[i / 2] >> 16 * (i % 2), brain); };
-  meet({&call.instruction, {call.get(1, 0), call.get(1, 1), call.get(1, 2), call.get(1, 3), call.get(2, 0), call.get(2, 1)}}, warp);
+  Offer own = {&call.instruction, {}};
+  for (int i = 0; i < depth / 4; i++) own.words[i] = call.get(1, i);
+  for (int i = 0; i < depth / 8; i++) own.words[4 + i] = call.get(2, i);
+  meet(own, warp);
   // The lanes go on one after another, so the first one lays out the tiles for all.
   for (int lane = 0; lane < warp && shim_thread % warp == (shim_block % 2 ? warp - 1 : 0); lane++) {
     const int group = lane >> 2, member = lane % 4;
     const uint64_t *offer = offer_of(lane, warp);
-    for (int i = 0; i < 8; i++)
+    for (int i = 0; i < depth / 2; i++)
       a[i < 2 || (4 <= i && i < 6) ? group : group + 8][member * 2 + (i & 1) + (i >= 4 ? 8 : 0)] = element(offer, i);
-    for (int i = 0; i < 4; i++) b[member * 2 + (i & 1) + (i >= 2 ? 8 : 0)][group] = element(offer + 4, i);
+    for (int i = 0; i < depth / 4; i++) b[member * 2 + (i & 1) + (i >= 2 ? 8 : 0)][group] = element(offer + 4, i);
   }
   const int group = (shim_thread % warp) >> 2, member = shim_thread % 4;
   for (int i = 0; i < 4; i++) {
     double sum = call.number(3, i);
-    for (int k = 0; k < 16; k++) sum += (double)a[i < 2 ? group : group + 8][k] * b[k][member * 2 + (i & 1)];
+    for (int k = 0; k < depth; k++) sum += (double)a[i < 2 ? group : group + 8][k] * b[k][member * 2 + (i & 1)];
     call.set_number(i, sum);
   }
 }
@@ -160,7 +164,8 @@ static const struct { const char *opcodes; decltype(ShimInstruction::run) run; }
      " ldmatrix.sync.aligned.m8n8.x2.shared.b16 ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16"
      " ldmatrix.sync.aligned.m8n8.x4.shared.b16 ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 ",
      run<load_matrices>},
-    {" mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 ",
+    {" mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+     " mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 ",
      run<multiply>},
 };
 

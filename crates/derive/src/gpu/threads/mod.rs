@@ -164,7 +164,7 @@ impl Lowering<'_> {
                 vec![Stmt::Part { title: title.clone(), body: self.body(body) }]
             }
             tiled::Stmt::Let { var, value } => vec![Self::define(*var, value.clone())],
-            tiled::Stmt::Barrier => vec![Stmt::Barrier],
+            tiled::Stmt::Barrier => Vec::from_iter((self.threads > 1).then_some(Stmt::Barrier)),
             tiled::Stmt::Tile { lanes, layout, body } => {
                 let mut all = self.enter(lanes, *layout, body);
                 all.extend(self.body(body));
@@ -209,7 +209,7 @@ impl Lowering<'_> {
                 _ => number.div_floor(later),
             };
             let (name, each) = (self.name(var), self.extent(var) / threads);
-            let mut own = self.named(&mut all, format!("my_{name}"), own.modulo(threads));
+            let own = self.named(&mut all, format!("my_{name}"), own.modulo(threads));
             let (first, mut counters) = (own.clone() * each, [each / width, width]);
             if let Layout::Matrix(unit) = layout {
                 counters = if at == 0 {
@@ -228,7 +228,6 @@ impl Lowering<'_> {
                         + &first
                 }
                 Layout::Matrix(unit) => {
-                    own = own + self.tile.in_warp.modulo(ROW_LANES);
                     outer * unit.columns
                         + &matrix::place(unit.rows, &self.tile.in_warp, &inner)[1]
                         + &first
@@ -297,9 +296,9 @@ impl Lowering<'_> {
         };
         let (own, others): (Vec<&Placed>, Vec<&Placed>) = self.tile.lanes.iter().partition(is_used);
         // Of the threads that have the same element, the first stores it.
-        let is_first = Vec::from_iter(
-            others.iter().map(|lane| -lane.own.clone()).chain([self.tile.is_busy.clone()]),
-        );
+        let mut is_first = Vec::from_iter(others.iter().map(|lane| -lane.own.clone()));
+        is_first.push(self.tile.is_busy.clone());
+        is_first.extend((own.len() < 2).then(|| -self.tile.in_warp.modulo(ROW_LANES)));
         let mut counters = Vec::from_iter(own.iter().flat_map(|lane| lane.counters));
         let vector = counters.pop().unwrap_or_else(|| self.counter("one", 1));
         if !self.is_register(to) {

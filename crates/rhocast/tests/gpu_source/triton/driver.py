@@ -4,6 +4,7 @@ one's launches, and writes their assembly there. A failure goes to MODULE.err.""
 
 import ctypes
 import importlib.util
+import itertools
 import os
 import sys
 import traceback
@@ -19,6 +20,7 @@ from triton.backends.compiler import GPUTarget
 from triton.runtime.interpreter import InterpretedFunction, InterpreterBuilder
 
 POINTERS = {"float64": "*fp64", "float32": "*fp32", "float16": "*fp16", "bfloat16": "*bf16"}
+POINTERS |= {"int64": "*i64", "int32": "*i32", "int8": "*i8", "uint8": "*u8"}
 # The first byte of each array of the call at hand, and the one after its last.
 SPANS = []
 
@@ -80,7 +82,10 @@ def compile_for(module, architecture):
     for name, kernel in list(vars(module).items()):
         if name.startswith("rhocast_") and isinstance(kernel, triton.JITFunction):
             setattr(module, name, Compiler(kernel, target, listings))
-    dtypes = [dtype for _, dtype, _, _ in module.RC_ARRAYS] + [module.RC_SCRATCH[0]]
+    # A loop that the host would wait for takes one step.
+    module.rc_look = lambda _scratch: next(answers)
+    answers = itertools.cycle([True, False])
+    dtypes = [*module.RC_STORED, torch.uint8]
     pointers = [POINTERS[str(dtype).removeprefix("torch.")] for dtype in dtypes]
     module.rc_start(*pointers, *["i32"] * len(module.RC_INTEGERS))
     return "".join(listings).encode()

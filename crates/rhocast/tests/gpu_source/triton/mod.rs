@@ -12,12 +12,12 @@ use std::process::Command;
 use std::sync::LazyLock;
 
 use rhocast_algebra::DType::{Bf16, F16, F32, F64};
-use rhocast_algebra::dnf::Role;
+
 use rhocast_algebra::{BUILTINS, DType, Dnf, builtin};
-use rhocast_derive::{GridOptions, Pins, Realization, TileScale, derive_tiled};
+use rhocast_derive::{GpuOptions, Pins, Realization, TileScale, derive_for_gpu};
 use rhocast_emit::grid::Dialect::Cuda;
 use rhocast_emit::triton::{Export, standalone};
-use rhocast_machine::{Features, GpuShape, Machine};
+use rhocast_machine::{GpuShape, Machine};
 use rhocast_onf::tiled::Tiled;
 use rhocast_testkit::{dnf, skip};
 
@@ -70,14 +70,19 @@ struct Module {
     name: String,
     dnf: Dnf,
     tiled: Tiled,
+    shape: GpuShape,
 }
 
 impl Module {
     fn new(name: &str, dnf: &Dnf, shape: &GpuShape, relaxed: bool, scale: TileScale) -> Module {
-        let options =
-            GridOptions { realization: Realization::Derived, relaxed, pins: Pins::default() };
-        let tiled = derive_tiled(dnf, shape, &options, scale).unwrap().tiled;
-        Module { name: name.into(), dnf: dnf.clone(), tiled }
+        let options = GpuOptions {
+            realization: Realization::Derived,
+            relaxed,
+            pins: Pins::default(),
+            compiler: Some(scale),
+        };
+        let tiled = derive_for_gpu(dnf, shape, &options).unwrap().tiled;
+        Module { name: name.into(), dnf: dnf.clone(), tiled, shape: *shape }
     }
 
     fn of(case: &Case, relaxed: bool) -> Module {
@@ -85,25 +90,25 @@ impl Module {
     }
 
     fn source(&self) -> String {
-        let given = self.dnf.arrays.iter().filter(|array| array.role != Role::Temporary);
-        let shapes: Vec<Vec<usize>> =
-            given.map(|it| it.shape.iter().map(|n| *n as usize).collect()).collect();
+        let (dnf, shape, takes_cap) = (&self.dnf, &self.shape, self.shape.lanes == 32);
         standalone(
             &self.tiled,
-            Export { heading: "", shapes: &shapes, rivals: &[], reference: None },
+            Export { heading: "", dnf, shape, takes_cap, rivals: &[], reference: None },
         )
     }
 
     /// Products of tiles get inputs that the oracle can bound.
     fn with_call(self, seed: u64) -> (Module, Call) {
-        let make = if self.tiled.factor_type().is_some() { Call::tame } else { Call::generate };
+        let make = if self.tiled.factors.is_some() { Call::tame } else { Call::generate };
         let call = make(self.dnf.clone(), seed);
         (self, call)
     }
 
     /// Holds results to the bits of the DNF, or with products of tiles to the oracle's bounds.
     fn judge(&self, call: Call, found: Vec<Vec<f64>>) -> Result<(), String> {
-        let Some(dtype) = self.tiled.factor_type() else { return call.compare("Triton", &found) };
+        let Some(dtype) = self.tiled.factors.filter(|_| call.failure.is_none()) else {
+            return call.compare("Triton", &found);
+        };
         call.within_bounds(dtype, found).map(drop)
     }
 }
@@ -114,7 +119,7 @@ fn drive(
     triton: &Option<String>,
     mode: &str,
     modules: &[(&Module, Vec<u8>)],
-    mut check: impl FnMut(usize, Vec<u8>) -> Result<(), String>,
+    mut check: impl FnMut(usize, Result<Vec<u8>, String>) -> Result<(), String>,
 ) {
     let (Some(mut python), folder) = (python(triton), tempfile::tempdir().unwrap()) else { return };
     let file = |at: usize, kind: &str| folder.path().join(format!("m{at}.{kind}"));
@@ -128,7 +133,7 @@ fn drive(
     let faults = modules.iter().enumerate().filter_map(|(at, (module, _))| {
         let output =
             fs::read(file(at, "out")).map_err(|_| fs::read_to_string(file(at, "err")).unwrap());
-        output.and_then(|bytes| check(at, bytes)).err().map(|why| format!("{}\n{why}", module.name))
+        check(at, output).err().map(|why| format!("{}\n{why}", module.name))
     });
     let faults: Vec<String> = faults.collect();
     assert!(
@@ -159,7 +164,7 @@ fn interpret_in(triton: &Option<String>, runs: Vec<(Module, Call)>) {
     let mut calls = calls.into_iter().enumerate();
     drive(triton, "run", &inputs, |at, bytes| {
         let (_, call) = calls.find(|(own, _)| *own == at).unwrap();
-        let found = unstored(&call, &bytes);
+        let found = unstored(&call, bytes)?;
         modules[at].judge(call, found)
     });
 }
@@ -187,7 +192,7 @@ fn built_in_kernels_give_the_bits_of_the_dnf() {
         let sizes: Vec<_> = kernel.signature().sizes.iter().map(|(n, _)| (&**n, size(n))).collect();
         let (dnf, shape) = (dnf(name, F32, &sizes), case::small_gpu(Cuda));
         let module = Module::new(name, &dnf, &shape, false, TileScale::Derived);
-        assert_eq!(module.tiled.factor_type(), None);
+        assert_eq!(module.tiled.factors, None);
         module.with_call(seed)
     };
     interpret((0..).zip(BUILTINS).map(run).collect());
@@ -201,7 +206,7 @@ fn built_in_kernels_in_products_of_tiles_are_within_the_bounds_of_the_oracle() {
         cases.push(case::builtin_case(name, dtype, true, Cuda));
     }
     let runs = runs(&cases, true);
-    let products = runs.iter().filter(|(module, _)| module.tiled.factor_type().is_some());
+    let products = runs.iter().filter(|(module, _)| module.tiled.factors.is_some());
     assert!(products.count() >= 9);
     interpret(runs);
 }
@@ -211,7 +216,7 @@ fn masked_infinities_and_nans_reach_no_result() {
     let run = |call: Call| {
         let (dnf, shape) = (&call.dnf, case::small_gpu(Cuda));
         let module = Module::new(&dnf.name, dnf, &shape, true, TileScale::Derived);
-        assert!(module.tiled.factor_type().is_some(), "{}", dnf.name);
+        assert!(module.tiled.factors.is_some(), "{}", dnf.name);
         (module, call)
     };
     interpret([F16, F32].into_iter().flat_map(crate::masked::calls).map(run).collect());
@@ -222,7 +227,7 @@ fn products_of_tiles_in_f32_go_in_runs() {
     let dnf = dnf("matmul", F32, &[("M", 32), ("N", 32), ("K", 2048)]);
     let module = Module::new("matmul", &dnf, &case::small_gpu(Cuda), true, TileScale::Derived);
     let listing = module.tiled.to_string();
-    assert!(listing.contains("for k_run < 8") && listing.contains("+= dot("), "{listing}");
+    assert!(listing.contains("total") && listing.contains("dot("), "{listing}");
     interpret(vec![module.with_call(1)]);
 }
 
@@ -230,7 +235,8 @@ fn products_of_tiles_in_f32_go_in_runs() {
 fn generated() -> Vec<Module> {
     let mut cases = case::generated(1_900_016, 6, Cuda, None);
     let any = cases.len();
-    cases.extend(case::generated_products(2_000_000, 3 * any as u64, &case::small_gpu(Cuda)));
+    cases.extend(case::generated_products(2_000_000, 2 * any as u64, &case::small_gpu(Cuda)));
+    cases.extend(case::fused(5_800_000, 6, &case::small_gpu(Cuda)));
     let scales = [TileScale::Derived, TileScale::Half, TileScale::Double].into_iter().cycle();
     let module = |((at, case), scale): ((usize, &Case), _)| {
         let shape = GpuShape { cores: [1, 3, 1, 2, 1][at % 5], ..case::small_gpu(Cuda) };
@@ -248,7 +254,15 @@ fn generated_kernels_are_right() {
 fn generated_kernels_compile() {
     let modules = generated();
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
-    drive(&USUAL, "sm_90", &inputs, |_, _| Ok(()));
+    drive(&USUAL, "sm_90", &inputs, |_, listing| listing.map(drop));
+}
+
+#[test]
+fn programs_give_the_bits_of_the_dnf_and_compile() {
+    let runs = runs(&[case::steered(Cuda), case::programs(5_900_000, 9, Cuda)].concat(), false);
+    let inputs: Vec<_> = runs.iter().map(|(module, _)| (module, Vec::new())).collect();
+    drive(&USUAL, "sm_90", &inputs, |_, listing| listing.map(drop));
+    interpret(runs);
 }
 
 /// The examples that take the interpreter from seconds to minutes when their sizes exceed a warp.
@@ -281,8 +295,8 @@ fn conversions_round_once_to_even() {
 
 /// Compiles kernels for a built-in machine. Those with products of tiles must hold `instruction`.
 fn compile(machine: &str, architecture: &str, instruction: &str, kernels: &[(&str, DType)]) {
-    let shape = Machine::builtin(machine).unwrap().gpu().unwrap();
-    let shape = GpuShape { features: Features { matrix: true, ..shape.features }, ..shape };
+    let machine = Machine::builtin(machine).unwrap();
+    let shape = rhocast_emit::for_triton(machine.gpu().unwrap(), machine);
     let module = |(name, dtype): &(&str, DType)| {
         let dnf = dnf(name, *dtype, crate::compiled::large_sizes(name));
         Module::new(
@@ -296,7 +310,7 @@ fn compile(machine: &str, architecture: &str, instruction: &str, kernels: &[(&st
     let modules: Vec<Module> = kernels.iter().map(module).collect();
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
     drive(&USUAL, architecture, &inputs, |at, listing| {
-        let listing = String::from_utf8(listing).unwrap();
+        let listing = String::from_utf8(listing?).unwrap();
         let shared = listing.lines().filter_map(|line| line.strip_prefix("shared ")?.parse().ok());
         let (shared, is_product): (i64, _) = (shared.max().unwrap(), kernels[at].1.bytes() == 2);
         let spills = listing

@@ -52,7 +52,7 @@ fn the_compiled_code_has_those_signs_and_that_fma_too() {
     let inputs: Vec<_> = modules.iter().map(|module| (module, Vec::new())).collect();
     for triton in [&OLDEST, &USUAL] {
         drive(triton, "sm_80", &inputs, |at, listing| {
-            let listing = String::from_utf8(listing).unwrap();
+            let listing = String::from_utf8(listing?).unwrap();
             let is_right = cases[at].1.split(' ').any(|word| listing.contains(word));
             if is_right { Ok(()) } else { Err(listing) }
         });

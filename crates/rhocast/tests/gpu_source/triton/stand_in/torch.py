@@ -13,6 +13,10 @@ class dtype:
 
 float64, float32 = dtype("float64", "f8"), dtype("float32", "f4")
 float16, bfloat16 = dtype("float16", "f2"), dtype("bfloat16", "u2")
+int64, int32, int8 = dtype("int64", "i8"), dtype("int32", "i4"), dtype("int8", "i1")
+uint8, bool = dtype("uint8", "u1"), dtype("bool", "u1")
+float8_e4m3fn, complex64 = dtype("float8_e4m3fn", "u1"), dtype("complex64", "c8")
+complex128 = dtype("complex128", "c16")
 
 
 class cuda:
@@ -54,6 +58,15 @@ class Tensor:
 
     def is_contiguous(self):
         return self.array.flags.c_contiguous
+
+    def view(self, kind):
+        return Tensor(self.array.reshape(-1).view(kind.stored), kind)
+
+    def __getitem__(self, part):
+        return Tensor(self.array[part], self.dtype)
+
+    def tolist(self):
+        return self.array.tolist()
 
     def clone(self):
         return Tensor(self.array.copy(), self.dtype)
