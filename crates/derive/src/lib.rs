@@ -113,7 +113,7 @@ fn lower_graph(
 /// The stages as they will run, and their groups.
 fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::Arranged {
     graph.name_reread_results();
-    graph.inline(&|_, _| false, reasons);
+    graph.inline(&|_, _| false, i64::MAX, reasons);
     graph.lift_guarded_folds(reasons);
     graph.slide_windows(reasons);
     graph.unwrap_subscripts();

@@ -84,7 +84,7 @@ pub fn verify(
         || dnf.arrays.iter().any(|array| !array.declared.is_float())
         || dnf.stages.iter().any(|stage| stage.exprs().any(|expr| expr.any(&crate::Expr::is_typed)))
     {
-        return whole::verify(&dnf, inputs, &results, integers);
+        return whole::verify(&dnf, latitude, inputs, &results, integers);
     }
     let verdict = Verdict { latitude, ..Verdict::default() };
     let factors = match latitude {

@@ -5,7 +5,7 @@ use rhocast_algebra::index::{product, unravel};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::Access;
 
-use super::tables::{Tables, WORD_BYTES, power_below};
+use super::tables::{Tables, WORD_BYTES, power_below, read};
 use crate::plan::certain_reads;
 use crate::target::operations;
 
@@ -71,9 +71,13 @@ impl Tables {
 
     /// The registers that so many evaluations of `expr` need.
     pub fn registers_for(&self, expr: &Expr<Access>, evaluations: i64) -> i64 {
-        let heavy = operations(expr).min(LOADED_REGISTERS) / 2;
-        ((expr.reads().len() as i64 + 1) * evaluations + heavy) * self.words()
-    }
+        let (reads, heavy) = (expr.reads(), operations(expr).min(LOADED_REGISTERS) / 2);
+let distinct = (0..reads.len()).filter(|at| !reads[..*at].contains(&reads[*at])).count();
+((distinct as i64 + 1) * evaluations + heavy) * self.words() }
+
+/// `expr` without the reads that stay the same along an axis, and so are loaded once.
+pub fn varying(&self, expr: &Expr<Access>, axis: Var) -> Expr<Access> {
+ expr.map_reads(&mut |from| if from.offset.uses(axis) { read(from) } else { Expr::Acc }) }
 
     /// The widest vector along `axis`, from `start` on, that every access to the device's memory can
     /// take whole, and within which no condition changes.

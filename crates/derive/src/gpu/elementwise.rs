@@ -24,8 +24,8 @@ impl Builder<'_> {
         let largest = self.largest_read(value, &work.node.axes).filter(|from| self.is_global(from));
         let lead = largest.filter(|_| !self.is_global(out)).unwrap_or(out);
         let mut axes = self.in_walking_order(lead, &work.node.axes);
-        let most = if self.freedom.derived { self.most_evaluations(value) } else { 1 };
         let last = axes.last().copied().filter(|_| self.freedom.derived);
+let most = last.map_or(1, |axis| self.most_evaluations(&self.varying(value, axis)));
         let width = last
             .map_or(1, |axis| self.widest_for(axis, &[value, &read(out)], &work.valid))
             .min(most.max(2));

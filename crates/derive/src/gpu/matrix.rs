@@ -95,7 +95,7 @@ impl Builder<'_> {
         } else {
             self.threads_for(TILE_THREADS)
         };
-        let cost = (operations(&work.node.value) / 8).max(1);
+        let cost = (operations(&work.node.value) / 16).max(1);
         let sums = MOST_SUMS
             .min(values_for(self.shape, 2 * threads) * 5 / 8)
             .min(WRITTEN_OPERATIONS / cost);

@@ -26,6 +26,8 @@ const NEGLIGIBLE_POINTS: i64 = 1 << 16;
 const THREAD_POINTS: i64 = 32;
 /// The blocks of a core that each have scratch in the device's memory.
 const RESIDENT_BLOCKS: i64 = 3;
+/// That scratch may be as large as the largest argument, or so many times the last cache.
+const SCRATCH_CACHES: i64 = 16;
 
 /// Stages with a product fuse only where a whole temporary would be this many times the largest argument.
 /// Their tiles are smaller in a block's rows, and their operands pass no faster.
@@ -117,7 +119,7 @@ impl Fused<'_> {
         (is_worth && self.each_work().all(|(_, work)| self.keeps_tile(b, work, &sizes)))
             .then_some(())?;
         if self.in_global(&rows) > 0 {
-            let elements = largest.max(b.shape.cache_bytes / b.compute.bytes());
+            let elements = largest.max(SCRATCH_CACHES * b.shape.cache_bytes / b.compute.bytes());
             rows.blocks = (elements / self.in_global(&rows)).clamp(cores, RESIDENT_BLOCKS * cores);
         }
         let resident = (b.shape.core_shared / rows.arena.end((0, usize::MAX)).max(1)).max(1);
@@ -133,7 +135,9 @@ impl Fused<'_> {
                 rows.blocks.min((b.shape.cache_bytes / 2 / bytes).max(RESIDENT_BLOCKS * cores));
             (rows.staged, rows.shared, rows.arena) = Default::default();
         }
-        Some(Rows { threads: if products { TILE_THREADS } else { threads }, ..rows })
+        // With no pipeline, only more warps hide the loads of a product whose block has a core to itself.
+let is_alone = !b.has_panels() && rows.blocks < 2 * cores;
+Some(Rows { threads: if products { TILE_THREADS << u32::from(is_alone) } else { threads }, ..rows })
     }
 
     /// Whether storing a product's results would cost as much as computing them, and no matrix unit does that.
@@ -213,7 +217,12 @@ impl Fused<'_> {
         }
         let all = product(extents.iter().copied());
         let busy = (BLOCK_POINTS / self.row_points(b)).min(all / b.shape.cores);
-        for (wanted, only_shared) in [(reusing, true), (busy, false)] {
+        // With no panels to relay them, the terms of a long fold are loaded only by the threads of its strands.
+let is_long = |work: &&Work| !b.has_panels() && work.node.terms(&b.vars) > TILE_THREADS && !b.is_product(work);
+let own = |work: &Work| work.node.fold.as_ref().map_or(1, |fold| fold.order.strands) * (work.node.elements(&b.vars) / all).max(1);
+let long = self.each_work().map(|(_, work)| work).filter(is_long);
+let busy = long.map(|work| TILE_THREADS / own(work)).fold(busy, i64::max);
+for (wanted, only_shared) in [(reusing, true), (busy, false)] {
             for class in (0..sizes.len()).rev().filter(|class| shared[*class] || !only_shared) {
                 let more = power_below(wanted / product(sizes.iter().copied()));
                 sizes[class] = (sizes[class] * more).min(extents[class]);

@@ -9,6 +9,7 @@ use super::build::Builder;
 use super::packing;
 use super::place::{Storage, Stored};
 use super::rows::{Fused, Rows, Staged};
+use super::sides::reusing;
 use super::tables::{Control, read};
 use super::tuples::{self, Tuple};
 use super::work::{Piece, Work};
@@ -21,6 +22,7 @@ const KEPT_ROW: i64 = 64;
 /// So is one that has this many times the elements of all that it is made from.
 const OUTER_RATIO: i64 = 64;
 
+
 impl Builder<'_> {
     /// Rewrites the stages as they will run, and gives their tuples. `graph` has the variables meanwhile.
     pub fn rewrite(&mut self, graph: &mut Graph) -> Vec<Tuple> {
@@ -31,9 +33,11 @@ impl Builder<'_> {
         } else {
             KEPT_ROW
         };
-        graph.count_rows_from_their_starts();
+        let cached = self.shape.cache_bytes / self.compute.bytes();
+graph.count_rows_from_their_starts();
         if is_derived {
             graph.name_reread_results();
+graph.write_out_short_folds(|node, vars| reusing(node, vars)[1].is_empty(), &mut self.reasons);
             graph.inline(
                 &|graph, node| {
                     let sources = node
@@ -44,9 +48,8 @@ impl Builder<'_> {
                         .unwrap_or(1);
                     node.axes.last().is_some_and(|axis| graph.vars.extent(*axis) > longest)
                         || sources <= node.elements(&graph.vars) / OUTER_RATIO
-                },
-                &mut self.reasons,
-            );
+
+                }, cached, &mut self.reasons);
             graph.lift_guarded_folds(&mut self.reasons);
             graph.slide_windows(&mut self.reasons);
         }

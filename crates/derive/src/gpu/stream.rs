@@ -7,7 +7,7 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::tiled::{Access, Layout, Stmt};
 
 use super::access::{LOADED_REGISTERS, WRITTEN_OPERATIONS};
-use super::build::{BLOCK_THREADS, Builder, set};
+use super::build::{BLOCK_THREADS, Builder, TILE_THREADS, set};
 use super::runs::{Runs, registers_per_sum};
 use super::tables::{Control, power_below, read};
 use super::work::Work;
@@ -56,8 +56,7 @@ impl Builder<'_> {
         let items = self.count(&axes) / self.extent(vector);
         // Few groups are spread over many cores, since a core limits its loads in flight.
         let wanted =
-            self.scaled(ceil_div(items * group_size, self.blocks_on_offer()).min(BLOCK_THREADS));
-        let groups = self.take_threads(wanted.max(group_size)) / group_size;
+            self.scaled(ceil_div(items * group_size, self.blocks_on_offer()).min(if strands > 1 { BLOCK_THREADS } else { TILE_THREADS })); let groups = self.take_threads(wanted.max(group_size)) / group_size;
         let item = self.counter("item", groups);
         self.each_step(ceil_div(items, groups), |b, step| {
             let (values, exists) = b.item_values(&axes, &(step * groups + item), vector);
@@ -141,7 +140,8 @@ impl Builder<'_> {
 
         let (sharing, steps) =
             (self.count(&pack) * count, Vec::from_iter(works.iter().map(|it| it.node.inner())));
-        let most = if self.freedom.derived { self.most_evaluations(&fold.step) } else { 1 };
+        let term = fold.axes.last().map_or(Expr::Acc, |axis| self.varying(&fold.step, axis.var));
+let most = if self.freedom.derived { self.most_evaluations(&term) } else { 1 };
         let mut width = match (fold.axes.last(), axes.last()) {
             _ if !self.freedom.derived => 1,
             (Some(FoldAxis { var, start, .. }), _) if strands > 1 => {
@@ -167,9 +167,8 @@ impl Builder<'_> {
         let deepest =
             (most / width).min(2 * LOADED_REGISTERS / (width * sharing)).clamp(1, MOST_DEPTH);
         let depth = if rounds <= deepest { rounds.max(1) } else { power_below(deepest) };
-        let kept = self
-            .registers_for(&fold.step, width * depth)
-            .max(self.registers_for(&node.value, width));
+        let kept = self.registers_for(&term, width * depth) - width * (depth - 1) * self.words();
+let kept = kept.max(self.registers_for(&fold.step, width)).max(self.registers_for(&node.value, width));
         self.keeps(kept + (1 + registers_per_sum(fold)) * sharing * width * self.words());
         let shares = match strands {
             1 => format!("a thread folds {sharing} × {width} results"),

@@ -11,6 +11,7 @@ use rhocast_algebra::index::{by_pairs, by_position, indices, product};
 use rhocast_algebra::{DType, Expr, Index, Var, relax};
 
 use super::build::{Builder, replace};
+use super::matrix::LEAST_SIDE;
 use super::pass::Sizes;
 use super::sides::{Factors, along, reusing};
 use super::work::moves;
@@ -225,7 +226,7 @@ impl Draft<'_> {
             tuple.pass.is_some_and(|(sizes, dtype)| {
                 (terms <= FEW_TERMS
                     || all / rows * (1 + (rows - 1) / sizes.rows) >= self.b.shape.cores / 2)
-                    && (dtype != self.graph.compute || terms <= MOST_FULL_TERMS)
+                    && (dtype != self.graph.compute || (terms <= MOST_FULL_TERMS && (2 * rows >= LEAST_SIDE || all * terms <= FEW_TERMS)))
             })
         };
         let is_whole =
@@ -330,7 +331,7 @@ impl Draft<'_> {
         let mut columns = node.axes.iter().copied().filter(|var| !tuple.axes.contains(var));
         let (column, None) = (columns.next(), columns.next()) else { return None };
 
-        let is_later = |read: &Read| later.contains(&read.array);
+        let is_later = |read: &Read| later.contains(&read.array) && !tuple.products.contains(&read.array);
         let is_score = |read: &Read| {
             moves(read, &[axis.var])
                 && tuple.axes.iter().all(|it| moves(read, &[*it]))

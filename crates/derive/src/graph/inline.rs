@@ -1,10 +1,10 @@
 //! Inlining: which temporaries stay stages, and which are substituted into their readers.
 
-use rhocast_algebra::dnf::{ArrayId, Read};
-use rhocast_algebra::index::by_position;
-use rhocast_algebra::{Expr, Index, Var};
+use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read};
+use rhocast_algebra::index::{by_pairs, by_position};
+use rhocast_algebra::{Expr, Index, Var, Vars};
 
-use super::{Graph, Node, has_acc};
+use super::{Graph, Node, has_acc, with_acc};
 use crate::plan::usual_stride;
 use crate::reason::Reasons;
 use crate::target::{is_heavy, operations};
@@ -14,8 +14,43 @@ use crate::target::{is_heavy, operations};
 const STAGE_SIZE: usize = 400;
 /// A value of at most this many operations is computed again by each stage that reads it.
 const CHEAP_OPERATIONS: i64 = 2;
+/// The operations that storing an element in memory and loading it again are worth.
+const BYTE_OPERATIONS: i64 = 32;
+
+/// A fold of so few terms is no loop.
+const WRITTEN_TERMS: i64 = 9;
 
 impl Graph {
+    /// Writes out each serial fold of a few terms that is `wanted`.
+    pub fn write_out_short_folds(&mut self, wanted: impl Fn(&Node, &Vars) -> bool, reasons: &mut Reasons) {
+        for at in 0..self.nodes.len() {
+            let (node, mut steps) = (&self.nodes[at], Vec::new());
+            let is_short = (1..=WRITTEN_TERMS).contains(&node.terms(&self.vars)) && wanted(node, &self.vars) && node.bounds().all(|it| it.as_constant().is_some());
+            let Some(fold) = node.fold.as_ref().filter(|it| is_short && it.order.strands == 1 && it.order.runs.is_empty()) else { continue };
+            steps.push(fold.step.clone());
+            for FoldAxis { var, start, stop } in &fold.axes {
+                let at = |step: &Expr<Read>, value: i64| step.substitute(&by_pairs(&[(*var, value.into())]), &self.vars);
+                let all = |step| (start.constant()..stop.constant()).map(move |value| at(step, value));
+                steps = steps.iter().flat_map(all).collect();
+            }
+            let has_one_sum = |expr: &Expr<Read>| { let mut count = 0; expr.visit(&mut |it| count += i32::from(*it == Expr::Acc)); count == 1 };
+            if has_one_sum(&fold.step) && !steps.is_empty() {
+                let sum = steps.iter().fold(fold.op.start(), |sum, step| with_acc(step, &sum));
+                reasons.add(&self.name_of(node), "inline", "its fold is written out", format!("it has {} terms", steps.len()));
+                self.nodes[at] = Node { fold: None, value: with_acc(&node.value, &sum), ..node.clone() };
+            }
+        }
+    }
+
+    /// The operations that a temporary would add to each element of its readers, which must have no fold.
+    fn recomputation(&self, node: &Node) -> i64 {
+        let of_one = |reader: &Node| {
+            let reads = reader.reads().iter().filter(|read| read.array == node.out.array).count() as i64;
+            reads * if reader.fold.is_some() { 1 << 20 } else { operations(&node.value) + node.reads().len() as i64 }
+        };
+        self.nodes.iter().map(of_one).sum()
+    }
+
     /// Computes a result that later stages read by rows as a temporary, so that they can fuse.
     pub fn name_reread_results(&mut self) {
         let consumers = self.consumers();
@@ -50,7 +85,8 @@ impl Graph {
 
     /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. One
     /// that `is_too_large` cannot be kept near its readers.
-    pub fn inline(&mut self, is_too_large: &dyn Fn(&Graph, &Node) -> bool, reasons: &mut Reasons) {
+    /// Only so many elements stay `cached`.
+    pub fn inline(&mut self, is_too_large: &dyn Fn(&Graph, &Node) -> bool, cached: i64, reasons: &mut Reasons) {
         let consumers = self.consumers();
         for (at, readers) in consumers.iter().enumerate() {
             let node = self.nodes[at].clone();
@@ -59,7 +95,8 @@ impl Graph {
                 continue;
             }
             if node.fold.is_none() {
-                if let Some(because) = self.why_inline(&node, readers, is_too_large(self, &node))
+                let limits = (is_too_large(self, &node), cached);
+if let Some(because) = self.why_inline(&node, readers, limits)
                     && !self.is_overwritten(at, readers)
                 {
                     readers.iter().for_each(|reader| self.substitute_into(&node, *reader));
@@ -93,7 +130,7 @@ impl Graph {
         &self,
         node: &Node,
         readers: &[usize],
-        is_too_large: bool,
+        (is_too_large, cached): (bool, i64),
     ) -> Option<&'static str> {
         let array = node.out.array;
         let mut readers = readers.iter().map(|at| &self.nodes[*at]);
@@ -117,6 +154,7 @@ impl Graph {
                 Some("that costs less than storing it")
             }
             (true, true) if is_too_large => Some("it is too large to keep"),
+_ if node.elements(&self.vars) > cached && self.recomputation(node) <= BYTE_OPERATIONS => Some("it outgrows the last cache, and costs less to compute than to move"),
             _ => None,
         }
     }

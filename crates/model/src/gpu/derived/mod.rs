@@ -27,7 +27,8 @@ const EVEN: f64 = 1.25;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Walked {
     blocks: f64,
-    threads: f64,
+/// The same, with each step of a grid-stride loop counted.
+tasks: f64, threads: f64,
     resident: f64,
     longest: f64,
     compute: DType,
@@ -90,7 +91,7 @@ impl Walked {
         let trips = tasks as f64 / launch.blocks as f64;
         let longest = most / counts.instructions + (trips.ceil() - 1.0) / trips;
         Walked {
-            blocks: launch.blocks as f64,
+            blocks: launch.blocks as f64, tasks: tasks as f64,
             threads: (launch.threads as f64 / shape.lanes as f64).ceil() * shape.lanes as f64,
             resident: resident as f64,
             longest: if longest > EVEN { longest } else { 1.0 },
@@ -143,7 +144,7 @@ impl Walked {
     /// L2 before the next wave or the next pass of a block.
     pub fn memory_read(&self, array: &ArrayUse, rates: &Rates) -> f64 {
         let once = array.by_waves.min(array.size);
-        let running = (rates.cores * self.resident / self.blocks).min(1.0);
+        let running = (rates.cores * self.resident).min(self.blocks) / self.tasks;
         let between = if array.is_shared { once } else { running * once };
         once * rates.evicted(self.footprint) + (array.by_waves - once) * rates.evicted(between)
     }
