@@ -271,7 +271,7 @@ impl Builder<'_> {
         let (Work { name, node, valid, .. }, mut body) = (&tile.part, Vec::new());
         let Some(fold) = &node.fold else { return body };
         let (terms, rest) =
-            (Terms::new(self, &fold.axes, &tile.lanes, depth), tile.own(self, &split.rest));
+            (Terms::new(self, &fold.axes, &tile.lanes, depth).skipping(self), tile.own(self, &split.rest));
         let sums = self.computed(&mut body, format!("{name}_acc"), &tile.lanes, fold.op.start());
         let runs = Runs::new(self, &mut body, fold, &sums);
         let starts = fold.order.runs.first().map(|finest| Starts::of(fold, finest));

@@ -31,7 +31,8 @@ pub struct Terms {
     pub some: (Index, Index),
     /// That of the terms that all its results have.
     all: (Index, Index),
-}
+/// Outside this one, operands are zero.
+loaded: (Index, Index), }
 
 /// The steps of an axis, if they are known.
 fn steps(axis: &FoldAxis) -> Option<i64> {
@@ -64,7 +65,7 @@ impl Terms {
             ((low * inner).simplify(&b.vars), (high * inner).simplify(&b.vars))
         };
         let (some, all, name) = (range(Side::Low), range(Side::High), b.name(*var));
-        Terms { axes: axes.to_vec(), inner, within: b.counter(name, depth), depth, some, all }
+        Terms { axes: axes.to_vec(), inner, within: b.counter(name, depth), depth, loaded: some.clone(), some, all }
     }
 
     /// Whether results of one tile have different terms.
@@ -88,10 +89,9 @@ impl Terms {
         vec![first.clone() - &self.all.0, self.all.1.clone() - first - self.depth]
     }
 
-    /// The conditions for some result to have a term.
-    pub fn some_have(&self, term: &Index) -> Vec<Index> {
-        lies_in(&self.some, term)
-    }
+    /// The same for results that skip the terms that they do not have, whose operands may then be anything.
+pub fn skipping(mut self, b: &Builder) -> Terms { let info = &b.vars[self.axes[0].var];
+ if self.is_ragged() { self.loaded = ((info.min * self.inner).into(), ((info.max + 1) * self.inner).into()); } self }
 
     /// The conditions for the result at hand to have it.
     pub fn has(&self, term: &Index) -> Vec<Index> {
@@ -124,7 +124,7 @@ impl Terms {
     ) -> Expr<Access> {
         let term = self.of(block);
         let value = if self.is_ragged() { b.kept_inside(value) } else { value.clone() };
-        b.or_zero([valid, self.some_have(&term)].concat(), self.place(b, &value, &term))
+        b.or_zero([valid, lies_in(&self.loaded, &term)].concat(), self.place(b, &value, &term))
     }
 }
 

@@ -87,7 +87,7 @@ impl Case {
             dialect: self.dialect,
             heading: "",
             architecture: None,
-            lanes: 32,
+            lanes: 32, checks: &self.dnf.checks,
             reference: None,
         };
         standalone(&self.grid, export).unwrap()
@@ -250,18 +250,15 @@ pub fn steered(dialect: Dialect) -> Vec<Case> {
     cases.into()
 }
 
-/// Fused kernels in 16 bits, those of so many that reach the matrix unit.
+/// Fused kernels in 16 bits, so many that reach the matrix unit.
 pub fn fused(first: u64, usual: usize, gpu: &GpuShape) -> Vec<Case> {
     let case = |seed: u64| {
         let source = fields::fused(&mut Rng::with_seed(seed), POINTS);
         let title = format!("seed {seed}: {:?}\n{}", source.sizes, source.text);
         Case { seed, ..Case::new(&title, source.dnf().unwrap(), gpu, Dialect::Cuda, true) }
     };
-    (first_seed(first)..)
-        .take(count(usual))
-        .map(case)
-        .filter(|case| case.grid.factors.is_some())
-        .collect()
+    let uses_unit = |case: &Case| case.has(|stmt| matches!(stmt, Stmt::Mma { .. }));
+(first_seed(first)..).map(case).filter(uses_unit).take(count(usual)).collect()
 }
 
 /// Generated contractions and attentions in 16 bits, those of `count` that reach the matrix unit.

@@ -12,7 +12,7 @@ int main(int count, char **words) {
     arrays[p] = malloc(rc_memories[p].bytes + 1);
     if (fread(arrays[p], 1, rc_memories[p].bytes, stdin) != rc_memories[p].bytes) return 2;
   }
-  if (rc_call(arrays, integers, 1, 0)) return fputs(rc_cause(), stderr), 1;
+  if (rc_call(arrays, integers, 1, 0)) return fputs(rc_fault ? rc_fault : rc_cause(), stderr), 1;
   for (int p = 0; p < rc_pointers - 1; p++) fwrite(arrays[p], 1, rc_memories[p].bytes, stdout);
   return 0;
 }

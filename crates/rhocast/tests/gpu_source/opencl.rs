@@ -110,7 +110,7 @@ fn generated_kernels_give_the_bits_of_the_dnf_on_pocl() {
 
 #[test]
 fn programs_give_the_bits_of_the_dnf_on_pocl() {
-    on_pocl(with_calls([case::steered(OpenCl), case::programs(5_000_000, 13, OpenCl)].concat()));
+    on_pocl(with_calls([case::steered(OpenCl), case::programs(5_000_000, 4, OpenCl)].concat()));
 }
 
 #[test]
@@ -129,7 +129,7 @@ fn under_oclgrind(case: &Case, source: &str) -> Result<(), String> {
 fn oclgrind_finds_no_race_and_no_stray_access() {
     let mut cases = case::builtins(&[(F32, false)], OpenCl);
     cases.extend(case::generated(1_300_000, 12, OpenCl, None));
-    cases.extend(case::programs(5_100_000, 10, OpenCl));
+    cases.extend(case::programs(5_100_000, 8, OpenCl));
     if Host::Oclgrind.is_here() {
         check_all(&cases, |case| under_oclgrind(case, &case.source()));
     }

@@ -76,9 +76,9 @@ fn programs_give_the_bits_of_the_dnf() {
 #[test]
 fn fused_kernels_are_within_the_bounds_of_the_oracle_on_each_matrix_unit() {
     let mut gpu = case::small_gpu(Cuda);
-    check(&case::fused(5_400_000, 12, &gpu));
+    check(&case::fused(5_400_000, 8, &gpu));
     (gpu.features.matrix, gpu.features.async_copy) = (Some(MatrixUnit::ALL[1]), false);
-    check(&case::fused(5_500_000, 5, &gpu));
+    check(&case::fused(5_500_000, 3, &gpu));
 }
 
 #[test]

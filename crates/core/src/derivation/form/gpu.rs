@@ -186,7 +186,8 @@ impl Form for Gpu {
         match (&self.code, target.dialect()) {
             (Code::Grid(grid), Some(dialect)) => {
                 let (architecture, lanes) = (machine.0.isa(), self.shape.lanes);
-                let export = Export { dialect, heading, architecture, lanes, reference };
+                let checks = &of.dnf().checks;
+let export = Export { dialect, heading, architecture, lanes, checks, reference };
                 rhocast_emit::grid::standalone(grid, export).map_err(Error::input)
             }
             (Code::Tiled(tiled, _), _) => {

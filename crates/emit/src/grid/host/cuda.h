@@ -67,7 +67,7 @@ static int rc_repeat(void **pointers, long long *integers, long calls, double *s
 }
 
 __attribute__((unused)) static const char *rc_cause(void) {
-  return rc_status == cudaSuccess ? "the driver lists none, or a subscript in the data is out of range" : cudaGetErrorString(rc_status);
+  return rc_status == cudaSuccess ? "the driver lists none" : cudaGetErrorString(rc_status);
 }
 
 __attribute__((unused)) static const char *rc_device_name(void) {

@@ -2,8 +2,9 @@
 static int rc_complain(int status) {
   const char *what = status == rc_no_device   ? "there is no device"
                      : status == rc_no_memory ? "the device is out of memory"
+                                              : rc_fault               ? "the data is out of range"
                                               : "the device failed";
-  fprintf(stderr, "%s: %s\n", what, rc_cause());
+  fprintf(stderr, "%s: %s\n", what, rc_fault ? rc_fault : rc_cause());
   return status == rc_no_device ? 3 : 1;
 }
 

@@ -61,12 +61,16 @@ class Compiler:
     """It stands where a kernel does, and compiles that in place of starting it."""
 
     def __init__(self, kernel, target, listings):
-        self.kernel, self.target, self.listings = kernel, target, listings
+        self.kernel, self.target, self.listings, self.seen = kernel, target, listings, []
 
     def __getitem__(self, _grid):
         return self.compile
 
-    def compile(self, *types, **options):
+    def compile(self, *given, **options):
+        types = [it if isinstance(it, str) else "i32" for it in given]
+        if types in self.seen:
+            return
+        self.seen.append(types)
         aligned = {(at,): [["tt.divisibility", 16]] for at, it in enumerate(types) if "*" in it}
         signature = dict(zip(self.kernel.arg_names, types, strict=True))
         source = triton.compiler.ASTSource(self.kernel, signature, attrs=aligned)

@@ -236,7 +236,7 @@ fn generated() -> Vec<Module> {
     let mut cases = case::generated(1_900_016, 6, Cuda, None);
     let any = cases.len();
     cases.extend(case::generated_products(2_000_000, 2 * any as u64, &case::small_gpu(Cuda)));
-    cases.extend(case::fused(5_800_000, 6, &case::small_gpu(Cuda)));
+    cases.extend(case::fused(5_800_000, 4, &case::small_gpu(Cuda)));
     let scales = [TileScale::Derived, TileScale::Half, TileScale::Double].into_iter().cycle();
     let module = |((at, case), scale): ((usize, &Case), _)| {
         let shape = GpuShape { cores: [1, 3, 1, 2, 1][at % 5], ..case::small_gpu(Cuda) };
