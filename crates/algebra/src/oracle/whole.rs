@@ -6,11 +6,11 @@ use super::arithmetic::Judged;
 use super::verdict::Norms;
 use super::{Doubt, Elements, Latitude, Verdict};
 use crate::dnf::{ArrayId, Dnf, FoldOp};
+use crate::dtype::DType;
+use crate::eval::{evaluate, identical, subscripts};
 use crate::expr::{Binary, Expr, Unary};
 use crate::index::Index;
 use crate::math::Function;
-use crate::dtype::DType;
-use crate::eval::{evaluate, identical, subscripts};
 
 /// The most operations and elements of a program that is evaluated: a few seconds.
 const MOST_WORK: u128 = 20_000_000;
@@ -23,19 +23,28 @@ const ULPS: (f64, f64) = (2.5, 64.0);
 
 /// `dnf` with each term of a free sum off by up to `error` of itself.
 fn perturbed(dnf: &Dnf, seed: i64, error: f64) -> Dnf {
- let mut dnf = dnf.clone();
- for stage in &mut dnf.stages {
-  let scatter = |sum: Index, (axis, step): (_, i64)| sum + Index::from(axis) * (step * step * 37 + seed * 11);
-  let place = stage.all_axes().zip(1..).fold(Index::from(seed), scatter).modulo(1009);
-  let Some(fold) = stage.fold.as_mut().filter(|it| it.op == FoldOp::Sum && !it.order.is_pinned()) else { continue };
-  let square = Expr::binary(Binary::Mul, Expr::Index(place.clone()), Expr::Index(place));
-  let random = Expr::Unary(Unary::Math(Function::Sin), square.into());
-  let factor = Expr::Fma(Box::new([random, Expr::Const(error), Expr::Const(1.0)]));
-  fold.step = Expr::Fma(Box::new([fold.term(), factor, Expr::Acc]));
- }
- dnf }
+    let mut dnf = dnf.clone();
+    for stage in &mut dnf.stages {
+        let scatter = |sum: Index, (axis, step): (_, i64)| {
+            sum + Index::from(axis) * (step * step * 37 + seed * 11)
+        };
+        let place = stage.all_axes().zip(1..).fold(Index::from(seed), scatter).modulo(1009);
+        let Some(fold) =
+            stage.fold.as_mut().filter(|it| it.op == FoldOp::Sum && !it.order.is_pinned())
+        else {
+            continue;
+        };
+        let square = Expr::binary(Binary::Mul, Expr::Index(place.clone()), Expr::Index(place));
+        let random = Expr::Unary(Unary::Math(Function::Sin), square.into());
+        let factor = Expr::Fma(Box::new([random, Expr::Const(error), Expr::Const(1.0)]));
+        fold.step = Expr::Fma(Box::new([fold.term(), factor, Expr::Acc]));
+    }
+    dnf
+}
 
-pub fn verify( dnf: &Dnf, latitude: Latitude,
+pub fn verify(
+    dnf: &Dnf,
+    latitude: Latitude,
     inputs: &[Elements],
     results: &[(ArrayId, Elements)],
     integers: &[i64],
@@ -44,38 +53,56 @@ pub fn verify( dnf: &Dnf, latitude: Latitude,
     let mut verdict = Verdict { latitude, elements, ..Verdict::default() };
     verdict.doubts.extend((elements == 0).then_some(Doubt::Empty));
     let stored: u128 = dnf.arrays.iter().map(|array| array.elements() as u128).sum();
-    let error = match latitude { Latitude::Bits => 0.0,
- Latitude::Matrix(dtype) if dtype != dnf.compute => ULPS.0 * dtype.epsilon(), _ => ULPS.1 * dnf.compute.epsilon() };
- let trials = if error > 0.0 { &TRIALS[..] } else { &[] };
- if dnf.operations_at(integers, 1).saturating_add(stored) > MOST_WORK / (1 + trials.len() as u128) {
+    let error = match latitude {
+        Latitude::Bits => 0.0,
+        Latitude::Matrix(dtype) if dtype != dnf.compute => ULPS.0 * dtype.epsilon(),
+        _ => ULPS.1 * dnf.compute.epsilon(),
+    };
+    let trials = if error > 0.0 { &TRIALS[..] } else { &[] };
+    if dnf.operations_at(integers, 1).saturating_add(stored)
+        > MOST_WORK / (1 + trials.len() as u128)
+    {
         verdict.doubts.extend(results.iter().map(|(id, _)| Doubt::Dear(dnf[*id].name.clone())));
         return verdict;
     }
     let slots = |all: &Elements| (0..all.layout().1 as usize).map(|at| all.get(at)).collect();
     let inputs = Vec::from_iter(inputs.iter().map(slots));
-let arrays = evaluate(dnf, &inputs, integers);
-let trial = |(seed, sign): &(i64, f64)| evaluate(&perturbed(dnf, *seed, sign * error), &inputs, integers);
-let trials = Vec::from_iter(trials.iter().map(trial));
+    let arrays = evaluate(dnf, &inputs, integers);
+    let trial = |(seed, sign): &(i64, f64)| {
+        evaluate(&perturbed(dnf, *seed, sign * error), &inputs, integers)
+    };
+    let trials = Vec::from_iter(trials.iter().map(trial));
     for (id, stored) in results.iter().filter(|(id, _)| dnf[*id].elements() > 0) {
         let (array, mut norms) = (&dnf[*id], Norms::default());
         let shown =
             |slot: f64| if array.dtype.is_integer() { DType::of_slot(slot) as f64 } else { slot };
         let spread = |(offset, slot): (usize, &f64)| {
-  let off = trials.iter().map(|trial| [trial[id.0 as usize][offset], *slot].map(shown));
-  let off = off.map(|[a, b]| if identical(a, b) { 0.0 } else { (a - b).abs().min(f64::INFINITY) });
-  off.fold(0.0, f64::max) };
- let spreads = Vec::from_iter(arrays[id.0 as usize].iter().enumerate().map(spread));
- // A few trials may all leave an element nearly as it was, so each also gets the mean of all.
- let mean = spreads.iter().filter(|it| it.is_finite()).sum::<f64>() / spreads.len() as f64;
- for (offset, slot) in arrays[id.0 as usize].iter().enumerate() { let found = stored.get(offset);
- let slack = match array.dtype.is_integer() || trials.is_empty() || !slot.is_finite() { true => spreads[offset],
-   false => spreads[offset] + mean + array.dtype.ulp(slot.abs()) + error / ULPS.0 * slot.abs() };
+            let off = trials.iter().map(|trial| [trial[id.0 as usize][offset], *slot].map(shown));
+            let off = off
+                .map(|[a, b]| if identical(a, b) { 0.0 } else { (a - b).abs().min(f64::INFINITY) });
+            off.fold(0.0, f64::max)
+        };
+        let spreads = Vec::from_iter(arrays[id.0 as usize].iter().enumerate().map(spread));
+        // A few trials may all leave an element nearly as it was, so each also gets the mean of all.
+        let mean = spreads.iter().filter(|it| it.is_finite()).sum::<f64>() / spreads.len() as f64;
+        for (offset, slot) in arrays[id.0 as usize].iter().enumerate() {
+            let found = stored.get(offset);
+            let slack = match array.dtype.is_integer() || trials.is_empty() || !slot.is_finite() {
+                true => spreads[offset],
+                false => {
+                    spreads[offset]
+                        + mean
+                        + array.dtype.ulp(slot.abs())
+                        + error / ULPS.0 * slot.abs()
+                }
+            };
             let is_right = if array.dtype.is_integer() {
                 slot.to_bits() == found.to_bits()
             } else {
-                identical(*slot, found) } || slack == f64::INFINITY || (slack > 0.0 && (shown(found) - shown(*slot)).abs() <= slack);
-            let judged =
-                Judged { wide: shown(*slot), expected: shown(*slot), slack, is_right };
+                identical(*slot, found)
+            } || slack == f64::INFINITY
+                || (slack > 0.0 && (shown(found) - shown(*slot)).abs() <= slack);
+            let judged = Judged { wide: shown(*slot), expected: shown(*slot), slack, is_right };
             verdict.record(
                 (&array.name, || subscripts(offset as i64, &array.shape)),
                 shown(found),

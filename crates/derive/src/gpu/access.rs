@@ -72,12 +72,14 @@ impl Tables {
     /// The registers that so many evaluations of `expr` need.
     pub fn registers_for(&self, expr: &Expr<Access>, evaluations: i64) -> i64 {
         let (reads, heavy) = (expr.reads(), operations(expr).min(LOADED_REGISTERS) / 2);
-let distinct = (0..reads.len()).filter(|at| !reads[..*at].contains(&reads[*at])).count();
-((distinct as i64 + 1) * evaluations + heavy) * self.words() }
+        let distinct = (0..reads.len()).filter(|at| !reads[..*at].contains(&reads[*at])).count();
+        ((distinct as i64 + 1) * evaluations + heavy) * self.words()
+    }
 
-/// `expr` without the reads that stay the same along an axis, and so are loaded once.
-pub fn varying(&self, expr: &Expr<Access>, axis: Var) -> Expr<Access> {
- expr.map_reads(&mut |from| if from.offset.uses(axis) { read(from) } else { Expr::Acc }) }
+    /// `expr` without the reads that stay the same along an axis, and so are loaded once.
+    pub fn varying(&self, expr: &Expr<Access>, axis: Var) -> Expr<Access> {
+        expr.map_reads(&mut |from| if from.offset.uses(axis) { read(from) } else { Expr::Acc })
+    }
 
     /// The widest vector along `axis`, from `start` on, that every access to the device's memory can
     /// take whole, and within which no condition changes.

@@ -25,7 +25,7 @@ impl Builder<'_> {
         let lead = largest.filter(|_| !self.is_global(out)).unwrap_or(out);
         let mut axes = self.in_walking_order(lead, &work.node.axes);
         let last = axes.last().copied().filter(|_| self.freedom.derived);
-let most = last.map_or(1, |axis| self.most_evaluations(&self.varying(value, axis)));
+        let most = last.map_or(1, |axis| self.most_evaluations(&self.varying(value, axis)));
         let width = last
             .map_or(1, |axis| self.widest_for(axis, &[value, &read(out)], &work.valid))
             .min(most.max(2));
@@ -109,12 +109,8 @@ let most = last.map_or(1, |axis| self.most_evaluations(&self.varying(value, axis
             .with_last_rows(long(across, along).min(height))
             .at_least(self, [height, columns]);
         let decision = format!("{} pass through shared memory", sides.show(self));
-        self.reasons.add(
-            &work.name,
-            "turn",
-            decision,
-            "an operand lies across the result, and gpu.banks sets the side",
-        );
+        let because = "an operand lies across the result, and gpu.banks sets the side";
+        self.reasons.add(&work.name, "turn", decision, because);
 
         let mut rest = value.clone();
         transposed.iter().for_each(|from| replace(&mut rest, &read(from), &Expr::Acc));
@@ -143,11 +139,8 @@ let most = last.map_or(1, |axis| self.most_evaluations(&self.varying(value, axis
                     b.when(&tile.part.valid, set(&tile.part.node.out, value)),
                 )
             });
-            b.tile(
-                &[(row, (threads / over).min(b.extent(row)), 1), (column, over, width)],
-                Layout::Rows,
-                body,
-            )
+            let down = (threads / over).min(b.extent(row));
+            b.tile(&[(row, down, 1), (column, over, width)], Layout::Rows, body)
         }))
     }
 }

@@ -103,11 +103,9 @@ impl Builder<'_> {
         let least = SMALLEST_TILE * self.freedom.compiler.map_or(1, |_| 4);
         let mut sides = sides.at_least(self, [LEAST_SIDE; 2]);
         (sides.area() <= most.max(unit.lanes * SIDE)).then_some(())?;
-        let pinned = self
-            .freedom
-            .pins
-            .pack
-            .map(|(down, over)| [down * unit.rows, (over * unit.columns).max(LEAST_SIDE)]);
+        let of_warp =
+            |(down, over): (i64, i64)| [down * unit.rows, (over * unit.columns).max(LEAST_SIDE)];
+        let pinned = self.freedom.pins.pack.map(of_warp);
         let (warps, over) = (threads / unit.lanes, 1 << ((threads / unit.lanes).ilog2() / 2));
         sides = match pinned {
             Some([rows, columns]) => sides.at_least(self, [warps / over * rows, over * columns]),
@@ -159,14 +157,10 @@ impl Builder<'_> {
     /// The terms of a block, which make a row of a panel span all the banks, and how many blocks are kept. Two
     /// blocks of threads should share a core.
     fn matrix_stages(&self, sides: &Sides, dtype: DType, terms: i64) -> Option<(i64, i64)> {
-        let deepest = self
-            .freedom
-            .pins
-            .block
-            .unwrap_or(power_above(terms).min(LINE_HALVES * 2 / dtype.bytes()));
+        let (pin, line) = (self.freedom.pins.block, LINE_HALVES * 2 / dtype.bytes());
+        let deepest = pin.unwrap_or(power_above(terms).min(line));
         let depths = std::iter::successors(Some(deepest.max(LEAST_SIDE)), |depth| Some(depth / 2));
-        let depths = depths
-            .take_while(|depth| *depth >= self.freedom.pins.block.unwrap_or(1).max(LEAST_SIDE));
+        let depths = depths.take_while(|depth| *depth >= pin.unwrap_or(1).max(LEAST_SIDE));
         let shared = self.shared_room().min(shared_for(self.shape, 2) - self.shared_from);
         [shared, self.shared_room()].into_iter().find_map(|room| {
             depths.clone().find_map(|depth| {

@@ -73,11 +73,8 @@ impl Builder<'_> {
         Some(plan.sides.each_tile(self, (work, sizes), |b, tile| {
             let body = b.fold_tile(tile, &plan, &split);
             let lanes = [0, 1].map(|at| {
-                (
-                    tile.lanes[at],
-                    sizes[at] / plan.pack[at],
-                    plan.pack[at].min(VECTOR_BYTES / b.compute.bytes()),
-                )
+                let width = plan.pack[at].min(VECTOR_BYTES / b.compute.bytes());
+                (tile.lanes[at], sizes[at] / plan.pack[at], width)
             });
             b.tile(&lanes, Layout::Outer, body)
         }))
@@ -137,12 +134,9 @@ impl Builder<'_> {
         let pack = pinned.unwrap_or([down, each / down]);
         self.note_pins(&work.name, depth);
         let how = if self.has_panels() { "through shared memory" } else { "from the caches" };
-        let decision = format!(
-            "a block has {}, and a thread {} × {}; {depth} terms at a time, {how}",
-            sides.show(self),
-            pack[0],
-            pack[1]
-        );
+        let parts =
+            format!("a block has {}, and a thread {} × {}", sides.show(self), pack[0], pack[1]);
+        let decision = format!("{parts}; {depth} terms at a time, {how}");
         let because = format!(
             "vector.registers allows a pack of {most}, and a larger tile would leave cores idle"
         );
@@ -194,11 +188,8 @@ impl Builder<'_> {
         let sector = if sides.lies_along_rows() { SECTOR_BYTES / self.compute.bytes() } else { 1 };
         let most = (results / self.blocks_on_offer()).max(sector).min(threads);
         let sides = sides.grown(self, [most, most], |_| true);
-        let depth = self.deepest(
-            work,
-            (&sides, split),
-            power_below(HELD_ELEMENTS / self.words() * threads / sides.area()),
-        )?;
+        let held = power_below(HELD_ELEMENTS / self.words() * threads / sides.area());
+        let depth = self.deepest(work, (&sides, split), held)?;
         let decision =
             format!("{threads} threads load {depth} terms at a time for {} results", sides.area());
         let because = match are_few {
@@ -270,8 +261,10 @@ impl Builder<'_> {
     ) -> Vec<Stmt> {
         let (Work { name, node, valid, .. }, mut body) = (&tile.part, Vec::new());
         let Some(fold) = &node.fold else { return body };
-        let (terms, rest) =
-            (Terms::new(self, &fold.axes, &tile.lanes, depth).skipping(self), tile.own(self, &split.rest));
+        let (terms, rest) = (
+            Terms::new(self, &fold.axes, &tile.lanes, depth).skipping(self),
+            tile.own(self, &split.rest),
+        );
         let sums = self.computed(&mut body, format!("{name}_acc"), &tile.lanes, fold.op.start());
         let runs = Runs::new(self, &mut body, fold, &sums);
         let starts = fold.order.runs.first().map(|finest| Starts::of(fold, finest));
@@ -305,11 +298,8 @@ impl Builder<'_> {
                     b.computed(&mut body, "operand", &[*lane], b.put(value, terms.within, &at))
                 };
                 let loaded: Vec<Access> = operands.iter().map(load).collect();
-                let step = b.guard(
-                    &[exists, all].concat(),
-                    terms.place(b, &rest, &(first.clone() + &at)),
-                    Expr::Acc,
-                );
+                let step = terms.place(b, &rest, &(first.clone() + &at));
+                let step = b.guard(&[exists, all].concat(), step, Expr::Acc);
                 let step = step.map_reads(&mut |from| {
                     read(if from.buffer == PLACEHOLDER {
                         &loaded[from.offset.constant() as usize]

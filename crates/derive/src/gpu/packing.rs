@@ -98,14 +98,8 @@ impl Packing<'_, '_> {
                 if product(vars.extents(&axes)) <= self.most
                     && self.graph.is_defined_throughout(factor, &axes)
                 {
-                    let (copy, element) = self.graph.temporary(
-                        format!("{}_factor", self.graph.name_of(node)),
-                        &axes,
-                        None,
-                        factor.clone(),
-                    );
-                    self.add(copy);
-                    *factor = Expr::Read(element);
+                    let name = format!("{}_factor", self.graph.name_of(node));
+                    *factor = Expr::Read(self.add(name, &axes, factor.clone()));
                 }
             }
         }
@@ -134,12 +128,10 @@ impl Packing<'_, '_> {
         let is_side =
             |index: &Index| sides.concat().iter().any(|axis| index.stride(*axis) == Some(1));
         fold.step.edit_reads(&mut |read| {
-            let wanted = read
-                .subscripts
-                .iter()
-                .rposition(is_side)
-                .filter(|at| at + 1 < read.subscripts.len());
-            if let Some(last) = wanted.filter(|_| moves(read, &folded)) {
+            let wanted = read.subscripts.iter().rposition(is_side);
+            if let Some(last) =
+                wanted.filter(|at| at + 1 < read.subscripts.len() && moves(read, &folded))
+            {
                 self.lay_out(read, last);
             }
         });
@@ -160,13 +152,7 @@ impl Packing<'_, '_> {
             let axes = self.graph.axes_over(&Vec::from_iter(&read.subscripts), &ranges);
             let whole = Expr::Read(Read { array: read.array, subscripts: indices(&axes) });
             let name = format!("{}_packed", self.graph.array(read.array).name);
-            let (copy, element) = self.graph.temporary(
-                name,
-                &Vec::from_iter(order.iter().map(|at| axes[*at])),
-                None,
-                whole,
-            );
-            self.add(copy);
+            let element = self.add(name, &Vec::from_iter(order.iter().map(|at| axes[*at])), whole);
             self.copies.push((key, element));
         }
         *read = Read {
@@ -175,16 +161,13 @@ impl Packing<'_, '_> {
         };
     }
 
-    fn add(&mut self, copy: Node) {
+    fn add(&mut self, name: String, axes: &[Var], value: Expr<Read>) -> Read {
         let because = format!(
             "a product reads each element {LEAST_READS} times or more, and not as plain vectors"
         );
-        self.b.reasons.add(
-            &self.graph.name_of(&copy),
-            "packing",
-            "the operand is copied once beforehand",
-            because,
-        );
+        self.b.reasons.add(&name, "packing", "the operand is copied once beforehand", because);
+        let (copy, element) = self.graph.temporary(name, axes, None, value);
         self.graph.nodes.push(copy);
+        element
     }
 }

@@ -83,21 +83,20 @@ impl Builder<'_> {
             let halved = std::iter::successors(Some(pins.block.unwrap_or(LINE_HALVES)), |terms| {
                 Some(terms / 2)
             });
-            halved
-                .take_while(|terms| *terms >= pins.block.unwrap_or(least).max(LEAST_SIDE))
-                .find_map(|terms| {
-                    let sums = widths.iter().sum::<i64>() + terms * depths.len() as i64;
-                    let registers =
-                        rows / warps / unit.rows * (sums * unit.rows / unit.lanes + ROW_REGISTERS);
-                    let panels = |sides: &[i64], other| {
-                        sides.iter().map(|it| matrix_elements(*it, other)).sum::<i64>()
-                    };
-                    let elements = panels(&depths, rows)
-                        + stages * (panels(&depths, terms) + panels(&widths, terms));
-                    let fits = registers <= values_for(self.shape, warps * unit.lanes)
-                        && elements * dtype.bytes() <= shared_for(self.shape, blocks.max(1));
-                    fits.then_some(Sizes { warps, rows, terms, registers })
-                })
+            let least = pins.block.unwrap_or(least).max(LEAST_SIDE);
+            halved.take_while(|terms| *terms >= least).find_map(|terms| {
+                let sums = widths.iter().sum::<i64>() + terms * depths.len() as i64;
+                let registers =
+                    rows / warps / unit.rows * (sums * unit.rows / unit.lanes + ROW_REGISTERS);
+                let panels = |sides: &[i64], other| {
+                    sides.iter().map(|it| matrix_elements(*it, other)).sum::<i64>()
+                };
+                let elements = panels(&depths, rows)
+                    + stages * (panels(&depths, terms) + panels(&widths, terms));
+                let fits = registers <= values_for(self.shape, warps * unit.lanes)
+                    && elements * dtype.bytes() <= shared_for(self.shape, blocks.max(1));
+                fits.then_some(Sizes { warps, rows, terms, registers })
+            })
         };
         let high = self.scaled(if fills && dtype != self.compute { 2 * low } else { low });
         let [high, low] =
@@ -130,12 +129,8 @@ impl Builder<'_> {
         );
         let because = "numerics are relaxed, the folds read their products a block at a time, and vector.registers \
                        holds their accumulators";
-        self.reasons.add(
-            title,
-            if tuple.maximum.is_some() { "online softmax" } else { "pass" },
-            decision,
-            because,
-        );
+        let rule = if tuple.maximum.is_some() { "online softmax" } else { "pass" };
+        self.reasons.add(title, rule, decision, because);
         for (field, pin) in [
             ("rows", self.freedom.pins.rows == Some(rows)),
             ("block", self.freedom.pins.block.is_some()),
@@ -183,11 +178,8 @@ impl Builder<'_> {
                 .filter(|var| pass.members.iter().any(|it| it.sum.offset.uses(**var)));
             let others =
                 [pass.terms.within].into_iter().chain(columns.copied()).map(|var| (var, 1, 2));
-            b.tile(
-                &Vec::from_iter([(row, warps, 2)].into_iter().chain(others)),
-                Layout::Matrix(unit),
-                body,
-            )
+            let lanes = Vec::from_iter([(row, warps, 2)].into_iter().chain(others));
+            b.tile(&lanes, Layout::Matrix(unit), body)
         })
     }
 }
@@ -260,12 +252,8 @@ impl Pass<'_> {
         let (terms, valid, stages) = (&self.terms, &self.tile.part.valid, b.most_stages(2));
         let mut body = b.pipeline((0.into(), 1.into()), 1, |b, _| {
             let left = |(_, [left, _], depth): &Product| {
-                b.matrix_panel(
-                    b.or_zero(valid.clone(), left.clone()),
-                    [self.row, *depth],
-                    self.dtype,
-                    1,
-                )
+                let value = b.or_zero(valid.clone(), left.clone());
+                b.matrix_panel(value, [self.row, *depth], self.dtype, 1)
             };
             let rows: Vec<Panel> = self.products.iter().map(left).collect();
             let blocks = b.pipeline(terms.blocks(), stages, |b, block| {
@@ -274,22 +262,16 @@ impl Pass<'_> {
                 let mut panel =
                     |b: &mut Builder, value: &Expr<Access>, side: Var| {
                         let value = terms.operand(b, value, Vec::new(), block);
-                        let at = panels
-                            .iter()
-                            .position(|known| known.value == value && known.axes.contains(&side))
-                            .unwrap_or(panels.len());
+                        let is_same = |it: &Panel| it.value == value && it.axes.contains(&side);
+                        let at = panels.iter().position(is_same).unwrap_or(panels.len());
                         panels.extend((at == panels.len()).then(|| {
                             b.matrix_panel(value, [side, terms.within], self.dtype, stages)
                         }));
                         panels[at].at.clone()
                     };
                 for ((_, [_, right], depth), left) in self.products.iter().zip(&rows) {
-                    let sum = b.computed(
-                        &mut body,
-                        "products",
-                        &[self.row, terms.within],
-                        Expr::Const(0.0),
-                    );
+                    let lanes = [self.row, terms.within];
+                    let sum = b.computed(&mut body, "products", &lanes, Expr::Const(0.0));
                     body.push(Stmt::Dot {
                         sum: sum.clone(),
                         left: left.at.clone(),
@@ -443,18 +425,8 @@ impl Pass<'_> {
         }
         let left =
             b.computed(&mut body, "term", &[self.row], self.placed(b, member, &scores, term));
-        [
-            body,
-            set(
-                &member.sum,
-                Expr::Fma(Box::new([
-                    read(&left),
-                    self.terms.place(b, weight, term),
-                    read(&member.sum),
-                ])),
-            ),
-        ]
-        .concat()
+        let operands = [read(&left), self.terms.place(b, weight, term), read(&member.sum)];
+        [body, set(&member.sum, Expr::Fma(Box::new(operands)))].concat()
     }
 
     /// Gives each member its value, which may read those before it, and stores those that are kept.

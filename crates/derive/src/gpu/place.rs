@@ -108,22 +108,13 @@ impl<'g> Stored<'g> {
     /// A stage over flat buffers. Those hold the bytes of an `i4` array.
     pub fn work(&self, b: &Builder, node: &Node) -> Work {
         let (graph, mut flat) = (self.graph, node.map_reads(&|read| self.access(b, read)));
-        for halved in node
-            .reads()
-            .into_iter()
-            .filter(|read| graph.array(read.array).dtype == DType::I4)
-            .map(|it| it.array)
-            .collect::<BTreeSet<_>>()
-        {
+        let arrays = BTreeSet::from_iter(node.reads().into_iter().map(|it| it.array));
+        for halved in arrays.into_iter().filter(|it| graph.array(*it).dtype == DType::I4) {
             let nibble = |from: &Access| {
                 let [byte, half] = [from.offset.div_floor(2), from.offset.modulo(2)]
                     .map(|it| it.simplify(&b.vars));
-                Expr::int(
-                    DType::I32,
-                    IntOp::Nibble,
-                    read(&Access { offset: byte, ..*from }),
-                    Expr::Int(DType::I32, half),
-                )
+                let byte = read(&Access { offset: byte, ..*from });
+                Expr::int(DType::I32, IntOp::Nibble, byte, Expr::Int(DType::I32, half))
             };
             let own = self.storage[&halved].buffer;
             flat.exprs_mut().for_each(|expr| {

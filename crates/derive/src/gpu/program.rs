@@ -46,11 +46,8 @@ pub fn derive(dnf: &Dnf, b: Builder) -> (Tiled, Vec<Reason>) {
     };
     let arrays = &mut program.dnf.arrays;
     let status = dnf.status.unwrap_or(ArrayId(arrays.len() as u32));
-    arrays.extend(
-        dnf.status
-            .is_none()
-            .then(|| Array::new("status".into(), Role::Variable, DType::I64, vec![STATUS_WORDS])),
-    );
+    let words = Array::new("status".into(), Role::Variable, DType::I64, vec![STATUS_WORDS]);
+    arrays.extend(dnf.status.is_none().then_some(words));
     let (buffers, launches, counters) = Default::default();
     let mut host = Host { b, program, buffers, status, launches, counters, has_checked: false };
     host.b.vars = host.program.dnf.vars.clone();
@@ -198,13 +195,8 @@ impl Host<'_, '_> {
         let (stages, controls) = (Task::stages(tasks), Task::controls(tasks));
         let leader = (0..stages.len()).max_by_key(|at| self.b.count(&stages[*at].axes))?;
         let along = |axis: &Var| {
-            Carried::along(
-                (&stages, &controls),
-                (leader, *axis),
-                (&self.program.dnf.arrays, vars),
-                |_| false,
-            )
-            .ok()
+            let tables = (&self.program.dnf.arrays[..], vars);
+            Carried::along((&stages, &controls), (leader, *axis), tables, |_| false).ok()
         };
         let carried =
             Vec::from_iter(stages[leader].axes.iter().filter_map(along).filter(|it| it.extent > 1));
@@ -247,12 +239,8 @@ impl Host<'_, '_> {
                     });
                     let name = self.counters.pop().map(|var| self.b.name(var)).unwrap_or_default();
                     let decision = format!("the host takes the steps of {name}");
-                    self.b.reasons.add(
-                        &self.program.subject(body),
-                        "host loop",
-                        decision,
-                        "a step needs all blocks of the one before",
-                    );
+                    let because = "a step needs all blocks of the one before";
+                    self.b.reasons.add(&self.program.subject(body), "host loop", decision, because);
                     at += 1;
                     continue;
                 }
@@ -296,27 +284,13 @@ impl Host<'_, '_> {
             .map(|id| self.program.array_in(&stages, ArrayId(id)))
             .collect();
         let own: Vec<Var> = stages.iter().flat_map(Stage::all_axes).collect();
-        let given = stages
-            .iter()
-            .flat_map(Stage::indices)
-            .flat_map(Index::vars)
-            .filter(|var| !own.contains(var));
-        let integers = given.chain(integers.iter().copied()).collect();
+        let used = stages.iter().flat_map(Stage::indices).flat_map(Index::vars);
+        let integers =
+            used.filter(|var| !own.contains(var)).chain(integers.iter().copied()).collect();
         let conditions = lengths.values().map(|length| length.clone() - 1).collect();
         lengths.retain(|var, _| vars.extent(*var) > 1);
-        (
-            Graph {
-                lengths,
-                ..Graph::new(&Dnf::new(
-                    name.clone(),
-                    *compute,
-                    (vars.clone(), integers),
-                    arrays,
-                    stages,
-                ))
-            },
-            conditions,
-        )
+        let dnf = Dnf::new(name.clone(), *compute, (vars.clone(), integers), arrays, stages);
+        (Graph { lengths, ..Graph::new(&dnf) }, conditions)
     }
 
     /// The launches of a segment that has the whole device.
@@ -324,14 +298,11 @@ impl Host<'_, '_> {
         let (mut graph, mut conditions) = self.graph(segment);
         conditions.extend(self.has_checked.then(|| self.is_sound()).into_iter().flatten());
         let tuples = self.b.rewrite(&mut graph);
-        Stored::new(&mut self.b, &graph, &self.buffers).each_launch(
-            &mut self.b,
-            &tuples,
-            |b, title, body| {
-                let body = b.when(&conditions, body);
-                self.launches.push(b.launch(title, self.counters.clone(), body));
-            },
-        );
+        let stored = Stored::new(&mut self.b, &graph, &self.buffers);
+        stored.each_launch(&mut self.b, &tuples, |b, title, body| {
+            let body = b.when(&conditions, body);
+            self.launches.push(b.launch(title, self.counters.clone(), body));
+        });
     }
 
     /// One launch for some tasks. Each block has a piece of each of these axes, and takes all the steps with that.
@@ -399,12 +370,8 @@ impl Host<'_, '_> {
                 Task::Loop(FoldAxis { var, start, stop }, inner) => {
                     let ([start, stop], inner) =
                         ([start, stop].map(|it| self.index(it)), self.in_turn(inner));
-                    body.push(Builder::repeat(
-                        *var,
-                        (start, stop),
-                        false,
-                        self.b.when(rest.as_deref().unwrap_or_default(), inner),
-                    ));
+                    let inner = self.b.when(rest.as_deref().unwrap_or_default(), inner);
+                    body.push(Builder::repeat(*var, (start, stop), false, inner));
                 }
                 Task::Exit(test) => rest = Some(vec![self.index(test)]),
                 Task::If(..) | Task::Parallel(..) => {

@@ -99,12 +99,8 @@ impl Fused<'_> {
         }
         let given = self.graph.arrays.iter().filter(|array| array.role != Role::Temporary);
         let largest = given.map(|array| array.elements()).max().unwrap_or(0);
-        let kept: i64 = self
-            .group
-            .private
-            .iter()
-            .map(|at| product(self.extents(*at, &sizes)))
-            .fold(0, i64::saturating_add);
+        let kept = self.group.private.iter().map(|at| product(self.extents(*at, &sizes)));
+        let kept = kept.fold(0, i64::saturating_add);
         let saves = |ratio: i64| {
             kept.saturating_mul(blocks(&sizes)) / ratio > largest && blocks(&sizes) >= cores
         };
@@ -136,8 +132,11 @@ impl Fused<'_> {
             (rows.staged, rows.shared, rows.arena) = Default::default();
         }
         // With no pipeline, only more warps hide the loads of a product whose block has a core to itself.
-let is_alone = !b.has_panels() && rows.blocks < 2 * cores;
-Some(Rows { threads: if products { TILE_THREADS << u32::from(is_alone) } else { threads }, ..rows })
+        let is_alone = !b.has_panels() && rows.blocks < 2 * cores;
+        Some(Rows {
+            threads: if products { TILE_THREADS << u32::from(is_alone) } else { threads },
+            ..rows
+        })
     }
 
     /// Whether storing a product's results would cost as much as computing them, and no matrix unit does that.
@@ -218,11 +217,16 @@ Some(Rows { threads: if products { TILE_THREADS << u32::from(is_alone) } else { 
         let all = product(extents.iter().copied());
         let busy = (BLOCK_POINTS / self.row_points(b)).min(all / b.shape.cores);
         // With no panels to relay them, the terms of a long fold are loaded only by the threads of its strands.
-let is_long = |work: &&Work| !b.has_panels() && work.node.terms(&b.vars) > TILE_THREADS && !b.is_product(work);
-let own = |work: &Work| work.node.fold.as_ref().map_or(1, |fold| fold.order.strands) * (work.node.elements(&b.vars) / all).max(1);
-let long = self.each_work().map(|(_, work)| work).filter(is_long);
-let busy = long.map(|work| TILE_THREADS / own(work)).fold(busy, i64::max);
-for (wanted, only_shared) in [(reusing, true), (busy, false)] {
+        let is_long = |work: &&Work| {
+            !b.has_panels() && work.node.terms(&b.vars) > TILE_THREADS && !b.is_product(work)
+        };
+        let own = |work: &Work| {
+            work.node.fold.as_ref().map_or(1, |fold| fold.order.strands)
+                * (work.node.elements(&b.vars) / all).max(1)
+        };
+        let long = self.each_work().map(|(_, work)| work).filter(is_long);
+        let busy = long.map(|work| TILE_THREADS / own(work)).fold(busy, i64::max);
+        for (wanted, only_shared) in [(reusing, true), (busy, false)] {
             for class in (0..sizes.len()).rev().filter(|class| shared[*class] || !only_shared) {
                 let more = power_below(wanted / product(sizes.iter().copied()));
                 sizes[class] = (sizes[class] * more).min(extents[class]);
@@ -272,13 +276,8 @@ for (wanted, only_shared) in [(reusing, true), (busy, false)] {
         private.sort_unstable();
         let shared = private.into_iter().filter_map(|(elements, at)| {
             let array = self.graph.nodes[at].out.array;
-            Some((
-                at,
-                take(
-                    elements.saturating_mul(self.graph.array(array).dtype.bytes()),
-                    self.lifetime(array),
-                )?,
-            ))
+            let bytes = elements.saturating_mul(self.graph.array(array).dtype.bytes());
+            Some((at, take(bytes, self.lifetime(array))?))
         });
         let shared = shared.collect();
         let inputs = (0..)

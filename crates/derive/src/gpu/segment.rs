@@ -22,7 +22,6 @@ const KEPT_ROW: i64 = 64;
 /// So is one that has this many times the elements of all that it is made from.
 const OUTER_RATIO: i64 = 64;
 
-
 impl Builder<'_> {
     /// Rewrites the stages as they will run, and gives their tuples. `graph` has the variables meanwhile.
     pub fn rewrite(&mut self, graph: &mut Graph) -> Vec<Tuple> {
@@ -34,22 +33,19 @@ impl Builder<'_> {
             KEPT_ROW
         };
         let cached = self.shape.cache_bytes / self.compute.bytes();
-graph.count_rows_from_their_starts();
+        graph.count_rows_from_their_starts();
         if is_derived {
             graph.name_reread_results();
-graph.write_out_short_folds(|node, vars| reusing(node, vars)[1].is_empty(), &mut self.reasons);
-            graph.inline(
-                &|graph, node| {
-                    let sources = node
-                        .reads()
-                        .into_iter()
-                        .map(|read| product(graph.shape_of(read)))
-                        .max()
-                        .unwrap_or(1);
-                    node.axes.last().is_some_and(|axis| graph.vars.extent(*axis) > longest)
-                        || sources <= node.elements(&graph.vars) / OUTER_RATIO
-
-                }, cached, &mut self.reasons);
+            graph.write_out_short_folds(
+                |node, vars| reusing(node, vars)[1].is_empty(),
+                &mut self.reasons,
+            );
+            let is_too_large = |graph: &Graph, node: &Node| {
+                let sources = node.reads().into_iter().map(|read| product(graph.shape_of(read)));
+                node.axes.last().is_some_and(|axis| graph.vars.extent(*axis) > longest)
+                    || sources.max().unwrap_or(1) <= node.elements(&graph.vars) / OUTER_RATIO
+            };
+            graph.inline(&is_too_large, cached, &mut self.reasons);
             graph.lift_guarded_folds(&mut self.reasons);
             graph.slide_windows(&mut self.reasons);
         }
@@ -127,22 +123,14 @@ impl Stored<'_> {
                                 .iter()
                                 .any(|to| !group.nodes.contains(to))
                     };
+                    let kept = Vec::from_iter(tuple.folds.iter().map(is_kept));
                     match folds[0].node.fold.as_ref().filter(|_| products.is_empty()) {
                         Some(fold) => {
-                            b.reasons.add(
-                                &title,
-                                "tuple",
-                                "the folds share one loop",
-                                "their terms have a costly part in common",
-                            );
+                            let because = "their terms have a costly part in common";
+                            b.reasons.add(&title, "tuple", "the folds share one loop", because);
                             b.stream(folds, fold)
                         }
-                        None => b.pass(
-                            &title,
-                            tuple,
-                            [products, folds],
-                            &Vec::from_iter(tuple.folds.iter().map(is_kept)),
-                        ),
+                        None => b.pass(&title, tuple, [products, folds], &kept),
                     }
                 }
                 (None, Some(rows)) => self.clone().fused(b, &title, &fused, &rows),
@@ -160,11 +148,9 @@ impl Stored<'_> {
         {
             let touches = |node: &Node| {
                 let reads = node.reads().iter().filter(|read| read.array == *array).count() as i64;
-                product([
-                    node.elements(&graph.vars),
-                    product([reads, node.terms(&graph.vars)])
-                        .saturating_add((node.out.array == *array).into()),
-                ])
+                let (reads, writes) =
+                    (product([reads, node.terms(&graph.vars)]), node.out.array == *array);
+                product([node.elements(&graph.vars), reads.saturating_add(writes.into())])
             };
             let (own, mut others) = (
                 group.nodes.iter().map(|at| touches(&graph.nodes[*at])),
@@ -182,12 +168,8 @@ impl Stored<'_> {
                     "it is touched once, and is larger than the last cache, {}",
                     bytes(b.shape.cache_bytes)
                 );
-                b.reasons.add(
-                    &info.name,
-                    "placement",
-                    "its vectors leave the caches first",
-                    because,
-                );
+                let decision = "its vectors leave the caches first";
+                b.reasons.add(&info.name, "placement", decision, because);
                 b.draft.streamed.push(*buffer);
             }
         }
@@ -206,22 +188,13 @@ impl Stored<'_> {
             let mut body = Vec::new();
             let pieces = b.pieces(&mut body, &sizes, &step(turn));
             for at in &group.private {
-                let node = &graph.nodes[*at];
-                let own = self.keep(
-                    b,
-                    node,
-                    &fused.extents(*at, &rows.sizes),
-                    rows.shared.get(at).copied(),
-                );
+                let (node, extents) = (&graph.nodes[*at], fused.extents(*at, &rows.sizes));
+                let own = self.keep(b, node, &extents, rows.shared.get(at).copied());
                 let origin = |(axis, stride): (&Var, &i64)| {
                     Some(pieces[group.class_of(*axis)?].origin.clone() * *stride)
                 };
-                own.base = node
-                    .axes
-                    .iter()
-                    .zip(&own.strides)
-                    .filter_map(origin)
-                    .fold(own.base.clone(), |base, at| base - at);
+                let origins = node.axes.iter().zip(&own.strides).filter_map(origin);
+                own.base = origins.fold(own.base.clone(), |base, at| base - at);
             }
             body.extend(rows.staged.iter().map(|staged| self.stage(b, staged, &pieces)));
             body.extend(rows.staged.first().map(|_| Stmt::Barrier));

@@ -50,11 +50,8 @@ pub fn reusing<R: Located>(node: &Node<R>, vars: &Vars) -> [Vec<Var>; 2] {
         -count(&all.iter().copied().filter(|axis| moves(*from, &[*axis])).collect())
     });
     let only = |one: &R, other: &R| -> Vec<Var> {
-        node.axes
-            .iter()
-            .copied()
-            .filter(|axis| moves(one, &[*axis]) && !moves(other, &[*axis]))
-            .collect()
+        let is_own = |axis: &Var| moves(one, &[*axis]) && !moves(other, &[*axis]);
+        node.axes.iter().copied().filter(is_own).collect()
     };
     let pairs = reads.iter().flat_map(|x| reads.iter().map(move |y| [only(x, y), only(y, x)]));
     let pair = pairs.rev().max_by_key(|sides| sides.iter().map(count).min());

@@ -55,8 +55,9 @@ impl Builder<'_> {
         let vector = if strands > 1 { one } else { last };
         let items = self.count(&axes) / self.extent(vector);
         // Few groups are spread over many cores, since a core limits its loads in flight.
-        let wanted =
-            self.scaled(ceil_div(items * group_size, self.blocks_on_offer()).min(if strands > 1 { BLOCK_THREADS } else { TILE_THREADS })); let groups = self.take_threads(wanted.max(group_size)) / group_size;
+        let most = if strands > 1 { BLOCK_THREADS } else { TILE_THREADS };
+        let wanted = self.scaled(ceil_div(items * group_size, self.blocks_on_offer()).min(most));
+        let groups = self.take_threads(wanted.max(group_size)) / group_size;
         let item = self.counter("item", groups);
         self.each_step(ceil_div(items, groups), |b, step| {
             let (values, exists) = b.item_values(&axes, &(step * groups + item), vector);
@@ -107,12 +108,8 @@ impl Builder<'_> {
             body.extend(
                 [b.when(&valid, [terms, finish].concat()), joins, b.when(&valid, stores)].concat(),
             );
-            let packed = pack.iter().map(|axis| (*axis, 1, 1));
-            let lanes: Vec<_> = [(item, groups, 1)]
-                .into_iter()
-                .chain(packed)
-                .chain([(last, group_size, width)])
-                .collect();
+            let mut lanes = vec![(item, groups, 1), (last, group_size, width)];
+            lanes.splice(1..1, pack.iter().map(|axis| (*axis, 1, 1)));
             b.tile(&lanes, Layout::Rows, body)
         })
     }
@@ -141,7 +138,7 @@ impl Builder<'_> {
         let (sharing, steps) =
             (self.count(&pack) * count, Vec::from_iter(works.iter().map(|it| it.node.inner())));
         let term = fold.axes.last().map_or(Expr::Acc, |axis| self.varying(&fold.step, axis.var));
-let most = if self.freedom.derived { self.most_evaluations(&term) } else { 1 };
+        let most = if self.freedom.derived { self.most_evaluations(&term) } else { 1 };
         let mut width = match (fold.axes.last(), axes.last()) {
             _ if !self.freedom.derived => 1,
             (Some(FoldAxis { var, start, .. }), _) if strands > 1 => {
@@ -168,7 +165,9 @@ let most = if self.freedom.derived { self.most_evaluations(&term) } else { 1 };
             (most / width).min(2 * LOADED_REGISTERS / (width * sharing)).clamp(1, MOST_DEPTH);
         let depth = if rounds <= deepest { rounds.max(1) } else { power_below(deepest) };
         let kept = self.registers_for(&term, width * depth) - width * (depth - 1) * self.words();
-let kept = kept.max(self.registers_for(&fold.step, width)).max(self.registers_for(&node.value, width));
+        let kept = kept
+            .max(self.registers_for(&fold.step, width))
+            .max(self.registers_for(&node.value, width));
         self.keeps(kept + (1 + registers_per_sum(fold)) * sharing * width * self.words());
         let shares = match strands {
             1 => format!("a thread folds {sharing} × {width} results"),
@@ -177,12 +176,8 @@ let kept = kept.max(self.registers_for(&fold.step, width)).max(self.registers_fo
             ),
         };
         let because = "the fold streams, so vectors are as wide as alignment allows while threads fill the cores";
-        self.reasons.add(
-            name,
-            "stream",
-            format!("{shares}, and loads {depth} steps ahead"),
-            because,
-        );
+        let decision = format!("{shares}, and loads {depth} steps ahead");
+        self.reasons.add(name, "stream", decision, because);
         Plan { axes, pack, group_size, width, depth }
     }
 
@@ -227,17 +222,11 @@ let kept = kept.max(self.registers_for(&fold.step, width)).max(self.registers_fo
         if let Some(((_, run, join), finer)) =
             levels.split_last().filter(|(level, _)| level.0 == *var)
         {
-            return self.each_own(
-                (format!("{name}_run"), folding),
-                run.numbers(start, stop),
-                |b, number| {
-                    [
-                        b.terms(&run.narrow(&number, axes, &b.vars), steps, folding, finer),
-                        join.clone(),
-                    ]
-                    .concat()
-                },
-            );
+            let (name, numbers) = (format!("{name}_run"), run.numbers(start, stop));
+            return self.each_own((name, folding), numbers, |b, number| {
+                let axes = run.narrow(&number, axes, &b.vars);
+                [b.terms(&axes, steps, folding, finer), join.clone()].concat()
+            });
         } else if !inner.is_empty() {
             return self.each_own((name, folding), (start.clone(), stop.clone()), |b, term| {
                 b.terms(&FoldAxis::all_with(inner, *var, &term), &at(b, &term), folding, levels)

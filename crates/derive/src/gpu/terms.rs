@@ -31,8 +31,9 @@ pub struct Terms {
     pub some: (Index, Index),
     /// That of the terms that all its results have.
     all: (Index, Index),
-/// Outside this one, operands are zero.
-loaded: (Index, Index), }
+    /// Outside this one, operands are zero.
+    loaded: (Index, Index),
+}
 
 /// The steps of an axis, if they are known.
 fn steps(axis: &FoldAxis) -> Option<i64> {
@@ -65,7 +66,15 @@ impl Terms {
             ((low * inner).simplify(&b.vars), (high * inner).simplify(&b.vars))
         };
         let (some, all, name) = (range(Side::Low), range(Side::High), b.name(*var));
-        Terms { axes: axes.to_vec(), inner, within: b.counter(name, depth), depth, loaded: some.clone(), some, all }
+        Terms {
+            axes: axes.to_vec(),
+            inner,
+            within: b.counter(name, depth),
+            depth,
+            loaded: some.clone(),
+            some,
+            all,
+        }
     }
 
     /// Whether results of one tile have different terms.
@@ -90,24 +99,27 @@ impl Terms {
     }
 
     /// The same for results that skip the terms that they do not have, whose operands may then be anything.
-pub fn skipping(mut self, b: &Builder) -> Terms { let info = &b.vars[self.axes[0].var];
- if self.is_ragged() { self.loaded = ((info.min * self.inner).into(), ((info.max + 1) * self.inner).into()); } self }
+    pub fn skipping(mut self, b: &Builder) -> Terms {
+        let info = &b.vars[self.axes[0].var];
+        if self.is_ragged() {
+            self.loaded = ((info.min * self.inner).into(), ((info.max + 1) * self.inner).into());
+        }
+        self
+    }
 
     /// The conditions for the result at hand to have it.
     pub fn has(&self, term: &Index) -> Vec<Index> {
         let FoldAxis { start, stop, .. } = self.axes[0].clone();
-        lies_in(&(start * self.inner, stop * self.inner), term)
+        let tests = [term.clone() - start * self.inner, stop * self.inner - term - 1];
+        tests.iter().flat_map(Index::affine_parts).collect()
     }
 
     /// `expr` at a term.
     pub fn place(&self, b: &Builder, expr: &Expr<Access>, term: &Index) -> Expr<Access> {
         let mut values =
             unravel(term, &Vec::from_iter(self.axes.iter().map(|axis| steps(axis).unwrap_or(1))));
-        values
-            .iter_mut()
-            .zip(&self.axes)
-            .skip(1)
-            .for_each(|(at, axis)| *at = at.clone() + &axis.start);
+        let inner = values.iter_mut().zip(&self.axes).skip(1);
+        inner.for_each(|(at, axis)| *at = at.clone() + &axis.start);
         expr.substitute(
             &by_position(&Vec::from_iter(self.axes.iter().map(|axis| axis.var)), &values),
             &b.vars,
@@ -124,12 +136,14 @@ pub fn skipping(mut self, b: &Builder) -> Terms { let info = &b.vars[self.axes[0
     ) -> Expr<Access> {
         let term = self.of(block);
         let value = if self.is_ragged() { b.kept_inside(value) } else { value.clone() };
-        b.or_zero([valid, lies_in(&self.loaded, &term)].concat(), self.place(b, &value, &term))
+        // No block has terms beyond an end that lies between two blocks.
+        let (low, high) = &self.loaded;
+        let ends = [(low, term.clone() - low), (high, high.clone() - &term - 1)];
+        let open =
+            ends.iter().filter(|(end, _)| end.modulo(self.depth).simplify(&b.vars) != 0.into());
+        let all = valid.into_iter().chain(open.flat_map(|(_, test)| test.affine_parts()));
+        b.or_zero(all.collect(), self.place(b, &value, &term))
     }
-}
-
-fn lies_in((low, high): &(Index, Index), at: &Index) -> Vec<Index> {
-    [at.clone() - low, high.clone() - at - 1].iter().flat_map(Index::affine_parts).collect()
 }
 
 impl Builder<'_> {

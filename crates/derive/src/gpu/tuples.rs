@@ -49,6 +49,10 @@ pub struct Tuple {
 }
 
 impl Tuple {
+    fn has(&self, array: ArrayId) -> bool {
+        self.arrays().any(|own| own == array)
+    }
+
     pub fn arrays(&self) -> impl Iterator<Item = ArrayId> {
         self.products.iter().copied().chain(self.folds.iter().map(|(array, _)| *array))
     }
@@ -66,12 +70,8 @@ fn dependents(
         for node in graph.nodes.iter() {
             if node.reads().iter().any(|read| known.contains(&read.array)) {
                 known.insert(node.out.array);
-                known.extend(
-                    tuples
-                        .iter()
-                        .filter(|it| it.arrays().any(|own| own == node.out.array))
-                        .flat_map(Tuple::arrays),
-                );
+                let own = tuples.iter().filter(|it| it.has(node.out.array));
+                known.extend(own.flat_map(Tuple::arrays));
             }
         }
         if known.len() == count {
@@ -102,27 +102,19 @@ pub fn add_streams(graph: &mut Graph, tuples: &mut Vec<Tuple>) {
     };
     let mut open: Vec<Node> =
         graph.nodes.iter().filter(is_busy).filter(|node| graph.is_movable(node)).cloned().collect();
-    open.retain(|node| {
-        tuples.iter().all(|tuple| tuple.arrays().all(|array| array != node.out.array))
-    });
+    open.retain(|node| tuples.iter().all(|tuple| !tuple.has(node.out.array)));
     while !open.is_empty() {
         let (first, mut heavy) = (open.remove(0), Vec::new());
         first.inner().visit(&mut |part| heavy.extend(is_heavy(part).then_some(part)));
         let mut tuple = Tuple { folds: vec![(first.out.array, None)], ..Tuple::default() };
         open.retain(|node| {
-            let own = renamed(
-                graph,
-                node,
-                &Vec::from_iter(node.all_axes().into_iter().zip(first.all_axes())),
-            );
+            let pairs = Vec::from_iter(node.all_axes().into_iter().zip(first.all_axes()));
+            let own = renamed(graph, node, &pairs);
+            let mut folds = own.fold.iter().zip(&first.fold);
             let later = dependents(graph, tuple.arrays(), tuples);
             let joins = tuple.folds.len() < MOST
                 && graph.vars.extents(&node.all_axes()) == graph.vars.extents(&first.all_axes())
-                && own
-                    .fold
-                    .iter()
-                    .zip(&first.fold)
-                    .all(|(a, b)| (&a.axes, &a.order) == (&b.axes, &b.order))
+                && folds.all(|(a, b)| (&a.axes, &a.order) == (&b.axes, &b.order))
                 && own.inner().any(&|part| heavy.contains(&part))
                 && own.reads().iter().all(|read| !later.contains(&read.array));
             if joins {
@@ -194,8 +186,7 @@ impl Draft<'_> {
             }
         }
         for mut node in readers {
-            let is_taken =
-                self.tuples.iter().any(|tuple| tuple.arrays().any(|array| array == node.out.array));
+            let is_taken = self.tuples.iter().any(|tuple| tuple.has(node.out.array));
             let is_movable = !is_taken && self.graph.is_movable(&node);
             let fold = node.fold.as_mut().filter(|it| {
                 it.axes.len() == 1 && !it.order.is_pinned() && FoldOp::ALL.contains(&it.op)
@@ -226,7 +217,9 @@ impl Draft<'_> {
             tuple.pass.is_some_and(|(sizes, dtype)| {
                 (terms <= FEW_TERMS
                     || all / rows * (1 + (rows - 1) / sizes.rows) >= self.b.shape.cores / 2)
-                    && (dtype != self.graph.compute || (terms <= MOST_FULL_TERMS && (2 * rows >= LEAST_SIDE || all * terms <= FEW_TERMS)))
+                    && (dtype != self.graph.compute
+                        || (terms <= MOST_FULL_TERMS
+                            && (2 * rows >= LEAST_SIDE || all * terms <= FEW_TERMS)))
             })
         };
         let is_whole =
@@ -264,8 +257,7 @@ impl Draft<'_> {
                 .graph
                 .node_of(read.array)
                 .filter(|_| self.graph.is_temporary(read.array) && wanted(read));
-            let is_free =
-                self.tuples.iter().all(|tuple| tuple.arrays().all(|array| array != read.array));
+            let is_free = self.tuples.iter().all(|tuple| !tuple.has(read.array));
             let Some(node) =
                 node.filter(|node| is_free && is_open(node) && self.graph.is_movable(node))
             else {
@@ -296,22 +288,17 @@ impl Draft<'_> {
         else {
             return false;
         };
-        let pairs = Vec::from_iter(
-            ordered(element)
-                .into_iter()
-                .zip(ordered(theirs))
-                .filter(|(a, _)| node.all_axes().contains(a)),
-        );
+        let mut pairs = Vec::from_iter(ordered(element).into_iter().zip(ordered(theirs)));
+        pairs.retain(|(own, _)| node.all_axes().contains(own));
+
         let (new, tuple) = (renamed(&self.graph, node, &pairs), &self.tuples[at]);
         let range = |node: &Node| node.fold.as_ref().map(|fold| fold.axes.clone());
+        let is_once = |axis: &Var| new.axes.iter().filter(|own| *own == axis).count() == 1;
         let is_alike =
             self.graph.node_of(tuple.folds[0].0).is_some_and(|first| range(first) == range(&new))
                 && new.inner().reads().contains(&theirs)
                 && self.graph.vars.extents(&node.axes) == self.graph.vars.extents(&new.axes)
-                && tuple
-                    .axes
-                    .iter()
-                    .all(|axis| new.axes.iter().filter(|own| *own == axis).count() == 1);
+                && tuple.axes.iter().all(is_once);
         let before =
             (self.graph.nodes.clone(), self.tuples[at].clone(), self.elements[own].clone());
         let has_joined = is_alike && self.add(new, (at, own)).is_some();
@@ -331,7 +318,8 @@ impl Draft<'_> {
         let mut columns = node.axes.iter().copied().filter(|var| !tuple.axes.contains(var));
         let (column, None) = (columns.next(), columns.next()) else { return None };
 
-        let is_later = |read: &Read| later.contains(&read.array) && !tuple.products.contains(&read.array);
+        let is_later =
+            |read: &Read| later.contains(&read.array) && !tuple.products.contains(&read.array);
         let is_score = |read: &Read| {
             moves(read, &[axis.var])
                 && tuple.axes.iter().all(|it| moves(read, &[*it]))
@@ -347,12 +335,8 @@ impl Draft<'_> {
                 continue;
             };
             let is_certain = certain_reads(&fold.step).contains(&&element);
-            let value = self.product(
-                (at, own),
-                (*product, &element, is_certain),
-                (&node, axis.var),
-                column,
-            )?;
+            let (source, reader) = ((*product, &element, is_certain), (&node, axis.var));
+            let value = self.product((at, own), source, reader, column)?;
             replace(&mut fold.step, &Expr::Read(element), &value);
         }
 
@@ -378,12 +362,8 @@ impl Draft<'_> {
                 && known.value == Expr::Acc
                 && *self.tuples[at].maximum.get_or_insert(result.array) == result.array
             {
-                fold.step = fold.op.step(relax::against(
-                    fold.term(),
-                    &theirs.term(),
-                    result,
-                    self.graph.compute,
-                )?);
+                let term = relax::against(fold.term(), &theirs.term(), result, self.graph.compute)?;
+                fold.step = fold.op.step(term);
             } else {
                 let (term, scale) = relax::scaling(fold.term(), &Expr::Read(result.clone()))?;
                 (fold.step, node.value) = (
@@ -395,23 +375,15 @@ impl Draft<'_> {
         let is_maximum =
             |read: &Read| Some(read.array) == self.tuples[at].maximum && results.contains(read);
         let is_sum = |read: &Read| self.sums.iter().any(|(_, sum)| *sum == read.array);
-        let is_clear =
-            fold.step.reads().into_iter().all(|read| !is_later(read) || is_maximum(read))
-                && node
-                    .value
-                    .reads()
-                    .into_iter()
-                    .all(|read| !is_sum(read) && (!is_later(read) || results.contains(read)));
-        is_clear.then_some(())?;
+        let is_known = |read: &Read| !is_sum(read) && (!is_later(read) || results.contains(read));
+        let is_clear = fold.step.reads().into_iter().all(|it| !is_later(it) || is_maximum(it));
+        (is_clear && node.value.reads().into_iter().all(is_known)).then_some(())?;
 
         if let Some(column) = column {
             let Factors { sides: [left, right], scale } = Factors::of(&fold, along(&[column]))?;
             let products = &self.tuples[at].products;
-            let is_weight = right
-                .as_ref()?
-                .reads()
-                .iter()
-                .all(|read| !products.contains(&read.array) && !is_later(read));
+            let is_given = |read: &Read| !products.contains(&read.array) && !is_later(read);
+            let is_weight = right.as_ref()?.reads().into_iter().all(is_given);
             (is_weight
                 && !axis.depends_on(column)
                 && !scale.reads().iter().any(|it| is_maximum(it)))
@@ -437,11 +409,8 @@ impl Draft<'_> {
             return Some(value.clone());
         }
         let (mut node, vars) = (self.graph.node_of(product)?.clone(), &self.graph.vars);
-        let is_inside = node
-            .axes
-            .iter()
-            .zip(&element.subscripts)
-            .all(|(axis, it)| it.is_inside(vars.extent(*axis), vars));
+        let mut places = node.axes.iter().zip(&element.subscripts);
+        let is_inside = places.all(|(axis, it)| it.is_inside(vars.extent(*axis), vars));
         ((is_certain || is_inside) && !moves(element, column.as_slice())).then_some(())?;
         node.substitute(
             &by_pairs(&Vec::from_iter(node.axes.iter().copied().zip(element.subscripts.clone()))),

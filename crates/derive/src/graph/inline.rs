@@ -22,22 +22,47 @@ const WRITTEN_TERMS: i64 = 9;
 
 impl Graph {
     /// Writes out each serial fold of a few terms that is `wanted`.
-    pub fn write_out_short_folds(&mut self, wanted: impl Fn(&Node, &Vars) -> bool, reasons: &mut Reasons) {
+    pub fn write_out_short_folds(
+        &mut self,
+        wanted: impl Fn(&Node, &Vars) -> bool,
+        reasons: &mut Reasons,
+    ) {
         for at in 0..self.nodes.len() {
             let (node, mut steps) = (&self.nodes[at], Vec::new());
-            let is_short = (1..=WRITTEN_TERMS).contains(&node.terms(&self.vars)) && wanted(node, &self.vars) && node.bounds().all(|it| it.as_constant().is_some());
-            let Some(fold) = node.fold.as_ref().filter(|it| is_short && it.order.strands == 1 && it.order.runs.is_empty()) else { continue };
+            let is_short = (1..=WRITTEN_TERMS).contains(&node.terms(&self.vars))
+                && wanted(node, &self.vars)
+                && node.bounds().all(|it| it.as_constant().is_some());
+            let Some(fold) = node
+                .fold
+                .as_ref()
+                .filter(|it| is_short && it.order.strands == 1 && it.order.runs.is_empty())
+            else {
+                continue;
+            };
             steps.push(fold.step.clone());
             for FoldAxis { var, start, stop } in &fold.axes {
-                let at = |step: &Expr<Read>, value: i64| step.substitute(&by_pairs(&[(*var, value.into())]), &self.vars);
-                let all = |step| (start.constant()..stop.constant()).map(move |value| at(step, value));
+                let at = |step: &Expr<Read>, value: i64| {
+                    step.substitute(&by_pairs(&[(*var, value.into())]), &self.vars)
+                };
+                let all =
+                    |step| (start.constant()..stop.constant()).map(move |value| at(step, value));
                 steps = steps.iter().flat_map(all).collect();
             }
-            let has_one_sum = |expr: &Expr<Read>| { let mut count = 0; expr.visit(&mut |it| count += i32::from(*it == Expr::Acc)); count == 1 };
+            let has_one_sum = |expr: &Expr<Read>| {
+                let mut count = 0;
+                expr.visit(&mut |it| count += i32::from(*it == Expr::Acc));
+                count == 1
+            };
             if has_one_sum(&fold.step) && !steps.is_empty() {
                 let sum = steps.iter().fold(fold.op.start(), |sum, step| with_acc(step, &sum));
-                reasons.add(&self.name_of(node), "inline", "its fold is written out", format!("it has {} terms", steps.len()));
-                self.nodes[at] = Node { fold: None, value: with_acc(&node.value, &sum), ..node.clone() };
+                reasons.add(
+                    &self.name_of(node),
+                    "inline",
+                    "its fold is written out",
+                    format!("it has {} terms", steps.len()),
+                );
+                self.nodes[at] =
+                    Node { fold: None, value: with_acc(&node.value, &sum), ..node.clone() };
             }
         }
     }
@@ -45,8 +70,14 @@ impl Graph {
     /// The operations that a temporary would add to each element of its readers, which must have no fold.
     fn recomputation(&self, node: &Node) -> i64 {
         let of_one = |reader: &Node| {
-            let reads = reader.reads().iter().filter(|read| read.array == node.out.array).count() as i64;
-            reads * if reader.fold.is_some() { 1 << 20 } else { operations(&node.value) + node.reads().len() as i64 }
+            let reads =
+                reader.reads().iter().filter(|read| read.array == node.out.array).count() as i64;
+            reads
+                * if reader.fold.is_some() {
+                    1 << 20
+                } else {
+                    operations(&node.value) + node.reads().len() as i64
+                }
         };
         self.nodes.iter().map(of_one).sum()
     }
@@ -86,7 +117,12 @@ impl Graph {
     /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. One
     /// that `is_too_large` cannot be kept near its readers.
     /// Only so many elements stay `cached`.
-    pub fn inline(&mut self, is_too_large: &dyn Fn(&Graph, &Node) -> bool, cached: i64, reasons: &mut Reasons) {
+    pub fn inline(
+        &mut self,
+        is_too_large: &dyn Fn(&Graph, &Node) -> bool,
+        cached: i64,
+        reasons: &mut Reasons,
+    ) {
         let consumers = self.consumers();
         for (at, readers) in consumers.iter().enumerate() {
             let node = self.nodes[at].clone();
@@ -96,7 +132,7 @@ impl Graph {
             }
             if node.fold.is_none() {
                 let limits = (is_too_large(self, &node), cached);
-if let Some(because) = self.why_inline(&node, readers, limits)
+                if let Some(because) = self.why_inline(&node, readers, limits)
                     && !self.is_overwritten(at, readers)
                 {
                     readers.iter().for_each(|reader| self.substitute_into(&node, *reader));
@@ -154,7 +190,11 @@ if let Some(because) = self.why_inline(&node, readers, limits)
                 Some("that costs less than storing it")
             }
             (true, true) if is_too_large => Some("it is too large to keep"),
-_ if node.elements(&self.vars) > cached && self.recomputation(node) <= BYTE_OPERATIONS => Some("it outgrows the last cache, and costs less to compute than to move"),
+            _ if node.elements(&self.vars) > cached
+                && self.recomputation(node) <= BYTE_OPERATIONS =>
+            {
+                Some("it outgrows the last cache, and costs less to compute than to move")
+            }
             _ => None,
         }
     }

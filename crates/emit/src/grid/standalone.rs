@@ -21,8 +21,8 @@ pub struct Export<'a> {
     pub architecture: Option<&'a str>,
     /// The threads of a warp, which are OpenACC's vector.
     pub lanes: i64,
-/// The kernel's checks, so that a main program can say which has failed.
-pub checks: &'a [Check],
+    /// The kernel's checks, so that a main program can say which has failed.
+    pub checks: &'a [Check],
     /// Plain loops for the same DNF, for a main program that checks and times the kernel.
     pub reference: Option<&'a Onf>,
 }
@@ -55,7 +55,7 @@ pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
         }
     };
     text += &faults(export.checks);
-text += &start(grid);
+    text += &start(grid);
     text += include_str!("host/call.h");
     text += &entries(grid, dialect, &name, &interface);
     if let Some(reference) = export.reference {
@@ -224,9 +224,21 @@ fn tables(grid: &Grid, dialect: Dialect, prefix: &str) -> String {
 
 /// What each check says when it fails. Only plain characters stand for themselves.
 fn faults(checks: &[Check]) -> String {
- let escaped = |byte: u8| match byte { b'"' | b'\\' | b'?' | ..b' ' | 127.. => format!("\\{byte:03o}"), plain => char::from(plain).into() };
- let one = |Check { what, range, .. }: &Check| format!("\"{}\", ", String::from_iter(format!("{what} is outside {range}").bytes().map(escaped)));
- format!("\n__attribute__((unused)) static const char *rc_fault, *const rc_checks[] = {{{}0}};\n", String::from_iter(checks.iter().map(one))) }
+    let escaped = |byte: u8| match byte {
+        b'"' | b'\\' | b'?' | ..b' ' | 127.. => format!("\\{byte:03o}"),
+        plain => char::from(plain).into(),
+    };
+    let one = |Check { what, range, .. }: &Check| {
+        format!(
+            "\"{}\", ",
+            String::from_iter(format!("{what} is outside {range}").bytes().map(escaped))
+        )
+    };
+    format!(
+        "\n__attribute__((unused)) static const char *rc_fault, *const rc_checks[] = {{{}0}};\n",
+        String::from_iter(checks.iter().map(one))
+    )
+}
 
 /// The host's function that takes the steps.
 fn start(grid: &Grid) -> String {
@@ -254,7 +266,12 @@ fn start(grid: &Grid) -> String {
         steps.iter().map(step).collect()
     }
     let (words, end) = match grid.status {
-        Some(_) => (", words[2]", format!("{LOOK} ? status : words[1] ? (rc_fault = rc_checks[words[1] - 1], rc_device_failed) : 0")),
+        Some(_) => (
+            ", words[2]",
+            format!(
+                "{LOOK} ? status : words[1] ? (rc_fault = rc_checks[words[1] - 1], rc_device_failed) : 0"
+            ),
+        ),
         None => ("", "status".into()),
     };
     format!(

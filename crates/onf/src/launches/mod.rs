@@ -143,6 +143,40 @@ pub trait Statement: Sized {
 }
 
 impl<S: Statement> Launches<S> {
+    /// The same launches with other statements.
+    pub fn with_bodies<T>(&self, mut body: impl FnMut(&Launch<S>) -> Vec<T>) -> Launches<T> {
+        let launch = |it: &Launch<S>| {
+            let Launch { block, blocks, thread, threads, resident, registers, approximate, .. } =
+                *it;
+            Launch {
+                title: it.title.clone(),
+                counters: it.counters.clone(),
+                block,
+                blocks,
+                thread,
+                threads,
+                resident,
+                registers,
+                approximate,
+                streamed: it.streamed.clone(),
+                body: body(it),
+            }
+        };
+        let Launches { compute, inputs, status, factors, .. } = *self;
+        Launches {
+            name: self.name.clone(),
+            compute,
+            vars: self.vars.clone(),
+            integers: self.integers.clone(),
+            buffers: self.buffers.clone(),
+            inputs,
+            launches: self.launches.iter().map(launch).collect(),
+            steps: self.steps.clone(),
+            status,
+            factors,
+        }
+    }
+
     /// The caller's arrays.
     pub fn arguments(&self) -> &[Buffer] {
         let is_argument = |buffer: &&Buffer| matches!(buffer.space, Space::Argument { .. });

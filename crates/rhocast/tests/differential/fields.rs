@@ -66,7 +66,15 @@ pub fn fused(rng: &mut Rng, points: i64) -> Source {
     let mut paths = Vec::from_iter(files.map(|file| file.unwrap().path()));
     paths.sort();
     let text = fs::read_to_string(rng.choice(paths).unwrap()).unwrap();
-    // The largest of a few draws has sides that are long enough for a matrix unit.
-    let draws = (0..6).map(|_| sized(&text, rng, 4 * points));
-    draws.max_by_key(|source| source.dnf().map_or(0, |dnf| most_terms(&dnf))).unwrap()
+    let sizes = Kernel::parse("fused", &text).unwrap().signature().sizes.clone();
+    let text =
+        String::from_iter(text.split_inclusive('\n').filter(|line| !line.starts_with("size ")));
+    // Batches and heads are few, so that the other sides are long enough for a matrix unit.
+    let mut draw = |(name, usual): &(String, Option<i64>)| {
+        (name.clone(), rng.i64(if *usual > Some(64) { 7..=44 } else { 1..=4 }))
+    };
+    let mut all = (0..300)
+        .map(|_| Source { text: text.clone(), sizes: sizes.iter().map(&mut draw).collect() });
+    let found = all.find(|source| source.dnf().is_ok_and(|dnf| most_terms(&dnf) <= 4 * points));
+    found.unwrap_or_else(|| sized(&text, rng, 4 * points))
 }

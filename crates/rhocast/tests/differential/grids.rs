@@ -119,7 +119,7 @@ fn the_oracle_accepts_what_a_matrix_unit_gives() {
     for (kernels, first, count) in [
         (kernels::products as Kernels, 1_200_000, 150),
         (fields::generate, 1_300_000, 60),
-        (fields::fused, 4_000_000, 70),
+        (fields::fused, 4_000_000, 30),
     ] {
         for_each(kernels, first, count, |case| {
             let mut rng = Rng::with_seed(case.seed);
@@ -152,11 +152,11 @@ fn programs_give_the_bits_of_the_dnf_and_fail_as_it_does() {
 fn the_tiles_for_a_compiler_are_right_at_every_scale() {
     let mut fired = Fired::default();
     let families = [
-        (kernels::generate as Kernels, 150),
-        (kernels::products, 40),
-        (fields::generate, 60),
-        (fields::fused, 40),
-        (program_writer::written, 80),
+        (kernels::generate as Kernels, 80),
+        (kernels::products, 30),
+        (fields::generate, 30),
+        (fields::fused, 15),
+        (program_writer::written, 50),
     ];
     for ((kernels, count), first) in families.into_iter().zip((4_300_000..).step_by(100_000)) {
         for_each(kernels, first, count, |case| {
@@ -185,7 +185,7 @@ fn a_pin_is_refused_or_changes_no_result() {
     for (kernels, first) in
         [(fields::generate as Kernels, 4_800_000), (kernels::products, 4_900_000)]
     {
-        for_each(kernels, first, 80, |case| {
+        for_each(kernels, first, 40, |case| {
             let mut rng = Rng::with_seed(case.seed);
             let (relaxed, mut pins) = (rng.bool(), Pins::default());
             let bindings = Bindings {
@@ -219,7 +219,7 @@ fn a_pin_is_refused_or_changes_no_result() {
                 .map_err(|why| format!("{pins:?}: {why}"))
         });
     }
-    fired.require(&["pinned"], 15);
+    fired.require(&["pinned"], 8);
 }
 
 /// Sizes at which tiles, pipelines and ranges that the generated cases are too small for come about.

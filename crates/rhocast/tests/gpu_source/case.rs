@@ -87,7 +87,8 @@ impl Case {
             dialect: self.dialect,
             heading: "",
             architecture: None,
-            lanes: 32, checks: &self.dnf.checks,
+            lanes: 32,
+            checks: &self.dnf.checks,
             reference: None,
         };
         standalone(&self.grid, export).unwrap()
@@ -258,7 +259,7 @@ pub fn fused(first: u64, usual: usize, gpu: &GpuShape) -> Vec<Case> {
         Case { seed, ..Case::new(&title, source.dnf().unwrap(), gpu, Dialect::Cuda, true) }
     };
     let uses_unit = |case: &Case| case.has(|stmt| matches!(stmt, Stmt::Mma { .. }));
-(first_seed(first)..).map(case).filter(uses_unit).take(count(usual)).collect()
+    (first_seed(first)..).map(case).filter(uses_unit).take(count(usual)).collect()
 }
 
 /// Generated contractions and attentions in 16 bits, those of `count` that reach the matrix unit.

@@ -187,7 +187,7 @@ impl Form for Gpu {
             (Code::Grid(grid), Some(dialect)) => {
                 let (architecture, lanes) = (machine.0.isa(), self.shape.lanes);
                 let checks = &of.dnf().checks;
-let export = Export { dialect, heading, architecture, lanes, checks, reference };
+                let export = Export { dialect, heading, architecture, lanes, checks, reference };
                 rhocast_emit::grid::standalone(grid, export).map_err(Error::input)
             }
             (Code::Tiled(tiled, _), _) => {

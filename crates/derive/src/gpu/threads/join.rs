@@ -64,11 +64,8 @@ impl Lowering<'_> {
             let shuffle = Stmt::Shuffle { to: other.clone(), from: part.clone(), mask };
             self.unrolled(counters, [vec![shuffle], update(part, op, &other)].concat())
         };
-        (threads > 1)
-            .then_some(Stmt::Alloc(other.buffer))
-            .into_iter()
-            .chain(halves(threads).flat_map(step))
-            .collect()
+        let register = (threads > 1).then_some(Stmt::Alloc(other.buffer));
+        register.into_iter().chain(halves(threads).flat_map(step)).collect()
     }
 
     /// The same, where threads have no shuffles.
@@ -84,13 +81,10 @@ impl Lowering<'_> {
         let of =
             |thread: Index| Access { offset: part.offset.clone() * threads + thread, ..*shared };
         let members = self.registers("members", dtype, &[member]);
+        let theirs = of((thread.div_floor(size) * size + member).simplify(&self.vars));
         let join = [
             vec![Stmt::Alloc(members.buffer)],
-            self.transfer(
-                &members,
-                &of((thread.div_floor(size) * size + member).simplify(&self.vars)),
-                member,
-            ),
+            self.transfer(&members, &theirs, member),
             self.halve(op, &members, &[], member),
             store(part, read(&self.moved(&members, member, 0))),
         ];

@@ -15,7 +15,7 @@ use rhocast_algebra::index::{gamma, indices};
 use rhocast_algebra::{Expr, Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::matrix::{self, ROW_LANES, SIDE};
-use rhocast_onf::grid::{Access, BufferId, Grid, Launch, Stmt};
+use rhocast_onf::grid::{Access, BufferId, Grid, Stmt};
 use rhocast_onf::tiled::{self, Lane, Layout, Tiled, lanes};
 
 use super::tables::{Control, Tables, read, writes};
@@ -65,48 +65,14 @@ struct Placed {
 
 /// The launches of `tiled` as statements of threads.
 pub fn lower(tiled: &Tiled, shape: &GpuShape) -> Grid {
-    let Tiled { name, compute, vars, integers, buffers, inputs, launches, steps, status, factors } =
-        tiled.clone();
-    let mut it = Lowering {
-        tables: Tables { compute, vars, buffers },
-        shape,
-        thread: 0.into(),
-        threads: 1,
-        tile: Tile::default(),
-    };
-    let launch = |launch: tiled::Launch| {
-        let tiled::Launch {
-            title,
-            counters,
-            block,
-            blocks,
-            thread,
-            threads,
-            resident,
-            registers,
-            approximate,
-            streamed,
-            body,
-        } = launch;
-        (it.thread, it.threads) = (Index::from(thread).simplify(&it.vars), threads);
-        let body = it.body(&body);
-        Launch {
-            title,
-            counters,
-            block,
-            blocks,
-            thread,
-            threads,
-            resident,
-            registers,
-            approximate,
-            streamed,
-            body,
-        }
-    };
-    let launches = launches.into_iter().map(launch).collect();
-    let Tables { vars, buffers, .. } = it.tables;
-    Grid { name, compute, vars, integers, buffers, inputs, launches, steps, status, factors }
+    let tables =
+        Tables { compute: tiled.compute, vars: tiled.vars.clone(), buffers: tiled.buffers.clone() };
+    let mut it = Lowering { tables, shape, thread: 0.into(), threads: 1, tile: Tile::default() };
+    let grid = tiled.with_bodies(|launch| {
+        (it.thread, it.threads) = (Index::from(launch.thread).simplify(&it.vars), launch.threads);
+        it.body(&launch.body)
+    });
+    Grid { vars: it.tables.vars, buffers: it.tables.buffers, ..grid }
 }
 
 fn store(to: &Access, value: Expr<Access>) -> Vec<Stmt> {
@@ -126,12 +92,8 @@ impl Lowering<'_> {
                 self.loads_ahead(*var, body)
             }
             tiled::Stmt::For { var, start, stop, unrolled, body } => {
-                vec![Self::repeat(
-                    *var,
-                    (start.clone(), self.index(stop)),
-                    *unrolled,
-                    self.body(body),
-                )]
+                let range = (start.clone(), self.index(stop));
+                vec![Self::repeat(*var, range, *unrolled, self.body(body))]
             }
             tiled::Stmt::If { all, then, otherwise } => {
                 let (mut all, outer) =

@@ -26,23 +26,16 @@ impl Lowering<'_> {
         let ([down, half], [over, neighbour], [lefts, rights, _]) =
             (row.counters, column.counters, elements(&unit));
         let (steps, pairs) = (self.extent(term) / unit.depth, self.extent(over) / 2);
-        let [step, pair, second, of_left, of_right] = [
-            ("terms", steps),
-            ("pair", pairs),
-            ("second", 2),
-            ("element", lefts),
-            ("element", rights),
-        ]
-        .map(|(name, n)| self.counter(name, n));
+        let mut counter = |(name, count)| self.counter(name, count);
+        let [step, pair, second] =
+            [("terms", steps), ("pair", pairs), ("second", 2)].map(&mut counter);
+        let [of_left, of_right] = [("element", lefts), ("element", rights)].map(counter);
         let (a, b) = (
             self.registers("left", dtype, &[down, of_left]),
             self.registers("right", dtype, &[second, of_right]),
         );
-        let (a, b, first_term) = (
-            self.moved(&a, of_left, 0),
-            self.moved(&b, of_right, 0),
-            Index::from(step) * unit.depth,
-        );
+        let (a, b) = (self.moved(&a, of_left, 0), self.moved(&b, of_right, 0));
+        let first_term = Index::from(step) * unit.depth;
 
         let matrix = self.tile.in_warp.div_floor(SIDE);
         let fill_left = if self.is_register(left) {
@@ -53,23 +46,15 @@ impl Lowering<'_> {
         } else {
             let (matrix, high) = (matrix.modulo(lefts / 2), unit.rows / SIDE);
             let side = row.first + Index::from(down) * unit.rows + matrix.modulo(high) * SIDE;
-            self.load(
-                &a,
-                (left, term),
-                [side, matrix.div_floor(high) * SIDE + &first_term],
-                lefts / 2,
-            )
+            let terms = matrix.div_floor(high) * SIDE + &first_term;
+            self.load(&a, (left, term), [side, terms], lefts / 2)
         };
         // The right tiles are loaded in pairs.
         let (matrix, deep) = (matrix.modulo(rights), unit.depth / SIDE);
         let side =
             column.first + Index::from(pair) * (2 * unit.columns) + matrix.div_floor(deep) * SIDE;
-        let fill_right = self.load(
-            &self.moved(&b, second, 0),
-            (right, term),
-            [side, matrix.modulo(deep) * SIDE + first_term],
-            rights,
-        );
+        let place = [side, matrix.modulo(deep) * SIDE + first_term];
+        let fill_right = self.load(&self.moved(&b, second, 0), (right, term), place, rights);
 
         let first = self.moved(&self.moved(&self.access(sum), half, 0), neighbour, 0);
         let sum = self.moved(&first, over, Index::from(pair) * 2 + second);

@@ -64,11 +64,8 @@ impl Lowering<'_> {
             let copy = self.copy_all(panels, (var, &step), (&0.into(), stages));
             let wait = if copy.is_async() { vec![Stmt::Commit, Stmt::Wait(0)] } else { Vec::new() };
             let again = Vec::from_iter((steps.1 > 1).then_some(Stmt::Barrier));
-            (
-                Vec::new(),
-                [prologue, copy.at_once(), wait, vec![Stmt::Barrier], compute, again].concat(),
-                None,
-            )
+            let each = [prologue, copy.at_once(), wait, vec![Stmt::Barrier], compute, again];
+            (Vec::new(), each.concat(), None)
         } else {
             let copy = |it: &mut Self, step: &Index, is_steady: bool| {
                 let info = it.vars[var].clone();
@@ -129,7 +126,7 @@ impl Lowering<'_> {
                 + vector * VECTOR_HALVES
                 + column.modulo(VECTOR_HALVES);
         }
-        Access { offset: (slot.clone() + row * pitch + column).simplify(&self.vars), ..*panel }
+        Access { offset: (row * pitch + column + slot).simplify(&self.vars), ..*panel }
     }
 
     /// Copies the panels of a step into one of so many stages.
@@ -166,12 +163,8 @@ impl Lowering<'_> {
             let last = order[order.len() - 1];
             let widest = self.widest_for(last, &[&value], &[]).min(self.vector_of(&to));
             // A matrix is read in vectors whatever its source is, so it is stored in words at least.
-            let Copy { registers, before, after } = self.copy(
-                &to,
-                &value,
-                &order,
-                widest.max(WORD_BYTES / self.buffer(at).dtype.bytes()),
-            );
+            let width = widest.max(WORD_BYTES / self.buffer(at).dtype.bytes());
+            let Copy { registers, before, after } = self.copy(&to, &value, &order, width);
             all.registers.extend(registers);
             all.before.extend(before);
             all.after.extend(after);

@@ -51,11 +51,8 @@ impl Lowering<'_> {
             let outer: Vec<Var> = pack.iter().copied().filter(uses).collect();
             let (name, dtype) =
                 (format!("{}_in", self.buffer(&from).name), self.type_of(&read(&from)));
-            let to = self.registers(
-                name,
-                dtype,
-                &[&outer[..], Some(along).filter(uses).as_slice()].concat(),
-            );
+            let counters = [&outer[..], Some(along).filter(uses).as_slice()].concat();
+            let to = self.registers(name, dtype, &counters);
             let load = if uses(&along) {
                 self.transfer(&to, &from, along)
             } else {
@@ -91,14 +88,9 @@ impl Lowering<'_> {
             return self.unrolled(pack, stores);
         }
         let mut version = |valid: Option<&[Index]>| {
-            let mut value = value.clone();
-            let loads = self.gather(
-                std::slice::from_mut(&mut value),
-                (pack, lane),
-                valid,
-                Tables::is_global,
-            );
-            let stores = self.assign(to, &value, lane, valid.unwrap_or_default());
+            let mut values = [value.clone()];
+            let loads = self.gather(&mut values, (pack, lane), valid, Tables::is_global);
+            let stores = self.assign(to, &values[0], lane, valid.unwrap_or_default());
             [loads, self.unrolled(pack, stores)].concat()
         };
         // A guard on every load would keep a compiler from sharing their addresses.

@@ -27,8 +27,9 @@ const EVEN: f64 = 1.25;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Walked {
     blocks: f64,
-/// The same, with each step of a grid-stride loop counted.
-tasks: f64, threads: f64,
+    /// The same, with each step of a grid-stride loop counted.
+    tasks: f64,
+    threads: f64,
     resident: f64,
     longest: f64,
     compute: DType,
@@ -91,7 +92,8 @@ impl Walked {
         let trips = tasks as f64 / launch.blocks as f64;
         let longest = most / counts.instructions + (trips.ceil() - 1.0) / trips;
         Walked {
-            blocks: launch.blocks as f64, tasks: tasks as f64,
+            blocks: launch.blocks as f64,
+            tasks: tasks as f64,
             threads: (launch.threads as f64 / shape.lanes as f64).ceil() * shape.lanes as f64,
             resident: resident as f64,
             longest: if longest > EVEN { longest } else { 1.0 },

@@ -90,7 +90,8 @@ pub(super) struct Walker<'a> {
     /// The runs of the innermost loop that is not unrolled.
     trips: f64,
     /// The counter of the innermost loop, if that is unrolled.
-unrolled: Option<Var>, flight: Flight,
+    unrolled: Option<Var>,
+    flight: Flight,
     counts: Counts,
     uses: Vec<Use<'a>>,
     /// The position in `uses` of each access, by its address.
@@ -116,7 +117,8 @@ impl<'a> Walker<'a> {
             depth: 0,
             is_loading: false,
             trips: 1.0,
-            unrolled: None, flight: Flight::default(),
+            unrolled: None,
+            flight: Flight::default(),
             counts: Counts::default(),
             uses: Vec::new(),
             seen: HashMap::new(),
@@ -264,7 +266,8 @@ impl<'a> Walker<'a> {
     fn each(&mut self, var: Var, range: (i64, i64), unrolled: bool, body: &'a [Stmt], times: f64) {
         let is_ragged = self.steering.contains(&var) && self.depth < SAMPLED_DEPTH;
         let (was_loading, trips) = (self.is_loading, self.trips);
-        self.is_loading &= unrolled; let outer = std::mem::replace(&mut self.unrolled, unrolled.then_some(var));
+        self.is_loading &= unrolled;
+        let outer = std::mem::replace(&mut self.unrolled, unrolled.then_some(var));
         self.depth += u32::from(is_ragged);
         for stratum in strata(range.0, range.1, if is_ragged { SAMPLES } else { 1 }) {
             let times = times * stratum.count as f64;
@@ -288,7 +291,8 @@ impl<'a> Walker<'a> {
         }
         self.depth -= u32::from(is_ragged);
         self.is_loading |= was_loading;
-        (self.trips, self.unrolled) = (trips, outer); }
+        (self.trips, self.unrolled) = (trips, outer);
+    }
 
     /// All the loads that are on their way arrive together.
     fn wait(&mut self, times: f64) {
@@ -370,10 +374,13 @@ impl<'a> Walker<'a> {
         } else {
             self.counts.shared_bytes += times * coalescing.sectors;
             // The steps of a window that slides along what a warp reads find their lines in L1.
-let is_dense = !writes && coalescing.sectors < 2.0 * coalescing.in_warp && coalescing.in_warp == (count * buffer.dtype.bytes()) as f64;
-let slides = |var: &Var| is_dense && access.offset.stride(*var).is_some_and(|it| it.abs() == 1);
-let steps = self.unrolled.filter(slides).map_or(1, |var| self.grid.vars.extent(var));
-self.uses[at].bytes += times * self.weight * coalescing.distinct / steps as f64;
+            let is_dense = !writes
+                && coalescing.sectors < 2.0 * coalescing.in_warp
+                && coalescing.in_warp == (count * buffer.dtype.bytes()) as f64;
+            let slides =
+                |var: &Var| is_dense && access.offset.stride(*var).is_some_and(|it| it.abs() == 1);
+            let steps = self.unrolled.filter(slides).map_or(1, |var| self.grid.vars.extent(var));
+            self.uses[at].bytes += times * self.weight * coalescing.distinct / steps as f64;
             self.is_loading |= !writes && !self.flight.is_copying(self.trips);
         }
     }

@@ -62,7 +62,7 @@ fn a_main_program_that_could_not_fail_verifies_nothing() {
 #[test]
 fn the_twin_tunes_tiles_and_warps_and_leaves_what_it_updates_right() {
     let source = update().emit_autotuned(true).unwrap();
-    assert!(source.contains("{\"rc_tile\": 1}") && source.contains("restore_value=[\"x_grid\"]"));
+    assert!(source.contains("{\"rc_tile\": 1}") && source.contains("\"x_grid\"],\n"));
     let [all, single] = ["num_stages=", "num_stages=1)"].map(|words| source.matches(words).count());
     assert!(all > 0 && single == all, "{source}");
     let Some((status, out, why)) = run(&source, true) else { return };
