@@ -43,8 +43,12 @@ impl Lowering<'_> {
         body: &[tiled::Stmt],
     ) -> Vec<Stmt> {
         let (step, lag) = (Index::from(var).simplify(&self.vars), stages - 1);
-        for panel in panels {
-            let slot = step.modulo(stages) * (self.buffer(&panel.at).len / stages);
+        // A newer variable comes later in a sum, and a compiler hoists the thread's part before it.
+let (info, mut names) = (self.vars[var].clone(), Vec::new());
+let now = self.vars.add("now", info.min, info.max);
+names.extend((stages > 1).then(|| Self::define(now, step.clone())));
+let stage = Index::from(now).modulo(stages).simplify(&self.vars);
+for panel in panels { let slot = stage.clone() * (self.buffer(&panel.at).len / stages);
             self.tile.slots.insert(panel.at.buffer, slot);
         }
         // What needs no panel runs before the copies hold any registers.
@@ -54,7 +58,7 @@ impl Lowering<'_> {
                 && !tiled::Stmt::any(std::slice::from_ref(stmt), &reads)
         };
         let (prologue, rest) = body.split_at(body.iter().take_while(reads_none).count());
-        let (prologue, mut compute) = (self.body(prologue), self.body(rest));
+        let (prologue, mut compute) = ([names, self.body(prologue)].concat(), self.body(rest));
         if !Stmt::any(&compute, &Stmt::is_collective) {
             compute = self.when(std::slice::from_ref(&self.tile.is_busy), compute);
         }
@@ -68,7 +72,7 @@ impl Lowering<'_> {
             (Vec::new(), each.concat(), None)
         } else {
             let copy = |it: &mut Self, step: &Index, is_steady: bool| {
-                let info = it.vars[var].clone();
+                
                 let next = it.vars.add("next", info.min, info.max);
                 let copy = it.copy_all(panels, (var, &next.into()), (&step.modulo(stages), stages));
                 let (value, more) = match is_steady {
