@@ -404,3 +404,11 @@ def test_a_result_that_grows_may_be_appended_to():
     for count in range(10, 17):
         cache, new = torch.randn(count, 8), torch.randn(1, 8)
         assert_close(fast(cache, new, w), function(cache, new, w))
+
+
+def test_cuda_tensors_are_left_to_pytorch_with_a_warning(monkeypatch):
+    with torch._subclasses.FakeTensorMode():
+        on_gpu = torch.empty(2, device="cuda")
+    monkeypatch.setattr(_backend, "lowered", lambda module, *_: module)
+    with pytest.warns(UserWarning, match="CUDA tensors run in PyTorch"):
+        _backend.backend(torch.fx.symbolic_trace(torch.nn.ReLU()), [on_gpu])

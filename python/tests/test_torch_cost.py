@@ -79,13 +79,13 @@ def test_what_pytorch_runs_is_named_and_left_out():
     assert all(it in rhocast.explain(function, torch.ones(4, 5)) for it in cost.left_out)
 
 
-def test_a_gpu_prices_the_kernels_that_it_has_code_for():
+def test_a_gpu_prices_every_kernel():
     model = llama(hidden_size=384, intermediate_size=1024).half()
     fast, slow = (rhocast.predict(model, IDS, machine=it, use_cache=False) for it in ("h100", "t4"))
     assert 0 < fast.time_s < slow.time_s
     assert fast.energy_j > 0
     assert fast.flops > 0.98 * rhocast.predict(model, IDS, use_cache=False).flops
-    assert any("embedding" in it for it in fast.left_out)
+    assert fast.left_out == []
 
 
 def test_a_model_may_not_fit():

@@ -1,5 +1,6 @@
 """The back end that `torch.compile` calls. AOTAutograd makes its ATen graphs."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 from typing import Any
@@ -24,6 +25,11 @@ def backend(
     """What `torch.compile(model, backend="rhocast")` uses. Every `mode` gives the same code."""
     if options:
         raise ValueError(f"the back end rhocast has no options, but was given {', '.join(options)}")
+    if any(isinstance(it, torch.Tensor) and it.is_cuda for it in inputs):
+        warnings.warn(
+            "rhocast's back end runs on CPUs only, so operators on CUDA tensors run in PyTorch",
+            stacklevel=1,
+        )
     return lowered(module, inputs, _runner)
 
 

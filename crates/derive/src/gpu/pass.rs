@@ -360,15 +360,19 @@ impl Pass<'_> {
                       value: Expr<Access>,
                       blank: Expr<Access>| {
             let reads_memory = value.reads().iter().any(|from| !b.is_register(from));
-            
+
             let dtype = b.type_of(&value);
             let tile = b.registers(name, dtype, &lanes);
             if !reads_memory {
- let blanked = set(&tile, b.guard(&self.terms.has(&term), read(&tile), blank));
- body.extend([set(&tile, value), b.choose(&self.terms.is_whole(block), Vec::new(), blanked)].concat());
- return tile; }
-let exists = self.tile.part.valid.clone();
-let versions = [exists.clone(), [exists, self.terms.has(&term)].concat()];
+                let blanked = set(&tile, b.guard(&self.terms.has(&term), read(&tile), blank));
+                body.extend(
+                    [set(&tile, value), b.choose(&self.terms.is_whole(block), Vec::new(), blanked)]
+                        .concat(),
+                );
+                return tile;
+            }
+            let exists = self.tile.part.valid.clone();
+            let versions = [exists.clone(), [exists, self.terms.has(&term)].concat()];
             let [whole, edge] =
                 versions.map(|all| set(&tile, b.guard(&all, value.clone(), blank.clone())));
             body.extend(b.choose(&self.terms.is_whole(block), whole, edge));

@@ -21,6 +21,9 @@ use crate::reason::bytes;
 const KEPT_ROW: i64 = 64;
 /// So is one that has this many times the elements of all that it is made from.
 const OUTER_RATIO: i64 = 64;
+/// With up to so many results for each core, a long fold is spread over blocks. A matrix unit's short chain needs
+/// fewer before that repays a launch.
+const SPREAD_RESULTS: i64 = 1024;
 
 impl Builder<'_> {
     /// Rewrites the stages as they will run, and gives their tuples. `graph` has the variables meanwhile.
@@ -61,6 +64,10 @@ impl Builder<'_> {
         }
         if is_whole && self.freedom.matrix.or(self.freedom.full).is_some() {
             tuples = tuples::passes(graph, self);
+        }
+        if is_whole {
+            let results = SPREAD_RESULTS / self.freedom.matrix.map_or(1, |_| 4);
+            graph.spread_runs((self.shape.cores * results, cached), &mut self.reasons);
         }
         graph.lift_chunks(&mut self.reasons);
         if is_whole {

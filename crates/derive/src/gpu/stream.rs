@@ -160,7 +160,7 @@ impl Builder<'_> {
         let group_size = (strands / width).clamp(1, self.largest_group(sharing * strands, fold));
         let width = if strands > 1 { strands / group_size } else { width };
 
-        let rounds = fold.axes.last().map_or(1, |axis| ceil_div(length(axis, &self.vars), strands));
+        let rounds = fold.axes.last().map_or(1, |axis| length(axis, &self.vars) / strands);
         let deepest =
             (most / width).min(2 * LOADED_REGISTERS / (width * sharing)).clamp(1, MOST_DEPTH);
         let depth = if rounds <= deepest { rounds.max(1) } else { power_below(deepest) };
@@ -235,14 +235,17 @@ impl Builder<'_> {
         let (Folding { strand: (strand, strands), depth, .. }, mut body) = (folding, Vec::new());
         let count = (stop.clone() - start).greater(0).simplify(&self.vars);
         let rounds = count.div_floor(*strands).simplify(&self.vars);
-        let (term, deep) =
-            (|round: Index| start.clone() + round * *strands + strand, rounds.div_floor(*depth));
-        for (depth, range) in
-            [(*depth, (0.into(), deep.clone())), (1, (deep * *depth, rounds.clone()))]
-        {
+        let (term, mut done) =
+            (|round: Index| start.clone() + round * *strands + strand, Index::from(0));
+        // What is left over goes at once if its length is known.
+        for depth in [*depth, rounds.as_constant().map_or(1, |all| (all % depth).max(1))] {
+            let (first, steps) =
+                (done.clone(), (rounds.clone() - &done).div_floor(depth).simplify(&self.vars));
+            let range = (0.into(), steps.clone());
+            done = (done + steps * depth).simplify(&self.vars);
             body.extend(self.each_own((format!("{name}_round"), folding), range, |b, round| {
                 let ahead = b.counter("ahead", depth);
-                let step = b.step(at(b, &term(round * depth + ahead)), folding);
+                let step = b.step(at(b, &term(first + round * depth + ahead)), folding);
                 b.unrolled(&[ahead], step)
             }));
         }

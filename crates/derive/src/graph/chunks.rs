@@ -1,10 +1,15 @@
 //! Lifts a fold's chunks (splits of the reduction) into axes, and aligns its runs.
 
+use rhocast_algebra::dnf::{Fold, Kind, Run};
 use rhocast_algebra::index::product;
+use rhocast_algebra::order::Chunks;
 use rhocast_algebra::{Expr, Var};
 
 use super::{Graph, Node};
 use crate::reason::Reasons;
+
+/// A chain of so many terms takes longer than a launch that joins its parts.
+const SPREAD_TERMS: i64 = 1024;
 
 impl Graph {
     /// Makes each level of chunks a stage whose first free axes count them, so no fold has chunks.
@@ -31,6 +36,44 @@ impl Graph {
         let decision = format!("{count} chunks of {terms} terms, then their join");
         reasons.add(&name, "chunk", decision, "the DNF fixes this order for every machine");
         Some(chunks)
+    }
+
+    /// Turns the runs of each long fold with at most so many results into chunks, which can be folded side by side.
+    /// Both start from the identity and join in order, so no bit changes. The chunks take at most `room` elements.
+    pub fn spread_runs(&mut self, (most, room): (i64, i64), reasons: &mut Reasons) {
+        for at in 0..self.nodes.len() {
+            let (node, name) = (&self.nodes[at], self.name_of(&self.nodes[at]));
+            let (results, terms) = (node.elements(&self.vars), node.terms(&self.vars));
+            let is_narrow = results <= most && terms >= SPREAD_TERMS && self.is_movable(node);
+            let Some(Fold { axes, order, .. }) = self.nodes[at].fold.as_mut().filter(|_| is_narrow)
+            else {
+                continue;
+            };
+            let start = axes[0].start.as_constant().filter(|_| {
+                axes.len() == 1 && order.chunks.is_empty() && order.kind != Kind::Ragged
+            });
+            let first =
+                order.runs.iter().position(|run| results.saturating_mul(terms / run.steps) <= room);
+            if let Some(first) = first
+                && order
+                    .runs
+                    .iter()
+                    .all(|run| start.is_some_and(|it| (it - run.origin) % run.steps == 0))
+            {
+                let mut finer = 1;
+                let level = |run: Run| Chunks {
+                    steps: vec![run.steps / std::mem::replace(&mut finer, run.steps)],
+                    strands: 1,
+                };
+                order.chunks = order.runs.drain(first..).map(level).collect();
+                reasons.add(
+                    &name,
+                    "spread",
+                    "its runs are folded side by side",
+                    "its results alone would leave cores idle",
+                );
+            }
+        }
     }
 
     /// Lets each variable that runs cut start where one of them does, as its blocks then will.

@@ -225,7 +225,9 @@ fn a_pin_is_refused_or_changes_no_result() {
 /// Sizes at which tiles, pipelines and ranges that the generated cases are too small for come about.
 #[test]
 fn large_tiles_and_long_rows_are_right() {
-    let cases: [(&str, &[(&str, i64)]); 7] = [
+    let cases: [(&str, &[(&str, i64)]); 9] = [
+        ("matmul", &[("M", 9), ("N", 17), ("K", 1100)]),
+        ("matmul", &[("M", 4), ("N", 4), ("K", 33_000)]),
         ("matmul", &[("M", 136), ("N", 132), ("K", 200)]),
         ("causal", &[("H", 1), ("N", 140), ("T", 300), ("D", 8)]),
         ("causal", &[("H", 2), ("G", 1), ("N", 72), ("D", 24)]),
@@ -245,7 +247,7 @@ fn large_tiles_and_long_rows_are_right() {
         let grid = fired.derive(&dnf, &shape, Realization::Derived, relaxed);
         assert_eq!(check(Call::tame(dnf, 1), &grid, &shape), Ok(()), "{name} {dtype} {sizes:?}");
     }
-    fired.require(&["online softmax"], 4);
+    fired.require(&["online softmax", "spread"], 4);
 }
 
 #[test]

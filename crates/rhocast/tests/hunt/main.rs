@@ -4,6 +4,7 @@
 //! every kernel that is far off. `RHOCAST_TEST_SEED` sets the first seed.
 
 mod cliffs;
+mod gpus;
 mod spellings;
 mod styles;
 

@@ -44,11 +44,12 @@ impl Lowering<'_> {
     ) -> Vec<Stmt> {
         let (step, lag) = (Index::from(var).simplify(&self.vars), stages - 1);
         // A newer variable comes later in a sum, and a compiler hoists the thread's part before it.
-let (info, mut names) = (self.vars[var].clone(), Vec::new());
-let now = self.vars.add("now", info.min, info.max);
-names.extend((stages > 1).then(|| Self::define(now, step.clone())));
-let stage = Index::from(now).modulo(stages).simplify(&self.vars);
-for panel in panels { let slot = stage.clone() * (self.buffer(&panel.at).len / stages);
+        let (info, mut names) = (self.vars[var].clone(), Vec::new());
+        let now = self.vars.add("now", info.min, info.max);
+        names.extend((stages > 1).then(|| Self::define(now, step.clone())));
+        let stage = Index::from(now).modulo(stages).simplify(&self.vars);
+        for panel in panels {
+            let slot = stage.clone() * (self.buffer(&panel.at).len / stages);
             self.tile.slots.insert(panel.at.buffer, slot);
         }
         // What needs no panel runs before the copies hold any registers.
@@ -72,7 +73,6 @@ for panel in panels { let slot = stage.clone() * (self.buffer(&panel.at).len / s
             (Vec::new(), each.concat(), None)
         } else {
             let copy = |it: &mut Self, step: &Index, is_steady: bool| {
-                
                 let next = it.vars.add("next", info.min, info.max);
                 let copy = it.copy_all(panels, (var, &next.into()), (&step.modulo(stages), stages));
                 let (value, more) = match is_steady {
