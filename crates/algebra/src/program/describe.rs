@@ -1,39 +1,28 @@
 //! What people are told of a program: which constructs it uses, what a prediction takes its data to
 //! be, and why a check failed.
 
-use crate::dnf::{ArrayId, Dnf, Stage};
+use crate::dnf::{Array, ArrayId, Dnf, Read, Stage};
 use crate::eval::subscripts;
 use crate::expr::{Binary, Expr, Unary};
 use crate::index::Guess;
 use crate::math::Function;
 
 impl Dnf {
-    /// The first construct that it uses beyond real arithmetic on whole arrays, as a plural noun.
-    pub fn novelty(&self) -> Option<String> {
-        let is_common = |function: &Function| {
-            matches!(function, Function::Exp | Function::Log | Function::Tanh | Function::Erf)
+    /// Whether it uses anything beyond real arithmetic and the common functions on whole arrays.
+    pub fn is_program(&self) -> bool {
+        let is_novel = |node: &Expr<Read>| match node {
+            Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
+                !matches!(function, Function::Exp | Function::Log | Function::Tanh | Function::Erf)
+            }
+            _ => node.is_typed(),
         };
-        let mut found = None;
-        for expr in self.stages.iter().flat_map(Stage::exprs) {
-            expr.visit(&mut |node| match node {
-                _ if found.is_some() => {}
-                Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _)
-                    if !is_common(function) =>
-                {
-                    found = Some(format!("calls of `{}`", function.name()));
-                }
-                _ => found = node.is_typed().then(|| "operations on integers".into()),
-            });
-        }
-        let typed =
-            self.arrays.iter().find(|array| array.role.is_visible() && !array.declared.is_float());
-        match () {
-            () if !self.loads().is_empty() => Some("subscripts or bounds that are data".into()),
-            () if !self.loops.is_empty() => Some("`for` loops".into()),
-            () if typed.is_some() => typed.map(|array| format!("arrays of {}", array.declared)),
-            () if self.has_updates() || self.leaves_a_result() => Some("updates of arrays".into()),
-            () => found,
-        }
+        let is_typed = |array: &Array| array.role.is_visible() && !array.declared.is_float();
+        self.has_updates()
+            || self.leaves_a_result()
+            || !self.loops.is_empty()
+            || !self.loads().is_empty()
+            || self.arrays.iter().any(is_typed)
+            || self.stages.iter().flat_map(Stage::exprs).any(|expr| expr.any(&is_novel))
     }
 
     /// What a prediction takes the data to be, where the time depends on that.

@@ -48,7 +48,7 @@ pub struct Rescaling {
 
 /// Applies the online-softmax law wherever it saves memory, and says where that is.
 pub fn relax(dnf: &mut Dnf) -> Vec<Rescaling> {
-    if dnf.novelty().is_some() {
+    if dnf.is_program() {
         return Vec::new();
     }
     let maxima = dnf.stages.iter().filter(|stage| long_maximum(dnf, stage).is_some());
@@ -91,6 +91,10 @@ pub fn operand_type(dnf: &Dnf) -> Option<DType> {
                 .all(|read| lacks_an_axis(read) && !dnf[read.array].role.is_visible());
             (!is_computed || !sources(term).is_empty()).then_some(())?;
             multiplied.extend(sources(term));
+        } else if let Some(Expr::Binary(Binary::Add | Binary::Sub, x)) = &term
+            && matches!(x[1], Expr::Binary(Binary::Mul, _))
+        {
+            multiplied.extend(sources(&x[1]));
         }
         let all: BTreeSet<DType> = stage.exprs().flat_map(sources).collect();
         if !dnf[stage.out].role.is_visible() {

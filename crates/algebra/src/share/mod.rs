@@ -67,7 +67,7 @@ pub struct Window {
 impl Cut {
     /// Every axis along which `dnf` can be cut: the free ones, outermost first, and then the folds'.
     pub fn all(dnf: &Dnf) -> Vec<Cut> {
-        if dnf.novelty().is_some() {
+        if dnf.is_program() {
             return program::cuts(dnf);
         }
         let classes = Classes::of(dnf);
@@ -109,7 +109,7 @@ impl Cut {
 
     /// The kernel that computes the stretch `range` of the axis.
     pub fn share(&self, dnf: &Dnf, range: Range<i64>) -> Share {
-        if dnf.novelty().is_some() {
+        if dnf.is_program() {
             return program::share(dnf, self.carried.as_ref(), range);
         }
         let part = |(result, dimension): &(ArrayId, Option<usize>)| {

@@ -63,7 +63,7 @@ pub fn cuts(dnf: &Dnf) -> Vec<Cut> {
 
 /// Why a kernel that uses more than real arithmetic on whole arrays has no axis to be cut along.
 pub fn obstacle(dnf: &Dnf) -> Option<String> {
-    dnf.novelty()?;
+    dnf.is_program().then_some(())?;
     let reason = |(name, carried): (String, Result<Carried, Obstacle>)| {
         let array = &dnf[carried.err()?.0].name;
         Some(format!("along {name}, the positions share or exchange elements of {array}"))

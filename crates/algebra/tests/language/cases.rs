@@ -69,7 +69,7 @@ fn run(case: &str, bad: bool) -> String {
         Ok(instance) => {
             assert!(!bad, "this should be refused:\n{case}");
             let dnf = &instance.dnf;
-            let shown = dnf.stages.iter().filter(|_| dnf.novelty().is_none());
+            let shown = dnf.stages.iter().filter(|_| !dnf.is_program());
             check_values(case, &instance)
                 .unwrap_or_else(|| shown.map(|stage| dnf.show_stage(stage) + "\n").collect())
         }

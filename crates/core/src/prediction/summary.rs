@@ -99,7 +99,7 @@ impl Derivation {
 
 fn directive(reason: &Reason) -> Option<Directive> {
     let kind = match reason.rule {
-        "matrix" | "tile" | "stream" | "turn" | "vector" | "online softmax" => "width",
+        "matrix" | "tile" | "stream" | "turn" | "vector" | "pass" | "online softmax" => "width",
         "occupancy" | "placement" => reason.rule,
         _ => return None,
     };

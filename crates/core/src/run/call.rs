@@ -90,7 +90,7 @@ impl<'a> Call<'a> {
         if is_dear
             && verdict.ok()
             && verdict.latitude == Latitude::Bits
-            && dnf.novelty().is_some()
+            && dnf.is_program()
             && let Some(verification) = scalar::verify(self.compiled.derivation(), &self.memory)?
         {
             return self.check_inputs().map(|()| verification);
@@ -102,7 +102,7 @@ impl<'a> Call<'a> {
             return Err(Error::from_device(rhocast_device::Error::NotRun { device, sign }));
         }
         let mut verification = Verification::from(verdict);
-        if dnf.novelty().is_some() {
+        if dnf.is_program() {
             // A program is evaluated whole, with any gaps and parts of elements, and only in its own types.
             let written =
                 self.compiled.derivation().arrays().iter().filter(|it| it.role != Role::Input);

@@ -165,11 +165,12 @@ impl Builder<'_> {
             };
             let mut body = Vec::new();
             products.iter().for_each(|work| pass.add_product(b, work));
-            folds
-                .iter()
-                .zip(&tuple.folds)
-                .for_each(|(work, (_, column))| pass.add_member(b, &mut body, work, *column));
-            pass.maximum = tuple.folds.iter().position(|(array, _)| Some(*array) == tuple.maximum);
+            for (work, (array, column)) in folds.iter().zip(&tuple.folds) {
+                pass.maximum =
+                    pass.maximum.or((Some(*array) == tuple.maximum).then_some(pass.members.len()));
+                pass.add_member(b, &mut body, work, *column);
+            }
+
             body.extend(pass.all_terms(b));
             body.extend(pass.finish(b, kept));
             let columns = pass
@@ -242,8 +243,11 @@ impl Pass<'_> {
         });
         let lanes =
             Vec::from_iter([self.row].into_iter().chain(weight.iter().map(|(_, var)| *var)));
-        let (op, sum) =
-            (fold.op, b.computed(body, format!("{}_acc", work.name), &lanes, fold.op.start()));
+        let (op, mut start) = (fold.op, fold.op.start());
+        if self.maximum == Some(self.members.len()) && work.node.value != Expr::Acc {
+            start = b.guard(&valid, with_acc(&work.node.value, &start), op.start());
+        }
+        let sum = b.computed(body, format!("{}_acc", work.name), &lanes, start);
         self.members.push(Member { node: work.node, op, term, weight, valid, sum });
     }
 

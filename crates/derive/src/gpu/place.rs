@@ -90,10 +90,8 @@ impl<'g> Stored<'g> {
                 (buffer, block * len)
             }
         };
-        self.storage
-            .entry(node.out.array)
-            .insert_entry(Storage { buffer, strides, base })
-            .into_mut()
+        self.storage.remove(&node.out.array);
+        self.storage.entry(node.out.array).or_insert(Storage { buffer, strides, base })
     }
 
     fn access(&self, b: &Builder, read: &Read) -> Access {

@@ -23,6 +23,10 @@ const BLOCK_POINTS: i64 = 1 << 15;
 /// The terms of a step that a block of a scan should have: a few for each thread.
 const SCAN_POINTS: i64 = 4 * BLOCK_THREADS;
 
+/// The most checks that follow each other in a launch. A compiler that runs a block as loops over its threads
+/// copies all the code after each barrier that is under a condition.
+const MOST_CHECKS: usize = 2;
+
 struct Host<'a, 'p> {
     b: Builder<'a>,
     program: Program<'p, ()>,
@@ -223,8 +227,10 @@ impl Host<'_, '_> {
         );
         let (mut steps, mut at) = (Vec::new(), 0);
         while let Some(task) = tasks.get(at) {
+            let mut checks = (at..tasks.len()).filter(|at| self.has_check(&tasks[*at]));
+            let end = checks.nth(MOST_CHECKS).unwrap_or(tasks.len());
             let (first, small) =
-                (self.launches.len(), is_small[at..].iter().take_while(|it| **it).count());
+                (self.launches.len(), is_small[at..end].iter().take_while(|it| **it).count());
             let run = &tasks[at..at + small.max(1)];
             match (task, self.scan(task)) {
                 (Task::Exit(_), _) => steps.push(Step::Exit),

@@ -116,7 +116,8 @@ impl Fused<'_> {
             .then_some(())?;
         if self.in_global(&rows) > 0 {
             let elements = largest.max(SCRATCH_CACHES * b.shape.cache_bytes / b.compute.bytes());
-            rows.blocks = (elements / self.in_global(&rows)).clamp(cores, RESIDENT_BLOCKS * cores);
+            rows.blocks =
+                cores * (elements / self.in_global(&rows) / cores).clamp(1, RESIDENT_BLOCKS);
         }
         let resident = (b.shape.core_shared / rows.arena.end((0, usize::MAX)).max(1)).max(1);
         let by_work = power_above(points / THREAD_POINTS).min(BLOCK_THREADS);
@@ -132,7 +133,7 @@ impl Fused<'_> {
             (rows.staged, rows.shared, rows.arena) = Default::default();
         }
         // With no pipeline, only more warps hide the loads of a product whose block has a core to itself.
-        let is_alone = !b.has_panels() && rows.blocks < 2 * cores;
+        let is_alone = !b.has_panels() && rows.blocks <= 2 * cores;
         Some(Rows {
             threads: if products { TILE_THREADS << u32::from(is_alone) } else { threads },
             ..rows

@@ -181,6 +181,9 @@ pub trait Control: DerefMut<Target = Tables> + Sized {
         match self.undecided(all) {
             None => otherwise,
             Some(all) if all.is_empty() || (then.is_empty() && otherwise.is_empty()) => then,
+            Some(all) if then.is_empty() && all.len() == 1 => {
+                self.when(&[-all[0].clone() - 1], otherwise)
+            }
             Some(all) => vec![Self::branch(all, then, otherwise)],
         }
     }

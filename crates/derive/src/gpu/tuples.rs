@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use rhocast_algebra::dnf::{Array, ArrayId, FoldOp, Order, Read, Role};
+use rhocast_algebra::expr::Binary;
 use rhocast_algebra::index::{by_pairs, by_position, indices, product};
 use rhocast_algebra::{DType, Expr, Index, Var, relax};
 
@@ -15,7 +16,7 @@ use super::matrix::LEAST_SIDE;
 use super::pass::Sizes;
 use super::sides::{Factors, along, reusing};
 use super::work::moves;
-use crate::graph::{Graph, Node, with_acc};
+use crate::graph::{Graph, Node, has_acc, with_acc};
 use crate::plan::certain_reads;
 use crate::target::is_heavy;
 
@@ -159,6 +160,14 @@ fn is_short(graph: &Graph, node: &Node) -> bool {
     matches!(&fold.axes[..], [axis] if axis.start == 0.into() && is_whole(axis.var, &axis.stop) && SHORT.contains(&axis.stop.constant()))
         && reusing(node, &graph.vars).iter().any(|side| side.len() < node.axes.len())
         && Factors::of(fold, |_| false).is_some()
+}
+
+/// Whether a value is the accumulator, or its maximum with something that it could as well have started from.
+fn is_floored(value: &Expr<Read>) -> bool {
+    match value {
+        Expr::Binary(Binary::Max, x) => x.contains(&Expr::Acc) && !x.iter().all(has_acc),
+        other => *other == Expr::Acc,
+    }
 }
 
 /// A graph on its way to having no readers of one product but passes.
@@ -359,7 +368,8 @@ impl Draft<'_> {
             };
             (fold.op == FoldOp::Sum).then_some(())?;
             if theirs.op == FoldOp::Max
-                && known.value == Expr::Acc
+                && is_floored(&known.value)
+                && known.value.reads().into_iter().all(|read| !is_later(read))
                 && *self.tuples[at].maximum.get_or_insert(result.array) == result.array
             {
                 let term = relax::against(fold.term(), &theirs.term(), result, self.graph.compute)?;

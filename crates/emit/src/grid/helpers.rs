@@ -48,7 +48,9 @@ impl Helpers {
 
     fn find(&mut self, helper: &str, number: i64) -> Option<String> {
         let digits = if number == 0 { String::new() } else { number.to_string() };
-        let name = format!("rc_{}{digits}", helper.replace('/', "_"));
+        let apart =
+            if number > 0 && helper.ends_with(|c: char| c.is_ascii_digit()) { "_" } else { "" };
+        let name = format!("rc_{}{apart}{digits}", helper.replace('/', "_"));
         if self.defined.contains(&name) {
             return Some(name);
         }

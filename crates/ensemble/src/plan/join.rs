@@ -46,7 +46,7 @@ impl Plan {
         let owned = |contents| {
             delivered(join, contents).map(|(name, data)| (name, data.into_owned())).collect()
         };
-        if join.dnf.flops() <= EVALUATED_FLOPS && join.dnf.novelty().is_none() {
+        if join.dnf.flops() <= EVALUATED_FLOPS && !join.dnf.is_program() {
             let (contents, verdict) = evaluated(&join.dnf, &given, seed)?;
             return Ok((
                 owned(contents.iter().map(|buffer| &buffer[..]).collect()),

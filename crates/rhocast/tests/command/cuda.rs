@@ -136,6 +136,31 @@ fn an_update_in_place_has_its_proof_too() {
 }
 
 #[test]
+fn a_sweep_races_the_threads_of_a_block() {
+    let Some(sandbox) = sandbox() else { return };
+    let json = sandbox.json(&format!("compare triad N=4096 {ON} --sweep threads=16,64,100,256"));
+    let points = json["sweep"]["points"].as_array().unwrap();
+    assert_eq!(
+        Vec::from_iter(points.iter().map(|it| it["status"].as_str().unwrap())),
+        ["skipped", "timed", "skipped", "derived"]
+    );
+    assert!(points[2]["reason"].as_str().unwrap().contains("power of two"), "{json}");
+}
+
+#[test]
+fn the_host_takes_the_steps_of_a_program_and_reports_its_checks() {
+    let Some(sandbox) = sandbox() else { return };
+    let steps = "kernel k(x: inout f32[33001]) { for t < 9 while max(i: abs(x[i])) > 0.3 { x[i] = 0.5 * x[i] + 0.01 * t } }";
+    sandbox.write("steps.moa", steps);
+    assert_eq!(sandbox.json(&format!("run steps.moa {ON}"))["verified"]["ok"], true);
+    sandbox.fails(&format!("run steps.moa {ON} --launch graph"), 2, &["graph cannot hold"]);
+    sandbox
+        .write("far.moa", "kernel k(x: f32[4]) -> y: f32[4] { y[i] = x[int(abs(x[i])) + 2 * i] }");
+    let [cpu, gpu] = ["", ON].map(|on| sandbox.run(&format!("run far.moa {on}")));
+    assert!(gpu.stderr.contains("at i = 2, outside 0..4") && gpu.status == cpu.status, "{gpu:?}");
+}
+
+#[test]
 fn what_does_not_fit_the_device_is_refused() {
     let Some(sandbox) = sandbox() else { return };
     let sandbox = sandbox.with("FAKE_CUDA", "mebibytes=64 kept=60");
@@ -147,7 +172,7 @@ fn what_does_not_fit_the_device_is_refused() {
     sandbox.fails("run dot --machine h100", 2, &["h100 is a GPU", "--device cuda"]);
     sandbox.write("cpu.toml", crate::sandbox::MACHINE);
     sandbox.fails("run dot N=9 --device cuda --machine cpu.toml", 2, &["is a CPU", "cuda:0"]);
-    sandbox.fails(&format!("compare dot N=9 {ON} --sweep rows"), 2, &["only on the cpu"]);
+
     sandbox.fails(&format!("compare dot N=9 {ON} --b=fast-math"), 2, &["lever fast-math"]);
     sandbox.fails("run dot --device cuda:x", 2, &["not a device"]);
     sandbox.fails("predict dot --launch soon", 2, &["soon", "graph"]);

@@ -258,10 +258,9 @@ fn a_matrix_unit_that_is_not_targeted_has_its_reason() {
     assert!(words(&portable, "matrix").contains("OpenMP has no way"), "{portable}");
     if has_nvrtc() {
         let turing = sandbox.json(&format!("reach {PRODUCT} --machine t4 --dtype f16"));
-        assert_eq!(
-            (&*reached(&turing), &turing["architectures"]),
-            ("vector fma", &json!(["sm_75"]))
-        );
-        assert!(words(&turing, "matrix").contains("sm_80"));
+        assert_eq!((&*reached(&turing), &turing["architectures"]), ("matrix", &json!(["sm_75"])));
+        let without = sandbox
+            .json(&format!("reach {PRODUCT} --machine t4 --dtype f16 --set gpu.features=shuffle"));
+        assert!(reached(&without) == "vector fma" && words(&without, "matrix").contains("sm_75"));
     }
 }

@@ -157,21 +157,29 @@ fn a_long_program_is_verified_against_its_plain_loops() {
 }
 
 #[test]
-fn a_gpu_refuses_a_program_with_the_reason() {
+fn every_command_takes_a_program_for_a_gpu() {
     let sandbox = with(JACOBI);
     for command in [
         "predict --machine h100",
         "predict --machine h100 --realization library",
         "explain --machine a100",
-        "run --device opencl",
         "emit --target cuda",
         "emit --target triton",
         "reach --machine h100",
         "report --machine h100 -o page.html",
-        "split --on h100:2",
     ] {
         let (command, options) = command.split_once(' ').unwrap();
-        sandbox.fails(&format!("{command} k.moa N=64 STEPS=5 {options}"), 2, &["`for` loops"]);
+        let ran = sandbox.run(&format!("{command} k.moa N=640 STEPS=5 {options}"));
+        assert_eq!(ran.status, Some(0), "{command} {options}: {ran:?}");
+    }
+    for realization in ["derived", "library"] {
+        let time_s = |steps| {
+            let line = format!(
+                "predict k.moa N=4096 STEPS={steps} --machine h100 --realization {realization}"
+            );
+            sandbox.json(&line)["predicted"]["time_s"].as_f64().unwrap()
+        };
+        assert!((9.9..10.1).contains(&(time_s(100) / time_s(10))), "{realization}");
     }
 }
 

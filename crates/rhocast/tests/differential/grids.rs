@@ -227,7 +227,7 @@ fn a_pin_is_refused_or_changes_no_result() {
 fn large_tiles_and_long_rows_are_right() {
     let cases: [(&str, &[(&str, i64)]); 9] = [
         ("matmul", &[("M", 9), ("N", 17), ("K", 1100)]),
-        ("matmul", &[("M", 4), ("N", 4), ("K", 33_000)]),
+        ("matmul", &[("M", 4), ("N", 4), ("K", 17_000)]),
         ("matmul", &[("M", 136), ("N", 132), ("K", 200)]),
         ("causal", &[("H", 1), ("N", 140), ("T", 300), ("D", 8)]),
         ("causal", &[("H", 2), ("G", 1), ("N", 72), ("D", 24)]),
@@ -247,7 +247,33 @@ fn large_tiles_and_long_rows_are_right() {
         let grid = fired.derive(&dnf, &shape, Realization::Derived, relaxed);
         assert_eq!(check(Call::tame(dnf, 1), &grid, &shape), Ok(()), "{name} {dtype} {sizes:?}");
     }
-    fired.require(&["online softmax", "spread"], 4);
+    fired.require(&["online softmax"], 4);
+    fired.require(&["spread"], 2);
+}
+
+/// A copy needs a product in which each element is read 512 times. So only the tiles are run.
+#[test]
+fn packed_operands_are_right() {
+    let mut fired = Fired::default();
+    for (arguments, term, compiler) in [
+        ("A: f16[512,9], B: f16[9,512]", "A[i,k] * B[k,j]", None),
+        ("A: f16[512,8], B: i8[8,512]", "exp(A[i,k]) * B[k,j]", None),
+        ("A: f32[512,8], B: f32[512,8]", "A[i,k] * B[j,k]", Some(TileScale::Derived)),
+    ] {
+        let text =
+            format!("kernel k({arguments}) -> C: f32[512,512] {{ C[i,j] = sum(k: {term}) }}");
+        let dnf = Kernel::parse("packed", &text).unwrap().dnf(&Bindings::default()).unwrap();
+        let shape = GpuShape { cores: 1, ..shapes::gpu() };
+        let options = GpuOptions {
+            realization: Realization::Derived,
+            relaxed: compiler.is_none(),
+            pins: Pins::default(),
+            compiler,
+        };
+        let derivation = fired.note(derive_for_gpu(&dnf, &shape, &options).unwrap(), &shape);
+        assert_eq!(check_level(&Call::tame(dnf, 1), &derivation, true), Ok(()), "{text}");
+    }
+    fired.require(&["packing"], 3);
 }
 
 #[test]

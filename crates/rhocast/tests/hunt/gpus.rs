@@ -64,7 +64,7 @@ fn variants_of_attention_store_no_scores() {
 #[test]
 fn generated_kernels_stay_near_the_library() {
     let number = |name, usual| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
-    let (first, count) = (number("RHOCAST_TEST_SEED", 0u64), number("RHOCAST_TEST_CASES", 60));
+    let (first, count) = (number("RHOCAST_TEST_SEED", 0u64), number("RHOCAST_TEST_CASES", 200));
     for (machine, target) in [("h100", Target::Cuda), ("a100", Target::Triton)] {
         let ratio = |seed| {
             let text = Draft::kernel(seed, false).0;
