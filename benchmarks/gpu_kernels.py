@@ -103,8 +103,10 @@ def show(title: str, cases: list[Case], rhocast: str) -> None:
         rows = list(pool.map(lambda case: ratios(rhocast, case[1]), cases))
     heads = [f"{machine}, {target}" for machine in MACHINES for target in TARGETS]
     print(f"\n## {title}\n\n| Kernel | {' | '.join(heads)} |\n|---|{'--:|' * len(heads)}")
-    means = [statistics.geometric_mean(list(filter(None, column)) or [1]) for column in zip(*rows)]
-    for name, row in [*zip((name for name, _ in cases), rows), ("**geometric mean**", means)]:
+    columns = zip(*rows, strict=True)
+    means = [statistics.geometric_mean(list(filter(None, column)) or [1]) for column in columns]
+    names = [name for name, _ in cases]
+    for name, row in [*zip(names, rows, strict=True), ("**geometric mean**", means)]:
         print(f"| {name} | {' | '.join(f'{it:.2f}' if it else 'refused' for it in row)} |")
 
 

@@ -235,12 +235,12 @@ pub fn programs(first: u64, usual: usize, dialect: Dialect) -> Vec<Case> {
     (first_seed(first)..).take(count(usual)).map(case).collect()
 }
 
-/// A program whose steps the host takes, one whose end it waits for, and a gather that fails in a later launch.
+/// A program whose steps the host takes, one whose end it waits for, and a gather that fails before a later launch.
 pub fn steered(dialect: Dialect) -> Vec<Case> {
     let texts = [
         "kernel steps(x: inout f32[33001]) { for s < 2 { for t < 1 + s { x[i] = (x[i+1] else t) + s } } }",
         "kernel halves(x: inout f32[33001]) -> n: i32[] { n = 0\nfor t < 9 while max(i: abs(x[i])) > 0.3 { x[i] = 0.5 * x[i]\nn += 1 } }",
-        "kernel far(x: f32[33001], at: u8[33001]) -> y: f32[33001] { y[i] = x[33001 - 1 + at[i] * (i / 33000) + 1] }",
+        "kernel far(x: f32[9,3700], at: u8[9]) -> y: f32[9,3700] { y[i,j] = x[at[i] % 2 + 2 * i, j] }",
     ];
     let cases = texts.map(|text| {
         Case::new(text, dnf(text, DType::F32, &[]), &small_gpu(dialect), dialect, false)

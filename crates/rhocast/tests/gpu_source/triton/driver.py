@@ -53,7 +53,7 @@ def run(module, path):
     scratch = arguments[len(arrays)]
     ctypes.memset(scratch.data_ptr(), 0xFF, size(scratch))
     SPANS[:] = [(it.data_ptr(), it.data_ptr() + size(it)) for it in [*arrays, scratch]]
-    module.rc_start(*arguments)
+    module.rc_start(*module.rc_stored(arguments))
     return b"".join(ctypes.string_at(array.data_ptr(), size(array)) for array in arrays)
 
 

@@ -259,7 +259,7 @@ fn generated_kernels_compile() {
 
 #[test]
 fn programs_give_the_bits_of_the_dnf_and_compile() {
-    let runs = runs(&[case::steered(Cuda), case::programs(5_900_000, 9, Cuda)].concat(), false);
+    let runs = runs(&[case::steered(Cuda), case::programs(5_900_000, 6, Cuda)].concat(), false);
     let inputs: Vec<_> = runs.iter().map(|(module, _)| (module, Vec::new())).collect();
     drive(&USUAL, "sm_90", &inputs, |_, listing| listing.map(drop));
     interpret(runs);

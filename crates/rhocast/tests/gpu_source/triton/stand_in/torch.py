@@ -59,8 +59,11 @@ class Tensor:
     def is_contiguous(self):
         return self.array.flags.c_contiguous
 
+    def reshape(self, *shape):
+        return Tensor(self.array.reshape(shape), self.dtype)
+
     def view(self, kind):
-        return Tensor(self.array.reshape(-1).view(kind.stored), kind)
+        return Tensor(self.array.view(kind.stored), kind)
 
     def __getitem__(self, part):
         return Tensor(self.array[part], self.dtype)
