@@ -106,7 +106,8 @@ def show(title: str, cases: list[Case], rhocast: str) -> None:
     columns = zip(*rows, strict=True)
     means = [statistics.geometric_mean(list(filter(None, column)) or [1]) for column in columns]
     names = [name for name, _ in cases]
-    for name, row in [*zip(names, rows, strict=True), ("**geometric mean**", means)]:
+    rows.append(list(means))
+    for name, row in zip([*names, "**geometric mean**"], rows, strict=True):
         print(f"| {name} | {' | '.join(f'{it:.2f}' if it else 'refused' for it in row)} |")
 
 

@@ -132,8 +132,8 @@ impl Fused<'_> {
                 rows.blocks.min((b.shape.cache_bytes / 2 / bytes).max(RESIDENT_BLOCKS * cores));
             (rows.staged, rows.shared, rows.arena) = Default::default();
         }
-        // With no pipeline, only more warps hide the loads of a product whose block has a core to itself.
-        let is_alone = !b.has_panels() && rows.blocks <= 2 * cores;
+        // Only more warps hide the loads of a block that has a core to itself, or nearly so with no pipeline.
+        let is_alone = rows.blocks <= cores * if b.has_panels() { 1 } else { 2 };
         Some(Rows {
             threads: if products { TILE_THREADS << u32::from(is_alone) } else { threads },
             ..rows

@@ -15,6 +15,8 @@ use crate::sample::strata;
 
 /// The threads of a block that stand for all, and the iterations that stand for a ragged loop.
 const SAMPLES: i64 = 3;
+/// The most steps of a loop at each of which a test is evaluated.
+const MOST_TESTED: i64 = 512;
 /// Ragged loops inside this many others are seen at one iteration, which bounds a walk's time.
 const SAMPLED_DEPTH: u32 = 2;
 /// The instructions of one iteration of a loop: a count, a comparison, a branch and an address.
@@ -269,9 +271,13 @@ impl<'a> Walker<'a> {
         self.is_loading &= unrolled;
         let outer = std::mem::replace(&mut self.unrolled, unrolled.then_some(var));
         self.depth += u32::from(is_ragged);
-        for stratum in strata(range.0, range.1, if is_ragged { SAMPLES } else { 1 }) {
-            let times = times * stratum.count as f64;
-            self.values[var.0 as usize] = stratum.at;
+        let samples = match is_ragged {
+            true => self.sampled_steps(var, range, body),
+            false => strata(range.0, range.1, 1).map(|it| (it.at, it.count)).collect(),
+        };
+        for (at, count) in samples {
+            let times = times * count as f64;
+            self.values[var.0 as usize] = at;
             self.trips = if unrolled { trips } else { times };
             let before = self.counts.instructions;
             self.body(body, times);
@@ -292,6 +298,36 @@ impl<'a> Walker<'a> {
         self.depth -= u32::from(is_ragged);
         self.is_loading |= was_loading;
         (self.trips, self.unrolled) = (trips, outer);
+    }
+
+    /// Some steps of a ragged loop, each with the number that it stands for. If its body starts with a test, those
+    /// that pass it are sampled apart from the others, since a few samples could not tell how many they are.
+    fn sampled_steps(
+        &mut self,
+        var: Var,
+        (start, stop): (i64, i64),
+        body: &[Stmt],
+    ) -> Vec<(i64, i64)> {
+        let names =
+            body.iter().take_while(|it| matches!(it, Stmt::Let { .. } | Stmt::Alloc(_))).count();
+        let (Some(Stmt::If { all, .. }), ..=MOST_TESTED) =
+            (body.get(names), stop.saturating_sub(start))
+        else {
+            return strata(start, stop, SAMPLES).map(|it| (it.at, it.count)).collect();
+        };
+        let (passed, failed): (Vec<i64>, Vec<i64>) = (start..stop).partition(|step| {
+            self.values[var.0 as usize] = *step;
+            for stmt in &body[..names] {
+                if let Stmt::Let { var, value } = stmt {
+                    self.values[var.0 as usize] = value.eval(&self.values);
+                }
+            }
+            holds(all, &self.values)
+        });
+        let some = |steps: Vec<i64>| {
+            strata(0, steps.len() as i64, SAMPLES).map(move |it| (steps[it.at as usize], it.count))
+        };
+        some(passed).chain(some(failed)).collect()
     }
 
     /// All the loads that are on their way arrive together.

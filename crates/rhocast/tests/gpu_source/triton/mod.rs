@@ -224,7 +224,7 @@ fn masked_infinities_and_nans_reach_no_result() {
 
 #[test]
 fn products_of_tiles_in_f32_go_in_runs() {
-    let dnf = dnf("matmul", F32, &[("M", 32), ("N", 32), ("K", 2048)]);
+    let dnf = dnf("matmul", F32, &[("M", 32), ("N", 64), ("K", 2048)]);
     let module = Module::new("matmul", &dnf, &case::small_gpu(Cuda), true, TileScale::Derived);
     let listing = module.tiled.to_string();
     assert!(listing.contains("total") && listing.contains("dot("), "{listing}");
