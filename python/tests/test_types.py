@@ -136,6 +136,5 @@ def test_a_program_updates_an_array_of_any_layout(rng, layout, steps):
     assert_same(kernel(given).astype("f8"), kernel(u))
 
 
-def test_a_gpu_says_what_it_cannot_take():
-    with pytest.raises(ValueError, match="`for` loops"):
-        rhocast.predict(JACOBI, N=64, STEPS=5, machine="h100")
+def test_a_gpu_takes_a_program():
+    assert rhocast.predict(JACOBI, N=64, STEPS=5, machine="h100").time_s > 0
