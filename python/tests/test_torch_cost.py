@@ -1,6 +1,7 @@
 """`predict` and `explain` on PyTorch's models."""
 
 import re
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from torch_support import llama
 import rhocast
 
 IDS = torch.arange(16).view(1, 16)
+PROBED = Path(__file__).parents[2] / "crates/rhocast/tests/hunt/machine.toml"
 
 
 def stack(layers, width=512):
@@ -30,10 +32,13 @@ def test_a_model_costs_its_layers():
 
 def test_weights_are_as_cold_as_the_model_is_large():
     x = torch.empty(1, 512, device="meta")
-    options = {"threads": 1, "set": {"cache.L3.size": "16MiB"}}
+    # A probe may find that L3 keeps a part of a working set that is many times its size. Here it
+    # keeps all up to 16 MiB, and nothing from 32 MiB on.
+    cache = {"cache.L3.size": "16MiB", "cache.L3.holds": 1, "cache.L3.spills": 2}
+    options = {"machine": PROBED, "threads": 1, "set": cache}
     small, large = (rhocast.predict(stack(layers), x, **options) for layers in (2, 64))
     assert small.traffic_bytes["L3"] < 0.05 * 2 * 2**20
-    assert large.traffic_bytes["L3"] > 0.8 * 64 * 2**20
+    assert large.traffic_bytes["L3"] > 0.95 * 64 * 2**20
     assert large.parts[1].time_s > small.parts[1].time_s
 
 
