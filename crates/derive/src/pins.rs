@@ -27,13 +27,7 @@ pub(crate) const PINNED: &str = "pinned";
 impl Pins {
     /// Refuses what no kernel can have on a machine with so many registers.
     pub(crate) fn check(&self, registers: i64) -> Result<(), Error> {
-        let sides = self.pack.into_iter().flat_map(|(m, v)| [m, v]);
-        if !sides
-            .chain(self.block)
-            .chain(self.rows)
-            .chain(self.threads)
-            .all(|n| (1..=MOST).contains(&n))
-        {
+        if !self.numbers().all(|n| (1..=MOST).contains(&n)) {
             return Err(Error::Pin(format!("a pinned number must be from 1 to {MOST}")));
         }
         match self.pack.map(|(m, v)| (m, v, m * v + m.min(v) + 1)) {
@@ -44,16 +38,15 @@ impl Pins {
         }
     }
 
+    fn numbers(&self) -> impl Iterator<Item = i64> {
+        let sides = self.pack.into_iter().flat_map(|(m, v)| [m, v]);
+        sides.chain(self.block).chain(self.rows).chain(self.threads)
+    }
+
     /// Refuses what no kernel can have on a GPU.
     pub(crate) fn check_on_gpu(&self, shape: &GpuShape) -> Result<(), Error> {
         self.check(shape.registers)?;
-        let sides = self.pack.into_iter().flat_map(|(m, v)| [m, v]);
-        if let Some(odd) = sides
-            .chain(self.block)
-            .chain(self.rows)
-            .chain(self.threads)
-            .find(|n| n.count_ones() > 1)
-        {
+        if let Some(odd) = self.numbers().find(|n| n.count_ones() > 1) {
             return Err(Error::Pin(format!(
                 "on a GPU a pinned number must be a power of two, and {odd} is none"
             )));

@@ -132,6 +132,15 @@ impl Error {
         !matches!(self, OutOfMemory { .. } | DeviceMemory { .. } | PastLimit { .. } | Argument(_))
     }
 
+    /// The failure that generated code has recorded: the check from 1, or 0 if none has failed, then
+    /// the position and the value.
+    pub(crate) fn recorded([check, position, value]: [i64; 3]) -> Result<(), Error> {
+        match check {
+            0 => Ok(()),
+            _ => Err(Error::OutOfRange { check: check as usize - 1, position, value }),
+        }
+    }
+
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(io::Error) -> Error {
         |cause| Error::Io { path: path.into(), cause }
     }

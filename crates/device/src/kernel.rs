@@ -146,12 +146,9 @@ impl Call {
             unsafe { status.write([phase as i64 + 1, 0, 0, 0]) };
             run(phase);
             // SAFETY: as above.
-            match unsafe { status.read() } {
-                [next, 0, ..] => phase = next as usize,
-                [_, check, position, value] => {
-                    return Err(Error::OutOfRange { check: check as usize - 1, position, value });
-                }
-            }
+            let [next, record @ ..] = unsafe { status.read() };
+            Error::recorded(record)?;
+            phase = next as usize;
         }
         Ok(())
     }

@@ -308,6 +308,11 @@ impl Index {
         if low.terms == high.terms { high } else { Atom::Max(low, high).into() }
     }
 
+    /// The nearest offset that lies in an array of `len` elements.
+    pub fn inside(&self, len: i64, vars: &Vars) -> Index {
+        self.clone().lesser(len - 1).simplify(vars).greater(0).simplify(vars)
+    }
+
     /// Two simpler conditions that together say `self ≥ 0`, if it is x + min(a, b) or x − max(a, b).
     pub fn conjuncts(&self) -> Option<[Index; 2]> {
         self.terms.iter().find_map(|(atom, k)| {

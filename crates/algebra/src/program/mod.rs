@@ -50,6 +50,13 @@ pub struct Check {
     pub range: String,
 }
 
+impl Check {
+    /// What generated code prints when it fails.
+    pub fn message(&self) -> String {
+        format!("{} is outside {}", self.what, self.range)
+    }
+}
+
 /// The record of a check that failed. Of its positions, that is the first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Failure {

@@ -72,11 +72,8 @@ impl Lowering<'_> {
 
     /// An offset that is the same where its lane is active, and inside the buffer where it is not.
     pub(super) fn harmless(&self, buffer: BufferId, offset: Index, lanes: Lanes) -> Index {
-        let vars = &self.onf.vars;
         match lanes.is_unsure {
-            true => {
-                offset.lesser(self.onf[buffer].len - 1).simplify(vars).greater(0).simplify(vars)
-            }
+            true => offset.inside(self.onf[buffer].len, &self.onf.vars),
             false => offset,
         }
     }

@@ -32,11 +32,12 @@ impl Graph {
             let is_short = (1..=WRITTEN_TERMS).contains(&node.terms(&self.vars))
                 && wanted(node, &self.vars)
                 && node.bounds().all(|it| it.as_constant().is_some());
-            let Some(fold) = node
-                .fold
-                .as_ref()
-                .filter(|it| is_short && it.order.strands == 1 && it.order.runs.is_empty())
-            else {
+            let Some(fold) = node.fold.as_ref().filter(|it| {
+                is_short
+                    && it.order.strands == 1
+                    && it.order.runs.is_empty()
+                    && it.order.chunks.is_empty()
+            }) else {
                 continue;
             };
             steps.push(fold.step.clone());

@@ -174,12 +174,8 @@ impl Program {
         let goes_on = &|| matches!(status(), Ok([(1..), 0, ..]));
         let course = Course { steps: &self.steps, words: &words, goes_on };
         let answer = run(&mut **lock(sequence), &course).map_err(|fault| gpu.failed(fault))?;
-        match status()? {
-            [_, 0, ..] => Ok(answer),
-            [_, check, position, value] => {
-                Err(Error::OutOfRange { check: check as usize - 1, position, value })
-            }
-        }
+        let [_, record @ ..] = status()?;
+        Error::recorded(record).map(|()| answer)
     }
 }
 

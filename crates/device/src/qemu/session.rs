@@ -75,12 +75,9 @@ impl Session {
         calls: u64,
     ) -> Result<f64, Error> {
         self.kernel.image.signature.check_unaligned(arrays, integers)?;
-        match self.exchange(arrays, integers, calls).map_err(|_| self.failure())? {
-            [nanoseconds, 0, ..] => Ok(nanoseconds as f64 * 1e-9),
-            [_, check, position, value] => {
-                Err(Error::OutOfRange { check: check as usize - 1, position, value })
-            }
-        }
+        let [nanoseconds, record @ ..] =
+            self.exchange(arrays, integers, calls).map_err(|_| self.failure())?;
+        Error::recorded(record).map(|()| nanoseconds as f64 * 1e-9)
     }
 
     /// The nanoseconds of the calls, and the record of a check that has failed.

@@ -32,12 +32,7 @@ impl Printer<'_> {
     /// An integer that an index loads.
     pub fn data(&self, Load { array, offset, min, max, saturates, .. }: &Load) -> String {
         let (buffer, vars) = (BufferId(*array), &self.onf.vars);
-        let offset = offset
-            .clone()
-            .lesser(self.onf[buffer].len - 1)
-            .simplify(vars)
-            .greater(0)
-            .simplify(vars);
+        let offset = offset.inside(self.onf[buffer].len, vars);
         format!(
             "rc_hold({}[{}], {min}, {max}, {})",
             self.arrays[&buffer],

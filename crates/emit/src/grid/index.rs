@@ -88,12 +88,7 @@ impl Printer<'_> {
     /// An integer of the data, from inside its array and held within its range.
     fn load(&mut self, load @ Load { min, max, saturates, .. }: &Load) -> Integer {
         let (buffer, wide) = (BufferId(load.array), is_wide(magnitude((*min, *max))));
-        let offset = load
-            .offset
-            .clone()
-            .lesser(self.grid[buffer].len - 1)
-            .simplify(&self.grid.vars)
-            .greater(0);
+        let offset = load.offset.inside(self.grid[buffer].len, &self.grid.vars);
         let element = if self.grid[buffer].len > 0 {
             self.read(&Access { buffer, offset })
         } else {

@@ -228,11 +228,8 @@ fn faults(checks: &[Check]) -> String {
         b'"' | b'\\' | b'?' | ..b' ' | 127.. => format!("\\{byte:03o}"),
         plain => char::from(plain).into(),
     };
-    let one = |Check { what, range, .. }: &Check| {
-        format!(
-            "\"{}\", ",
-            String::from_iter(format!("{what} is outside {range}").bytes().map(escaped))
-        )
+    let one = |check: &Check| {
+        format!("\"{}\", ", String::from_iter(check.message().bytes().map(escaped)))
     };
     format!(
         "\n__attribute__((unused)) static const char *rc_fault, *const rc_checks[] = {{{}0}};\n",

@@ -57,18 +57,10 @@ impl Printer<'_> {
         match atom {
             Atom::Load(load) => {
                 let (buffer, &Load { min, max, saturates, .. }) = (BufferId(load.array), &**load);
-                let offset = load
-                    .offset
-                    .clone()
-                    .lesser(self.tiled[buffer].len - 1)
-                    .simplify(&self.tiled.vars)
-                    .greater(0);
+                let offset = load.offset.inside(self.tiled[buffer].len, &self.tiled.vars);
                 let element = match self.tiled[buffer].len {
                     0 => "tl.full([], 0, tl.int32)".into(),
-                    _ => format!(
-                        "tl.load({})",
-                        self.pointer(&Access { buffer, offset: offset.simplify(&self.tiled.vars) })
-                    ),
+                    _ => format!("tl.load({})", self.pointer(&Access { buffer, offset })),
                 };
                 let (hold, below) = (self.helpers.name("hold"), if saturates { min } else { max });
                 let narrow = if self.is_wide(&atom.clone().into()) { "" } else { ".to(tl.int32)" };

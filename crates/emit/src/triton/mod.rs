@@ -291,9 +291,7 @@ fn tables(tiled: &Tiled, dnf: &Dnf, scratch: i64) -> String {
     let stored = Vec::from_iter(
         tiled.arguments().iter().map(|buffer| format!("torch.{}", type_name(buffer.dtype))),
     );
-    let checks = Vec::from_iter(
-        dnf.checks.iter().map(|check| format!("{} is outside {}", check.what, check.range)),
-    );
+    let checks = Vec::from_iter(dnf.checks.iter().map(|check| check.message()));
     let checks = Vec::from_iter(
         checks
             .iter()
