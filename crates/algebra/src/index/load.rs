@@ -42,6 +42,12 @@ pub enum Guess {
 pub type Data<'a> = &'a dyn Fn(&Load, i64) -> i64;
 
 impl Load {
+    /// An element that counts as 1 unless it is 0. A prediction takes it as `is_usually_set`.
+    pub fn flag(array: u32, offset: i64, is_usually_set: bool) -> Load {
+        let guess = Guess::Value(is_usually_set.into());
+        Load { array, offset: offset.into(), min: 0, max: 1, saturates: false, guess }
+    }
+
     /// What an element counts as.
     pub fn hold(&self, element: i64) -> i64 {
         match element < self.min {

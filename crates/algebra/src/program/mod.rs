@@ -7,7 +7,7 @@ mod overlap;
 pub use carried::{Carried, Obstacle};
 
 use crate::dnf::{Array, ArrayId, Dnf, FoldAxis, Role, Stage};
-use crate::index::{Guess, Index, Load, Var, Vars, product};
+use crate::index::{Index, Load, Var, Vars, product};
 
 /// The words of [`Dnf::status`]: one that is left to the back end, then the number of the check that
 /// failed, counted from 1, its position and its value.
@@ -203,15 +203,7 @@ impl Dnf {
             if let Some(around) =
                 stage.within.map(|id| &self[id]).filter(|it| it.test == Some(stage.out))
             {
-                let guess = Guess::Value((!around.is_rare).into());
-                let flag = Load {
-                    array: stage.out.0,
-                    offset: 0.into(),
-                    min: 0,
-                    max: 1,
-                    saturates: false,
-                    guess,
-                };
+                let flag = Load::flag(stage.out.0, 0, !around.is_rare);
                 items.push(Item::Exit(Index::from(flag) - 1));
             }
         }

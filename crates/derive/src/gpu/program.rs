@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use rhocast_algebra::dnf::{Array, ArrayId, FoldAxis, Role, Stage, Update};
-use rhocast_algebra::index::{Guess, Load, product};
+use rhocast_algebra::index::{Load, product};
 use rhocast_algebra::order::terms;
 use rhocast_algebra::program::{Carried, STATUS_WORDS};
 use rhocast_algebra::{DType, Dnf, Expr, Index, Var};
@@ -265,14 +265,7 @@ impl Host<'_, '_> {
 
     /// The condition that no check has failed.
     fn is_sound(&self) -> Vec<Index> {
-        let failed = Load {
-            array: self.status.0,
-            offset: 1.into(),
-            min: 0,
-            max: 1,
-            saturates: false,
-            guess: Guess::Value(0),
-        };
+        let failed = Load::flag(self.status.0, 1, false);
         vec![self.index(&-Index::from(failed))]
     }
 
