@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use rhocast_core::files::{Content, Destination};
+use rhocast_core::files::{Content, Destination, Header};
 use rhocast_core::{Machine, Result, Target};
 use rhocast_measure::LOCAL;
 
@@ -14,6 +14,8 @@ struct Emitted {
     target: &'static str,
     file: Option<String>,
     source: String,
+    header: Option<String>,
+    header_file: Option<String>,
 }
 
 pub fn emit(args: &args::Emit) -> Result<Answer> {
@@ -25,12 +27,36 @@ pub fn emit(args: &args::Emit) -> Result<Answer> {
     let problem = args::Problem { target: Some(name.into()), ..args.problem.clone() };
     let derivation = problem.derive()?;
     let source = derivation.emit_with(target, args.main, args.autotune)?;
-    let text = match destination {
-        Some(destination) => destination.write(&source).map(|()| String::new())?,
-        None => source.clone(),
-    };
-    let file = file.map(|path| path.to_string_lossy().into());
-    let mut answer = Answer::new(text, Emitted { target: target.name(), file, source });
+    let header = (args.header || target.has_header()).then(|| derivation.emit_header(target));
+    let header = header.transpose()?;
+    let shown = |path: &Path| path.to_string_lossy().into_owned();
+    let mut emitted =
+        Emitted { target: target.name(), file: None, source, header, header_file: None };
+    let (mut text, mut warnings) = (String::new(), Vec::new());
+    match (destination, &emitted.header) {
+        (None, Some(header)) if args.header => text.clone_from(header),
+        (None, _) => text.clone_from(&emitted.source),
+        (Some(destination), Some(header)) if args.header => {
+            Header::check(destination.path())?.write(header)?;
+            emitted.header_file = file.map(shown);
+        }
+        (Some(destination), header) => {
+            destination.write(&emitted.source)?;
+            emitted.file = file.map(shown);
+            // The source builds alone, so it is of use even where its header cannot be written.
+            if let Some((path, header)) = Header::path_beside(&destination).zip(header.as_ref()) {
+                match Header::check(&path).and_then(|place| place.write(header)) {
+                    Ok(()) => emitted.header_file = Some(shown(&path)),
+                    Err(error) => warnings.push(format!(
+                        "{}; --header -o FILE puts the header elsewhere",
+                        error.headline()
+                    )),
+                }
+            }
+        }
+    }
+    let mut answer = Answer::new(text, emitted);
+    answer.warnings.extend(warnings);
     let (named, used) = (problem.machine(), derivation.machine().name());
     let is_named = || Ok(named != LOCAL && Machine::open(named)?.name() == used);
     if target.usual_gpu() == Some(used) && !is_named()? {

@@ -7,4 +7,5 @@ pub mod triton;
 mod family;
 mod narrow;
 
+pub use family::HEADER_MARK;
 pub use narrow::for_triton;

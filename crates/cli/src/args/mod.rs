@@ -418,7 +418,10 @@ pub struct Emit {
     /// For triton: write the twin whose tiles and warps Triton's autotuner chooses
     #[arg(long)]
     pub autotune: bool,
-    /// Write to this file instead of standard output
+    /// Give only the C header that declares the entry points
+    #[arg(long, conflicts_with_all = ["main", "autotune"])]
+    pub header: bool,
+    /// Write to this file instead of standard output; k.c or k.cu also gets its header, k.h
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 }

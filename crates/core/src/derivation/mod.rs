@@ -12,7 +12,7 @@ use rhocast_algebra::{Dnf, Instance};
 use rhocast_derive::{self as derive, Reason};
 use rhocast_onf::Onf;
 
-use crate::options::Subject;
+use crate::options::{Subject, only_predicted};
 use crate::{
     ArrayInfo, Error, IntegerInfo, Kernel, Machine, Numerics, Options, Realization, Result, Target,
     text,
@@ -105,7 +105,28 @@ impl Derivation {
         self.emit_with(Target::Triton, main, true)
     }
 
-    /// Either of those, from the same kernel as it is derived for what the language reaches.
+    /// The header that declares the entry points of what [`Derivation::emit`] gives, for C and C++.
+    /// Triton and assembly have none.
+    pub fn emit_header(&self, target: Target) -> Result<String> {
+        if !target.has_header() {
+            let name = target.name();
+            return Err(Error::input(format!("target `{name}` has no C entry point to declare")));
+        }
+        let this = self.dense_for(target)?;
+        let declared =
+            |it: &ArrayInfo| format!("  {}: {}\n", it.name, it.dtype.with_shape(&it.shape));
+        let ranged = |it: &IntegerInfo| format!("  {}: {:?}\n", it.name, it.range);
+        let arguments =
+            this.arrays().iter().map(declared).chain(this.integers().iter().map(ranged));
+        let heading = format!("{} in {target}\n\n{}", this.title(), String::from_iter(arguments));
+        match (this.form().cpu(), this.form().grid().zip(target.dialect())) {
+            (Some(cpu), _) => Ok(rhocast_emit::c::header(&cpu.onf, &heading)),
+            (_, Some((grid, dialect))) => Ok(rhocast_emit::grid::header(grid, dialect, &heading)),
+            _ => Err(only_predicted()),
+        }
+    }
+
+    /// The source or its twin, from the same kernel as it is derived for what the language reaches.
     #[doc(hidden)]
     pub fn emit_with(&self, target: Target, main: bool, autotuned: bool) -> Result<String> {
         if autotuned && target != Target::Triton {
@@ -114,11 +135,15 @@ impl Derivation {
                 "autotuning is for {triton}, and {target} has no autotuner"
             )));
         }
-        let this = match self.options().target == Some(target) && self.0.laid_out.is_none() {
-            true => self.clone(),
-            false => self.with(&self.options().clone().dense().target(target))?,
-        };
+        let this = self.dense_for(target)?;
         this.form().emit(&this, main, autotuned)
+    }
+
+    fn dense_for(&self, target: Target) -> Result<Derivation> {
+        match self.options().target == Some(target) && self.0.laid_out.is_none() {
+            true => Ok(self.clone()),
+            false => self.with(&self.options().clone().dense().target(target)),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! Array files, which are `.npy` or `.safetensors`, and the writing of any file.
 
 pub mod arguments;
+mod header;
 mod npy;
 mod output;
 pub mod results;
@@ -12,6 +13,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+pub use header::Header;
 pub use output::{Destination, Staged};
 pub use stored::Stored;
 pub use uses::{Content, Stamp, reads};

@@ -47,6 +47,11 @@ impl Target {
         }
     }
 
+    /// Whether its files have entry points that a C header can declare.
+    pub fn has_header(self) -> bool {
+        !matches!(self, Target::Asm | Target::Triton)
+    }
+
     /// The built-in machine that it is derived for where no GPU was named. Code for the first GPU
     /// with all that a language offers also runs on the later ones.
     pub fn usual_gpu(self) -> Option<&'static str> {

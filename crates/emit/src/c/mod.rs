@@ -10,6 +10,7 @@ mod isa;
 mod levers;
 mod memory;
 mod phase;
+mod repeated;
 mod scalar;
 mod standalone;
 mod stream;
@@ -22,7 +23,7 @@ use rhocast_onf::{Onf, Space};
 pub use isa::Isa;
 pub use levers::{Levers, Schedule};
 pub(crate) use standalone::checker;
-pub use standalone::{standalone, standalone_for};
+pub use standalone::{header, standalone, standalone_for};
 
 use crate::family::storage_type;
 use helpers::Helpers;

@@ -4,8 +4,8 @@ use rhocast_algebra::{Var, Vars};
 use rhocast_onf::{Buffer, Onf, Space};
 
 use super::helpers::Helpers;
-use super::{Isa, Levers, phases};
-use crate::family::{Interface, Names, comment, identifier, storage_type, wary_identifier};
+use super::{Isa, Levers, phases, repeated};
+use crate::family::{self, Interface, Names, comment, identifier, storage_type, wary_identifier};
 
 /// The file, under a comment that holds `heading`. Its entry point is `rhocast_NAME`.
 ///
@@ -28,12 +28,14 @@ pub fn standalone_for(
     let (declaration, entry) = entry(onf);
     code += include_str!("processor.h");
     code += &entry;
+    code += &repeated::entries(onf, &name(onf), &interface(onf, Names::default()));
     if let Some(reference) = reference {
         code += &reference_phases(reference, &mut helpers);
     }
     // System headers come last, so that their macros cannot meet the kernel's names.
     code += include_str!("run.h");
     code += &runner("rc_run", "rc_kernel", onf);
+    code += &repeated::runtime(onf);
     if let Some(reference) = reference {
         code += &comparison(reference, &mut helpers);
         code += include_str!("main.h");
@@ -41,7 +43,9 @@ pub fn standalone_for(
     let usage = format!(
         "{}\n\n{declaration};\n\nArrays are dense and row-major, and none may overlap a result. It returns 0, or -1 if there is\n\
          no memory for its {} bytes of scratch, or -3 if the processor lacks the instructions or the\n\
-         length of vectors that it was compiled for.{} Compile with\n\n  \
+         length of vectors that it was compiled for.{}\n\n\
+         That starts its threads and allocates its scratch in each call. These do neither:\n\n{}\n\
+         Compile with\n\n  \
          {compiler} -O2 -ffp-contract=off -fno-math-errno -fno-tree-vectorize -pthread {}",
         heading.trim_end(),
         onf.scratch().total,
@@ -50,10 +54,27 @@ pub fn standalone_for(
         } else {
             ""
         },
+        repeated::declarations(&name(onf), &interface(onf, Names::default()).parameters)
+            .map(|(_, declaration)| declaration + ";\n")
+            .concat(),
         if reference.is_some() { "FILE.c -lm" } else { "-c FILE.c" },
     );
     let (helpers, optimized) = (helpers.into_text(false), include_str!("optimized.h"));
     format!("{}\n{}{optimized}\n{helpers}{code}", comment(&usage), isa.request(&helpers))
+}
+
+/// The declarations of that file's entry points, for C and C++.
+pub fn header(onf: &Onf, heading: &str) -> String {
+    let (name, parameters) = (name(onf), interface(onf, Names::wary()).parameters);
+    let plain = (
+        "Starts its threads and allocates its scratch in each call. It returns 0, or -1 if memory runs\n\
+         out, -2 for a bad argument, -3 if the processor lacks the instructions or the length of\n\
+         vectors, and -4 if a subscript in the data is out of range. So do the others.",
+        format!("int {name}({parameters})"),
+    );
+    let context = ("Threads and scratch for one call at a time.", format!("struct {name}_context"));
+    let all = [plain, context].into_iter().chain(repeated::declarations(&name, &parameters));
+    family::header(&name, heading, all)
 }
 
 /// What the main program of a device's kernel needs of the host, in C that is also C++ and may
@@ -89,12 +110,19 @@ fn arguments(onf: &Onf) -> impl Iterator<Item = (&Buffer, bool)> {
     })
 }
 
+fn name(onf: &Onf) -> String {
+    format!("rhocast_{}", identifier(&onf.name))
+}
+
+fn interface(onf: &Onf, names: Names) -> Interface {
+    let arrays = arguments(onf).map(|(buffer, written)| (&*buffer.name, buffer.dtype, written));
+    Interface::new(names, arrays, &onf.integers, &onf.vars)
+}
+
 /// The declaration of the entry point, and its definition.
 fn entry(onf: &Onf) -> (String, String) {
-    let arrays = arguments(onf).map(|(buffer, written)| (&*buffer.name, buffer.dtype, written));
-    let Interface { parameters, arrays, integers, checks } =
-        Interface::new(Names::default(), arrays, &onf.integers, &onf.vars);
-    let declaration = format!("int rhocast_{}({parameters})", identifier(&onf.name));
+    let Interface { parameters, arrays, integers, checks } = interface(onf, Names::default());
+    let declaration = format!("int {}({parameters})", name(onf));
     let definition = format!(
         "\nstatic int rc_run(void *const *arrays, const rc_int *integers);\n\n{declaration} {{\n{checks}  \
          if (!rc_processor_fits()) return -3;\n  \

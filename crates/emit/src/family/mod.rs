@@ -1,11 +1,13 @@
 //! What the printers share.
 
+mod header;
 mod interface;
 mod names;
 pub mod template;
 
 use rhocast_algebra::{DType, Index, Vars};
 
+pub use header::{HEADER_MARK, header};
 pub use interface::Interface;
 pub use names::{Names, identifier, wary_identifier};
 

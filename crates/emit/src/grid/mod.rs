@@ -16,7 +16,7 @@ mod warp;
 use rhocast_onf::grid::Grid;
 
 pub use dialect::{Dialect, Refusal};
-pub use standalone::{Export, standalone};
+pub use standalone::{Export, header, standalone};
 
 use helpers::Helpers;
 

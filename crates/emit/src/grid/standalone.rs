@@ -29,11 +29,7 @@ pub struct Export<'a> {
 
 /// The file. Its entry point is `rhocast_NAME`, as that of C, and takes arrays of the host.
 pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
-    let (dialect, name) = (export.dialect, format!("rhocast_{}", identifier(&grid.name)));
-    let arrays = grid.arguments().iter().map(|buffer| {
-        (&*buffer.name, buffer.dtype, buffer.space == Space::Argument { written: true })
-    });
-    let interface = Interface::new(Names::wary(), arrays, &grid.integers, &grid.vars);
+    let (dialect, (name, interface)) = (export.dialect, interface(grid));
     let prefix = format!("{name}_launch");
 
     let mut text = comment(&usage(grid, &export, &name, &interface.parameters));
@@ -66,6 +62,36 @@ pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
         text += include_str!("host/main.h");
     }
     Ok(text + "#endif\n")
+}
+
+/// The declarations of that file's entry points, for C and C++.
+pub fn header(grid: &Grid, dialect: Dialect, heading: &str) -> String {
+    let (name, Interface { parameters, .. }) = interface(grid);
+    let on_host = (
+        "Copies the host's arrays to the device, and the results back. It returns 0, or -1 if memory\n\
+         runs out, -2 for a bad argument, -3 if there is no device, and -4 if the device fails or a\n\
+         subscript in the data is out of range.",
+        format!("int {name}({parameters})"),
+    );
+    let stream = if dialect.is_offload() { "" } else { ", void *rc_stream" };
+    let on_device = [
+        (
+            "The same on arrays of the device. They and the scratch are aligned as the source says.",
+            format!("int {name}_device({parameters}, void *rc_scratch{stream})"),
+        ),
+        ("The size of that scratch.", format!("long long {name}_scratch_bytes(void)")),
+    ];
+    let on_device = on_device.into_iter().filter(|_| dialect != Dialect::OpenCl);
+    family::header(&name, heading, [on_host].into_iter().chain(on_device))
+}
+
+/// The entry point's name, and its parameters.
+fn interface(grid: &Grid) -> (String, Interface) {
+    let arrays = grid.arguments().iter().map(|buffer| {
+        (&*buffer.name, buffer.dtype, buffer.space == Space::Argument { written: true })
+    });
+    let interface = Interface::new(Names::wary(), arrays, &grid.integers, &grid.vars);
+    (format!("rhocast_{}", identifier(&grid.name)), interface)
 }
 
 fn usage(grid: &Grid, export: &Export<'_>, name: &str, parameters: &str) -> String {

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rhocast_algebra::{DType, Dnf};
 use rhocast_derive::{Options, Realization, derive};
-use rhocast_emit::c::{Isa, standalone};
+use rhocast_emit::c::{self, Isa, standalone};
 use rhocast_onf::Onf;
 use rhocast_testkit::{dnf, shapes};
 
@@ -119,5 +119,32 @@ fn two_files_link_into_one_program_whatever_their_names() {
     fs::write(folder.path().join("caller.c"), caller).unwrap();
     let link = ["caller.c", "prefix.o", "double.o", "-pthread", "-lm"];
     output(Command::new(cc.command()).args(link).current_dir(folder.path()));
+    output(&mut Command::new(folder.path().join("a.out")));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_context_and_a_team_give_the_bits_of_a_plain_call_with_no_thread_or_memory_of_their_own() {
+    let Some(cc) = compiler("gcc") else { return };
+    // One has phases that follow each other. The other jumps, and has a check that can fail.
+    let centre = "kernel centre(x: f64[200000]) -> y: f64[200000] {
+        y = x - sum(i: x[i]) / 200000
+    }";
+    let relax = "kernel relax(at: i32[], u: inout f64[200000], steps: 0..=9) {
+        for t < 9 while t < steps {
+            u[i in 1..199999] = (u[i-1] + u[i+1]) / 2 + u[at + t]
+        }
+    }";
+    let folder = tempfile::tempdir().unwrap();
+    for (name, text) in [("centre", centre), ("relax", relax)] {
+        let onf = derived(&dnf(text, DType::F64, &[]), &shapes::avx2());
+        assert!(onf.workers() > 1 && onf.status.is_some() == (name == "relax"), "{onf}");
+        build(cc.command(), &standalone(&onf, Isa::Avx2, "", None), folder.path(), name);
+        fs::write(folder.path().join(format!("{name}.h")), c::header(&onf, "*/ #error")).unwrap();
+    }
+    fs::write(folder.path().join("repeated.c"), include_str!("repeated.c")).unwrap();
+    let link = "-Wall -Wextra -Werror -fopenmp repeated.c centre.o relax.o -pthread -lm \
+                -Wl,--wrap=malloc,--wrap=calloc,--wrap=posix_memalign,--wrap=pthread_create";
+    output(Command::new(cc.command()).args(link.split(' ')).current_dir(folder.path()));
     output(&mut Command::new(folder.path().join("a.out")));
 }

@@ -16,6 +16,7 @@ mod files;
 mod finished;
 mod gpu_model;
 mod gpu_sanity;
+mod headers;
 mod inputs;
 mod language_models;
 mod launchers;

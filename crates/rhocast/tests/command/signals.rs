@@ -87,5 +87,6 @@ fn a_signal_leaves_the_old_file_and_no_hidden_one() {
     }
     // As under nohup.
     assert!(emit("trap '' HUP;", hangup).success());
+    std::fs::remove_file(sandbox.path("k.h")).unwrap();
     assert!(sandbox.listing() == before && sandbox.read("k.c") != b"old");
 }
