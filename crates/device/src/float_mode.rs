@@ -4,6 +4,16 @@
 //! `set_flush_denormal`, or any library linked with `-ffast-math`). A result would then depend on
 //! which thread computed it.
 
+/// Does `work` in the default mode. On x86-64, the exception flags that it raises are then lowered.
+pub fn in_default_mode<T>(work: impl FnOnce() -> T) -> T {
+    let mode = DefaultMode::enter();
+    let outcome = work();
+    if control::read() != mode.before {
+        control::write(mode.before);
+    }
+    outcome
+}
+
 /// Keeps this thread in the default mode until it is dropped.
 pub(crate) struct DefaultMode {
     before: control::Word,

@@ -1,20 +1,27 @@
 //! The cores that this process may use.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use super::cgroup;
 use super::system::System;
 
+thread_local! {
+    /// The cores of the [`Allotment`](super::Allotment) that this thread has entered.
+    pub(super) static ALLOTTED: Cell<usize> = const { Cell::new(usize::MAX) };
+}
+
 /// The physical cores in this thread's affinity mask, or fewer under a quota. Hardware threads of
 /// one core count once, since they share its FMA units and its caches.
 pub fn usable_cores() -> usize {
-    match affinity() {
+    let cores = match affinity() {
         Some(processors) => usable(&System::real(), &processors),
         None => std::thread::available_parallelism().map_or(1, usize::from),
-    }
+    };
+    cores.min(ALLOTTED.get())
 }
 
-fn usable(system: &System, processors: &[usize]) -> usize {
+pub(super) fn usable(system: &System, processors: &[usize]) -> usize {
     physical(system, processors).min(cgroup::cores(system).unwrap_or(usize::MAX)).max(1)
 }
 
@@ -42,6 +49,15 @@ const WORDS: usize = 8192 / BITS;
 pub(super) fn affinity() -> Option<Vec<usize>> {
     let mask = mask()?;
     Some((0..WORDS * BITS).filter(|n| mask[n / BITS] >> (n % BITS) & 1 == 1).collect())
+}
+
+/// Lets this thread run on these processors, as far as the system allows.
+pub(super) fn set_affinity(processors: &[usize]) {
+    let mut mask = [0; WORDS];
+    for n in processors.iter().filter(|n| **n < WORDS * BITS) {
+        mask[n / BITS] |= 1 << (n % BITS);
+    }
+    set_mask(&mask);
 }
 
 /// Calls `wait` with this thread barred from a processor, if it has another.

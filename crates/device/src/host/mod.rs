@@ -1,5 +1,6 @@
 //! The seam around what only Linux offers. Elsewhere each function gives a weaker answer, or none.
 
+mod allotment;
 mod caches;
 mod cgroup;
 mod cores;
@@ -10,6 +11,7 @@ mod sweep;
 mod system;
 mod unnamed;
 
+pub use allotment::Allotment;
 pub use caches::{ReportedCache, caches};
 pub use cores::usable_cores;
 pub(crate) use cores::{away_from, current_processor};

@@ -23,13 +23,18 @@ impl System {
 
     /// A file that lists processors, such as `0-3,8`.
     pub(super) fn list(&self, path: impl AsRef<Path>) -> Option<Vec<usize>> {
-        let range = |part: &str| {
-            let (first, last) = part.split_once('-').unwrap_or((part, part));
-            Some(usize::from(first.parse::<u16>().ok()?)..=last.parse::<u16>().ok()?.into())
-        };
-        let ranges: Option<Vec<_>> = self.read(path)?.split(',').map(range).collect();
-        Some(ranges?.into_iter().flatten().collect())
+        processors(&self.read(path)?)
     }
+}
+
+/// The processors of a list such as `0-3,8`.
+pub(super) fn processors(list: &str) -> Option<Vec<usize>> {
+    let range = |part: &str| {
+        let (first, last) = part.split_once('-').unwrap_or((part, part));
+        Some(usize::from(first.parse::<u16>().ok()?)..=last.parse::<u16>().ok()?.into())
+    };
+    let ranges: Option<Vec<_>> = list.split(',').map(range).collect();
+    Some(ranges?.into_iter().flatten().collect())
 }
 
 /// The number after `name` in a table such as `/proc/meminfo` or `memory.stat`.

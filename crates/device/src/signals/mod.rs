@@ -8,7 +8,7 @@ mod table;
 mod transient;
 
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 use std::{mem, ptr};
 
@@ -16,6 +16,14 @@ pub(crate) use bus::GuardedPages;
 pub use transient::{Sweeper, Transient, TransientFolder};
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+static IS_FORGONE: AtomicBool = AtomicBool::new(false);
+
+/// From now on no handler is installed, for a program whose signals are all its own. A signal may
+/// then leave a temporary file behind.
+pub fn forgo_signal_handlers() {
+    IS_FORGONE.store(true, SeqCst);
+}
 
 /// The handler of one signal, which is installed while anyone holds it.
 #[derive(Debug)]
@@ -43,7 +51,8 @@ impl Hook {
         let mut holders = self.holders.lock().unwrap_or_else(PoisonError::into_inner);
         *holders += 1;
         let found = self.action(None);
-        if *holders == 1 && (self.goes_first || found.sa_sigaction == libc::SIG_DFL) {
+        let is_wanted = self.goes_first || found.sa_sigaction == libc::SIG_DFL;
+        if *holders == 1 && is_wanted && !IS_FORGONE.load(SeqCst) {
             self.displaced.store(Box::into_raw(Box::new(found)), SeqCst);
             let mut own = default_action();
             own.sa_sigaction = self.handler as usize;
