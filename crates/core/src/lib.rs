@@ -14,6 +14,7 @@ pub mod device;
 mod dtype;
 mod energy;
 
+pub mod memo;
 mod signature;
 pub mod value;
 
