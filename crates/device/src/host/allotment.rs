@@ -139,6 +139,16 @@ mod tests {
     }
 
     #[test]
+    fn only_the_thread_that_enters_an_allotment_keeps_to_it() {
+        let (before, one) = (usable_cores(), Allotment { cores: 1, ..Allotment::here(Vec::new()) });
+        let inside = std::thread::spawn(move || {
+            one.enter();
+            usable_cores()
+        });
+        assert_eq!((inside.join().unwrap(), usable_cores()), (1, before));
+    }
+
+    #[test]
     fn slurm_gives_each_node_its_own_count() {
         let on =
             |node| cores("0-63", "0-63", &[(SLURM_RANKS, "4(x2),2"), ("SLURM_NODEID", node)]).0;
