@@ -33,7 +33,8 @@ fn threads_on(cores: usize) -> String {
 fn mpirun(ranks: &str, binding: &str) -> Command {
     let mut mpirun = command("mpirun");
     mpirun.args(["--allow-run-as-root", "--oversubscribe", "-n", ranks, "--bind-to", binding]);
-    mpirun.stdin(Stdio::null());
+    // Its own warnings, as about binding memory in a container, are no failure.
+    mpirun.stdin(Stdio::null()).stderr(Stdio::inherit());
     mpirun
 }
 
