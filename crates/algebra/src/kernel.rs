@@ -76,6 +76,31 @@ impl Kernel {
         &self.source.text
     }
 
+    /// Its text in the kernel language. That of an einsum depends on the sizes and the types.
+    pub fn source(&self, bindings: &Bindings) -> Result<String, Error> {
+        match &self.body {
+            Body::Program(_) => Ok(self.source.text.clone()),
+            Body::Einsum(einsum) => {
+                einsum.source(bindings).map_err(|error| self.source.locate(error))
+            }
+        }
+    }
+
+    /// The name and the shape of each argument and result. Nothing is proved of the statements.
+    pub fn shapes(&self, bindings: &Bindings) -> Result<Vec<(String, Vec<i64>)>, Error> {
+        let arrays = match &self.body {
+            Body::Program(program) => Sizes::resolve(program, bindings)
+                .and_then(|sizes| sizes.arrays(&self.source, bindings))
+                .map_err(|error| self.source.locate(error))?,
+            Body::Einsum(_) => self.dnf(bindings)?.arrays,
+        };
+        Ok(arrays
+            .iter()
+            .filter(|array| array.role.is_visible())
+            .map(|array| (array.name.clone(), array.external().1))
+            .collect())
+    }
+
     /// Its name, or an einsum's string.
     pub fn name(&self) -> &str {
         if self.is_einsum() { self.text().trim() } else { &self.signature().name }

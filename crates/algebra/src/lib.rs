@@ -40,3 +40,4 @@ pub use expr::Expr;
 pub use flops::Least;
 pub use index::{Index, Var, Vars};
 pub use kernel::{Kernel, Parameter, Signature};
+pub use prove::has_no_solution;

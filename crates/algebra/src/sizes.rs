@@ -46,7 +46,7 @@ impl<'a> Sizes<'a> {
                 sizes.learn(&name.text, sizes.constant(value)?, SizeSource::Default)?;
             }
         }
-        let mut lengths = program.dimension_names().into_iter().filter_map(|n| sizes.known.get(n));
+        let mut lengths = program.length_names().filter_map(|name| sizes.known.get(name));
         match lengths.find(|size| size.value < 0) {
             Some(size) => Err(negative(size)),
             None => Ok(sizes),

@@ -29,7 +29,7 @@ impl Kernel {
         let options = settings.options(&Program)?;
         let given = |name: &str| settings.sizes.iter().find(|it| it.0 == name).map(|it| it.1);
         let (source, machine, is_complete) = threads.aside(|| {
-            let source = rhocast_core::Kernel::new(text)?;
+            let source = rhocast_core::Kernel::open(text, &options)?;
             let is_typed = source.inputs().iter().all(|array| array.dtype.is_some());
             let is_complete = source.sizes().all(|size| given(size).is_some())
                 && (is_typed || settings.dtype.is_some());

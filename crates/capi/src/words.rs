@@ -13,6 +13,8 @@ enum Setter {
 const OPTIONS: &[(&str, Setter)] = &[
     ("dtype", Setter::Text(|all, it| all.dtype = Some(it))),
     ("threads", Setter::Count(|all, it| all.threads = Some(it))),
+    ("function", Setter::Text(|all, it| all.function = Some(it))),
+    ("keep-order", Setter::Flag(|all| all.keep_order = true)),
     ("numerics", Setter::Text(|all, it| all.numerics = Some(it))),
     ("realization", Setter::Text(|all, it| all.realization = Some(it))),
     ("order", Setter::Text(|all, it| all.order = Some(it))),
@@ -45,7 +47,10 @@ pub fn settings(line: &str) -> Result<Settings> {
             rhocast_machine::parse_count(text).map_err(|why| Error::input(why).at(&word))
         };
         if let Some((name, value)) = text::split_name(&word) {
-            settings.sizes.push((name.into(), count(value)?));
+            let size = value
+                .strip_prefix('-')
+                .map_or_else(|| count(value), |it| count(it).map(|count| -count));
+            settings.sizes.push((name.into(), size?));
             continue;
         }
         let (name, joined) = word.split_once('=').map_or((&*word, None), |(a, b)| (a, Some(b)));

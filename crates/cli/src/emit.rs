@@ -3,11 +3,15 @@
 use std::path::Path;
 
 use rhocast_core::files::{Content, Destination, Header};
-use rhocast_core::{Machine, Result, Target};
+use rhocast_core::{Error, Kernel, Machine, Result, Target};
 use rhocast_measure::LOCAL;
 
 use crate::answer::Answer;
 use crate::args;
+use crate::terminal::Terminal;
+
+/// The target that is the kernel itself, and so needs no machine.
+const KERNEL_LANGUAGE: &str = "moa";
 
 #[derive(serde::Serialize)]
 struct Emitted {
@@ -20,9 +24,13 @@ struct Emitted {
 
 pub fn emit(args: &args::Emit) -> Result<Answer> {
     let name = args.problem.target.as_deref().unwrap_or("c");
-    let target: Target = name.parse()?;
+
     let is_stdout = |path: &Path| ["-", "/dev/stdout"].map(Path::new).contains(&path);
     let file = args.output.as_deref().filter(|path| !is_stdout(path));
+    if name.eq_ignore_ascii_case(KERNEL_LANGUAGE) {
+        return kernel(args, file);
+    }
+    let target: Target = name.parse()?;
     let destination = file.map(|path| Destination::check(path, Content::Code)).transpose()?;
     let problem = args::Problem { target: Some(name.into()), ..args.problem.clone() };
     let derivation = problem.derive()?;
@@ -63,4 +71,35 @@ pub fn emit(args: &args::Emit) -> Result<Answer> {
         answer.warnings.push(format!("--machine names no GPU, so this is derived for {used}"));
     }
     Ok(answer)
+}
+
+/// The kernel that a function or an einsum stands for. A function's sizes may stay open.
+fn kernel(args: &args::Emit, file: Option<&Path>) -> Result<Answer> {
+    if args.main || args.header || args.autotune {
+        return Err(Error::input(
+            "a kernel's text has no main program, no header and no autotuner",
+        ));
+    }
+    let destination = file.map(|path| Destination::check(path, Content::Code)).transpose()?;
+    let problem = args::Problem { target: None, ..args.problem.clone() };
+    let source = match (problem.open(), problem.settings()?) {
+        (Ok((it, _)), _) => it.kernel.source(&it.options, Some(&it.instance))?,
+        (Err(error), (name, settings)) if error.headline().ends_with("has no value") => {
+            let mut options = settings.options(&Terminal)?;
+            Kernel::open(name, &options)?
+                .with_constants(&mut options)?
+                .source(&options, None)
+                .map_err(|_| error)?
+        }
+        (Err(error), _) => return Err(error),
+    };
+    destination.iter().try_for_each(|destination| destination.write(&source))?;
+    let (text, file) = (
+        if file.is_some() { String::new() } else { source.clone() },
+        file.map(|path| path.to_string_lossy().into()),
+    );
+    Ok(Answer::new(
+        text,
+        Emitted { target: KERNEL_LANGUAGE, file, source, header: None, header_file: None },
+    ))
 }

@@ -49,9 +49,9 @@ impl args::Problem {
         }
         let settings = own.over(&common);
         let options = settings.options(&Terminal)?;
-        let bind = |kernel| Problem::new(kernel, options, &self.inputs);
+        let bind = |kernel| Problem::new(kernel, options.clone(), &self.inputs);
         if !is_bare_word(name) {
-            return Ok((bind(Kernel::new(name)?)?, None));
+            return Ok((bind(Kernel::open(name, &options)?)?, None));
         }
         // The word is an einsum if its sizes and inputs bear that out, and else a wrong name.
         let meant_as_einsum = nearest_builtin(name).is_none()
@@ -67,9 +67,13 @@ impl args::Problem {
 
     /// The KERNEL, and all else that these arguments say.
     pub fn settings(&self) -> Result<(&str, Settings)> {
-        let (name, sizes) = self.read_words()?;
+        let (name, given) = self.read_words()?;
         let settings = Settings {
-            sizes,
+            sizes: given.sizes,
+            reals: given.reals,
+            function: self.function.last().cloned(),
+            define: self.define.clone(),
+            include: self.include.clone(),
             cold: self.cold,
             target: self.target.clone(),
             machine: self.machines.last().cloned(),
@@ -81,19 +85,23 @@ impl args::Problem {
     }
 
     /// Tells the KERNEL from each NAME=VALUE, in whatever order they come.
-    fn read_words(&self) -> Result<(&str, Vec<(String, i64)>)> {
-        let (mut kernel, mut sizes) = (None, Vec::new());
+    fn read_words(&self) -> Result<(&str, Settings)> {
+        let (mut kernel, mut given) = (None, Settings::default());
+        let has_loops = self.words().any(|word| Kernel::is_loop_nest(word));
         for word in self.words() {
             let is_kernel = word.contains('{') || Path::new(word).is_file();
             match size(word).filter(|_| !is_kernel) {
-                Some(size) => sizes.push(size?),
+                Some(Ok(size)) => given.sizes.push(size),
+                Some(Err(error)) => {
+                    given.reals.push(real(word).filter(|_| has_loops).ok_or(error)?)
+                }
                 None if kernel.is_none() => kernel = Some(word.as_str()),
                 None => return Err(stray(word)),
             }
         }
         let missing =
             || Error::input("no KERNEL was given").hint("for example: rhocast run matmul");
-        Ok((kernel.ok_or_else(missing)?, sizes))
+        Ok((kernel.ok_or_else(missing)?, given))
     }
 
     /// The last machine that was named.
@@ -116,6 +124,9 @@ impl args::Problem {
             ("--order", self.form.order.is_some()),
             ("--numerics", self.form.numerics.is_some()),
             ("--cold", self.cold),
+            ("--keep-order", self.form.keep_order),
+            ("-D", !self.define.is_empty()),
+            ("-I", !self.include.is_empty()),
             ("--pin", !self.form.pin.is_empty()),
         ];
         given.into_iter().find_map(|(option, is_given)| is_given.then_some(option))
@@ -155,6 +166,12 @@ fn is_bare_word(name: &str) -> bool {
 pub fn size(word: &str) -> Option<Result<(String, i64)>> {
     let (name, value) = split_name(word)?;
     Some(count(value).map(|value| (name.into(), value)).map_err(|error| error.at(word)))
+}
+
+/// The value that `NAME=VALUE` gives a real parameter of a function.
+fn real(word: &str) -> Option<(String, f64)> {
+    let (name, value) = split_name(word)?;
+    Some((name.into(), value.parse().ok()?))
 }
 
 /// A size, or a run-time integer, which may be negative.

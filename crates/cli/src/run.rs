@@ -14,9 +14,13 @@ use crate::answer::Answer;
 use crate::{args, reach, summary};
 
 pub fn run(args: &args::Run) -> Result<Answer> {
-    let (start, (problem, warning)) = (Instant::now(), args.problem.open()?);
+    let (start, (mut problem, warning)) = (Instant::now(), args.problem.open()?);
     let read_s = start.elapsed().as_secs_f64();
-    let outputs = results::outputs(&ArrayInfo::all(&problem.instance.dnf), &args.outputs)?;
+    problem.options.runs_original = !args.no_original;
+    let outputs = results::outputs(
+        &ArrayInfo::all(&problem.instance.dnf),
+        &problem.kernel.respelled(&args.outputs),
+    )?;
     if !outputs.is_empty() {
         problem.check_complete("a result")?;
     }
@@ -31,8 +35,9 @@ pub fn run(args: &args::Run) -> Result<Answer> {
         let arrays = text::list(file.arrays.iter().map(|at| &derivation.arrays()[*at].name));
         rows.push(["wrote".into(), format!("{arrays} to {}", file.destination.path().display())]);
     }
-    let text = summary::page(&headline(&run), &derivation, rows)
-        + &summary::advice(&run.summary.predicted);
+    let text =
+        summary::page(&(headline(&run) + &race(&run).unwrap_or_default()), &derivation, rows)
+            + &summary::advice(&run.summary.predicted);
     Ok(Answer { failure, ..Answer::new(text, &run).warn(&run.warnings) })
 }
 
@@ -60,6 +65,18 @@ fn headline(Run { summary, measured, prediction_error, verified, .. }: &Run) -> 
         summary::artifact(measured.emulated),
         Verification::word(verified.ok),
     )
+}
+
+/// The second line of the page, for a kernel that has raced its original.
+fn race(run: &Run) -> Option<String> {
+    let [yours, derived] =
+        [run.original.as_ref()?.time_s?, run.measured.time_s?].map(text::seconds);
+    Some(match run.summary.predicted.least_s.map(text::seconds) {
+        Some(least) => format!(
+            "\nYours takes {yours}, the derived code {derived}, and the roofline allows {least}"
+        ),
+        None => format!("\nYours takes {yours}, and the derived code {derived}"),
+    })
 }
 
 fn rows(derivation: &Derivation, run: &Run, files: &[InputFile]) -> Vec<[String; 2]> {
@@ -96,6 +113,16 @@ fn rows(derivation: &Derivation, run: &Run, files: &[InputFile]) -> Vec<[String;
     }
     rows.extend(reach::run_rows(&run.units));
     rows.push(["checked".into(), run.verified.line()]);
+    if let Some(original) = &run.original {
+        rows.push(["original".into(), original.line()]);
+        if let Some((speedup, command)) = original.speedup.zip(original.command.as_ref()) {
+            let rounds = text::count(original.speedups.len(), "paired round");
+            rows.push([
+                "speed-up".into(),
+                format!("{}× over `{command}`, in {rounds}", text::digits(speedup)),
+            ]);
+        }
+    }
     let [derive, compile] = [run.setup.derive_s, run.setup.compile_s].map(text::seconds);
     let how = if run.setup.cached { "loaded from the cache" } else { "compiled" };
     rows.push(["set-up".into(), format!("derived in {derive}, {how} in {compile}")]);

@@ -57,6 +57,6 @@ pub use machine::Machine;
 pub use options::{Numerics, Options, Realization, Target};
 pub use prediction::{Advice, Part, Prediction, Roof, Roofline, Summary};
 pub use reach::{FunctionReach, Reach, UnitReach, Units};
-pub use run::{Measured, Run, Setup, Verification};
+pub use run::{Measured, Original, Run, Setup, Verification};
 pub use signature::{ArrayInfo, IntegerInfo, Parameter, Role};
 pub use validate::{Case, Errors, Nest, Suite, TermError, Terms, Validation};

@@ -121,6 +121,7 @@ pub(crate) fn operations<R>(expr: &Expr<R>) -> i64 {
         Expr::Int(_, index) => index.as_constant().is_none().into(),
         Expr::Binary(Binary::Int(_, IntOp::Div | IntOp::Mod), _) => 4 * FUNCTION_OPS,
         Expr::Unary(Unary::Math(Function::Floor), _) => 1,
+        Expr::Unary(Unary::Math(Function::Single), _) => FUNCTION_OPS / 2,
         Expr::Binary(Binary::Math(Function::Pow), _) => POWER_OPS,
         Expr::Unary(Unary::Math(_), _) | Expr::Binary(Binary::Math(_), _) => FUNCTION_OPS,
         Expr::Unary(Unary::Sqrt, _) | Expr::Binary(Binary::Div, _) => DIVIDE_OPS,

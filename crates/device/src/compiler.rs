@@ -86,7 +86,19 @@ impl Compiler {
 
     /// The first line of what it says to `--version`.
     pub fn version(&self) -> Option<String> {
-        version_of(Command::new(&self.program).args(&self.arguments))
+        version_of(&mut self.invocation())
+    }
+
+    /// Whether it is one of GNU's.
+    pub fn is_gnu(&self) -> bool {
+        self.version().is_some_and(|version| version.contains("GNU") || version.contains("GCC"))
+    }
+
+    /// A run of it with none of rhocast's flags.
+    pub fn invocation(&self) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(&self.arguments);
+        command
     }
 
     /// The command as the user would type it, without rhocast's flags.
@@ -140,8 +152,8 @@ impl Compiler {
         let output = path::absolute(output).map_err(Error::io(output))?;
         let text = output.with_extension("c");
         fs::write(&text, source).map_err(Error::io(&text))?;
-        let mut command = Command::new(&self.program);
-        command.args(&self.arguments).args(self.flags()).arg("-o").args([&output, &text]);
+        let mut command = self.invocation();
+        command.args(self.flags()).arg("-o").args([&output, &text]);
         command.args(link).stdin(Stdio::null());
         // What a killed compiler leaves behind is then swept away with the output's folder.
         command.envs(output.parent().map(|folder| ("TMPDIR", folder)));

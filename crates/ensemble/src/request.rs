@@ -95,6 +95,7 @@ impl Split {
         kernel: &Kernel,
         options: &Options,
     ) -> Result<(Vec<InputFile>, Options)> {
+        kernel.require_own_text("a split")?;
         if let Some(granule) = self.granule.filter(|granule| *granule < 1) {
             return Err(Error::input(format!("a granule has at least 1 step, and not {granule}")));
         }

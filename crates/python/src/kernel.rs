@@ -63,6 +63,10 @@ impl Kernel {
     #[new]
     fn new(py: Python<'_>, text: &str, keywords: Keywords<'_>) -> PyResult<Kernel> {
         let kernel = rhocast_core::Kernel::new(text).map_err(raise)?;
+        // NumPy's arrays would have Fortran's shapes, and the kernel has them in reverse.
+        if kernel.origin().is_some_and(|origin| origin.is_reversed()) {
+            kernel.require_own_text("Python").map_err(raise)?;
+        }
         let mut settings = options::settings(&keywords)?;
         let counts = std::mem::take(&mut settings.sizes);
         let options = settings.options(&Interpreter).map_err(raise)?;

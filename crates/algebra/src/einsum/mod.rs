@@ -85,6 +85,18 @@ impl Einsum {
 
     pub fn instance(&self, bindings: &Bindings) -> Result<Instance> {
         let shapes = Shapes::resolve(self, bindings)?;
+        let (text, contractions) = Einsum::kernel(&shapes, bindings)?;
+        let dnf = Kernel::parse("the einsum's kernel", &text)?.dnf(&Bindings::default())?;
+        let (integers, rescalings) = (Vec::new(), Vec::new());
+        Ok(Instance { dnf, sizes: shapes.sizes, integers, contractions, rescalings })
+    }
+
+    pub fn source(&self, bindings: &Bindings) -> Result<String> {
+        Ok(Einsum::kernel(&Shapes::resolve(self, bindings)?, bindings)?.0)
+    }
+
+    /// The text of its kernel, and the statements in that.
+    fn kernel(shapes: &Shapes, bindings: &Bindings) -> Result<(String, Vec<String>)> {
         let given: Vec<DType> = match bindings.dtype {
             None if bindings.inputs.is_empty() => vec![DType::F32],
             None => bindings.inputs.iter().map(|input| input.dtype).collect(),
@@ -103,12 +115,9 @@ impl Einsum {
         let arguments = arguments.map(|(at, operand)| declare(&operand_name(at), &operand.shape));
         let arguments = arguments.collect::<Result<Vec<_>>>()?.join(", ");
         let result = declare(RESULT, &shapes.result.shape)?;
-        let contractions = statements(&shapes, type_of);
-        let text =
-            format!("kernel einsum({arguments}) -> {result} {{\n{}\n}}", contractions.join("\n"));
-        let dnf = Kernel::parse("the einsum's kernel", &text)?.dnf(&Bindings::default())?;
-        let (integers, rescalings) = (Vec::new(), Vec::new());
-        Ok(Instance { dnf, sizes: shapes.sizes, integers, contractions, rescalings })
+        let contractions = statements(shapes, type_of);
+        let body = contractions.join("\n  ");
+        Ok((format!("kernel einsum({arguments}) -> {result} {{\n  {body}\n}}\n"), contractions))
     }
 }
 

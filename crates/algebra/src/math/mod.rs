@@ -37,6 +37,8 @@ pub enum Function {
     Atan2,
     /// `pow(x, y)`: xʸ.
     Pow,
+    /// The nearest value of f32.
+    Single,
     /// The value of an E4M3 code, which is a whole number from 0 to 255.
     FromF8,
     /// The code of the nearest E4M3 value, with ties to even. Whatever is beyond ±448 saturates, and
@@ -112,9 +114,9 @@ impl Step {
 
 impl Function {
     /// Every function.
-    pub const ALL: [Function; 11] = {
+    pub const ALL: [Function; 12] = {
         use Function::*;
-        [Exp, Log, Tanh, Erf, Sin, Cos, Floor, Atan2, Pow, FromF8, ToF8]
+        [Exp, Log, Tanh, Erf, Sin, Cos, Floor, Atan2, Pow, Single, FromF8, ToF8]
     };
 
     /// How many arguments it takes: 1 or 2.
@@ -166,6 +168,7 @@ impl Function {
             Function::Atan2 => libm::atan2(a, b),
             // The crate `libm` is hundreds of ulps off for some exponents over 2³¹.
             Function::Pow => a.powf(b),
+            Function::Single => (a as f32).into(),
             Function::FromF8 => f8::value(a as u8),
             Function::ToF8 => f8::nearest_code(a).into(),
         }
@@ -174,7 +177,7 @@ impl Function {
     /// A bound on the program's error in either type, in units in the last place of the true value.
     pub fn ulps(self) -> f64 {
         match self {
-            Function::Floor | Function::FromF8 | Function::ToF8 => 0.0,
+            Function::Floor | Function::Single | Function::FromF8 | Function::ToF8 => 0.0,
             Function::Pow => 1.0,
             Function::Exp | Function::Log | Function::Sin | Function::Cos | Function::Atan2 => 2.0,
             Function::Tanh | Function::Erf => 3.0,
@@ -193,6 +196,7 @@ impl Function {
             Function::Floor => "floor",
             Function::Atan2 => "atan2",
             Function::Pow => "pow",
+            Function::Single => "single",
             Function::FromF8 => "from_f8",
             Function::ToF8 => "to_f8",
         }

@@ -25,6 +25,7 @@ pub fn build(function: Function, compute: DType) -> Vec<Step> {
         Function::Floor => program.push(Floor(X)),
         Function::Atan2 => program.atan2(X, second),
         Function::Pow => program.pow(X, second),
+        Function::Single => program.single(),
         Function::FromF8 => program.decode_f8(),
         Function::ToF8 => program.encode_f8(),
     };
@@ -57,6 +58,27 @@ impl Program {
     pub fn magnitude(&mut self, x: usize) -> usize {
         let mask = self.push(Bits(self.bits(-0.0) - 1));
         self.push(And(x, mask))
+    }
+
+    /// Rounds to f32 by adding a float whose ulp is that of the result.
+    fn single(&mut self) -> usize {
+        let (size, sign) = (self.magnitude(X), self.sign(X));
+        if self.compute != DType::F64 {
+            return self.push(Or(size, sign));
+        }
+        let [least_normal, greatest] =
+            [f32::MIN_POSITIVE, f32::MAX].map(|limit| self.number(limit.into()));
+        let infinity = self.push(Bits(self.bits(f64::INFINITY)));
+        let binade = self.push(And(size, infinity));
+        let binade = self.push(Greatest(binade, least_normal));
+        let binade = self.push(Least(binade, greatest));
+        let lift = self.power_of_two((f64::MANTISSA_DIGITS - f32::MANTISSA_DIGITS) as i32);
+        let binade = self.push(And(binade, infinity));
+        let rounder = self.push(Mul(binade, lift));
+        let sum = self.push(Add(size, rounder));
+        let rounded = self.push(Sub(sum, rounder));
+        let rounded = self.push(IfLess(greatest, rounded, infinity, rounded));
+        self.push(Or(rounded, sign))
     }
 
     /// A zero with the sign of `x`.

@@ -136,7 +136,9 @@ impl Arithmetic for Noise {
             Unary::Neg | Unary::Abs | Unary::Convert(..) => return Trials(values),
             Unary::Sqrt => (QUOTIENT_ROUNDINGS, a.clean().abs() / 2.0),
             Unary::Math(log @ Function::Log) => (2.0 * log.ulps(), a.clean().abs() / 2.0),
-            Unary::Math(Function::Floor | Function::FromF8 | Function::ToF8) => (0.0, 0.0),
+            Unary::Math(Function::Floor | Function::Single | Function::FromF8 | Function::ToF8) => {
+                (0.0, 0.0)
+            }
             Unary::Math(function) => (2.0 * function.ulps(), 1.0),
         };
         // Where a function bends within the slack, the few trials do not show how far it can go.

@@ -44,7 +44,7 @@ impl Row {
     }
 }
 
-/// Solves `rows`, in which every unknown is bounded on both sides.
+/// Solves `rows` in integers of 64 bits.
 pub(super) fn eliminate(rows: &[Row], width: usize, budget: &mut Budget) -> Option<Solution> {
     let mut rows = rows.to_vec();
     let mut trail = Vec::new();

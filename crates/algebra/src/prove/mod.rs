@@ -16,6 +16,8 @@ use eliminate::{Budget, Row, Solution, eliminate};
 const PROOF_BUDGET: usize = 1 << 21;
 /// The same for all the proofs of a kernel together.
 const KERNEL_BUDGET: usize = 1 << 26;
+/// The same where the unknowns have no ranges, and so halving them may never end.
+const OPEN_BUDGET: usize = 1 << 16;
 
 /// At least one of these indices is not negative.
 pub(crate) type Fact = Vec<Index>;
@@ -61,6 +63,38 @@ impl Prover {
     }
 }
 
+/// Whether no integers satisfy all the `facts`. A fact holds if one of its rows does, and a row stands for
+/// `row[0] + Σ row[c]·x[c] ≥ 0`. The answer is `false` if the search runs out of its budget.
+pub fn has_no_solution(facts: Vec<Vec<Vec<i128>>>) -> bool {
+    let width = facts.iter().flatten().map(Vec::len).max().unwrap_or(1);
+    let rows = |fact: Vec<Vec<i128>>| fact.into_iter().map(Row).collect();
+    let mut facts: Vec<Vec<Row>> = facts.into_iter().map(rows).collect();
+    search(&mut facts, width, &mut Budget(OPEN_BUDGET)) == Some(None)
+}
+
+/// A point at which all the facts hold, if there is one. `None` means that the budget ran out.
+fn search(facts: &mut [Vec<Row>], width: usize, budget: &mut Budget) -> Option<Option<Vec<i128>>> {
+    facts.iter_mut().flatten().for_each(|row| row.0.resize(width, 0));
+    let (certain, choices): (Vec<_>, Vec<_>) = facts.iter().partition(|fact| fact.len() == 1);
+    let mut cases: Vec<Vec<Row>> = vec![certain.into_iter().flatten().cloned().collect()];
+    while let Some(rows) = cases.pop() {
+        let alternatives = match eliminate(&rows, width, budget)? {
+            Solution::None => continue,
+            Solution::Split(halves) => halves.to_vec(),
+            Solution::Point(point) => {
+                let holds = |row: &Row| row.at(&point).is_some_and(|value| value >= 0);
+                match choices.iter().find(|choice| !choice.iter().any(holds)) {
+                    Some(violated) => violated.to_vec(),
+                    None => return Some(Some(point)),
+                }
+            }
+        };
+        budget.spend(alternatives.len() * rows.len() * width)?;
+        cases.extend(alternatives.into_iter().rev().map(|row| [&rows[..], &[row]].concat()));
+    }
+    Some(None)
+}
+
 /// Facts as rows. Column 0 is the constant. `None` means that the budget or `i128` ran out.
 struct System<'a> {
     vars: &'a Vars,
@@ -75,26 +109,8 @@ impl System<'_> {
             let rows = fact.iter().map(|index| self.row(index)).collect::<Option<_>>()?;
             self.facts.push(rows);
         }
-        let width = self.columns.len() + 1;
-        self.facts.iter_mut().flatten().for_each(|row| row.0.resize(width, 0));
-        let (certain, choices): (Vec<_>, Vec<_>) = self.facts.iter().partition(|f| f.len() == 1);
-        let mut cases: Vec<Vec<Row>> = vec![certain.into_iter().flatten().cloned().collect()];
-        while let Some(rows) = cases.pop() {
-            let alternatives = match eliminate(&rows, width, budget)? {
-                Solution::None => continue,
-                Solution::Split(halves) => halves.to_vec(),
-                Solution::Point(point) => {
-                    let holds = |row: &Row| row.at(&point).is_some_and(|value| value >= 0);
-                    match choices.iter().find(|choice| !choice.iter().any(holds)) {
-                        Some(violated) => violated.to_vec(),
-                        None => return Some(Verdict::Fails(self.values(&point))),
-                    }
-                }
-            };
-            budget.spend(alternatives.len() * rows.len() * width)?;
-            cases.extend(alternatives.into_iter().rev().map(|row| [&rows[..], &[row]].concat()));
-        }
-        Some(Verdict::Holds)
+        let point = search(&mut self.facts, self.columns.len() + 1, budget)?;
+        Some(point.map_or(Verdict::Holds, |point| Verdict::Fails(self.values(&point))))
     }
 
     fn values(&self, point: &[i128]) -> Vec<(Var, i64)> {

@@ -10,12 +10,21 @@ const HIGHER_ORDER: [(&str, usize); 4] = [("reduce", 1), ("outer", 1), ("inner",
 
 impl Program {
     /// The sizes in the dimensions of the arguments and results.
-    pub fn dimension_names(&self) -> Vec<&str> {
+    fn dimension_names(&self) -> Vec<&str> {
         let mut names = Vec::new();
         for dimension in self.arrays.iter().flat_map(|array| &array.dimensions) {
             free_names(dimension, &mut Vec::new(), &mut names);
         }
         names
+    }
+
+    /// The sizes that are the only one in a dimension. In `HIGH-LOW`, either may be negative.
+    pub fn length_names(&self) -> impl Iterator<Item = &str> {
+        self.arrays.iter().flat_map(|array| &array.dimensions).filter_map(|dimension| {
+            let mut names = Vec::new();
+            free_names(dimension, &mut Vec::new(), &mut names);
+            names.pop().filter(|_| names.is_empty())
+        })
     }
 
     /// Every size, each once: those of the dimensions, those with a default, then the names that

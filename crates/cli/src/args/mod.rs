@@ -14,7 +14,7 @@ use rhocast_reach::Unit;
 use crate::terminal::Terminal;
 pub use audit::Audit;
 
-const KERNEL_OR_MODEL: &str = "A .moa file, a built-in kernel, an einsum such as 'ik,kj->ij', or a language model's config.json";
+const KERNEL_OR_MODEL: &str = "A .moa, .c or .f90 file, a built-in kernel, an einsum such as 'ik,kj->ij', or a model's config.json";
 
 #[derive(Debug, Parser)]
 #[command(name = "rhocast", bin_name = "rhocast", version, about, args_override_self = true)]
@@ -42,6 +42,7 @@ pub enum Command {
 Examples:
   rhocast run matmul M=1024 N=1024 K=1024
   rhocast run attention --device cuda --dtype f16
+  rhocast run stencil.f90 nx=4000 ny=4000
   rhocast run blur.moa --in X=photo.npy --out blurred.npy
   rhocast run 'bij,bjk->bik' b=8 i=64 j=64 k=4Ki --threads 1 --json")]
     Run(Run),
@@ -73,6 +74,7 @@ Examples:
 Examples:
   rhocast emit softmax M=64 N=1000 --target c
   rhocast emit matmul --target c --main -o matmul.c
+  rhocast emit solver.c --function smooth --target moa
   rhocast emit causal --dtype f16 --machine h100 --target cuda -o causal.cu
   rhocast emit gemv --machine mi100 --target openmp --main -o gemv.c
   rhocast emit matmul --dtype f16 --target triton --autotune -o twin.py")]
@@ -87,6 +89,8 @@ Examples:
     #[command(mut_arg("first", |first| first.value_name("FILE|KERNEL").index(1).help(
         "A binary, a listing, or a profile of ncu or rocprof; - for standard input; or a kernel")))]
     #[command(mut_arg("rest", |rest| rest.index(2)))]
+    #[command(mut_arg("function", |function| function.visible_aliases(["filter", "kernel"]).value_name("PATTERN").help(
+        "Read only the functions whose names hold this text or regular expression")))]
     #[command(mut_arg("machines", |machine| machine.help(
         "Read only the code that this machine would load, or derive a kernel for it")))]
     Reach(Reach),
@@ -195,7 +199,7 @@ Examples:
 /// A kernel at given sizes, for a machine.
 #[derive(Clone, Debug, Args)]
 pub struct Problem {
-    /// A .moa file, the name of a built-in kernel, or an einsum such as 'ik,kj->ij'
+    /// A .moa, .c, .f90 or .f file, a built-in kernel, or an einsum such as 'ik,kj->ij'
     #[arg(value_name = "KERNEL")]
     pub first: String,
     /// Sizes and run-time integers, such as N=512, N=1_000_000, N=1e6 or N=4Ki
@@ -206,7 +210,16 @@ pub struct Problem {
     pub inputs: Vec<PathBuf>,
     #[command(flatten)]
     pub form: Form,
-    /// c, asm, cuda, hip, opencl, openmp, openacc or triton [default for emit: c]
+    /// In a file of C or Fortran, the function to read
+    #[arg(long, value_name = "NAME")]
+    pub function: Vec<String>,
+    /// For such a file, define a macro
+    #[arg(short = 'D', value_name = "NAME[=VALUE]")]
+    pub define: Vec<String>,
+    /// For such a file, look here too for headers and the sources of modules
+    #[arg(short = 'I', value_name = "FOLDER")]
+    pub include: Vec<PathBuf>,
+    /// c, asm, cuda, hip, opencl, openmp, openacc or triton; emit also takes moa [default for emit: c]
     #[arg(long, value_name = "TARGET")]
     pub target: Option<String>,
     /// Predict and time a call whose arrays are in memory, and in no cache
@@ -242,6 +255,9 @@ pub struct Form {
     /// exact, or relaxed: online softmax too [default: relaxed for 16 bits]
     #[arg(long, value_name = "MODE")]
     pub numerics: Option<String>,
+    /// For a file of C or Fortran, keep the order of its sums and products
+    #[arg(long)]
+    pub keep_order: bool,
     /// Fix a derived number: pack=6x2, block=256, rows=96 or threads=2
     #[arg(long, value_name = "FIELD=VALUE")]
     pub pin: Vec<String>,
@@ -252,7 +268,8 @@ pub struct Form {
 
 impl Form {
     pub fn settings(&self) -> Settings {
-        let Form { dtype, cast, threads, realization, order, numerics, pin, launch } = self.clone();
+        let Form { dtype, cast, threads, realization, order, numerics, keep_order, pin, launch } =
+            self.clone();
         Settings {
             dtype,
             cast,
@@ -260,6 +277,7 @@ impl Form {
             realization,
             order,
             numerics,
+            keep_order,
             pin,
             launch,
             ..Settings::default()
@@ -294,6 +312,9 @@ pub struct Run {
     /// Write a result to a .npy file, or results to a .safetensors file
     #[arg(long = "out", value_name = "[NAME=]FILE")]
     pub outputs: Vec<PathBuf>,
+    /// For a file of C or Fortran, do not build, check against and race the original
+    #[arg(long)]
+    pub no_original: bool,
     /// The seed of the inputs that no file gives
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -477,9 +498,7 @@ pub struct Machine {
 pub struct Reach {
     #[command(flatten)]
     pub problem: Problem,
-    /// Read only the functions whose names hold this text or regular expression
-    #[arg(long, visible_aliases = ["filter", "kernel"], value_name = "PATTERN")]
-    pub function: Vec<String>,
+
     /// Exit with 1 unless these are reached: vector, fma or matrix
     #[arg(long, value_name = "UNIT", value_delimiter = ',', value_parser = unit)]
     pub require: Vec<Unit>,

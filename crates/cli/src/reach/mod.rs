@@ -32,7 +32,7 @@ pub fn reach(args: &args::Reach) -> Result<Answer> {
 }
 
 fn of_kernel(args: &args::Reach) -> Result<(String, Reach, Option<Machine>)> {
-    if !args.function.is_empty() {
+    if !args.problem.function.is_empty() && !Kernel::is_loop_nest(&args.problem.first) {
         return Err(Error::input(
             "--function chooses among a file's functions, and this is a kernel",
         ));
@@ -57,10 +57,11 @@ fn of_file(args: &args::Reach) -> Result<(String, Reach, Option<Machine>)> {
     let machine = is_wanted.then(|| options.open_machine(args.problem.machine())).transpose()?;
     let (source, reach) = match file.as_str() {
         "-" => {
-            let read = |bytes: Vec<u8>| Reach::of_bytes(&bytes, &args.function, machine.as_ref());
+            let read =
+                |bytes: Vec<u8>| Reach::of_bytes(&bytes, &args.problem.function, machine.as_ref());
             ("standard input", piped().and_then(read).map_err(|error| error.at("standard input"))?)
         }
-        _ => (file.as_str(), Reach::of_file(file, &args.function, machine.as_ref())?),
+        _ => (file.as_str(), Reach::of_file(file, &args.problem.function, machine.as_ref())?),
     };
     let count = text::grouped(reach.functions.len() as i64);
     let nouns =

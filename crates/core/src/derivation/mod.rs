@@ -1,5 +1,6 @@
 //! A kernel at given sizes, as loops for one machine.
 
+mod arrange;
 pub mod ceiling;
 pub mod form;
 mod problem;

@@ -20,10 +20,10 @@ pub struct Problem {
 impl Problem {
     /// Each of `inputs` is `[NAME=]FILE`. Only their headers are read, and the bounds that a
     /// prediction depends on.
-    pub fn new(kernel: Kernel, options: Options, inputs: &[PathBuf]) -> Result<Problem> {
-        let inputs = arguments::inputs(&kernel.0, inputs)?;
-        let mut options = options.with_files(&inputs);
-        let mut instance = kernel.bind(&options)?;
+    pub fn new(kernel: Kernel, mut options: Options, inputs: &[PathBuf]) -> Result<Problem> {
+        let kernel = kernel.with_constants(&mut options)?;
+        let mut inputs = arguments::inputs(&kernel.0, &kernel.respelled(inputs))?;
+        let (kernel, mut options, mut instance) = kernel.arranged(&options, &mut inputs)?;
         let arrays = ArrayInfo::all(&instance.dnf);
         for array in Observed::wanted(&instance.dnf).into_iter().map(|at| &arrays[at]) {
             let Some(file) = inputs.iter().find(|file| file.name == array.name) else { continue };
@@ -42,6 +42,8 @@ impl Problem {
 
     /// Refuses to write `what` from the user's data mixed with random values.
     pub fn check_complete(&self, what: &str) -> Result<()> {
-        arguments::check_complete(&self.kernel.0, &self.inputs, what)
+        let mut missing = arguments::missing(&self.kernel.0, &self.inputs);
+        missing.retain(|name| !self.kernel.may_start_as_zeros(name));
+        arguments::check_complete(&missing, what)
     }
 }

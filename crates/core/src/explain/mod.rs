@@ -2,6 +2,7 @@
 
 mod code;
 pub mod gpu;
+mod loops;
 mod reuse;
 
 use rhocast_derive::Reason;
@@ -23,6 +24,8 @@ pub struct Explanation<'a> {
     reasons: &'a [Reason],
     code: Option<code::MachineCode>,
     reuse: reuse::Reuse,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    as_written: Option<loops::AsWritten>,
     roofline: Roofline,
     #[serde(skip)]
     derivation: &'a Derivation,
@@ -45,6 +48,7 @@ impl<'a> Explanation<'a> {
             reasons: derivation.reasons(),
             code: code::MachineCode::of(derivation),
             reuse: reuse::Reuse::of(derivation),
+            as_written: loops::AsWritten::of(derivation),
             roofline: derivation.roofline(),
             derivation,
         }
@@ -67,8 +71,13 @@ impl<'a> Explanation<'a> {
                 ),
             ),
         };
+        let written = self.as_written.as_ref();
         let sections = [
             ("Advice", advice(prediction)),
+            (
+                "Loops: what became of each, and the kernel that they make",
+                loops::decisions(derivation),
+            ),
             ("Order of contractions", text::code("  ", &self.contractions.join("\n"))),
             ("DNF: what is computed, on any machine", text::code("  ", &self.dnf)),
             ("ONF: the loops for this machine", text::code("  ", &self.onf)),
@@ -80,7 +89,15 @@ impl<'a> Explanation<'a> {
             ("Launches: how the blocks lie on the cores", gpu::launches(derivation)),
             (time, times(prediction)),
             traffic,
+            (
+                "Traffic of the loops as they are written, on one thread",
+                written.map(|it| it.traffic(derivation)).unwrap_or_default(),
+            ),
             ("Growth: where the traffic changes", self.reuse.growth()),
+            (
+                "Growth of the loops as they are written",
+                written.map(loops::AsWritten::growth).unwrap_or_default(),
+            ),
             (
                 "Roofline: the machine's ceilings, and modelled traffic",
                 reuse::roofline(&self.roofline),
@@ -146,11 +163,12 @@ pub fn problem_rows(derivation: &Derivation) -> Vec<[String; 2]> {
         None => format!(", with {} at its greatest, {}", integer.name, integer.range.end()),
     };
     let integers: String = derivation.integers().iter().map(integer).collect();
-    vec![
+    let rows = vec![
         ["kernel".into(), derivation.title() + &integers],
         ["arrays".into(), arrays.trim_start().into()],
         ["derived for".into(), derivation.setting()],
-    ]
+    ];
+    [rows, loops::rows(derivation)].concat()
 }
 
 /// What it will cost.

@@ -75,10 +75,9 @@ pub fn missing(kernel: &Kernel, files: &[InputFile]) -> Vec<String> {
 }
 
 /// Refuses to write `what` from the user's data mixed with random values.
-pub fn check_complete(kernel: &Kernel, files: &[InputFile], what: &str) -> Result<()> {
-    let missing = missing(kernel, files);
+pub fn check_complete(missing: &[String], what: &str) -> Result<()> {
     let Some(first) = missing.first() else { return Ok(()) };
-    let names = text::list(&missing);
+    let names = text::list(missing);
     let message =
         format!("no file gives {names}, and {what} is not written from some of the inputs");
     Err(Error::input(message)
@@ -86,7 +85,7 @@ pub fn check_complete(kernel: &Kernel, files: &[InputFile], what: &str) -> Resul
 }
 
 /// Splits `NAME=FILE`, unless a file is really called that.
-pub(super) fn named_path(argument: &Path) -> (Option<&str>, &Path) {
+pub(crate) fn named_path(argument: &Path) -> (Option<&str>, &Path) {
     match argument.to_str().and_then(split_name).filter(|_| !argument.exists()) {
         Some((name, path)) => (Some(name), Path::new(path)),
         None => (None, argument),

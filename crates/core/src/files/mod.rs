@@ -13,6 +13,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
+pub(crate) use arguments::named_path;
 pub use header::Header;
 pub use output::{Destination, Staged};
 pub use stored::Stored;

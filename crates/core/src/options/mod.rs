@@ -68,6 +68,18 @@ pub struct Options {
     /// Only a side of a comparison has any.
     #[doc(hidden)]
     pub levers: Vec<Lever>,
+    /// How a file of C or Fortran is read, and whether its sums keep their order.
+    #[doc(hidden)]
+    pub reading: rhocast_loops::Reading,
+    #[doc(hidden)]
+    pub keeps_order: bool,
+    /// Values for its real parameters.
+    pub(crate) reals: Vec<(String, f64)>,
+    /// Whether a run also builds and runs that file.
+    #[doc(hidden)]
+    pub runs_original: bool,
+    /// The shape of each input in its file.
+    pub(crate) file_shapes: Vec<(String, Vec<usize>)>,
     /// Whether the inputs will be converted to the kernel's types. Only array files have a choice.
     pub(crate) cast: bool,
     /// Whether the inputs are files, whose integers are converted unasked where no value changes.

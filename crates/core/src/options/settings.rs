@@ -1,5 +1,9 @@
 //! Options as users write them. Every front end hands them over so, and they are checked here alone.
 
+use std::path::PathBuf;
+
+use rhocast_loops::Reading;
+
 use super::{Options, checked_threads};
 use crate::{Error, Frontend, Realization, Result};
 
@@ -22,6 +26,12 @@ pub struct Settings {
     pub machine: Option<String>,
     pub set: Vec<String>,
     pub device: Option<String>,
+    pub function: Option<String>,
+    pub keep_order: bool,
+    pub define: Vec<String>,
+    pub include: Vec<PathBuf>,
+    /// Each `NAME=VALUE` whose value is not whole.
+    pub reals: Vec<(String, f64)>,
 }
 
 impl Settings {
@@ -57,6 +67,13 @@ impl Settings {
             machine_name: self.machine.clone(),
             changes: self.set.clone(),
             frontend: Some(frontend),
+            reading: Reading {
+                function: self.function.clone(),
+                defines: self.define.clone(),
+                includes: self.include.clone(),
+            },
+            keeps_order: self.keep_order,
+            reals: self.reals.clone(),
             ..Options::new()
         };
         options.bindings.values.clone_from(&self.sizes);
@@ -87,6 +104,11 @@ impl Settings {
             machine: self.machine.or(common.machine),
             set: [common.set, self.set].concat(),
             device: self.device.or(common.device),
+            function: self.function.or(common.function),
+            keep_order: self.keep_order || common.keep_order,
+            define: [common.define, self.define].concat(),
+            include: [common.include, self.include].concat(),
+            reals: [common.reals, self.reals].concat(),
         }
     }
 }

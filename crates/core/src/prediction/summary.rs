@@ -11,6 +11,8 @@ use crate::{ArrayInfo, Derivation, Part, Prediction};
 #[derive(Clone, Debug, Serialize)]
 pub struct Summary {
     kernel: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<rhocast_loops::Translation>,
     sizes: IndexMap<String, i64>,
     integers: IndexMap<String, i64>,
     arrays: Vec<ArrayInfo>,
@@ -74,6 +76,7 @@ impl Derivation {
         let rules = &self.reasons()[self.instance().rescalings.len()..];
         Summary {
             kernel: self.kernel().name().into(),
+            source: self.kernel().origin().map(|it| it.translation.clone()),
             sizes: self.sizes().map(|(name, value)| (name.into(), value)).collect(),
             integers: self.integers().iter().map(|it| (it.name.clone(), it.assumed())).collect(),
             arrays: self.arrays().into(),

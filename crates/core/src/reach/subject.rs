@@ -14,7 +14,10 @@ impl Reach {
         let path = Path::new(word);
         let is_moa =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("moa"));
-        if is_moa || Kernel::builtins().any(|name| name == word) {
+        if is_moa
+            || rhocast_loops::Language::of(path).is_some()
+            || Kernel::builtins().any(|name| name == word)
+        {
             false
         } else if path.exists() {
             !holds_kernel(path)

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::Verification;
+use super::{Original, Verification};
 use crate::backend::{About, Transfers};
 use crate::{Summary, Units};
 
@@ -21,6 +21,9 @@ pub struct Run {
     pub prediction_error: Option<f64>,
     /// What the check of the first call found.
     pub verified: Verification,
+    /// For a kernel that was read from C or Fortran, how that compares.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub original: Option<Original>,
     /// The units that the code reaches, or why it could not be disassembled.
     #[serde(serialize_with = "known")]
     pub units: crate::Result<Units>,

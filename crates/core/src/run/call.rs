@@ -56,12 +56,17 @@ impl<'a> Call<'a> {
 
     /// The same with the inputs that `files` give.
     pub fn of_files(compiled: &'a Compiled, files: &[InputFile], seed: u64) -> Result<Call<'a>> {
+        let is_zero = |name: &str| {
+            !files.is_empty() && compiled.derivation().kernel().may_start_as_zeros(name)
+        };
         Call::new(compiled, seed, |_, array| {
-            files
-                .iter()
-                .find(|file| file.name == array.name)
-                .map(|file| file.load(array))
-                .transpose()
+            match files.iter().find(|file| file.name == array.name) {
+                Some(file) => file.load(array).map(Some),
+                None if is_zero(&array.name) => Ok(Some(Loaded::Copied(
+                    Buffer::zeroed(array.bytes()).map_err(Error::from_device)?,
+                ))),
+                None => Ok(None),
+            }
         })
     }
 
@@ -127,6 +132,16 @@ impl<'a> Call<'a> {
     /// Makes sure that no input's file has changed. A verdict means nothing until this has followed it.
     fn check_inputs(&self) -> Result<()> {
         self.memory.slots.0.iter().flat_map(|slot| &slot.given).try_for_each(Loaded::check)
+    }
+
+    /// What each argument held before the first call. A result gives what it holds now.
+    pub(super) fn inputs(&self) -> Vec<&[u8]> {
+        self.memory
+            .slots
+            .0
+            .iter()
+            .map(|slot| slot.given.as_ref().map_or(slot.content(), Loaded::bytes))
+            .collect()
     }
 
     /// What each array holds now.

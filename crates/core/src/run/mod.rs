@@ -5,6 +5,7 @@
 mod answer;
 mod call;
 mod generate;
+mod original;
 pub mod pair;
 mod scalar;
 mod verdict;
@@ -16,6 +17,7 @@ use rhocast_measure::{Protocol, Timing};
 
 use crate::backend::{Draw, Object, UNPROVED, check_host_memory, does_not_fit};
 use crate::derivation::Problem;
+use crate::files::Stored;
 use crate::files::arguments::Loaded;
 use crate::files::results::{self, OutputFile};
 use crate::options::Lever;
@@ -23,6 +25,7 @@ use crate::{Array, ArrayInfo, Compiled, Derivation, Error, IntegerInfo, Result, 
 pub use answer::{Measured, Run, Setup};
 pub use call::Call;
 pub use generate::Generator;
+pub use original::Original;
 pub use verdict::Verification;
 
 /// A call that will take longer than this is announced, so that the wait does not look like a hang.
@@ -109,11 +112,27 @@ impl Derivation {
         }
 
         let mut call = load(&compiled)?;
-        let verified = call.run()?;
+        let mut verified = call.run()?;
+        let origin =
+            self.kernel().origin().filter(|_| options.runs_original && verified.ok != Some(false));
+        let mut original = origin.map(|origin| call.check_original(origin)).transpose();
+        if let Ok(Some(Original { mismatch: mismatch @ Some(_), .. })) = &original {
+            (verified.ok, verified.first_mismatch) = (Some(false), mismatch.clone());
+            device.notes.suspect = Some(
+                "the original, if it reads a variable that has no value or its integers overflow"
+                    .into(),
+            );
+        }
         let (is_right, transfers) = (verified.ok != Some(false), call.transfers());
         let (generated, seed, data) = (call.generated.clone(), call.seed, call.contents());
         if is_right {
-            results::write(outputs, self.arrays(), |at, out| out.write_all(data[at]))?;
+            self.write_results(outputs, &data)?;
+        }
+        if let (Some(origin), Ok(Some(found))) =
+            (origin.filter(|_| is_right && !emulated && call.can_be_timed()), &mut original)
+            && let Err(error) = call.race_original(origin, found)
+        {
+            original = Err(error);
         }
         let (mut measured, mut warnings) = match is_right && call.can_be_timed() {
             true => self.measured(call.time(Protocol::default())?),
@@ -128,6 +147,9 @@ impl Derivation {
             warnings.push(format!("no file gave {names}, so random values were used"));
         }
         warnings.extend(verified.warnings.clone());
+        warnings.extend(
+            original.as_ref().err().map(|why| format!("the original was not compared: {why}")),
+        );
         Ok(Run {
             prediction_error: measured.time_s.map(|time_s| predicted.time_s / time_s - 1.0),
             units: compiled.reach().map(|reach| reach.units),
@@ -136,9 +158,25 @@ impl Derivation {
             measured,
             device,
             verified,
+            original: original.ok().flatten(),
             generated,
             seed,
             warnings,
+        })
+    }
+
+    fn write_results(&self, outputs: &[OutputFile], data: &[&[u8]]) -> Result<()> {
+        let (arrays, layouts): (Vec<ArrayInfo>, Vec<Stored>) =
+            self.arrays().iter().map(|it| self.in_files(it)).unzip();
+        results::write(outputs, &arrays, |at, out| {
+            if layouts[at].is_usable_as(arrays[at].dtype) {
+                return out.write_all(data[at]);
+            }
+            let mut copy = vec![0; data[at].len()];
+            layouts[at]
+                .copy(data[at], arrays[at].dtype, &mut copy)
+                .expect("no element changes its type");
+            out.write_all(&copy)
         })
     }
 

@@ -118,7 +118,7 @@ impl Plan {
         if self.path.is_some() {
             return Err(Error::input("this plan is saved already; copy its file to move it"));
         }
-        arguments::check_complete(&self.kernel()?.0, &self.files, "a plan")?;
+        arguments::check_complete(&arguments::missing(&self.kernel()?.0, &self.files), "a plan")?;
         let destination = Destination::check(path, Content::Plan)?;
         self.record_inputs(path)?;
         self.record_slices(0)?;

@@ -1,13 +1,20 @@
 //! A kernel before its sizes are known.
 
+mod loops;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use rhocast_algebra::{self as algebra, BUILTINS, Instance};
 
+use rhocast_loops::{Language, Reading};
+
 use crate::error::describe;
 use crate::files::{self, Content};
 use crate::{Error, ErrorKind, Numerics, Options, Parameter, Realization, Result, text};
+
+pub use loops::Origin;
+pub(crate) use loops::from_loops;
 
 /// A word with more letters than this is more likely a mistyped name than an einsum such as `ii`.
 const EINSUM_WORD_LETTERS: usize = 3;
@@ -17,12 +24,13 @@ const SLIPS: usize = 2;
 /// A size of no more than this counts heads, channels or taps, and stays when the others grow.
 pub(crate) const STRUCTURAL: i64 = 8;
 
-/// What to compute: a kernel in the kernel language, or an einsum. Cloning it is cheap.
+/// What to compute: a kernel in the kernel language, an einsum, or a loop nest in C or Fortran. Cloning
+/// it is cheap.
 #[derive(Clone, Debug)]
-pub struct Kernel(#[doc(hidden)] pub Arc<algebra::Kernel>);
+pub struct Kernel(#[doc(hidden)] pub Arc<algebra::Kernel>, Option<Arc<Origin>>);
 
 impl Kernel {
-    /// A built-in kernel's name, a `.moa` file's path, a kernel's source text, or an einsum string.
+    /// A built-in kernel's name, a file's path, a kernel's source text, or an einsum string.
     ///
     /// A bare word of more than three letters is a name: [`Kernel::einsum`] takes `ijkl` too.
     pub fn new(kernel: &str) -> Result<Kernel> {
@@ -36,12 +44,12 @@ impl Kernel {
             [",", "->", "...", " "].iter().any(|mark| kernel.contains(mark))
         };
         if let Some(builtin) = algebra::builtin(kernel) {
-            Ok(Kernel(builtin.into()))
+            Ok(builtin.into())
         } else if path.is_file() && !(is_word && is_einsum) {
             Kernel::from_file(path)
         } else if kernel.contains(['{', '\n']) || kernel.starts_with("kernel ") {
             Kernel::from_source(kernel)
-        } else if is_moa || kernel.contains('/') {
+        } else if is_moa || Language::of(path).is_some() || kernel.contains('/') {
             Kernel::from_file(path)
         } else if is_einsum {
             Kernel::einsum(kernel)
@@ -50,9 +58,12 @@ impl Kernel {
         }
     }
 
-    /// The kernel in a `.moa` file.
+    /// The kernel in a `.moa` file, or that of the only loop nest in a file of C or Fortran.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Kernel> {
         let path = path.as_ref();
+        if let Some(language) = Language::of(path) {
+            return Kernel::from_loops(path, language, &Options::new());
+        }
         files::reads(path, Content::Kernel)?;
         let limit = algebra::limits::SOURCE_BYTES;
         let fault = |cause: String| Error::input(cause).at(path.display());
@@ -75,11 +86,11 @@ impl Kernel {
 
     /// An einsum, as NumPy reads it. Each letter is a size.
     pub fn einsum(string: &str) -> Result<Kernel> {
-        Ok(Kernel(algebra::Kernel::einsum(string).map_err(Error::input)?.into()))
+        Ok(algebra::Kernel::einsum(string).map_err(Error::input)?.into())
     }
 
     fn parse(origin: &str, text: &str) -> Result<Kernel> {
-        Ok(Kernel(algebra::Kernel::parse(origin, text).map_err(Error::input)?.into()))
+        Ok(algebra::Kernel::parse(origin, text).map_err(Error::input)?.into())
     }
 
     /// The names of the built-in kernels.
@@ -115,6 +126,25 @@ impl Kernel {
 
 #[doc(hidden)]
 impl Kernel {
+    /// [`Kernel::new`], with the options that say how a file of C or Fortran is read.
+    pub fn open(kernel: &str, options: &Options) -> Result<Kernel> {
+        let Reading { function, defines, includes } = &options.reading;
+        match Language::of(Path::new(kernel)).filter(|_| !kernel.contains(['{', '\n'])) {
+            Some(language) => Kernel::from_loops(Path::new(kernel), language, options),
+            None if function.is_some()
+                || options.keeps_order
+                || !defines.is_empty()
+                || !includes.is_empty() =>
+            {
+                Err(Error::input(
+                    "--function, --keep-order, -D and -I are for a file of C or Fortran",
+                )
+                .hint("in a kernel, `sum[serial]` keeps the order of a sum"))
+            }
+            None => Kernel::new(kernel),
+        }
+    }
+
     /// Its sizes, each with the value that it has when nothing is given.
     pub fn defaults(&self) -> impl Iterator<Item = (&str, Option<i64>)> {
         self.0.signature().sizes.iter().map(|(name, value)| (name.as_str(), *value))
@@ -159,7 +189,7 @@ impl Kernel {
             return Err(Error::new(ErrorKind::ElementType, message)
                 .hint("a kernel's text declares the other types"));
         }
-        let mut instance = bind(&self.0, &options.bindings).map_err(Error::input)?;
+        let mut instance = bind(&self.0, &options.bindings).map_err(|error| self.located(error))?;
         for input in &options.bindings.inputs {
             let array = instance.dnf.arrays.iter().find(|array| array.name == input.name);
             array.map_or(Ok(()), |array| options.check_type(input, array))?;
@@ -172,6 +202,13 @@ impl Kernel {
             instance.rescalings = algebra::relax::relax(&mut instance.dnf);
         }
         Ok(instance)
+    }
+}
+
+#[doc(hidden)]
+impl From<algebra::Kernel> for Kernel {
+    fn from(kernel: algebra::Kernel) -> Kernel {
+        Kernel(kernel.into(), None)
     }
 }
 
@@ -191,5 +228,5 @@ pub fn unknown(name: &str) -> Error {
     let guess = nearest_builtin(name).map(|builtin| format!("; did you mean `{builtin}`?"));
     Error::input(format!("there is no kernel `{name}`{}", guess.unwrap_or_default()))
         .hint(builtins_hint())
-        .hint("a kernel may also be a .moa file, or an einsum string in quotes, like 'ik,kj->ij'")
+        .hint("a kernel may also be a .moa, .c or .f90 file, or an einsum in quotes, like 'ik,kj->ij'")
 }

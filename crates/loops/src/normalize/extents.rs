@@ -1,0 +1,134 @@
+//! Gives extents to the arrays that declare none, such as those behind a pointer.
+
+use std::collections::BTreeSet;
+
+use crate::error::{Refusal, Result};
+use crate::form::{Access, Expr, Facts, Id, Kind, Nest, Op, Poly, Type, accesses};
+
+/// Of a counter's bounds, so many are followed up.
+const MOST_BOUNDS: usize = 3;
+
+/// Each is as long as its subscripts can get. Where they are data, or the argument is one of those that
+/// may be `longer`, its extent is a new size.
+pub fn infer_extents(nest: &mut Nest, longer: &BTreeSet<String>) -> Result<()> {
+    let (all, known) = (accesses(&nest.body.statements), nest.facts());
+    let first_size = nest.ids().find(|id| nest[*id].kind == Kind::Size).map(Expr::Size);
+    // Arrays that have a subscript in common are likely to be as long as each other.
+    let mut gathered: Vec<(&Expr, Expr)> = Vec::new();
+    for id in nest.ids() {
+        for dimension in 0..nest[id].extents.len() {
+            if nest[id].extents[dimension].is_some() {
+                continue;
+            }
+            let own =
+                || all.iter().filter(|it| it.id == id).map(|it| (it, &it.subscripts[dimension]));
+            let needs: Option<Vec<Expr>> =
+                own().map(|(access, subscript)| need(access, subscript, &known)).collect();
+            let inferred = needs.map(|needs| extent(needs, &known));
+            let name = &nest[id].name;
+            let extent = match inferred {
+                Some(extent) if nest[id].kind == Kind::Local || !longer.contains(name) => extent,
+                None if nest[id].kind == Kind::Local => {
+                    let reason = format!(
+                        "the length of `{name}` does not follow from the integer parameters"
+                    );
+                    return Err(Refusal::new(nest[id].row, reason));
+                }
+                _ => {
+                    let alike = gathered.iter().find(|(other, _)| own().any(|it| it.1 == *other));
+                    let default = inferred.or(alike.map(|it| it.1.clone())).or(first_size.clone());
+                    let suffix =
+                        if dimension == 0 { String::new() } else { (dimension + 1).to_string() };
+                    let size = nest.add(
+                        &format!("{name}_size{suffix}"),
+                        Type::I64,
+                        Kind::Size,
+                        nest[id].row,
+                    );
+                    nest.defaults.extend(default.map(|default| (size, default)));
+                    gathered.extend(own().map(|it| (it.1, Expr::Size(size))));
+                    Expr::Size(size)
+                }
+            };
+            nest.variables[id.0].extents[dimension] = Some(extent);
+        }
+    }
+    Ok(())
+}
+
+/// The greatest of some needs. One that ends short of a size, as inside a border, is taken to be that size.
+fn extent(needs: Vec<Expr>, known: &Facts) -> Expr {
+    let rounded_up = |need: Expr| {
+        let need = Poly::of(&need);
+        (need.clone() - need.constant().min(0)).expr()
+    };
+    let needs: BTreeSet<Expr> = needs.into_iter().map(rounded_up).collect();
+    // A constant subscript, as at a border, is taken to be among the others.
+    let has_sizes = needs.iter().any(|need| need.as_int().is_none());
+    let needs = needs.into_iter().filter(|need| !has_sizes || need.as_int().is_none());
+    let greatest = needs.reduce(|a, b| known.index(&Expr::op(Op::Max, [a, b]))).unwrap_or(0.into());
+    match Poly::of(&greatest).terms().all(|(_, k)| k > 0) {
+        true => greatest,
+        false => Expr::op(Op::Max, [greatest, 0.into()]),
+    }
+}
+
+/// An extent that holds a subscript, if the sizes give one.
+fn need(access: &Access, subscript: &Expr, known: &Facts) -> Option<Expr> {
+    let terms = Poly::of(subscript);
+    let bounded = terms.terms().map(|(atoms, k)| {
+        let extreme = |atom: &Expr| match atom {
+            Expr::Op(Op::Mod, x) if k > 0 => x[1].clone() - 1,
+            Expr::Op(Op::Mod, _) => 0.into(),
+            _ => atom.clone(),
+        };
+        atoms.iter().map(extreme).fold(Expr::Int(k), |product, atom| product * atom)
+    });
+    let last = Poly::of(&bounded.fold(Expr::Int(0), |sum, term| sum + term)).expr();
+    let mut lasts = vec![Some(last).filter(Expr::is_index)?];
+    for (depth, id) in access.counters.iter().enumerate().rev() {
+        let is_outer = |fact: &&Poly| {
+            !access.counters[depth + 1..].iter().any(|it| fact.uses(&Expr::Counter(*it)))
+        };
+        let at_the_end = |last: &Expr| {
+            let Some(sign) = slope(last, *id) else { return Vec::new() };
+            let end = |fact: &Poly| {
+                let (k, rest) =
+                    fact.linear_in(&Expr::Counter(*id)).filter(|(k, _)| k.signum() == -sign)?;
+                let end = Expr::op(Op::FloorDiv, [rest.expr(), k.abs().into()]) * sign;
+                Some(known.index(&last.with(&[(*id, end)])))
+            };
+            if sign == 0 {
+                vec![last.clone()]
+            } else {
+                access.facts.0.iter().filter(is_outer).filter_map(end).collect()
+            }
+        };
+        lasts = lasts.iter().flat_map(at_the_end).take(MOST_BOUNDS).collect();
+    }
+    Some(known.index(&(lasts.into_iter().reduce(|a, b| Expr::op(Op::Min, [a, b]))? + 1)))
+}
+
+/// 1 if an index never falls as a counter rises, −1 if it never rises, and 0 if it stays. Its other
+/// factors are taken to be positive.
+fn slope(index: &Expr, id: Id) -> Option<i64> {
+    let of_atom = |atom: &Expr| match atom {
+        _ if !atom.uses(id) => Some(0),
+        Expr::Counter(_) => Some(1),
+        Expr::Op(Op::FloorDiv, x) if !x[1].uses(id) => slope(&x[0], id),
+        Expr::Op(Op::Min | Op::Max, x) => agreed(x.iter().map(|it| slope(it, id))),
+        _ => None,
+    };
+    let poly = Poly::of(index);
+    // A factor such as `n - 2` has the sign of its leading term.
+    let moving = || poly.terms().filter(|(atoms, _)| atoms.iter().any(|it| it.uses(id)));
+    let degree = moving().map(|(atoms, _)| atoms.len()).max();
+    let leading = moving().filter(|(atoms, _)| Some(atoms.len()) == degree);
+    agreed(leading.map(|(atoms, k)| Some(agreed(atoms.iter().map(of_atom))? * k.signum())))
+}
+
+fn agreed(mut slopes: impl Iterator<Item = Option<i64>>) -> Option<i64> {
+    slopes.try_fold(0, |all, next| {
+        Some(next?).filter(|next| all * next >= 0).map(|next| (all + next).signum())
+    })
+}

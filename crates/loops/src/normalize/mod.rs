@@ -1,0 +1,68 @@
+//! From what a front end has read to loops whose subscripts are in terms of their counters, over arrays
+//! with known extents. The order of everything is still the source's.
+
+mod extents;
+mod propagate;
+mod rows;
+mod webs;
+
+use crate::Fit;
+use crate::error::{Refusal, Result};
+use crate::form::{Expr, Kind, Nest, Op, Row, Stmt, Type, reads_of, written_by};
+pub use extents::infer_extents;
+pub use rows::split_rows;
+
+pub fn normalize(nest: &mut Nest, fit: &Fit) -> Result<()> {
+    propagate::propagate(nest, &fit.constants)?;
+    webs::split_webs(nest);
+    choose_precision(nest);
+    let (mut positive, mut wraps) = (Vec::new(), None);
+    let mut look = |expr: &Expr, row: Row| {
+        expr.visit(&mut |node| match node {
+            Expr::Op(Op::FloorDiv | Op::Mod, x)
+                if x[1].is_of_sizes() && x[1].as_int().is_none() =>
+            {
+                positive.push((x[1].clone(), row))
+            }
+            Expr::Op(Op::Wrap(Type::U64), _) => wraps = wraps.or(Some(row)),
+            _ => {}
+        })
+    };
+    for statement in &nest.body.statements {
+        statement.visit(&mut |it| it.exprs().into_iter().for_each(|expr| look(expr, it.row())));
+    }
+    nest.positive.extend(positive);
+    nest.positive.sort();
+    nest.positive.dedup_by(|a, b| a.0 == b.0);
+    match wraps {
+        Some(row) => Err(Refusal::new(row, "an unsigned integer of 64 bits may wrap around here")
+            .hint("a kernel's integers are signed; use `long` or `ptrdiff_t`")),
+        None => Ok(()),
+    }
+}
+
+/// A kernel computes in f32 unless a variable or a conversion asks for f64, or nothing asks for f32. In
+/// f64, each operation that the source does in f32 is rounded to that, unless a store does it.
+fn choose_precision(nest: &mut Nest) {
+    let statements = &nest.body.statements;
+    let used = &reads_of(statements) | &written_by(statements);
+    let arguments = nest.ids().filter(|id| matches!(nest[*id].kind, Kind::Argument | Kind::Result));
+    let has_single = arguments.clone().any(|id| matches!(nest[id].ty, Type::F32 | Type::C64));
+    nest.is_double |= !has_single || arguments.chain(used).any(|id| nest[id].ty.is_double());
+    let strip = |node: &mut Expr| {
+        if let Expr::Op(Op::Single, only) = node {
+            *node = only.remove(0);
+        }
+    };
+    let mut statements = std::mem::take(&mut nest.body.statements);
+    for statement in &mut statements {
+        match nest.is_double {
+            false => statement.edit_nodes(&mut { strip }),
+            true => statement.edit(&mut |it| match it {
+                Stmt::Assign(assign) if nest.rounds(assign.target) => strip(&mut assign.value),
+                _ => {}
+            }),
+        }
+    }
+    nest.body.statements = statements;
+}
