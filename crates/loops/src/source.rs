@@ -37,6 +37,8 @@ pub struct Source {
     /// The first is the user's own.
     pub files: Vec<File>,
     pub lines: Vec<Line>,
+    /// Whether any file went through the preprocessor.
+    pub is_preprocessed: bool,
 }
 
 impl File {
@@ -83,6 +85,7 @@ impl Source {
             };
             return Ok((1..).zip(self.files[own].text.lines()).map(line).collect());
         };
+        self.is_preprocessed = true;
         let (mut lines, mut system) = (Vec::new(), Vec::new());
         let mut next = Line { text: String::new(), file: own, number: 1, is_system: false };
         for text in text.lines() {

@@ -16,6 +16,8 @@ use crate::{ArrayInfo, DType, Error, Result, Role, text};
 const MARGIN: f64 = 64.0;
 /// Results that differ by more than this do not show that two programs are the same, whatever excuses it.
 const TELLING: f64 = 1e-2;
+/// About a second. Each side warms up for long, since the other has had the caches.
+const RACE: Protocol = Protocol { rounds: 4, warm_up_s: 0.08, samples: 5, sample_s: 0.01 };
 /// An original whose call takes longer is timed in one round.
 const LONG_CALL_S: f64 = 1.0;
 
@@ -66,7 +68,7 @@ impl Call<'_> {
     }
 
     /// Compares the results of the first call with the original's.
-    pub(super) fn check_original(&self, origin: &Origin) -> Result<Original> {
+    pub fn check_original(&self, origin: &Origin) -> Result<Original> {
         let (derivation, inputs, ours) =
             (self.compiled.derivation(), self.inputs(), self.contents());
         let (arrays, dnf) = (derivation.arrays(), derivation.dnf());
@@ -114,7 +116,7 @@ impl Call<'_> {
             written().zip(&gaps).zip(allowed).find(|((_, gap), allowed)| gap.size > *allowed);
         let mismatch =
             wrong.map(|((at, gap), _)| gap.describe(&arrays[at], [ours[at], &theirs[at]]));
-        let is_telling = error <= TELLING && gaps.iter().all(|gap| gap.has_finite);
+        let is_telling = error <= TELLING && gaps.iter().all(|gap| gap.is_finite);
         let ok = if mismatch.is_some() { Some(false) } else { is_telling.then_some(true) };
         Ok(Original { ok, error, mismatch, ..Original::default() })
     }
@@ -131,10 +133,8 @@ impl Call<'_> {
                 .frontend()
                 .note(&format!("Racing: a call of the original takes {}", text::seconds(first_s)));
         }
-        let protocol = Protocol {
-            rounds: if first_s > LONG_CALL_S { 1 } else { Protocol::BRIEF.rounds },
-            ..Protocol::BRIEF
-        };
+        let protocol =
+            Protocol { rounds: if first_s > LONG_CALL_S { 1 } else { RACE.rounds }, ..RACE };
         let rounds = protocol.race(|side, calls| match side {
             Side::A => self.repeat(compiled, calls),
             Side::B => original.call(calls).map_err(from_loops),
@@ -152,13 +152,14 @@ struct Gap {
     /// The greatest difference over the largest element. It is infinite where just one of two is finite.
     size: f64,
     at: usize,
-    has_finite: bool,
+    /// Whether most of the elements are finite.
+    is_finite: bool,
 }
 
 impl Gap {
     fn of(dtype: DType, reference: &[u8], other: &[u8]) -> Gap {
-        let (part, mut gap, mut largest) =
-            (dtype.part(), Gap { size: 0.0, at: 0, has_finite: reference.is_empty() }, 0f64);
+        let (part, mut gap) = (dtype.part(), Gap { size: 0.0, at: 0, is_finite: true });
+        let (mut largest, mut finite) = (0f64, 0);
         let values =
             |data| <[u8]>::chunks(data, part.bytes()).map(move |it| Value::of(part, it).parts().0);
         for (at, (a, b)) in values(reference)
@@ -167,8 +168,8 @@ impl Gap {
             .filter(|(_, (a, b))| a.is_finite() || b.is_finite())
         {
             let size = if a.is_finite() && b.is_finite() { (a - b).abs() } else { f64::INFINITY };
-            (largest, gap.has_finite) =
-                (if a.is_finite() { largest.max(a.abs()) } else { largest }, true);
+            (largest, finite) =
+                (if a.is_finite() { largest.max(a.abs()) } else { largest }, finite + 1);
             if size > gap.size {
                 (gap.size, gap.at) = (size, at * part.bytes() / dtype.bytes());
             }
@@ -179,7 +180,8 @@ impl Gap {
         {
             (gap.size, gap.at) = (1.0, at);
         }
-        Gap { size: if gap.size == 0.0 { 0.0 } else { gap.size / largest }, ..gap }
+        let size = if gap.size == 0.0 { 0.0 } else { gap.size / largest };
+        Gap { size, is_finite: 2 * finite * part.bytes() >= reference.len(), ..gap }
     }
 
     fn describe(&self, array: &ArrayInfo, both: [&[u8]; 2]) -> String {

@@ -156,13 +156,19 @@ impl<'a> Function<'a> {
         self.out.declare(id, extents).map(|()| pointer)
     }
 
-    /// A scalar or a pointer, with its first value. An array that is a parameter is a pointer too.
+    /// A scalar or a pointer, with its first value.
     pub(super) fn declare_with(
         &mut self,
         name: &'a str,
         ty: CType<'a>,
-        value: impl Into<Option<Operand>>,
+        value: Operand,
     ) -> Result<()> {
+        let place = self.scalar(name, ty)?;
+        self.store(&place, value)
+    }
+
+    /// A new scalar or pointer. An array that is a parameter is a pointer too.
+    fn scalar(&mut self, name: &'a str, ty: CType<'a>) -> Result<Operand> {
         let base = self.element_type(&ty)?;
         let (symbol, place) = match ty.levels.split_first() {
             None => {
@@ -176,7 +182,7 @@ impl<'a> Function<'a> {
             }
         };
         self.define(name, symbol);
-        value.into().map_or(Ok(()), |value| self.store(&place, value))
+        Ok(place)
     }
 
     pub(super) fn declaration(&mut self, Node { node, span }: &'a Node<Declaration>) -> Result<()> {
@@ -213,13 +219,16 @@ impl<'a> Function<'a> {
                     .hint("pass it as a parameter, or declare it without `static`"));
             }
             (Some(Level::Array { .. }), initializer) => self.local_array(name, &ty, initializer)?,
-            (_, None) => self.declare_with(name, ty, None)?,
+            (_, None) => drop(self.scalar(name, ty)?),
+            // A pointer is in scope in its own initial value, as in `*p = malloc(sizeof *p)`.
+            (Some(_), Some(Initializer::Expression(value))) => {
+                let (place, value) = (self.scalar(name, ty)?, self.operand(value)?);
+                self.store(&place, value)?
+            }
             (_, Some(Initializer::Expression(value))) => {
                 let value = self.operand(value)?;
                 match value {
-                    Operand::Value(value)
-                        if ty.is_const && ty.levels.is_empty() && value.is_constant() =>
-                    {
+                    Operand::Value(value) if ty.is_const && value.is_constant() => {
                         let value = self.out.convert(value, self.element_type(&ty)?)?;
                         self.define(name, Symbol::Constant(value))
                     }

@@ -182,7 +182,13 @@ impl<'a> Unit<'a> {
         let called: BTreeSet<&str> = all
             .clone()
             .filter(is_kernel)
-            .flat_map(|at| self.surveys[at].calls.iter().map(|it| it.0))
+            .flat_map(|at| {
+                self.surveys[at]
+                    .calls
+                    .iter()
+                    .map(|it| it.0)
+                    .filter(move |name| *name != self.functions[at].0)
+            })
             .collect();
         let candidate = |at: usize| {
             let (name, definition) = self.functions[at];

@@ -89,7 +89,7 @@ pub fn caller(
     let has_openmp =
         source.files.iter().any(|file| file.text.to_ascii_lowercase().contains("$omp"));
     Ok(Caller {
-        units: units(source, unit).into_iter().chain([("F90", own)]).collect(),
+        units: units(source, unit).into_iter().chain([("f90", own)]).collect(),
         shaped,
         has_openmp,
     })
@@ -125,8 +125,7 @@ fn units(source: &Source, unit: Node) -> Vec<(&'static str, String)> {
                 .filter(|(number, line)| numbers.contains(number) && !line.starts_with('#'));
             own.for_each(|(_, line)| *line = "");
         }
-        let is_fixed = Language::Fortran.extension(&source.files[file].path) == "f";
-        (if is_fixed { "F" } else { "F90" }, lines.join("\n") + "\n")
+        (Language::Fortran.extension(&source.files[file].path), lines.join("\n") + "\n")
     };
     order.into_iter().map(text).collect()
 }

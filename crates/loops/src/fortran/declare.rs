@@ -52,7 +52,8 @@ impl<'a> Procedure<'a> {
 
     /// A name's type, and how a declaration spells that.
     pub(super) fn type_of(&mut self, name: &str, entity: &Entity<'a>) -> Result<(Type, String)> {
-        let letter = name.as_bytes()[0].to_ascii_lowercase();
+        let letter = name.bytes().next().unwrap_or_default().to_ascii_lowercase();
+        self.out.row = entity.ty.map_or(self.out.row, Node::row);
         let (word, kind) = match entity
             .ty
             .map_or_else(|| self.implicit_type(name, letter), |ty| Ok(Some(ty)))?
@@ -172,7 +173,6 @@ impl<'a> Procedure<'a> {
         argument: Option<Id>,
         is_shared: bool,
     ) -> Result<Variable> {
-        let ty = self.type_of(name, entity)?.0;
         let is_saved = entity.value.is_some()
             || self.scopes[self.scope].saves_all
             || ["save", "data"].iter().any(|it| entity.has(it));
@@ -192,7 +192,7 @@ impl<'a> Procedure<'a> {
                 .refuse(format!("`{name}` {fault}"))
                 .hint("pass it as an argument, or make it a parameter or a plain local variable"));
         }
-        self.out.row = entity.ty.map_or(self.out.row, Node::row);
+        let ty = self.type_of(name, entity)?.0;
         let value = entity.value.map(|value| self.array(value)).transpose()?;
         let Some(shape) = entity.shape else {
             let value = value.map(|it| self.out.convert(it.element, ty)).transpose()?;

@@ -145,9 +145,15 @@ impl Function {
         let mut command = self.toolchain.command()?;
         command.args(&added).args(["-w", "-ffunction-sections", "-fdata-sections"]);
         if self.language() == Language::Fortran {
+            let is_gnu = self.toolchain.compiler()?.is_gnu();
             command
-                .arg(if self.toolchain.compiler()?.is_gnu() { "-J" } else { "-module-dir" })
+                .args(if is_gnu {
+                    &["-ffree-line-length-none", "-J"][..]
+                } else {
+                    &["-module-dir"]
+                })
                 .arg(folder.path());
+            command.args(self.source.is_preprocessed.then_some("-cpp"));
         }
         for (number, (extension, text)) in caller.units.iter().enumerate() {
             let path = at(&format!("source{number}.{extension}"));

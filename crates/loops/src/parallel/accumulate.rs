@@ -65,6 +65,7 @@ pub fn fold(nest: &Nest, head: &Head, assign: &Assign, reorders: bool) -> Option
     let (mut inner, mut outer) =
         (domain.guards.split_off(first), std::mem::take(&mut domain.guards));
     let mut folded = vec![id];
+    let factors = if fold == Op::Add { coefficients(&mut term) } else { Vec::new() };
     if let Expr::Fold(same, axes, body) = &term
         && (*same == fold
             && inner.is_empty()
@@ -91,10 +92,25 @@ pub fn fold(nest: &Nest, head: &Head, assign: &Assign, reorders: bool) -> Option
         let open = ranges.implied.into_iter().filter(|it| !facts.proves(it));
         outer.splice(..0, open.map(condition));
     }
+
     let total = Expr::Fold(fold, axes, Expr::select(Expr::all(inner), term, identity).into());
+    let total = factors.into_iter().rfold(total, |total, factor| factor * total);
     let value = facts.simplify(&Expr::op(op, [own, total]));
     let done = Assign { axes: ranges.axes, guards: outer, value, ..assign };
     done.is_spellable(&free).then_some((done, rounds))
+}
+
+/// Takes the scalar factors out of a product, such as the `alpha` of `alpha * a[i][k] * b[k][j]`. Any that
+/// changed from step to step would have a subscript by now.
+fn coefficients(term: &mut Expr) -> Vec<Expr> {
+    let Expr::Op(Op::Mul, x) = term else { return Vec::new() };
+    let is_scalar = |it: &Expr| matches!(it, Expr::Real(_) | Expr::Read(..)) && it.is_leaf();
+    let mut factors: Vec<Expr> = x.iter_mut().flat_map(coefficients).collect();
+    if let Some(at) = x.iter().position(is_scalar) {
+        factors.push(x.remove(at));
+        *term = x.remove(0);
+    }
+    factors
 }
 
 /// Whether some step reads, apart from the element that it adds to, what an earlier one has written.

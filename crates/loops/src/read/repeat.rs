@@ -14,23 +14,37 @@ struct Induction {
     step: Expr,
 }
 
+impl Induction {
+    /// A step that is no constant is taken to have the sign that it is written with.
+    fn descends(&self) -> bool {
+        Poly::of(&self.step).terms().all(|(_, k)| k < 0)
+    }
+}
+
 impl Builder {
     /// A loop that runs while `condition` holds. One conjunct of that must bound an induction variable.
     pub fn repeat_while(&mut self, condition: Expr, body: Vec<Stmt>) -> Result<()> {
         let (written, mut conjuncts) = (written_by(&body), condition.conjuncts());
         let inductions = self.inductions(&body, &written);
-        let bounded = conjuncts.iter().enumerate().find_map(|(at, conjunct)| {
-            let mut all = inductions.iter();
-            all.find_map(|it| Some((at, it.id, self.last_value(conjunct, it, &written)?)))
-        });
-        let Some((at, id, last)) = bounded else {
+        let bounds = |it: &&Induction| {
+            conjuncts.iter().any(|test| self.last_value(test, it, &written).is_some())
+        };
+        let Some(own) = inductions.iter().find(bounds) else {
             return Err(self.refuse("the number of this loop's steps is not known at its start").hint(
                 "compare a counter with a bound that the body leaves alone, and add a fixed step to it once in each pass",
             ));
         };
-        conjuncts.remove(at);
+        let mut lasts = Vec::new();
+        conjuncts.retain(|test| {
+            self.last_value(test, own, &written).map(|last| lasts.push(last)).is_none()
+        });
+        let first_reached = if own.descends() { Op::Max } else { Op::Min };
+        let last = lasts
+            .into_iter()
+            .reduce(|a, b| Expr::op(first_reached, [a, b]))
+            .expect("one test bounds it");
         let test = (!conjuncts.is_empty()).then(|| Expr::all(conjuncts));
-        self.repeat((id, 0), last, test, body)
+        self.repeat((own.id, 0), last, test, body)
     }
 
     /// A loop in which `id` goes from its present value to `last`, at most. The body has the statement
@@ -102,15 +116,14 @@ impl Builder {
         let Expr::Op(op, sides) = test else { return None };
         let [a, b] = &sides[..] else { return None };
         let excess = Poly::of(&(a.clone() - b.clone()).unwrapped());
-        let step = Poly::of(&it.step);
-        let descends = step.terms().all(|(_, k)| k < 0);
+        let descends = it.descends();
         let own = Expr::scalar(it.id);
         let slack = match op {
             Op::Less => excess * -1 - 1,
             Op::AtMost => excess * -1,
             Op::Greater => excess - 1,
             Op::AtLeast => excess,
-            Op::Unequal => match excess.linear_in(&own)?.0 * step.as_constant()? {
+            Op::Unequal => match excess.linear_in(&own)?.0 * it.step.as_int()? {
                 sign @ (1 | -1) => excess * -sign - 1,
                 _ => return None,
             },

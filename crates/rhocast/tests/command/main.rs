@@ -20,6 +20,7 @@ mod headers;
 mod inputs;
 mod language_models;
 mod launchers;
+mod loops;
 mod machine_code;
 mod machines;
 mod manual;
