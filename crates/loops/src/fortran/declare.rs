@@ -76,7 +76,7 @@ impl<'a> Procedure<'a> {
             },
         };
         let ty = of_kind(&word, kind).ok_or_else(|| {
-            crate::error::Refusal::new(entity.ty.map_or(self.out.row, Node::row), format!("the type of `{name}` is not read"))
+            self.out.refuse(format!("the type of `{name}` is not read"))
                 .hint("a kernel has integers, logicals, and reals and complex numbers of single and double precision")
         })?;
         Ok((ty, format!("{word}({kind})")))

@@ -108,7 +108,6 @@ impl Split {
                     && !is_constant
                     && column.expr().is_index()
                     && is_apart(column)
-                    && facts.proves(column)
             });
             let (row, column) = certain.or(likely)?;
             split.is_assumed |= certain.is_none();

@@ -177,7 +177,7 @@ fn explain_tells_the_fate_of_each_loop_and_the_traffic_as_written() {
         "{}",
         answer["as_written"]
     );
-    assert!(near(&answer["predicted"]["traffic_bytes"]["L1"], 8.0 * 16e6));
+    assert!(near(&answer["breakdown"]["arrays"][0]["traffic_bytes"]["L1"], 8.0 * 16e6));
 }
 
 #[test]

@@ -117,10 +117,11 @@ fn each_feature_of_both_languages_agrees_with_the_compiler() {
 /// Every third nest keeps the order of its sums, and must then give the compiler's bits.
 #[test]
 fn generated_nests_agree_with_the_compiler() {
-    let count: u64 = std::env::var("RHOCAST_TEST_CASES").map_or(60, |count| count.parse().unwrap());
+    let number = |name, usual| std::env::var(name).map_or(usual, |it: String| it.parse().unwrap());
+    let (first, count): (u64, u64) = (number("RHOCAST_TEST_SEED", 0), number("RHOCAST_TEST_CASES", 60));
     let (folder, has_fortran, fates) =
         (tempfile::tempdir().unwrap(), has_fortran(), std::sync::Mutex::new(Vec::new()));
-    check_all(&Vec::from_iter(0..count), |seed| {
+    check_all(&Vec::from_iter(first..first + count), |seed| {
         let (is_fortran, keeps_order) = (has_fortran && seed % 5 < 2, seed % 3 == 0);
         let (path, text) = (
             folder.path().join(format!("{seed}.{}", if is_fortran { "f90" } else { "c" })),
