@@ -208,7 +208,8 @@ fn decisions(
             Fate::Tested => ("for", "a `for`, since a test may end it".into()),
             Fate::Irregular => (
                 "for",
-                "a `for`, since its range or its subscripts are not those of a slice".into(),
+                "a `for`, although its steps are independent, since they make no cheap slices"
+                    .into(),
             ),
         };
         let (mut becomes, mut words): (Vec<&str>, Vec<String>) = fates.iter().map(word).unzip();

@@ -65,9 +65,10 @@ fn extent(needs: Vec<Expr>, known: &Facts) -> Expr {
         (need.clone() - need.constant().min(0)).expr()
     };
     let needs: BTreeSet<Expr> = needs.into_iter().map(rounded_up).collect();
-    
+
     let has_sizes = needs.iter().any(|need| need.as_int().is_none());
-    let needs = needs.into_iter().filter(|need| !has_sizes || need.as_int().is_none_or(|it| it > BORDER));
+    let needs =
+        needs.into_iter().filter(|need| !has_sizes || need.as_int().is_none_or(|it| it > BORDER));
     let greatest = needs.reduce(|a, b| known.index(&Expr::op(Op::Max, [a, b]))).unwrap_or(0.into());
     match Poly::of(&greatest).terms().all(|(_, k)| k > 0) {
         true => greatest,
@@ -87,30 +88,36 @@ fn need(access: &Access, subscript: &Expr, known: &Facts) -> Option<Expr> {
         atoms.iter().map(extreme).fold(Expr::Int(k), |product, atom| product * atom)
     });
     let last = Poly::of(&bounded.fold(Expr::Int(0), |sum, term| sum + term)).expr();
-    Some(known.index(&(greatest(Some(last).filter(Expr::is_index)?, &access.counters, &access.facts)? + 1)))
+    Some(known.index(
+        &(greatest(Some(last).filter(Expr::is_index)?, &access.counters, &access.facts)? + 1),
+    ))
 }
 
 /// A value that an index does not exceed as some counters vary, the last of which is the innermost.
 fn greatest(index: Expr, counters: &[Id], facts: &Facts) -> Option<Expr> {
-let Some((id, outer)) = counters.split_last() else { return Some(index) };
-let Some(sign) = slope(&index, *id) else {
-// Its terms pull different ways, so each is taken at its own worst.
-let poly = Some(Poly::of(&index)).filter(|it| it.terms().count() > 1)?;
-let mut terms = poly.terms().map(|(atoms, k)| greatest(Poly::term(atoms.to_vec(), k).expr(), counters, facts));
-return terms.try_fold(Expr::Int(0), |sum, term| Some(sum + term?));
-};
-let counter = Expr::Counter(*id);
-let (own, others): (Vec<Poly>, Vec<Poly>) = facts.0.iter().cloned().partition(|it| it.uses(&counter));
-let others = Facts(others);
-if sign == 0 {
-return greatest(index, outer, &others);
-}
-let at_its_end = |(k, rest): (i64, Poly)| {
-let end = Expr::op(Op::FloorDiv, [rest.expr(), k.abs().into()]) * sign;
-greatest(Facts::default().index(&index.with(&[(*id, end)])), outer, &others)
-};
-let ends = own.iter().filter_map(|fact| fact.linear_in(&counter)).filter(|(k, _)| k.signum() == -sign);
-ends.take(MOST_BOUNDS).filter_map(at_its_end).reduce(|a, b| Expr::op(Op::Min, [a, b]))
+    let Some((id, outer)) = counters.split_last() else { return Some(index) };
+    let Some(sign) = slope(&index, *id) else {
+        // Its terms pull different ways, so each is taken at its own worst.
+        let poly = Some(Poly::of(&index)).filter(|it| it.terms().count() > 1)?;
+        let mut terms = poly
+            .terms()
+            .map(|(atoms, k)| greatest(Poly::term(atoms.to_vec(), k).expr(), counters, facts));
+        return terms.try_fold(Expr::Int(0), |sum, term| Some(sum + term?));
+    };
+    let counter = Expr::Counter(*id);
+    let (own, others): (Vec<Poly>, Vec<Poly>) =
+        facts.0.iter().cloned().partition(|it| it.uses(&counter));
+    let others = Facts(others);
+    if sign == 0 {
+        return greatest(index, outer, &others);
+    }
+    let at_its_end = |(k, rest): (i64, Poly)| {
+        let end = Expr::op(Op::FloorDiv, [rest.expr(), k.abs().into()]) * sign;
+        greatest(Facts::default().index(&index.with(&[(*id, end)])), outer, &others)
+    };
+    let ends =
+        own.iter().filter_map(|fact| fact.linear_in(&counter)).filter(|(k, _)| k.signum() == -sign);
+    ends.take(MOST_BOUNDS).filter_map(at_its_end).reduce(|a, b| Expr::op(Op::Min, [a, b]))
 }
 
 /// 1 if an index never falls as a counter rises, −1 if it never rises, and 0 if it stays. Its other

@@ -15,7 +15,7 @@ pub use rows::split_rows;
 pub fn normalize(nest: &mut Nest, fit: &Fit) -> Result<()> {
     propagate::propagate(nest, &fit.constants)?;
     webs::split_webs(nest);
-    choose_precision(nest);
+    choose_precision(nest, fit.keeps_order);
     let (mut positive, mut wraps) = (Vec::new(), None);
     let mut look = |expr: &Expr, row: Row| {
         expr.visit(&mut |node| match node {
@@ -42,8 +42,9 @@ pub fn normalize(nest: &mut Nest, fit: &Fit) -> Result<()> {
 }
 
 /// A kernel computes in f32 unless a variable or a conversion asks for f64, or nothing asks for f32. In
-/// f64, each operation that the source does in f32 is rounded to that, unless a store does it.
-fn choose_precision(nest: &mut Nest) {
+/// f64, each operation that the source does in f32 is rounded to that. On the way to a store in f32
+/// that is left out, unless the kernel `keeps_bits`.
+fn choose_precision(nest: &mut Nest, keeps_bits: bool) {
     let statements = &nest.body.statements;
     let used = &reads_of(statements) | &written_by(statements);
     let arguments = nest.ids().filter(|id| matches!(nest[*id].kind, Kind::Argument | Kind::Result));
@@ -59,10 +60,27 @@ fn choose_precision(nest: &mut Nest) {
         match nest.is_double {
             false => statement.edit_nodes(&mut { strip }),
             true => statement.edit(&mut |it| match it {
-                Stmt::Assign(assign) if nest.rounds(assign.target) => strip(&mut assign.value),
+                Stmt::Assign(assign) if nest.rounds(assign.target) && keeps_bits => {
+                    strip(&mut assign.value)
+                }
+                Stmt::Assign(assign) if nest.rounds(assign.target) => unround(&mut assign.value),
                 _ => {}
             }),
         }
     }
     nest.body.statements = statements;
+}
+
+/// Leaves out the roundings that only arithmetic depends on, and no comparison or integer.
+fn unround(value: &mut Expr) {
+    match value {
+        Expr::Op(Op::Single, only) if !only[0].is_leaf() && !matches!(only[0], Expr::Read(..)) => {
+            *value = only.remove(0);
+            unround(value);
+        }
+        Expr::Op(Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Neg, x) => {
+            x.iter_mut().for_each(unround)
+        }
+        _ => {}
+    }
 }

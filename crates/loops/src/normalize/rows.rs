@@ -104,10 +104,7 @@ impl Split {
                 !column.any(&is_its_size) && !related.any(|it| it.any(&is_its_size))
             };
             let likely = choices.first().filter(|(_, column)| {
-                is_written
-                    && !is_constant
-                    && column.expr().is_index()
-                    && is_apart(column)
+                is_written && !is_constant && column.expr().is_index() && is_apart(column)
             });
             let (row, column) = certain.or(likely)?;
             split.is_assumed |= certain.is_none();

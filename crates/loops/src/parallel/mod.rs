@@ -7,13 +7,16 @@ mod dependence;
 mod domain;
 mod free;
 mod guards;
+mod interleave;
 mod merge;
 mod private;
 
 use std::collections::BTreeSet;
 use std::mem;
 
-use crate::form::{Axis, Block, Expr, Facts, Id, Local, Loop, Nest, Op, Poly, Row, Stmt, accesses};
+use crate::form::{
+    Assign, Axis, Block, Expr, Facts, Id, Local, Loop, Nest, Op, Poly, Row, Stmt, accesses,
+};
 use dependence::Graph;
 
 /// What became of a loop, for some of its statements.
@@ -26,7 +29,7 @@ pub enum Fate {
     Carried(Id),
     /// A test ends it.
     Tested,
-    /// Its steps are independent, but their elements have no form in the kernel language.
+    /// Its steps are independent, but are no slices of the kernel language, or only with huge temporaries.
     Irregular,
 }
 
@@ -87,6 +90,7 @@ impl Lifter<'_> {
             });
         }
         merge::tidy(self.nest, &mut done, facts);
+        interleave::interleave(self.nest, &mut done.statements, facts);
         done
     }
 
@@ -173,6 +177,9 @@ impl Lifter<'_> {
             done.statements.push(lifted);
             fates.push((head.row, head.axis.id, fate));
         }
+        if stores_too_much(&done) {
+            return None;
+        }
         self.fates.extend(fates);
         Some(done)
     }
@@ -215,6 +222,23 @@ impl Lifter<'_> {
         }
         Some(done)
     }
+}
+
+/// Whether a temporary has more axes than the sums that it serves, and would be stored whole, as the forces
+/// between all pairs of bodies would. That happens unless each of those sums defines an array of its own.
+fn stores_too_much(block: &Block) -> bool {
+    let sums =
+        || block.statements.iter().filter_map(Stmt::as_assign).filter(|it| !block.owns(it.target));
+    let is_whole = |it: &Assign| {
+        let is_only = sums().filter(|other| other.target == it.target).count() == 1;
+        is_only
+            && it.subscripts.len() == it.axes.len()
+            && it.axes.iter().all(|axis| axis.start == Expr::Int(0))
+    };
+    let widest = sums().map(|it| it.axes.len()).max().unwrap_or(0).max(1);
+    sums().count() > 1
+        && !sums().all(is_whole)
+        && block.locals.iter().any(|local| local.copies.len() > widest)
 }
 
 /// Some statements of a block, with the locals that they use.

@@ -18,7 +18,7 @@ enum { WIDTH = 6, HEIGHT };
 static inline real square(real x) { return x * x; }
 static int clamp(int i, int n) { if (i < 0) return 0; if (i >= n) return n - 1; return i; }
 
-//> casts n=9
+//> casts n=9 --keep-order
 void casts(int n, real *x, float *f, int *k) {
     for (int i = 0; i < (n)-1; i++) {
         x[i] = (real)-i / (n)*2 + 1 / 2 + (i - 4) / 3 + (i - 4) % 3 + 0.1f + (float)x[i] * f[i] + 0x1.8p-2 + 'a' + 010;
@@ -174,6 +174,23 @@ void pairs(int n, const double p[n][3], double f[n][3]) {
             for (int k = 0; k < 3; k++) { d[k] = p[i][k] - p[j][k]; r += d[k] * d[k]; }
             for (int k = 0; k < 3; k++) { f[i][k] += d[k] / r; f[j][k] -= d[k] / r; }
         }
+}
+
+//> records n=9
+void records(int n, double dt, double p[n][3], const double *v, float *z, float *w) {
+    for (int i = 0; i < n; i++) {
+        p[i][0] += dt * v[3 * i];
+        p[i][1] += dt * v[3 * i + 1];
+        p[i][2] += dt * v[3 * i + 2];
+    }
+    for (int i = 0; i < n; i++) {
+        w[2 * i] = z[2 * i] - z[2 * i + 1];
+        w[2 * i + 1] = -z[2 * i];
+    }
+    for (int i = 0; i < n; i++) {
+        z[2 * i] = z[2 * i + 1];
+        z[2 * i + 1] = 2 * z[2 * i];
+    }
 }
 
 //> waves n=8

@@ -118,7 +118,8 @@ fn each_feature_of_both_languages_agrees_with_the_compiler() {
 #[test]
 fn generated_nests_agree_with_the_compiler() {
     let number = |name, usual| std::env::var(name).map_or(usual, |it: String| it.parse().unwrap());
-    let (first, count): (u64, u64) = (number("RHOCAST_TEST_SEED", 0), number("RHOCAST_TEST_CASES", 60));
+    let (first, count): (u64, u64) =
+        (number("RHOCAST_TEST_SEED", 0), number("RHOCAST_TEST_CASES", 60));
     let (folder, has_fortran, fates) =
         (tempfile::tempdir().unwrap(), has_fortran(), std::sync::Mutex::new(Vec::new()));
     check_all(&Vec::from_iter(first..first + count), |seed| {

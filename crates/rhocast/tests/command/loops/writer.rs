@@ -13,6 +13,8 @@ pub struct Writer {
     is_fortran: bool,
     /// Whether C's matrices are behind plain pointers.
     is_flat: bool,
+    /// Whether its bodies are short, and so more often parallel.
+    is_small: bool,
     /// The loops around the statement at hand.
     depth: usize,
     text: String,
@@ -22,8 +24,14 @@ impl Writer {
     /// The function `nest`, with the sizes `n`, `m` and `e`.
     pub fn nest(seed: u64, is_fortran: bool) -> String {
         let mut rng = Rng::with_seed(seed);
-        let mut writer =
-            Writer { is_flat: rng.bool(), rng, is_fortran, depth: 0, text: String::new() };
+        let mut writer = Writer {
+            is_flat: rng.bool(),
+            is_small: rng.bool(),
+            rng,
+            is_fortran,
+            depth: 0,
+            text: String::new(),
+        };
         for _ in 0..writer.rng.usize(1..=2) {
             writer.repeat();
         }
@@ -255,7 +263,8 @@ impl Writer {
     }
 
     fn statements(&mut self) {
-        (0..self.pick(&[1, 1, 1, 2, 2, 3])).for_each(|_| self.statement());
+        (0..self.pick(if self.is_small { &[1, 1, 1, 1, 2] } else { &[1, 1, 2, 2, 3] }))
+            .for_each(|_| self.statement());
     }
 
     fn repeat(&mut self) {
