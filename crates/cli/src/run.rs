@@ -83,8 +83,12 @@ fn rows(derivation: &Derivation, run: &Run, files: &[InputFile]) -> Vec<[String;
     let (predicted, measured) = (&run.summary.predicted, &run.measured);
     let read = files.iter().map(|file| format!("{} from {}", file.name, file.path.display()));
     let generated = format!("{} generated from seed {}", text::list(&run.generated), run.seed);
+    let has_values =
+        |name: &String| run.generated.contains(name) || files.iter().any(|file| file.name == *name);
+    let zeros = derivation.kernel().inputs().into_iter().filter(|it| !has_values(&it.name));
+    let zeros = zeros.map(|it| format!("{} starts as zeros", it.name));
     let sources: Vec<String> =
-        read.chain((!run.generated.is_empty()).then_some(generated)).collect();
+        read.chain((!run.generated.is_empty()).then_some(generated)).chain(zeros).collect();
     let mut rows = Vec::from_iter(run.device.notes.setup.clone().map(|on| ["ran on".into(), on]));
     rows.push([
         "inputs".into(),

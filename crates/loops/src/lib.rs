@@ -93,7 +93,7 @@ impl Language {
     /// The language that a file's extension names.
     pub fn of(path: &Path) -> Option<Language> {
         match path.extension()?.to_str()? {
-            "c" => Some(Language::C),
+            "c" | "C" => Some(Language::C),
             other => fortran::is_fixed_form(other).map(|_| Language::Fortran),
         }
     }

@@ -6,7 +6,7 @@ use rhocast_text as text;
 use serde::Serialize;
 
 use crate::error::{Refusal, Result};
-use crate::form::{Expr, Id, Kind, Nest, Op, Row, Stmt, Type, accesses, written_by};
+use crate::form::{Expr, Id, Kind, Nest, Op, Row, Stmt, Type, accesses, each_assign, written_by};
 use crate::normalize::{infer_extents, normalize, split_rows};
 use crate::parallel::{Fate, keep_as_written, parallelize};
 use crate::{Fit, Function, Language, print};
@@ -117,11 +117,17 @@ impl Translation {
             .collect();
         let may_overlap = used.len() > 1 && used.iter().any(|id| written.contains(id));
 
+        nest.keeps_order = fit.keeps_order;
+        let mut intrinsic = BTreeSet::new();
+        each_assign(&nest.body.statements, &mut |it| {
+            let reorders = !fit.keeps_order && it.value.any(&|node| nest.is_ordered(node));
+            intrinsic.extend(reorders.then_some((it.row, it.target)));
+        });
         let fates = match is_as_written {
             true => (keep_as_written(&mut nest), Vec::new()).1,
             false => parallelize(&mut nest, fit.keeps_order),
         };
-        let (loops, reordered) = decisions(function, &nest, fates);
+        let (loops, reordered) = decisions(function, &nest, fates, intrinsic);
         let mut translation = Translation {
             text: String::new(),
             arguments,
@@ -183,13 +189,16 @@ impl Translation {
     }
 }
 
-/// What became of each loop, and the sums that were reordered.
+/// What became of each loop, and the sums that were reordered, with the `intrinsic` ones of the source.
 fn decisions(
     function: &Function,
     nest: &Nest,
     fates: Vec<(Row, Id, Fate)>,
+    intrinsic: BTreeSet<(Row, Id)>,
 ) -> (Vec<Decision>, Vec<String>) {
-    let (mut loops, mut sums) = (BTreeMap::<(Row, &str), Vec<Fate>>::new(), BTreeSet::new());
+    let mut loops = BTreeMap::<(Row, &str), Vec<Fate>>::new();
+    let mut sums =
+        BTreeSet::from_iter(intrinsic.into_iter().map(|(row, id)| (row, nest[id].name.as_str())));
     for (row, counter, fate) in fates {
         loops.entry((row, &nest[counter].name)).or_default().push(fate);
         if let Fate::Reduction(id, true) = fate {

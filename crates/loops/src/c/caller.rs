@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use super::Function;
-use crate::form::{Id, Type};
+use crate::form::{Id, Kind, Type};
 use crate::original::{Caller, integers, slots};
 use crate::source::Source;
 
@@ -68,10 +68,8 @@ pub fn caller(source: &Source, name: &str, function: &Function) -> Caller {
             let _ = writeln!(leave, "__builtin_memcpy({}, &{own}, sizeof {own});", slot(*id));
         }
     }
-    let result = slots
-        .iter()
-        .find(|id| nest[**id].kind == crate::form::Kind::Result)
-        .map(|id| element(*id) + " = ");
+    let result =
+        slots.iter().find(|id| nest[**id].kind == Kind::Result).map(|id| element(*id) + " = ");
     let (text, tables) = (&source.files[0].text, shaped.len() + 1);
     let call = format!("{}{name}({});", result.unwrap_or_default(), arguments.join(", "));
     let unit = format!(

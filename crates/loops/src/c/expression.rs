@@ -7,7 +7,7 @@ use super::pointer::{Pointer, product};
 use super::unit::as_name;
 use super::{Function, Symbol};
 use crate::error::Result;
-use crate::form::{Expr, Id, Op, Stmt, Type};
+use crate::form::{Expr, Id, Kind, Op, Stmt, Type};
 use crate::read::{Reader, Value, common};
 
 /// What an expression stands for.
@@ -81,8 +81,9 @@ impl<'a> Function<'a> {
 
     pub(super) fn test(&mut self, node: &'a Node<Expression>) -> Result<Expr> {
         match self.operand(node)? {
-            Operand::Pointer(_) => Ok(1.into()),
-            Operand::PointerVariable(at) => self.pointer_in(at).map(|_| 1.into()),
+            pointer @ (Operand::Pointer(_) | Operand::PointerVariable(_)) => {
+                self.require_not_null(pointer).map(|()| 1.into())
+            }
             other => Ok(self.read(other)?.truth()),
         }
     }
@@ -92,8 +93,7 @@ impl<'a> Function<'a> {
             Operand::Value(value) => Ok(value),
             Operand::Element(id, subscripts) => {
                 let (variable, element) = (&self.out.nest[id], Expr::Read(id, subscripts));
-                let is_signed_in_store =
-                    variable.ty == Type::U32 && variable.kind != crate::form::Kind::Local;
+                let is_signed_in_store = variable.ty == Type::U32 && variable.kind != Kind::Local;
                 Ok(Value::new(
                     if is_signed_in_store {
                         Expr::op(Op::Wrap(Type::U32), [element])
@@ -363,10 +363,10 @@ impl<'a> Function<'a> {
                     )?,
                 )
             }
-            // A kernel's arrays are all there.
-            Op::Equal | Op::Unequal if points(&left) && is_null(&right) => {
-                Operand::Value(self.pointer(left).map(|_| whole((op == Op::Unequal).into()))?)
-            }
+
+            Op::Equal | Op::Unequal if points(&left) && is_null(&right) => Operand::Value(
+                self.require_not_null(left).map(|()| whole((op == Op::Unequal).into()))?,
+            ),
             _ => Operand::Value(self.out.binary(op, self.read(left)?, self.read(right)?)?),
         })
     }

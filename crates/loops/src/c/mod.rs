@@ -6,6 +6,7 @@ mod declare;
 mod expression;
 mod pointer;
 mod statement;
+mod text;
 mod types;
 mod unit;
 

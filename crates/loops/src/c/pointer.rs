@@ -3,7 +3,8 @@
 use super::Function;
 use super::expression::Operand;
 use crate::error::Result;
-use crate::form::{Expr, Id, Op, Type};
+use crate::form::{Expr, Id, Op, Poly, Type};
+use crate::read::Value;
 
 #[derive(Clone)]
 pub struct Pointer {
@@ -25,6 +26,7 @@ pub struct PointerVariable {
     rows: Vec<Option<Expr>>,
     /// Its subscripts are variables.
     value: Option<Pointer>,
+    may_be_null: bool,
 }
 
 impl Pointer {
@@ -95,8 +97,7 @@ impl Function<'_> {
             .extents
             .get(&array)
             .is_some_and(|all| all.len() > 1 && all[1..].iter().all(Option::is_some));
-        let is_first =
-            subscripts.iter().all(|it| crate::form::Poly::of(it) == 0.into() || self.is_start(it));
+        let is_first = subscripts.iter().all(|it| Poly::of(it) == 0.into() || self.is_start(it));
         if is_dense && is_first {
             let offset = subscripts[0].clone()
                 * product(self.extents[&array][1..].iter().flatten().cloned());
@@ -107,7 +108,7 @@ impl Function<'_> {
 
     /// Whether a subscript is just where some pointer variable points.
     fn is_start(&self, subscript: &Expr) -> bool {
-        let own = crate::form::Poly::of(subscript).expr();
+        let own = Poly::of(subscript).expr();
         self.pointers.iter().flat_map(|it| &it.value).any(|it| it.subscripts.first() == Some(&own))
     }
 
@@ -159,7 +160,13 @@ impl Function<'_> {
         ty: Type,
         rows: Vec<Option<Expr>>,
     ) -> usize {
-        self.pointers.push(PointerVariable { name: name.into(), ty, rows, value: None });
+        self.pointers.push(PointerVariable {
+            name: name.into(),
+            ty,
+            rows,
+            value: None,
+            may_be_null: false,
+        });
         self.pointers.len() - 1
     }
 
@@ -170,6 +177,16 @@ impl Function<'_> {
             .ok_or_else(|| self.out.refuse(format!("the pointer `{name}` has no value here")))
     }
 
+    /// Refuses to tell a pointer from null, unless it is sure to be none. A kernel's arrays are all there.
+    pub(super) fn require_not_null(&self, operand: Operand) -> Result<()> {
+        match operand {
+            Operand::PointerVariable(at) if self.pointers[at].may_be_null => Err(self.out.refuse(
+                format!("`{}` may be null, and a test of that is not read", self.pointers[at].name),
+            )),
+            other => self.pointer(other).map(drop),
+        }
+    }
+
     /// The bytes of what a pointer variable points to.
     pub(super) fn bytes_behind(&self, at: usize) -> Expr {
         let PointerVariable { ty, rows, .. } = &self.pointers[at];
@@ -177,14 +194,18 @@ impl Function<'_> {
     }
 
     pub(super) fn point(&mut self, at: usize, value: Operand) -> Result<()> {
-        let PointerVariable { name, ty, rows, value: known } = &self.pointers[at];
+        let PointerVariable { name, ty, rows, value: known, .. } = &self.pointers[at];
         let (name, ty, rows, known) = (name.clone(), *ty, rows.clone(), known.clone());
         let pointer = match value {
-            Operand::Null if known.is_none() => return Ok(()),
+            Operand::Null | Operand::Value(Value { expr: Expr::Int(0), .. }) => {
+                self.pointers[at].may_be_null = true;
+                return Ok(());
+            }
             Operand::Memory { bytes, is_zeroed } if rows.iter().all(Option::is_some) => {
                 let (id, each) = (self.out.local(&name, ty), self.bytes_behind(at));
                 let extents =
                     [vec![Some(Expr::op(Op::FloorDiv, [bytes, each]))], rows.clone()].concat();
+                self.out.nest.allocated.push(id);
                 let pointer = self.array(id, extents.clone())?;
                 if is_zeroed {
                     self.fill(id, extents.into_iter().flatten().collect())?;

@@ -7,11 +7,12 @@ use lang_c::driver::{Config, Flavor, parse_preprocessed};
 use lang_c::span::{Node, Span};
 use lang_c::visit::{self, Visit};
 
+use super::text::{keep_needed_types, without_comments};
 use super::types::name_of;
 use crate::Candidate;
 use crate::error::{Refusal, Result};
 use crate::form::Row;
-use crate::source::{Line, Source};
+use crate::source::Source;
 
 /// Where the lines of the parsed text start, and those that were a `#pragma scop`.
 pub struct Lines {
@@ -44,7 +45,7 @@ pub struct Survey<'a> {
 }
 
 pub fn parse(source: &mut Source) -> Result<(TranslationUnit, Lines)> {
-    keep_only_types(&mut source.lines);
+    keep_needed_types(&mut source.lines);
     let mut marked = Vec::new();
     for (row, line) in
         source.lines.iter_mut().enumerate().filter(|(_, it)| it.text.trim_start().starts_with('#'))
@@ -71,55 +72,6 @@ pub fn parse(source: &mut Source) -> Result<(TranslationUnit, Lines)> {
                 .hint("check that it compiles, and that it includes the headers of its types"))
         }
     }
-}
-
-/// Of the system's headers only the `typedef`s matter, and they have extensions that no parser knows all of.
-fn keep_only_types(lines: &mut [Line]) {
-    let (mut depth, mut is_kept) = (0, None);
-    for line in
-        lines.iter_mut().filter(|line| line.is_system && !line.text.trim_start().starts_with('#'))
-    {
-        let start = line.text.trim().trim_start_matches("__extension__").trim_start();
-        let keeps = is_kept.or((!start.is_empty()).then(|| start.starts_with("typedef")));
-        depth += start.matches('{').count() as i64 - start.matches('}').count() as i64;
-        let ends =
-            depth == 0 && (start.ends_with(';') || (start.ends_with('}') && keeps == Some(false)));
-        is_kept = keeps.filter(|_| !ends);
-        if keeps != Some(true) {
-            line.text.clear();
-        }
-    }
-}
-
-/// A file with no directives has not been through the preprocessor, and so still has its comments.
-fn without_comments(text: &str) -> String {
-    let (mut done, mut rest) = (String::new(), text);
-    while let Some(at) = rest.find(['/', '"', '\'']) {
-        done += &rest[..at];
-        rest = &rest[at..];
-        let (length, is_comment) = match rest.as_bytes() {
-            [b'/', b'/', ..] => (rest.find('\n'), true),
-            [b'/', b'*', ..] => (rest[2..].find("*/").map(|end| end + 4), true),
-            [b'/', ..] => (Some(1), false),
-            bytes => {
-                let mut is_escaped = true;
-                let closes = |byte: &u8| {
-                    let closes = !is_escaped && *byte == bytes[0];
-                    is_escaped = !is_escaped && *byte == b'\\';
-                    closes
-                };
-                (bytes.iter().position(closes).map(|end| end + 1), false)
-            }
-        };
-        let (piece, after) = rest.split_at(length.unwrap_or(rest.len()));
-        done += &if is_comment {
-            format!(" {}", "\n".repeat(piece.matches('\n').count()))
-        } else {
-            piece.into()
-        };
-        rest = after;
-    }
-    done + rest
 }
 
 impl<'a> Unit<'a> {

@@ -190,6 +190,10 @@ pub struct Nest {
     pub defaults: Vec<(Id, Expr)>,
     /// Expressions of sizes that are taken to be positive. The kernel refuses other sizes.
     pub positive: Vec<(Expr, Row)>,
+    /// The arrays that outlive the block in which they get their memory.
+    pub allocated: Vec<Id>,
+    /// Whether sums of reals go from their first term to their last.
+    pub keeps_order: bool,
     /// Whether reals are computed in f64.
     pub is_double: bool,
 }
@@ -263,6 +267,14 @@ impl Nest {
     pub fn holds(&self, id: Id, subscripts: &[Expr], facts: &Facts) -> bool {
         let mut both = subscripts.iter().rev().zip(self[id].extents.iter().rev().flatten());
         both.all(|(subscript, extent)| facts.bound(&subscript.into(), &extent.into()))
+    }
+
+    /// Whether an expression is a sum or a product of reals, whose bits depend on the order of its terms.
+    pub fn is_ordered(&self, expr: &Expr) -> bool {
+        let is_real = |node: &Expr| {
+            matches!(node, Expr::Real(_)) || node.id().is_some_and(|id| !self[id].ty.is_integer())
+        };
+        matches!(expr, Expr::Fold(Op::Add | Op::Mul, _, term) if !term.is_condition() && term.any(&is_real))
     }
 
     /// Whether a store to the variable rounds what was computed.

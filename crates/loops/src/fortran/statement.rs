@@ -107,6 +107,7 @@ impl<'a> Procedure<'a> {
             return Err(self.out.refuse(format!("`{}` is allocated a second time", name.text())));
         };
         let bounds = self.bounds(list)?;
+        self.out.nest.allocated.push(id);
         let allocated = Variable { is_allocatable: true, ..self.allocate(id, bounds)? };
         let mut symbols = self.scopes.iter_mut().flat_map(|scope| scope.symbols.values_mut());
         let own = symbols.find(|it| matches!(it, Symbol::Variable(it) if !it.is_allocated && it.element.expr.id() == Some(id)));

@@ -42,6 +42,7 @@ pub fn propagate(nest: &mut Nest, constants: &[(String, f64)]) -> Result<()> {
     known.keys().for_each(|id| nest.variables[id.0].kind = Kind::Local);
     let mut propagation = Propagation { written: written_by(&statements), nest, steps: Vec::new() };
     nest.body = propagation.block(&statements, &mut known, facts)?;
+    nest.body.locals.extend(nest.allocated.iter().copied().map(Local::new));
     Ok(())
 }
 
@@ -134,6 +135,7 @@ impl Propagation<'_> {
     }
 
     fn declare(&mut self, id: Id, extents: Vec<Option<Expr>>, row: Row) -> Result<Block> {
+        let is_scoped = !self.nest.allocated.contains(&id);
         let array = &mut self.nest.variables[id.0];
         let is_fixed = |extent: &Option<Expr>| extent.as_ref().is_none_or(Expr::is_of_sizes);
         if array.kind != Kind::Local && !extents.iter().skip(1).all(is_fixed) {
@@ -152,7 +154,8 @@ impl Propagation<'_> {
             }
             Stmt::Assign(Assign::new(id, subscripts, value.clone(), row))
         };
-        let locals = Vec::from_iter((array.kind == Kind::Local).then(|| Local::new(id)));
+        let locals =
+            Vec::from_iter((array.kind == Kind::Local && is_scoped).then(|| Local::new(id)));
         Ok(Block { statements: (0..).zip(&array.table).map(entry).collect(), locals })
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::slice;
 
 use super::{Head, accumulate};
-use crate::form::{Access, Block, Expr, Facts, Id, Nest, Poly, accesses, written_by};
+use crate::form::{Access, Axis, Block, Expr, Facts, Id, Nest, Poly, Stmt, accesses, written_by};
 
 /// Added to a counter's id, it names that counter in the second of two accesses.
 const SECOND: usize = usize::MAX / 2;
@@ -41,7 +41,7 @@ pub enum Step {
 pub fn may_meet(
     [a, b]: [&Access; 2],
     facts: &Facts,
-    steps: Option<(&crate::form::Axis, Step)>,
+    steps: Option<(&Axis, Step)>,
     written: &BTreeSet<Id>,
 ) -> bool {
     let later = steps.filter(|(_, step)| *step == Step::Later).map(|(axis, _)| axis);
@@ -77,7 +77,7 @@ impl Graph {
         // What is local to a loop inside is new in each of its steps.
         for statement in statements {
             statement.visit(&mut |it| {
-                if let crate::form::Stmt::Loop(inner) = it {
+                if let Stmt::Loop(inner) = it {
                     inner.body.locals.iter().for_each(|local| drop(uses.remove(&local.id)));
                 }
             });

@@ -4,7 +4,7 @@
 use std::slice;
 
 use super::dependence::may_meet;
-use crate::form::{Assign, Axis, Expr, Facts, Kind, Nest, Op, Poly, Stmt, accesses};
+use crate::form::{Assign, Axis, Expr, Facts, Kind, Nest, Op, Poly, Stmt, Type, accesses};
 
 /// The components of a record.
 const MOST_COMPONENTS: i64 = 8;
@@ -45,7 +45,7 @@ fn joined(nest: &mut Nest, all: &[Stmt], facts: &Facts) -> Option<Assign> {
             each[at + 1..].iter().flatten().filter(|it| it.id == first.target && !it.is_write);
         (!later.any(|read| may_meet([write, read], facts, None, &written))).then_some(())?;
     }
-    let id = nest.add("part", crate::form::Type::I64, Kind::Counter, first.row);
+    let id = nest.add("part", Type::I64, Kind::Counter, first.row);
     let axis = Axis { id, start: 0.into(), stop: (all.len() as i64).into() };
     let (value, subscripts) =
         (rolled(&values, &axis.counter()), [record, &[axis.counter()]].concat());

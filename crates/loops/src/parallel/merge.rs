@@ -4,7 +4,9 @@
 use std::slice;
 
 use super::dependence::may_meet;
-use crate::form::{Assign, Axis, Block, Expr, Facts, Id, Nest, Stmt, Type, accesses, reads_of};
+use crate::form::{
+    Access, Assign, Axis, Block, Expr, Facts, Id, Nest, Op, Stmt, Type, accesses, reads_of,
+};
 
 /// No value grows beyond so many nodes by this.
 const MOST_NODES: usize = 200;
@@ -93,9 +95,9 @@ fn joint(first: &Assign, second: &Assign, facts: &Facts) -> Option<Assign> {
         value.edit(&mut |node| match node {
             _ if *node == own => *node = first.value.clone(),
             // A sum starts from zero anyway.
-            Expr::Op(crate::form::Op::Add, x)
+            Expr::Op(Op::Add, x)
                 if [Expr::Int(0), Expr::real(0.0)].contains(&x[0])
-                    && matches!(x[1], Expr::Fold(crate::form::Op::Add, ..)) =>
+                    && matches!(x[1], Expr::Fold(Op::Add, ..)) =>
             {
                 *node = x.remove(1)
             }
@@ -123,7 +125,7 @@ fn inline(nest: &Nest, id: Id, statements: &mut Vec<Stmt>, facts: &Facts) -> Opt
             .into_iter()
             .filter(|it| it.id == id)
             .collect();
-        let is_repeated = |read: &crate::form::Access| {
+        let is_repeated = |read: &Access| {
             !read.counters.iter().all(|id| read.subscripts.iter().any(|it| it.uses(*id)))
         };
         let fits = user.value.nodes() + definition.value.nodes() <= MOST_NODES;

@@ -5,7 +5,8 @@ use std::slice;
 use super::Head;
 use super::domain::Domain;
 use crate::form::{
-    Access, Assign, Block, Expr, Facts, Id, Kind, Local, Nest, Op, Poly, Stmt, accesses, written_by,
+    Access, Assign, Axis, Block, Expr, Facts, Id, Kind, Local, Nest, Op, Poly, Stmt, accesses,
+    written_by,
 };
 
 /// The same statements with such arrays as locals, if there are any. `is_shared` tells what the loop's
@@ -93,8 +94,7 @@ fn region(write: &Assign, read: &Access, facts: &Facts) -> Option<Vec<Poly>> {
     write.subscripts.iter().chain(&read.subscripts).all(Expr::is_index).then_some(())?;
     let mut domain = Domain::of(None, write, facts);
     domain.guards.is_empty().then_some(())?;
-    let position =
-        |axis: &crate::form::Axis| write.subscripts.iter().position(|it| *it == axis.counter());
+    let position = |axis: &Axis| write.subscripts.iter().position(|it| *it == axis.counter());
     let values: Vec<(Id, Expr)> = write
         .axes
         .iter()

@@ -92,7 +92,12 @@ impl Printer<'_> {
                     Op::Min => "min",
                     _ => "max",
                 };
-                let text = format!("{name}({}: {})", ranges.join(", "), self.expr(term));
+                let order = if self.nest.keeps_order && self.nest.is_ordered(expr) {
+                    "[serial]"
+                } else {
+                    ""
+                };
+                let text = format!("{name}{order}({}: {})", ranges.join(", "), self.expr(term));
                 self.counters.truncate(outer);
                 (text, ATOM)
             }

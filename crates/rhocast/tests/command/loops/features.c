@@ -193,6 +193,16 @@ void records(int n, double dt, double p[n][3], const double *v, float *z, float 
     }
 }
 
+//> lasting n=5
+void lasting(int n, double x[n]) {
+    double *kept = NULL;
+    for (int t = 0; t < 3; t++) {
+        if (t == 0) kept = calloc(n, sizeof(double));
+        for (int i = 0; i < n; i++) x[i] = kept[i] += x[i];
+    }
+    free(kept);
+}
+
 //> waves n=8
 double waves(int n, const double complex z[n], double complex w[n]) {
     double complex total = 0;

@@ -91,12 +91,13 @@ fn a_pointer_takes_a_flat_file_a_matrix_or_more_than_it_needs() {
     {
         sandbox.write("a.npy", npy32(shape, &values[..count]));
         let given = if count == 7 { "--in b=a.npy" } else { "" };
-        sandbox.text(&format!(
+        let page = sandbox.text(&format!(
             "run scale.c {sizes} alpha=-2 --in a=a.npy {given} --out b=b.npy --no-original"
         ));
         let kept = |at: usize| if count == 7 { values[at].into() } else { 0.0 };
         assert_eq!(sandbox.floats("b.npy"), [kept(0), -2., -4., kept(3), -8., -10., 7.][..count]);
         assert!(has_shape(&sandbox, "b.npy", shape), "{shape}");
+        assert_eq!(page.contains("b starts as zeros"), given.is_empty(), "{page}");
     }
     sandbox.fails("run scale.c m=3 n=3 alpha=1 --in a=a.npy", 2, &["scale.c:4:", "out of range"]);
     sandbox.fails("run scale.c m=2 n=3 --in a=a.npy --out b=b.npy", 2, &["no file gives alpha"]);
@@ -220,6 +221,26 @@ fn a_module_is_found_beside_the_source_and_a_main_program_gives_sizes() {
     );
     assert!(!has_fortran() || answer["original"]["ok"] == true, "{answer}");
     assert_eq!(sandbox.listing(), ["precision.f90", "work.f90"]);
+}
+
+#[test]
+fn the_sums_of_intrinsics_are_reordered_too() {
+    let text = "subroutine f(n, x, s, k)\nreal x(n)\ns = sum(x)\nk = count(x > 0)\nend\n";
+    let sandbox = with(&[("f.f90", text)]);
+    assert_eq!(sandbox.json("predict f.f90 n=99")["source"]["reordered"], json!(["s (line 3)"]));
+    assert_eq!(sandbox.json("predict f.f90 n=99 --keep-order")["source"]["reordered"], json!([]));
+    assert_eq!(
+        sandbox.text("emit f.f90 --target moa --keep-order").matches("sum[serial]").count(),
+        1
+    );
+}
+
+#[test]
+fn the_headers_of_the_system_give_their_types_and_no_trouble() {
+    let text = "#include <pthread.h>\n#include <signal.h>\n#include <stdint.h>\n#ifdef __x86_64__\n#include <immintrin.h>\n#endif\n\
+        struct worker { pthread_t thread; sigset_t signals; };\n\
+        void f(int64_t n, uint8_t *x) { _Pragma(\"omp simd\") for (int64_t i = 0; i < n; i++) x[i]++; }\n";
+    assert_eq!(with(&[("f.c", text)]).json("predict f.c n=9")["arrays"][0]["dtype"], "u8");
 }
 
 #[test]

@@ -53,6 +53,7 @@ fn in_c() {
         ("f(n, a, b, k, M);", "recursive"),
         ("double *t = a; a = b; b = t;", "is made to point into `b`"),
         ("a[0] = ((float *)b)[0];", "another type"),
+        ("double *p = 0; if (n > 3) p = a; if (p) p[0] = 1;", "may be null"),
         ("a[0] = a - b;", "a pointer is used as a number"),
         ("double (*rows)[n + 1] = M; a[0] = rows[1][0];", "rows of another length"),
         ("struct cell c; c.t = 1;", "a struct is not read"),
