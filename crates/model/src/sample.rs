@@ -4,7 +4,7 @@ use crate::nest::{Loop, Nest, Node};
 
 /// The statements and references that the walks of one prediction may visit, for its traffic and
 /// for its cycles, which cost less. This bounds its time.
-const EFFORT: (f64, f64) = (7000.0, 10000.0);
+const EFFORT: (f64, f64) = (7000.0, 30000.0);
 /// The most iterations that stand for a loop. Traffic changes smoothly enough for fewer than cycles.
 const MOST_SAMPLES: (f64, f64) = (10.0, 34.0);
 /// Its multiples fill the unit interval more evenly than those of any other number.

@@ -33,9 +33,9 @@ pub use rhocast_core::{
     About, Advice, Array, ArrayInfo, Audit, AuditReport, Case, Changes, Comparison, Compiled,
     DType, Derivation, Device, DeviceArray, Element, Energy, Error, ErrorKind, Errors, F8, Figure,
     Finding, FunctionReach, IntegerInfo, Kernel, Launch, Machine, Measured, Nest, Numerics,
-    Options, Parameter, Part, PowerSource, Prediction, Reach, Realization, Result, Role, Roof,
-    Roofline, Round, Run, Setup, Skipped, Suite, Summary, Target, TermError, Terms, Transfers,
-    UnitReach, Units, Validation, Verdict, Verification, Whose,
+    Options, Original, Parameter, Part, PowerSource, Prediction, Reach, Realization, Result, Role,
+    Roof, Roofline, Round, Run, Setup, Skipped, Suite, Summary, Target, TermError, Terms,
+    Transfers, UnitReach, Units, Validation, Verdict, Verification, Whose,
 };
 pub use rhocast_ensemble::{Ensemble, Merged, Objective, Plan, Share, Split, Worked};
 pub use rhocast_report::{Report, Sweep};

@@ -3,6 +3,7 @@
 const README: &str = include_str!("../../../../README.md");
 const SPEED: &str = include_str!("../../../../benchmarks/results/speed.md");
 const PROGRAMS: &str = include_str!("../../../../benchmarks/results/programs.md");
+const LOOPS: &str = include_str!("../../../../benchmarks/results/loops.md");
 const MODEL: &str = include_str!("../../../../benchmarks/results/validate.md");
 const GPU_MODEL: &str = include_str!("../../../../benchmarks/results/gpu_model.md");
 
@@ -62,6 +63,18 @@ fn the_speed_up_of_programs_follows_from_every_one() {
         format!("at {mean:.2}× the fastest"),
         format!("is {:.2}×, and {losses} of {} lose", all[0], all.len()),
     ] {
+        assert!(prose.contains(&claim), "{claim}");
+    }
+}
+
+#[test]
+fn the_speed_up_of_loop_nests_follows_from_every_one() {
+    let (rows, prose) = (table(LOOPS, "## Every nest", "| nest"), README.replace('\n', " "));
+    let all = sorted(&rows[..rows.len() - 1], 6);
+    let mean = (all.iter().map(|gain| gain.ln()).sum::<f64>() / all.len() as f64).exp();
+    assert_eq!(all.len(), 30);
+    for claim in [format!("at {mean:.2}× the speed"), format!("The worst case is {:.2}×.", all[0])]
+    {
         assert!(prose.contains(&claim), "{claim}");
     }
 }

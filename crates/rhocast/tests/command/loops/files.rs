@@ -252,3 +252,13 @@ fn a_divisor_that_is_not_positive_is_refused_and_not_misread() {
     sandbox.text("predict f.c n=5 d=2");
     sandbox.fails("predict f.c n=5 d=-2", 2, &["f.c:2:", "the divisor is -2"]);
 }
+
+#[test]
+fn nests_with_many_tails_are_not_predicted_below_their_lower_bound() {
+    let sandbox = with(&[("two.c", &example("two_products.c"))]);
+    for n in [300, 500, 700, 800, 900, 1100] {
+        let predicted = &sandbox.json(&format!("predict two.c n={n}"))["predicted"];
+        let [time, least] = ["time_s", "least_s"].map(|key| predicted[key].as_f64().unwrap());
+        assert!(time >= least, "n={n}: {time} against {least}");
+    }
+}
