@@ -25,7 +25,7 @@ impl Dnf {
     /// The least work with these run-time integers, and cache lines of so many bytes.
     pub fn least(&self, integers: &[i64], line: i64) -> Least {
         let (mut values, mut touched) =
-            (self.values(integers), BTreeMap::<(ArrayId, bool), f64>::new());
+            (self.values(integers), BTreeMap::<ArrayId, [f64; 2]>::new());
         for (stage, free, steps) in self.nests(integers) {
             let known = |var| self.integers.iter().position(|it| *it == var).map(|at| integers[at]);
             let mut touch = |read: &Read, (nest, guards): (&[FoldAxis], &[Index]), writes: bool| {
@@ -50,7 +50,7 @@ impl Dnf {
                     .map(|axis| step(axis.var))
                     .min();
                 let each = gap.unwrap_or(1).saturating_mul(array.dtype.bytes()).min(line);
-                let sum = touched.entry((read.array, writes)).or_default();
+                let sum = &mut touched.entry(read.array).or_default()[usize::from(writes)];
                 *sum = (*sum + points * each as f64).min(array.bytes() as f64);
             };
             touch(&stage.target(), (&free, &[]), true);
@@ -65,7 +65,8 @@ impl Dnf {
             }
         }
         let slots = self.count(integers, &|expr| slots(expr, self.compute)) as f64;
-        Least { slots, bytes: touched.values().sum() }
+        // An update may write the very lines that it has read.
+        Least { slots, bytes: touched.values().map(|[read, written]| read.max(*written)).sum() }
     }
 
     /// The ranges of the axes that move an offset, each over all values of the others.

@@ -23,6 +23,7 @@ impl Program {
         self.arrays.iter().flat_map(|array| &array.dimensions).filter_map(|dimension| {
             let mut names = Vec::new();
             free_names(dimension, &mut Vec::new(), &mut names);
+            names.dedup();
             names.pop().filter(|_| names.is_empty())
         })
     }

@@ -74,7 +74,7 @@ Examples:
 Examples:
   rhocast emit softmax M=64 N=1000 --target c
   rhocast emit matmul --target c --main -o matmul.c
-  rhocast emit solver.c --function smooth --target moa
+  rhocast emit solver.f90 --function smooth --target moa
   rhocast emit causal --dtype f16 --machine h100 --target cuda -o causal.cu
   rhocast emit gemv --machine mi100 --target openmp --main -o gemv.c
   rhocast emit matmul --dtype f16 --target triton --autotune -o twin.py")]

@@ -23,7 +23,7 @@ fn calls(lines: &str) -> Vec<Vec<String>> {
 /// Runs a call that is quick and needs no file or device. Any other must be well formed.
 fn fault(sandbox: &Sandbox, words: &[String]) -> Option<String> {
     let is_lacking = |(before, word): (&String, &String)| {
-        let is_file = [".moa", ".toml", ".npy", ".safetensors", ".json"]
+        let is_file = [".moa", ".toml", ".npy", ".safetensors", ".json", ".f90"]
             .iter()
             .any(|end| word.ends_with(end));
         before == "--device" || (is_file && before != "-o" && !sandbox.path(word).exists())

@@ -101,7 +101,7 @@ impl Page {
     /// first, so that a reader who goes down the page saves each block again.
     pub fn sandbox(&self) -> Sandbox {
         let sandbox = Sandbox::new();
-        for folder in ["", "programs"] {
+        for folder in ["", "programs", "loops"] {
             let copy = sandbox.path("examples").join(folder);
             fs::create_dir(&copy).unwrap();
             let files = fs::read_dir(format!("{EXAMPLES}/{folder}")).unwrap().map(Result::unwrap);

@@ -254,11 +254,15 @@ fn a_divisor_that_is_not_positive_is_refused_and_not_misread() {
 }
 
 #[test]
-fn nests_with_many_tails_are_not_predicted_below_their_lower_bound() {
-    let sandbox = with(&[("two.c", &example("two_products.c"))]);
-    for n in [300, 500, 700, 800, 900, 1100] {
-        let predicted = &sandbox.json(&format!("predict two.c n={n}"))["predicted"];
-        let [time, least] = ["time_s", "least_s"].map(|key| predicted[key].as_f64().unwrap());
-        assert!(time >= least, "n={n}: {time} against {least}");
+fn neither_many_tails_nor_an_update_in_place_is_predicted_below_its_lower_bound() {
+    let scale = "void scale(int n, double u[n][n]) {\n\
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) u[i][j] *= 2;\n}\n";
+    let sandbox = with(&[("two.c", &example("two_products.c")), ("scale.c", scale)]);
+    for file in ["two.c", "scale.c"] {
+        for n in [200, 300, 500, 800, 1100] {
+            let predicted = &sandbox.json(&format!("predict {file} n={n}"))["predicted"];
+            let [time, least] = ["time_s", "least_s"].map(|key| predicted[key].as_f64().unwrap());
+            assert!(time >= least, "{file} n={n}: {time} against {least}");
+        }
     }
 }
