@@ -2,6 +2,7 @@
 
 use rhocast_core::options::Settings;
 use rhocast_core::{Error, Frontend, Result, text};
+use rhocast_machine::{parse_count, parse_integer};
 
 /// What an option does to the settings.
 enum Setter {
@@ -43,14 +44,9 @@ pub fn settings(line: &str) -> Result<Settings> {
         shlex::split(line).ok_or_else(|| Error::input("a quote in the options never ends"))?;
     let (mut settings, mut words) = (Settings::default(), words.into_iter());
     while let Some(word) = words.next() {
-        let count = |text: &str| {
-            rhocast_machine::parse_count(text).map_err(|why| Error::input(why).at(&word))
-        };
+        let here = |why: String| Error::input(why).at(&word);
         if let Some((name, value)) = text::split_name(&word) {
-            let size = value
-                .strip_prefix('-')
-                .map_or_else(|| count(value), |it| count(it).map(|count| -count));
-            settings.sizes.push((name.into(), size?));
+            settings.sizes.push((name.into(), parse_integer(value).map_err(here)?));
             continue;
         }
         let (name, joined) = word.split_once('=').map_or((&*word, None), |(a, b)| (a, Some(b)));
@@ -63,7 +59,7 @@ pub fn settings(line: &str) -> Result<Settings> {
             Some(Setter::Flag(set)) if joined.is_none() => set(&mut settings),
             Some(Setter::Flag(_)) => return Err(Error::input(format!("{name} takes no value"))),
             Some(Setter::Text(set)) => set(&mut settings, value()?),
-            Some(Setter::Count(set)) => set(&mut settings, count(&value()?)?),
+            Some(Setter::Count(set)) => set(&mut settings, parse_count(&value()?).map_err(here)?),
             None => {
                 let known = text::list(OPTIONS.iter().map(|(name, _)| format!("--{name}")));
                 return Err(Error::input(format!("`{word}` is neither NAME=VALUE nor an option"))

@@ -82,16 +82,17 @@ fn kernel(args: &args::Emit, file: Option<&Path>) -> Result<Answer> {
     }
     let destination = file.map(|path| Destination::check(path, Content::Code)).transpose()?;
     let problem = args::Problem { target: None, ..args.problem.clone() };
-    let source = match (problem.open(), problem.settings()?) {
-        (Ok((it, _)), _) => it.kernel.source(&it.options, Some(&it.instance))?,
-        (Err(error), (name, settings)) if error.headline().ends_with("has no value") => {
+    let source = match problem.open() {
+        Ok((it, _)) => it.kernel.source(&it.options, Some(&it.instance))?,
+        Err(error) if error.headline().ends_with("has no value") => {
+            let (name, settings) = problem.settings()?;
             let mut options = settings.options(&Terminal)?;
             Kernel::open(name, &options)?
                 .with_constants(&mut options)?
                 .source(&options, None)
                 .map_err(|_| error)?
         }
-        (Err(error), _) => return Err(error),
+        Err(error) => return Err(error),
     };
     destination.iter().try_for_each(|destination| destination.write(&source))?;
     let (text, file) = (

@@ -182,11 +182,7 @@ fn count(value: &str) -> Result<i64> {
     if value.contains("..") {
         return Err(Error::input("only `predict` and `report` take a range of sizes"));
     }
-    match value.strip_prefix('-') {
-        Some(magnitude) => rhocast_machine::parse_count(magnitude).map(|count| -count),
-        None => rhocast_machine::parse_count(value),
-    }
-    .map_err(Error::input)
+    rhocast_machine::parse_integer(value).map_err(Error::input)
 }
 
 fn stray(word: &str) -> Error {

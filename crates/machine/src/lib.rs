@@ -31,7 +31,7 @@ pub use machine::Machine;
 pub use ports::{PortKind, PortSets};
 pub use power::{MeasuredPower, PowerKey};
 pub use psi::Selection;
-pub use quantity::{Unit, parse_bytes, parse_count, parse_seconds};
+pub use quantity::{Unit, parse_bytes, parse_count, parse_integer, parse_seconds};
 pub use realized::Realized;
 pub use shape::{Cache, Shape};
 pub use value::{Assumption, Field, Source, Value};

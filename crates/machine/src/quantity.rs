@@ -48,6 +48,14 @@ pub fn parse_count(text: &str) -> Result<i64, String> {
     Unit::Count.parse(text)?.whole().map_err(|fault| format!("`{}` is {fault}", text.trim()))
 }
 
+/// Reads a count that may have a minus sign.
+pub fn parse_integer(text: &str) -> Result<i64, String> {
+    match text.strip_prefix('-') {
+        Some(magnitude) => parse_count(magnitude).map(|count| -count),
+        None => parse_count(text),
+    }
+}
+
 /// Reads a number of bytes, such as `4096`, `2GB` or `16 GiB`.
 pub fn parse_bytes(text: &str) -> Result<i64, String> {
     Unit::Bytes.parse(text)?.whole().map_err(|why| format!("`{text}` is {why}"))
