@@ -96,14 +96,32 @@ fn timed(copy: impl FnOnce() -> Result<(), Error>) -> Result<f64, Error> {
 /// The last element of an array that the first call has changed.
 fn witness(array: usize, slot: &Slot) -> Option<Witness> {
     let (size, given) = (slot.dtype.bytes(), slot.given.as_ref().map(|given| given.bytes()));
-    let poison = [POISON; size_of::<f64>()];
     slot.written.as_ref()?.chunks(size).enumerate().rev().find_map(|(at, after)| {
         let offset = at * size;
-        let before = &given.map_or(&poison[..], |given| &given[offset..])[..size];
-        (before != after).then(|| {
-            let mark =
-                if given.is_some() { before.to_vec() } else { after.iter().map(|b| !b).collect() };
-            Witness { array, offset, mark, is_read: given.is_some() }
-        })
+        let mark = match given.map(|given| &given[offset..][..size]) {
+            Some(before) if before != after => before.to_vec(),
+            None if after.iter().any(|byte| *byte != POISON) => after.iter().map(|b| !b).collect(),
+            _ => return None,
+        };
+        Some(Witness { array, offset, mark, is_read: given.is_some() })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use rhocast_device::Buffer;
+
+    use super::*;
+    use crate::DType;
+
+    #[test]
+    fn the_witness_of_a_result_is_its_last_stored_element_in_any_type() {
+        for dtype in rhocast_algebra::DType::DECLARABLE.map(DType::of) {
+            let size = dtype.bytes();
+            let mut written = Buffer::zeroed(3 * size).unwrap();
+            written[2 * size..].fill(POISON);
+            let found = witness(0, &Slot { dtype, given: None, written: Some(written) }).unwrap();
+            assert_eq!((found.offset, found.mark), (size, vec![0xff; size]), "{dtype}");
+        }
+    }
 }
