@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rhocast_core::derivation::Problem;
 use rhocast_core::files::{Content, Destination, Header};
 use rhocast_core::{Error, Kernel, Machine, Result, Target};
 use rhocast_measure::LOCAL;
@@ -82,17 +83,13 @@ fn kernel(args: &args::Emit, file: Option<&Path>) -> Result<Answer> {
     }
     let destination = file.map(|path| Destination::check(path, Content::Code)).transpose()?;
     let problem = args::Problem { target: None, ..args.problem.clone() };
-    let source = match problem.open() {
-        Ok((it, _)) => it.kernel.source(&it.options, Some(&it.instance))?,
-        Err(error) if error.headline().ends_with("has no value") => {
-            let (name, settings) = problem.settings()?;
-            let mut options = settings.options(&Terminal)?;
-            Kernel::open(name, &options)?
-                .with_constants(&mut options)?
-                .source(&options, None)
-                .map_err(|_| error)?
-        }
-        Err(error) => return Err(error),
+    let (name, settings) = problem.settings()?;
+    let source = if Kernel::is_loop_nest(name) {
+        let options = settings.options(&Terminal)?;
+        Problem::source(&Kernel::open(name, &options)?, options, &problem.inputs)?
+    } else {
+        let Problem { kernel, options, instance, .. } = problem.open()?.0;
+        kernel.source(&options, Some(&instance))?
     };
     destination.iter().try_for_each(|destination| destination.write(&source))?;
     let (text, file) = (

@@ -89,13 +89,13 @@ impl Split {
         Split { objective: Objective::Time, deadline_s: None, ..self.clone() }
     }
 
-    /// The input files, and `options` with their shapes.
+    /// The kernel with the constants that `options` give it, the input files, and `options` with
+    /// their shapes.
     pub(crate) fn open(
         &self,
         kernel: &Kernel,
         options: &Options,
-    ) -> Result<(Vec<InputFile>, Options)> {
-        kernel.require_own_text("a split")?;
+    ) -> Result<(Kernel, Vec<InputFile>, Options)> {
         if let Some(granule) = self.granule.filter(|granule| *granule < 1) {
             return Err(Error::input(format!("a granule has at least 1 step, and not {granule}")));
         }
@@ -107,8 +107,14 @@ impl Split {
         {
             return Err(Error::input("a split takes no pins and no order of loops"));
         }
-        let files = arguments::inputs(&kernel.0, &self.inputs)?;
-        let options = options.clone().with_files(&files);
-        Ok((files, options))
+        let mut options = options.clone();
+        let kernel = kernel.with_constants(&mut options)?;
+        let files = arguments::inputs(&kernel.0, &kernel.respelled(&self.inputs))?;
+        // A plan holds only the kernel's text, so a Fortran array's file would be read transposed.
+        if let Some(file) = files.iter().find(|file| kernel.reverses(file.stored.shape.len())) {
+            kernel.require_own_text(&format!("a split that reads {} from a file", file.name))?;
+        }
+        let options = options.with_files(&files);
+        Ok((kernel, files, options))
     }
 }

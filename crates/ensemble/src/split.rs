@@ -15,13 +15,14 @@ use crate::{Ensemble, Plan, ceiling};
 impl Ensemble {
     /// Plans `kernel` over the devices. Nothing is compiled or run, and of the inputs only the
     /// headers are read. The machine and the device of `options` play no part. Each run-time integer
-    /// needs a value.
+    /// needs a value. A plan of a C or Fortran function is that of its kernel's text, and takes and
+    /// gives arrays in the shapes that the text declares.
     ///
     /// If the problem fits nowhere, the error is of [`ErrorKind::Memory`], and has the largest size that does.
     pub fn split(&self, kernel: &Kernel, options: &Options, split: &Split) -> Result<Plan> {
-        let (files, options) = split.open(kernel, options)?;
+        let (kernel, files, options) = split.open(kernel, options)?;
         IntegerInfo::given(&kernel.bind(&options)?)?;
-        let job = Job::new(kernel, &options)?;
+        let job = Job::new(&kernel, &options)?;
         let (kinds, devices) = self.kinds(&options, |_| true)?;
         if split.objective == Objective::Energy {
             kinds.iter().try_for_each(|kind| check_power(&job, kind))?;
@@ -48,9 +49,9 @@ impl Ensemble {
         options: &Options,
         split: &Split,
     ) -> Result<Option<i64>> {
-        let (_, options) = split.open(kernel, options)?;
+        let (kernel, _, options) = split.open(kernel, options)?;
         let (kinds, devices) = self.kinds(&options, |_| true)?;
-        ceiling::largest(kernel, name, &options, split, (&kinds, &devices))
+        ceiling::largest(&kernel, name, &options, split, (&kinds, &devices))
     }
 
     fn plan(&self, job: &Job, seed: u64, files: Vec<InputFile>, chosen: Chosen) -> Plan {
@@ -104,6 +105,15 @@ impl Ensemble {
             let axis = &cut.name;
             let cause = format!("a split along {axis} cannot keep the bits of a single run");
             warnings.push(format!("{cause}, so it is planned as relaxed"));
+        }
+        let mut reversed = ArrayInfo::all(job.dnf());
+        reversed
+            .retain(|array| array.role != Role::Input && job.kernel.reverses(array.shape.len()));
+        if !reversed.is_empty() {
+            let names = text::list(reversed.iter().map(|array| &array.name));
+            warnings.push(format!(
+                "a merge writes {names} in the order of memory, with Fortran's dimensions in reverse"
+            ));
         }
         let missing = arguments::missing(&job.kernel.0, &files);
         if !missing.is_empty() {

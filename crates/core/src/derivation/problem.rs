@@ -34,6 +34,19 @@ impl Problem {
         Ok(Problem { instance, kernel, options, inputs })
     }
 
+    /// The text of a kernel at the sizes that the options and the inputs give. Without inputs, a
+    /// function's sizes may stay open, and nothing is then proved of its subscripts.
+    pub fn source(kernel: &Kernel, mut options: Options, inputs: &[PathBuf]) -> Result<String> {
+        let kernel = kernel.with_constants(&mut options)?;
+        match Problem::new(kernel.clone(), options.clone(), inputs) {
+            Ok(it) => it.kernel.source(&it.options, Some(&it.instance)),
+            Err(_) if inputs.is_empty() && kernel.has_open_sizes(&options) => {
+                kernel.source(&options, None)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
     /// The machine is probed now, if it is `local` and new.
     pub fn derive(&self) -> Result<Derivation> {
         let machine = self.options.chosen_machine()?;

@@ -48,6 +48,11 @@ impl Kernel {
         self.1.as_deref()
     }
 
+    /// Whether it has the dimensions of an array of this rank in another order than its source has.
+    pub fn reverses(&self, rank: usize) -> bool {
+        rank > 1 && self.origin().is_some_and(Origin::is_reversed)
+    }
+
     /// Whether a word names a file of C or Fortran.
     pub fn is_loop_nest(word: &str) -> bool {
         Language::of(Path::new(word)).is_some()
@@ -115,6 +120,15 @@ impl Kernel {
         };
         Err(Error::input(format!("{what} takes a kernel, and {} is a loop nest", file.display()))
             .hint(format!("`rhocast emit {} --target moa` writes its kernel, with the arrays as they lie in memory", file.display())))
+    }
+
+    /// Whether the options leave a size without a value, and have no fault in those that they give.
+    pub(crate) fn has_open_sizes(&self, options: &Options) -> bool {
+        let is_given = |size: &str| options.bindings.values.iter().any(|(name, _)| name == size);
+        // The fault of a given value, such as an unknown name, has no place in the text.
+        let fault = self.0.shapes(&options.bindings).err();
+        self.defaults().any(|(size, default)| default.is_none() && !is_given(size))
+            && fault.is_none_or(|fault| fault.position().is_some())
     }
 
     /// Its text in the kernel language. That of a function has the sizes of `instance` as defaults.

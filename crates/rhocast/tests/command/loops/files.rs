@@ -124,7 +124,34 @@ fn a_file_has_the_declared_shape_of_a_fortran_array_in_either_order() {
         assert!(has_shape(&sandbox, "b.npy", "(2, 3)"));
     }
     sandbox.fails("predict shift.f90 m=3 --in a=rows.npy", 2, &["two values", "declared shape"]);
-    sandbox.fails("split shift.f90 m=3 n=3 --on local --on local -o plan", 2, &["--target moa"]);
+}
+
+#[test]
+fn a_plan_of_a_function_runs_without_its_source() {
+    let sandbox = with(&[("scale.c", SCALE), ("shift.f90", SHIFT)]);
+    sandbox.write("a.npy", npy32("(2, 3)", &[1., 2., 3., 4., 5., 6.]));
+    let plan =
+        sandbox.json("split scale.c alpha=-2 --in a=a.npy --in b=a.npy --on local:2 -o plan.json");
+    fs::remove_file(sandbox.path("scale.c")).unwrap();
+    for share in plan["shares"].as_array().unwrap() {
+        sandbox.text(&format!("work plan.json --share {}", share["share"]));
+    }
+    sandbox.text("merge plan.json --out b=b.npy");
+    assert_eq!(sandbox.floats("b.npy"), [1., -2., -4., 4., -8., -10.]);
+
+    let plan = sandbox.json("split shift.f90 m=2 n=3 --on local:2");
+    assert!(plan["warnings"].to_string().contains("a merge writes B"), "{plan}");
+    sandbox.fails("split shift.f90 --in a=a.npy --on local:2", 2, &["reads A", "--target moa"]);
+}
+
+#[test]
+fn a_size_may_stay_open_in_the_emitted_kernel_and_those_given_are_checked() {
+    let sandbox = with(&[("scale.c", SCALE)]);
+    let text = sandbox.text("emit scale.c n=3 alpha=2 --target moa");
+    assert!(text.contains("n = 3") && !text.contains("m =") && !text.contains("alpha:"), "{text}");
+    for (sizes, words) in [("n=3 n=4", "conflicts"), ("n=-3", "negative"), ("k=3", "`k`")] {
+        sandbox.fails(&format!("emit scale.c {sizes} --target moa"), 2, &[words]);
+    }
 }
 
 #[test]
