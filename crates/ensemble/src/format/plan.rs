@@ -1,6 +1,6 @@
 //! The plan file: a problem, the devices, and the share of each. It is JSON.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -175,6 +175,11 @@ impl Plan {
     pub fn devices(&self) -> Vec<(usize, usize)> {
         let own = |(at, member): (usize, &Member)| (0..member.count).map(move |index| (at, index));
         self.members.iter().enumerate().flat_map(own).collect()
+    }
+
+    /// The shares by their numbers.
+    pub fn numbered(&self) -> HashMap<usize, &Share> {
+        self.shares.iter().map(|share| (share.number, share)).collect()
     }
 
     fn check(&self) -> Result<(), String> {

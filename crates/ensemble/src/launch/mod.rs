@@ -2,8 +2,10 @@
 
 pub mod rank;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
+
+use indexmap::IndexMap;
 
 use crate::format::members::Member;
 use rank::format_list;
@@ -65,26 +67,24 @@ pub fn file_name(stem: &str, label: &str, ending: &str) -> String {
 
 /// One job for each site and partition, and there for each kind of GPU.
 pub fn jobs(place: Place, tasks: &[Task]) -> Vec<Job> {
-    let mut groups: Vec<(_, Vec<&Task>)> = Vec::new();
+    let mut groups = IndexMap::<_, Vec<&Task>>::new();
     for task in tasks {
         let Member { site, partition, hosts, device, .. } = task.member.0;
         let gpu = task.api.map(|_| (task.member.0.label(), device.is_some()));
-        let key = (site, partition, gpu, hosts.is_empty());
-        match groups.iter_mut().rev().find(|(known, _)| *known == key) {
-            Some((_, own)) => own.push(task),
-            None => groups.push((key, vec![task])),
-        }
+        groups.entry((site, partition, gpu, hosts.is_empty())).or_default().push(task);
     }
-    let mut jobs: Vec<Job> = Vec::new();
-    for (_, tasks) in &groups {
+    let mut jobs_at = HashMap::<&Option<String>, usize>::new();
+    groups.keys().for_each(|(site, ..)| *jobs_at.entry(*site).or_default() += 1);
+    let (mut jobs, mut labels) = (Vec::<Job>::new(), HashSet::<String>::new());
+    for tasks in groups.values() {
         let member = tasks[0].member.0;
-        let shares_site = groups.iter().filter(|((site, ..), _)| **site == member.site).count() > 1;
+        let shares_site = jobs_at[&member.site] > 1;
         let machine = (shares_site || member.site.is_none()).then(|| member.label());
         let words: Vec<&str> = member.site.as_deref().into_iter().chain(machine).collect();
         let plain = words.join("-").replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
-        let mut label =
+        let mut label: String =
             if groups.len() > 1 { plain.trim_matches('-').into() } else { String::new() };
-        while jobs.iter().any(|job| job.label == label) {
+        while !labels.insert(label.clone()) {
             label = format!("{label}-{}", jobs.len());
         }
         let rounds = rounds(tasks);

@@ -95,6 +95,7 @@ pub(super) fn check_room(plan: &file::Plan, destination: &Destination) -> Result
     });
     let mut folders = vec![beside(destination.path(), FOLDER)];
     folders.extend(destination.path().is_symlink().then(|| beside(target, FOLDER)));
+    let shares = plan.numbered();
     for folder in folders {
         let refuse = |why: String| {
             let (path, folder) = (destination.path().display(), folder.display());
@@ -107,8 +108,8 @@ pub(super) fn check_room(plan: &file::Plan, destination: &Destination) -> Result
             Err(error) => return refuse(format!("{}: {}", folder.display(), describe(&error))),
         };
         for path in paths {
-            let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok());
-            let share = plan.shares.iter().find(|share| Some(share.number) == number);
+            let number = path.file_stem().and_then(|stem| stem.to_str()?.parse::<usize>().ok());
+            let share = number.and_then(|number| shares.get(&number).copied());
             let why = match read(&path, &plan.id, share)? {
                 Ok(_) if is_replanned => "is from this plan as it was planned anew".into(),
                 Err(lack) if lack.obstacle().is_some() => lack.to_string(),

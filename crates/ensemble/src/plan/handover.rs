@@ -1,5 +1,6 @@
 //! Shares that go elsewhere: packed for another site, or planned anew when their device is lost.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -41,8 +42,7 @@ impl Plan {
         shares: &[usize],
         folder: &Path,
     ) -> Result<(PathBuf, Vec<Scripts>, usize)> {
-        let planned: Vec<&file::Share> =
-            shares.iter().map(|number| self.share(*number)).collect::<Result<_>>()?;
+        let (planned, wanted) = (self.chosen(shares)?, HashSet::<_>::from_iter(shares));
         let ((job, cut), path) =
             (self.job()?, folder.join(self.path()?.file_name().unwrap_or_default()));
         let copy = destination(&path, Content::Plan)?;
@@ -53,7 +53,7 @@ impl Plan {
             )));
         }
         check_room(&self.file, &copy)?;
-        let (mut written, mut bytes) = (std::collections::HashSet::new(), 0);
+        let (mut written, mut bytes) = (HashSet::new(), 0);
         for planned in planned {
             let share = job.share(&cut, planned.start..planned.start + planned.count);
             for (name, region, dtype) in arguments(&share) {
@@ -74,7 +74,7 @@ impl Plan {
         }
         let scripts =
             write_with_scripts(&self.file.without_paths(), &copy, Bound::Elsewhere, |share| {
-                shares.contains(&share.number)
+                wanted.contains(&share.number)
             })?;
         Ok((path, scripts, bytes))
     }
@@ -98,9 +98,7 @@ impl Plan {
         let ((job, cut), path) = (self.job()?, self.path()?.to_owned());
         let (destination, mut plan) =
             (Destination::check(&path, Content::Plan)?, self.file.clone());
-        for number in lost {
-            plan.lost.push(self.share(*number)?.device);
-        }
+        plan.lost.extend(self.chosen(lost)?.iter().map(|share| share.device));
         plan.lost.sort_unstable();
         plan.lost.dedup();
         let is_lost = |device: usize| plan.lost.binary_search(&device).is_ok();

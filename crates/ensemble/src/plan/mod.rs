@@ -204,16 +204,24 @@ impl Plan {
 
     fn member(&self, device: usize) -> &Member {
         let mut end = 0;
-        let holds = |member: &&Member| (end += member.count, device < end).1;
+        let holds = |member: &&Member| {
+            end += member.count;
+            device < end
+        };
         self.file.members.iter().find(holds).expect("each share has a device")
     }
 
-    fn share(&self, number: usize) -> Result<&file::Share> {
-        self.file.shares.iter().find(|share| share.number == number).ok_or_else(|| {
-            let shares = crate::launch::rank::format_list(&self.numbers());
-            Error::input(format!("the plan has no share {number}"))
-                .hint(format!("its shares are {shares}"))
-        })
+    /// The shares that have these numbers.
+    fn chosen(&self, numbers: &[usize]) -> Result<Vec<&file::Share>> {
+        let known = self.file.numbered();
+        let find = |number: &usize| {
+            known.get(number).copied().ok_or_else(|| {
+                let shares = crate::launch::rank::format_list(&self.numbers());
+                Error::input(format!("the plan has no share {number}"))
+                    .hint(format!("its shares are {shares}"))
+            })
+        };
+        numbers.iter().map(find).collect()
     }
 
     /// The numbers of the shares, in rising order.

@@ -57,7 +57,7 @@ impl Plan {
     ///
     /// With no `device`, it runs on the one that the ensemble file names, or else on the processor.
     pub fn work(&self, number: usize, device: Option<Device>) -> Result<Worked> {
-        let (planned, path) = (self.share(number)?, self.result_path(number)?);
+        let (planned, path) = (self.chosen(&[number])?[0], self.result_path(number)?);
         let member = self.member(planned.device);
         let described = self.describe(planned, member);
         let replaced = match self.result_or_room(planned)? {
