@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use crate::Device;
 
-/// Entries kept. Each holds a loaded library, and a process has only so many memory mappings.
+/// Entries kept. Each holds mapped code, and a process has only so many memory mappings.
 const CAPACITY: usize = 1024;
 
 /// Words that need no heap: enough for the shapes and strides of eight arrays of eight dimensions.

@@ -1,5 +1,6 @@
 //! What a kernel takes and gives.
 
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use rhocast_algebra::dnf::ArrayId;
@@ -104,6 +105,12 @@ impl ArrayInfo {
             offset /= extent;
         }
         format!("{}{index:?}", self.name)
+    }
+
+    /// The names of the element types of some arrays, sorted, and each once.
+    pub(crate) fn types(arrays: &[ArrayInfo]) -> Vec<String> {
+        let names: BTreeSet<String> = arrays.iter().map(|array| array.dtype.to_string()).collect();
+        names.into_iter().collect()
     }
 
     /// `dnf` over its `arrays` as they lie, where `given` has the strides of those at some positions.

@@ -5,7 +5,7 @@ use rhocast_core::{Error, Numerics, Result, text};
 
 use crate::devices::Kind;
 use crate::job::{Job, Pricing, side_by_side};
-use crate::partition::{Goal, Part, Partition, Planner};
+use crate::partition::{FEW_DEVICES, Goal, Part, Partition, Planner};
 use crate::request::Split;
 
 /// A device's share has about this many granules or more, which bounds the imbalance.
@@ -23,8 +23,6 @@ const HANDICAP_FOLD: f64 = 1.05;
 const HANDICAP_INEXACT: f64 = 1.10;
 /// A second axis is refined too if its sketch is within this factor of the best.
 const CONTENDER: f64 = 1.10;
-/// With more devices than this, a sketch is near enough to the plan to decide alone.
-const MANY_DEVICES: usize = 32;
 
 /// A cut that may be used.
 #[derive(Clone, Debug)]
@@ -210,7 +208,8 @@ fn among(
         return Ok(None);
     };
     let is_close = planners.get(1).is_some_and(|next| score(Goal::Time, next) <= CONTENDER * lead);
-    if is_close && devices.len() <= MANY_DEVICES {
+    // With many devices, a sketch is near enough to the plan to decide alone.
+    if is_close && devices.len() <= FEW_DEVICES {
         planners[..2].iter_mut().try_for_each(|(_, planner)| planner.refine())?;
         sort(Goal::Time, &mut planners);
     }

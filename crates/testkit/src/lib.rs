@@ -41,7 +41,7 @@ pub fn examples() -> Vec<String> {
     kernels_in(Path::new(EXAMPLES))
 }
 
-/// The same for the examples that only CPUs run, each as `programs/NAME`.
+/// The same for the examples that are programs, each as `programs/NAME`.
 pub fn programs() -> Vec<String> {
     let names = kernels_in(&Path::new(EXAMPLES).join("programs"));
     names.iter().map(|name| format!("programs/{name}")).collect()

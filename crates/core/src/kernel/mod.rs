@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rhocast_algebra::{self as algebra, BUILTINS, Instance};
-
 use rhocast_loops::{Language, Reading};
 
 use crate::error::describe;
@@ -35,8 +34,6 @@ impl Kernel {
     /// A bare word of more than three letters is a name: [`Kernel::einsum`] takes `ijkl` too.
     pub fn new(kernel: &str) -> Result<Kernel> {
         let path = Path::new(kernel);
-        let is_moa =
-            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("moa"));
         let is_word = kernel.chars().all(|c| c.is_alphanumeric() || c == '_');
         let is_einsum = if is_word {
             kernel.chars().count() <= EINSUM_WORD_LETTERS && kernel.chars().all(char::is_alphabetic)
@@ -49,7 +46,7 @@ impl Kernel {
             Kernel::from_file(path)
         } else if kernel.contains(['{', '\n']) || kernel.starts_with("kernel ") {
             Kernel::from_source(kernel)
-        } else if is_moa || Language::of(path).is_some() || kernel.contains('/') {
+        } else if is_source(path) || kernel.contains('/') {
             Kernel::from_file(path)
         } else if is_einsum {
             Kernel::einsum(kernel)
@@ -210,6 +207,12 @@ impl From<algebra::Kernel> for Kernel {
     fn from(kernel: algebra::Kernel) -> Kernel {
         Kernel(kernel.into(), None)
     }
+}
+
+/// Whether a path has the extension of a kernel, or of C or Fortran.
+pub(crate) fn is_source(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("moa"))
+        || Language::of(path).is_some()
 }
 
 /// The built-in kernel that `name` may be a misspelling of.

@@ -353,6 +353,14 @@ impl Realization {
             Realization::Library => "library",
         }
     }
+
+    /// The order of the loops, such as `i,k,j`, if one was given.
+    pub(crate) fn order(&self) -> Option<String> {
+        match self {
+            Realization::Scalar(order) if !order.is_empty() => Some(order.join(",")),
+            _ => None,
+        }
+    }
 }
 
 crate::spelled!(Numerics is "a kind of numerics": Exact = "exact", Relaxed = "relaxed");

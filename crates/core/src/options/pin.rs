@@ -96,10 +96,6 @@ pub struct Subject {
 
 impl Subject {
     pub fn new(name: &str, instance: &Instance, realization: &Realization) -> Subject {
-        let mut types: Vec<String> =
-            ArrayInfo::all(&instance.dnf).iter().map(|a| a.dtype.to_string()).collect();
-        types.sort();
-        types.dedup();
         Subject {
             // Commas and spaces separate the entries of a list, and the words of an entry.
             name: name.replace(',', "*").replace(char::is_whitespace, ""),
@@ -108,7 +104,7 @@ impl Subject {
                 .iter()
                 .map(|size| format!("{}={}", size.name, size.value))
                 .collect(),
-            types: types.join("+"),
+            types: ArrayInfo::types(&ArrayInfo::all(&instance.dnf)).join("+"),
             realization: realization.name(),
         }
     }

@@ -83,7 +83,10 @@ impl Settings {
     /// These, and for whatever they leave open, those of `common`.
     pub fn over(self, common: &Settings) -> Settings {
         let mut common = common.clone();
-        common.sizes.retain(|(name, _)| self.sizes.iter().all(|(own, _)| own != name));
+        let is_open = |name: &String| self.sizes.iter().all(|(own, _)| own != name);
+        common.sizes.retain(|(name, _)| is_open(name));
+        // A whole value for a real parameter comes as a size.
+        common.reals.retain(|(name, _)| is_open(name));
         // An order is a realization too.
         if self.realization.is_some() || self.order.is_some() {
             (common.realization, common.order) = (None, None);

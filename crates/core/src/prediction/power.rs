@@ -2,7 +2,7 @@
 
 use rhocast_machine::{PowerKey, Realized};
 
-use crate::{Derivation, Error, PowerSource, Realization, Result};
+use crate::{ArrayInfo, Derivation, Error, PowerSource, Result};
 
 #[doc(hidden)]
 impl Derivation {
@@ -22,21 +22,17 @@ impl Derivation {
 fn key(derivation: &Derivation) -> PowerKey {
     let names = derivation.integers().iter().map(|integer| &integer.name);
     let integers = names.zip(derivation.integer_values()).map(|(name, n)| format!(" {name}={n}"));
-    let mut dtypes: Vec<_> = derivation.arrays().iter().map(|a| a.dtype.to_string()).collect();
-    dtypes.sort();
-    dtypes.dedup();
+    let realization = &derivation.options().realization;
     // FNV-1a, since the standard library's hash may change between releases.
     let mix = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
     let hash = derivation.form().to_string().bytes().fold(0xcbf2_9ce4_8422_2325, mix);
     PowerKey {
         kernel: derivation.title() + &integers.collect::<String>(),
-        realization: match &derivation.options().realization {
-            Realization::Scalar(order) if !order.is_empty() => {
-                format!("scalar {}", order.join(","))
-            }
-            other => other.name().into(),
+        realization: match realization.order() {
+            Some(order) => format!("scalar {order}"),
+            None => realization.name().into(),
         },
-        dtype: dtypes.join(","),
+        dtype: ArrayInfo::types(derivation.arrays()).join(","),
         threads: derivation.threads() as i64,
         loops: format!("{hash:016x}"),
     }

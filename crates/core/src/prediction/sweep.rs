@@ -10,6 +10,8 @@ const PER_OCTAVE: i64 = 4;
 const TIME_CLIFF: f64 = 1.25;
 /// or its traffic is this many times.
 const TRAFFIC_CLIFF: f64 = 2.0;
+/// Traffic that grows by more than this factor was next to none: the arrays have outgrown a cache.
+const OUTGROWN: f64 = 100.0;
 
 /// A size that takes several values.
 pub struct Range {
@@ -75,7 +77,7 @@ pub fn cliff(before: &Prediction, now: &Prediction) -> Option<String> {
         match after / before / grown {
             // A trickle, which less than half of the memory makes, is no news.
             _ if *after < now.memory_bytes as f64 / 2.0 => {}
-            _ if *before < after / 100.0 => changes.push(format!("outgrows L{level}")),
+            _ if *before < after / OUTGROWN => changes.push(format!("outgrows L{level}")),
             more if more >= TRAFFIC_CLIFF => changes.push(format!("L{level} traffic ×{more:.1}")),
             _ => {}
         }

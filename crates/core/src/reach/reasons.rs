@@ -86,7 +86,7 @@ fn source_of(derivation: &Derivation) -> Amounts {
 fn by_kernel(unit: Unit) -> Reason {
     let (why, fix) = match unit {
         Unit::Vector => (
-            "no axis can be spread over lanes: each is too short, or is a fold in serial order",
+            "no axis can be vectorized: each is too short, or is a fold in serial order",
             "longer axes, or a fold without [serial]",
         ),
         Unit::Fma => (

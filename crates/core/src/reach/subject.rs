@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use crate::kernel::is_source;
 use crate::{Kernel, Reach, text};
 
 /// The start of a file in which a kernel's first statement is looked for.
@@ -12,12 +13,7 @@ impl Reach {
     /// name of a built-in kernel is that kernel, even if a file has it too.
     pub fn is_file(word: &str) -> bool {
         let path = Path::new(word);
-        let is_moa =
-            path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("moa"));
-        if is_moa
-            || rhocast_loops::Language::of(path).is_some()
-            || Kernel::builtins().any(|name| name == word)
-        {
+        if is_source(path) || Kernel::builtins().any(|name| name == word) {
             false
         } else if path.exists() {
             !holds_kernel(path)

@@ -130,6 +130,7 @@ impl Generator {
 
     /// So many bytes of which only the first are generated, and the rest repeats them. That is quicker.
     pub(crate) fn repeating(&self, bytes: usize) -> Result<Buffer, rhocast_device::Error> {
+        /// A prime number of f64s, so that rows whose length is a power of two differ.
         const PATTERN_BYTES: usize = 8 * 8191;
         let mut buffer = Buffer::zeroed(bytes)?;
         // Subscripts that repeated would stay in the caches, and bounds and matrices would lose their form.

@@ -105,11 +105,11 @@ impl Call<'_> {
             original.load(&Vec::from_iter(nudged.iter().map(Vec::as_slice))).map_err(from_loops)?;
             let moved = results(&mut original)?;
             // The original's serial sums may lose an ulp in every term, all in one direction.
-            let spread = |at: usize| {
+            let tolerance = |at: usize| {
                 MARGIN * Gap::of(arrays[at].dtype, &theirs[at], &moved[at]).size
                     + floor(at) * (1.0 + longest / MARGIN)
             };
-            allowed = written().map(spread).collect();
+            allowed = written().map(tolerance).collect();
         }
         let error = gaps.iter().map(|gap| gap.size).fold(0.0, f64::max);
         let wrong =

@@ -136,9 +136,9 @@ impl Case {
         self.predicted.time_s / self.measured_s() - 1.0
     }
 
-    /// The error in cycles, which tells the model's part of it from that of a drifting clock.
+    /// The error in cycles, which tells the model's own from that of a drifting clock.
     pub(super) fn at_clock(&self, derivation: &Derivation) -> Option<f64> {
-        let (times, clocks, part) = match self.samples_s.is_empty() {
+        let (times, clocks, fraction) = match self.samples_s.is_empty() {
             true => (&self.disturbed_s, &self.clocks_hz.1, 0.25),
             false => (&self.samples_s, &self.clocks_hz.0, 0.5),
         };
@@ -155,7 +155,7 @@ impl Case {
         };
         let time_s =
             rhocast_model::predict_at(&derivation.form().cpu()?.onf, &machine, call).time_s;
-        Some(time_s * clock / quantile(&cycles, part) - 1.0)
+        Some(time_s * clock / quantile(&cycles, fraction) - 1.0)
     }
 
     /// Whether the measured time is inside the predicted interval.
@@ -166,7 +166,7 @@ impl Case {
     /// What `rhocast run` takes for this case.
     pub fn arguments(&self) -> String {
         let quote = if self.family == "einsum" { "'" } else { "" };
-        let form = match (self.order(), self.realization.name()) {
+        let form = match (self.realization.order(), self.realization.name()) {
             (Some(order), _) => format!(" --order {order}"),
             (None, "derived") => String::new(),
             (None, name) => format!(" --realization {name}"),
@@ -187,13 +187,5 @@ impl Case {
     /// Such as `M=8 N=8 K=8`.
     pub(crate) fn sizes_text(&self) -> String {
         self.sizes.iter().map(|(name, n)| format!("{name}={n}")).collect::<Vec<_>>().join(" ")
-    }
-
-    /// The order of the loops, such as `i,k,j`, if one was given.
-    pub(crate) fn order(&self) -> Option<String> {
-        match &self.realization {
-            Realization::Scalar(order) if !order.is_empty() => Some(order.join(",")),
-            _ => None,
-        }
     }
 }

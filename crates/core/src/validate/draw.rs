@@ -70,8 +70,8 @@ fn aimed(
     let mut aims: Vec<usize> = (0..suite.cases).collect();
     draw.random.shuffle(&mut aims);
     let case = |(at, aim): (usize, usize)| {
-        let part = (aim as f64 + draw.random.f64()) / suite.cases as f64;
-        let aim_s = shortest_s * (longest_s / shortest_s).max(1.0).powf(part);
+        let fraction = (aim as f64 + draw.random.f64()) / suite.cases as f64;
+        let aim_s = shortest_s * (longest_s / shortest_s).max(1.0).powf(fraction);
         for attempt in 0..ATTEMPTS {
             // A kernel that cannot take so long, or so little, gives way to another.
             let (name, kernel) = match (at + attempt / (ATTEMPTS / 4)) % 3 {

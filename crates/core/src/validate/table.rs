@@ -13,7 +13,7 @@ pub fn write(cases: &[Case]) -> String {
             case.dtype.map(|dtype| dtype.to_string()).unwrap_or_default(),
             case.threads.to_string(),
             case.realization.name().into(),
-            csv::text(&case.order().unwrap_or_default()),
+            csv::text(&case.realization.order().unwrap_or_default()),
             format!("{:e}", case.measured_s()),
             case.measured_w.map(|watts| watts.to_string()).unwrap_or_default(),
             format!("{:e}", case.predicted.time_s),

@@ -23,15 +23,18 @@ use crate::{DType, Derivation, Device, Error, ErrorKind, Machine, Result};
 const AIMS_S: (f64, f64) = (1e-3, 0.1);
 /// A part is timed if it has this fraction of its kernel's time.
 const LEAST_SHARE: f64 = 0.15;
-/// A nest is left out if calling it takes more than this fraction of its time, or if it takes longer than this.
+/// A nest is left out if calling it takes more than this fraction of its time,
 const MOST_OVERHEAD: f64 = 0.05;
+/// or if it takes longer than this.
 const LONGEST_S: f64 = 0.01;
 /// The windows, and the calls in each, that time a launch with no work.
 const LAUNCHES: u64 = 8;
 /// A nest's data is in a cache if it has so many times the bytes of the cache before it,
 const OUTGROWN: f64 = 2.0;
-/// and at most this fraction of the cache's own, or so many times those of the cache before it.
-const FILLED: (f64, f64) = (0.5, 8.0);
+/// but no more than so many times,
+const MOST_OUTGROWN: f64 = 8.0;
+/// and at most this fraction of the cache's own.
+const FILLED: f64 = 0.5;
 
 /// What `rhocast validate --terms` finds. It serializes as that command's JSON.
 #[derive(Clone, Debug, Serialize)]
@@ -146,18 +149,19 @@ impl Nest {
 }
 
 fn by_term(nests: &[Nest]) -> IndexMap<String, IndexMap<String, TermError>> {
-    let mut terms = IndexMap::<_, IndexMap<_, _>>::new();
+    let mut groups = IndexMap::<_, Vec<f64>>::new();
     for nest in nests {
-        let alike =
-            nests.iter().filter(|other| (&other.term, &other.level) == (&nest.term, &nest.level));
-        let (signed, sizes): (Vec<f64>, Vec<f64>) =
-            alike.map(|own| (own.error(), own.error().abs())).unzip();
+        groups.entry((&nest.term, &nest.level)).or_default().push(nest.error());
+    }
+    let mut terms = IndexMap::<_, IndexMap<_, _>>::new();
+    for ((term, level), signed) in groups {
+        let sizes: Vec<f64> = signed.iter().map(|error| error.abs()).collect();
         let error = TermError {
             nests: signed.len(),
             signed_error: median(&signed),
             median_error: median(&sizes),
         };
-        terms.entry(nest.term.clone()).or_default().insert_sorted(nest.level.clone(), error);
+        terms.entry(term.clone()).or_default().insert_sorted(level.clone(), error);
     }
     terms
 }
@@ -185,8 +189,8 @@ fn excerpts(of: &Derivation, title: &str) -> Vec<Excerpt> {
     let sizes: Vec<f64> = machine.shape().caches.iter().map(|cache| cache.size as f64).collect();
     let suits = |level: usize, bytes: f64| {
         let inner = level.checked_sub(1).map(|at| sizes[at]);
-        bytes <= FILLED.0 * sizes[level]
-            && inner.is_none_or(|inner| (OUTGROWN * inner..=FILLED.1 * inner).contains(&bytes))
+        bytes <= FILLED * sizes[level]
+            && inner.is_none_or(|inner| (OUTGROWN * inner..=MOST_OUTGROWN * inner).contains(&bytes))
     };
     let mut cuts: Vec<Option<Onf>> = vec![None; sizes.len()];
     'longer: for depth in (0..depth(&whole.phases[0].body)).rev() {

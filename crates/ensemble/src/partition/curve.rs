@@ -2,8 +2,11 @@
 
 use super::Cost;
 
-/// Weights that differ by less than this part are one point.
+/// Weights that differ by less than this fraction are one point.
 const SAME_WEIGHT: f64 = 1e-12;
+/// A slope is taken between weights of at least this ratio, since closer ones would magnify the
+/// steps of tiles and waves.
+const APART: f64 = 1.5;
 
 #[derive(Clone, Default)]
 pub struct Curve {
@@ -51,8 +54,8 @@ impl Curve {
         let near = &self.points[next.min(self.points.len() - 1)];
         let (time_s, scratch_bytes) = match next.checked_sub(1).map(|at| &self.points[at]) {
             Some(from) if next < self.points.len() => {
-                let part = (weight - from.weight) / (near.weight - from.weight);
-                let mix = |a: f64, b: f64| a + (b - a) * part;
+                let fraction = (weight - from.weight) / (near.weight - from.weight);
+                let mix = |a: f64, b: f64| a + (b - a) * fraction;
                 (mix(from.envelope_s, near.envelope_s), mix(from.scratch_bytes, near.scratch_bytes))
             }
             lighter => {
@@ -71,10 +74,10 @@ impl Curve {
         }
     }
 
-    /// The time of no work, as the lightest points suggest. Two that lie close say little of it.
+    /// The time of no work, as the lightest points suggest.
     fn fixed_s(&self) -> f64 {
         let first = &self.points[0];
-        self.points.iter().find(|point| point.weight >= 1.5 * first.weight).map_or(0.0, |far| {
+        self.points.iter().find(|point| point.weight >= APART * first.weight).map_or(0.0, |far| {
             let slope = (far.envelope_s - first.envelope_s) / (far.weight - first.weight);
             (first.envelope_s - slope * first.weight).max(0.0)
         })

@@ -18,7 +18,7 @@ use profile::Profile;
 use sweep::Sweep;
 
 /// Up to so many devices, each share is priced by the model itself, wherever it lies.
-const FEW_DEVICES: usize = 32;
+pub(crate) const FEW_DEVICES: usize = 32;
 /// Beyond that, uneven work has curves of its own for each of so many stretches of the devices.
 const STRETCHES: usize = 4;
 /// The most rounds of solving and pricing, and the most prices after which another one starts.
@@ -26,9 +26,9 @@ const ROUNDS: usize = 12;
 const PRICES: usize = 160;
 /// The same with many devices, where the rounds themselves take time.
 const ROUNDS_OF_MANY: usize = 3;
-/// With many devices, a plan is kept once the model confirms its time within this part.
+/// With many devices, a plan is kept once the model confirms its time within this fraction.
 const CONFIRMED: f64 = 2e-3;
-/// A plan that turned out late or too large is tried again with this part to spare, then with
+/// A plan that turned out late or too large is tried again with this fraction to spare, then with
 /// four times that, and so on.
 const FIRST_MARGIN: f64 = 1e-5;
 

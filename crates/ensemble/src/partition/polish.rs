@@ -13,7 +13,7 @@ const HOPELESS: f64 = 2.0;
 /// The most times that the search moves on from a better partition, and the gain that is worth it.
 const PASSES: usize = 8;
 const SETTLED: f64 = 5e-3;
-/// One more device is not worth it if it saves less than this part of the energy.
+/// One more device is not worth it if it saves less than this fraction of the energy.
 const SLIVER: f64 = 1e-3;
 
 /// The shares that a device may take, each with its cost.

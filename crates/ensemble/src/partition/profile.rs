@@ -5,11 +5,11 @@
 
 use super::{Span, Work};
 
-/// A piece fits if its samples are this near to it, as a part of its rise.
+/// A piece fits if its samples are this near to it, as a fraction of its rise.
 const FITTING: f64 = 1e-6;
 /// The axis is halved at most so many times.
 const DEPTH: u32 = 6;
-/// Granules are alike if their measures differ by less than this part.
+/// Granules are alike if their measures differ by less than this fraction.
 const ALIKE: f64 = 1e-3;
 
 pub struct Profile {
@@ -59,9 +59,9 @@ impl Profile {
         self.weight.of(span).max(1.0)
     }
 
-    /// The granule before which lies this part of the weight.
-    pub fn quantile(&self, part: f64) -> u64 {
-        let wanted = part * self.weight(&(0..self.granules));
+    /// The granule before which lies this fraction of the weight.
+    pub fn quantile(&self, fraction: f64) -> u64 {
+        let wanted = fraction * self.weight(&(0..self.granules));
         super::sweep::greatest(1, self.granules, |stop| self.weight(&(0..stop)) <= wanted)
     }
 

@@ -5,7 +5,7 @@
 
 use super::{FEW_DEVICES, Goal, Layout, Planner, Work};
 
-/// The time limit is found to within this part, times the number of devices.
+/// The time limit is found to within this fraction, times the number of devices.
 const PRECISION: f64 = 2e-9;
 /// The same where many shares all differ, so that each try has to search for each of them.
 const ROUGH_PRECISION: f64 = 1e-8;
@@ -17,7 +17,7 @@ const STEPS: usize = 64;
 pub struct Sweep<'a, W> {
     planner: &'a Planner<'a, W>,
     order: Vec<usize>,
-    /// The part of the memory and of the deadline that is used.
+    /// The fraction of the memory and of the deadline that is used.
     allowance: f64,
 }
 
@@ -97,7 +97,7 @@ impl<'a, W: Work> Sweep<'a, W> {
     }
 }
 
-/// The greatest count up to `most` that `holds` for, or 0. The search spreads out from `hint`.
+/// The greatest count up to `most` that `holds` for, or 0. The search gallops from `hint`.
 pub fn greatest(hint: u64, most: u64, holds: impl Fn(u64) -> bool) -> u64 {
     let (mut yes, mut no) = (0, most + 1);
     let (mut at, mut step) = (hint.clamp(1, most.max(1)), 1u64);

@@ -13,7 +13,7 @@ use crate::job::Job;
 
 /// Rates that differ by more than this factor are another machine's, and not a probe's noise.
 const OTHER_RATE: f64 = 1.5;
-/// The same for a GPU's memory, of which each driver keeps back another part.
+/// The same for a GPU's memory, of which each driver reserves a different amount.
 const OTHER_CAPACITY: f64 = 1.15;
 
 /// The code of a share's `dnf` on `device`, and how that differs from the plan. `api` is that of the

@@ -44,7 +44,7 @@ fn signed(shape: &[usize]) -> Vec<i64> {
 }
 
 /// A buffer for a region, of which `fill` gets each run: its elements in the whole array, and its room.
-pub fn by_runs(
+fn by_runs(
     shape: &[i64],
     region: &[Range<i64>],
     width: usize,
@@ -60,7 +60,7 @@ pub fn by_runs(
 }
 
 /// A region of a file's array, as `dtype`. No page of the file outside it is touched.
-pub fn read(file: &InputFile, region: &[Range<i64>], dtype: DType) -> Result<Loaded> {
+fn read(file: &InputFile, region: &[Range<i64>], dtype: DType) -> Result<Loaded> {
     let (stored, map) = (&file.stored, MappedFile::open(&file.path).map_err(Error::input)?);
     let (start, width) = (stored.offset as usize, stored.dtype.bytes());
     if stored.bytes().is_none_or(|bytes| start + bytes as usize > map.len()) {

@@ -13,6 +13,10 @@ const STACK_BYTES: usize = 1 << 20;
 const RUBBISH: u8 = 0xa5;
 /// The address that the function returns to.
 const CALLER: u64 = 1;
+/// The numbers of the registers that some instructions use without naming them.
+const RAX: usize = 0;
+const RDX: usize = 2;
+const RSP: usize = 4;
 /// The registers of System V's first five arguments, and those that a function must keep.
 const ARGUMENTS: [usize; 5] = [7, 6, 2, 1, 8];
 const KEPT: [usize; 7] = [3, 4, 5, 12, 13, 14, 15];
@@ -49,7 +53,8 @@ impl Machine {
             compared: None,
             next: CALLER,
         };
-        machine.general[4] = machine.map(vec![RUBBISH; STACK_BYTES], 0, true) + STACK_BYTES as u64;
+        machine.general[RSP] =
+            machine.map(vec![RUBBISH; STACK_BYTES], 0, true) + STACK_BYTES as u64;
         machine
     }
 
@@ -172,14 +177,14 @@ impl Machine {
     }
 
     fn push(&mut self, value: u64) -> Outcome {
-        self.general[4] -= 8;
-        self.memory(self.general[4], 8, true)
+        self.general[RSP] -= 8;
+        self.memory(self.general[RSP], 8, true)
             .map(|bytes| bytes.copy_from_slice(&value.to_le_bytes()))
     }
 
     fn pop(&mut self) -> Outcome<u64> {
-        self.general[4] += 8;
-        self.memory(self.general[4] - 8, 8, false)
+        self.general[RSP] += 8;
+        self.memory(self.general[RSP] - 8, 8, false)
             .map(|bytes| u64::from_le_bytes(bytes.try_into().unwrap()))
     }
 
@@ -230,20 +235,22 @@ impl Machine {
                 if mnemonic == Vmovq { bits } else { vector::truncated(f64::from_bits(bits), 8) }
             }
             Cqo => {
-                self.general[2] = (self.general[0] as i64 >> 63) as u64;
+                self.general[RDX] = (self.general[RAX] as i64 >> 63) as u64;
                 return Ok(());
             }
             Idiv => {
-                let (a, b) = (self.general[0] as i64, self.integer(it, 0)? as i64);
+                let (a, b) = (self.general[RAX] as i64, self.integer(it, 0)? as i64);
                 let quotient = a
                     .checked_div(b)
-                    .filter(|_| self.general[2] as i64 == a >> 63)
+                    .filter(|_| self.general[RDX] as i64 == a >> 63)
                     .ok_or("the division traps")?;
-                (self.general[0], self.general[2], self.compared) =
+                (self.general[RAX], self.general[RDX], self.compared) =
                     (quotient as u64, (a % b) as u64, None);
                 return Ok(());
             }
-            Mulx => ((u128::from(self.general[2]) * u128::from(self.integer(it, 2)?)) >> 64) as u64,
+            Mulx => {
+                ((u128::from(self.general[RDX]) * u128::from(self.integer(it, 2)?)) >> 64) as u64
+            }
             Kmovw => self.integer(it, 1)? & 0xffff,
             Kmovq => self.integer(it, 1)?,
             Vmovmskps => self.signs(it.op1_register(), 4),

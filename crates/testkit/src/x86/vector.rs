@@ -286,20 +286,9 @@ fn element(
         Vpmaxsd => [b, a][usize::from(signed(a) > signed(b))],
         Vpminsd => [b, a][usize::from(signed(a) < signed(b))],
         Vpcmpeqd | Vpcmpeqq => all(a == b),
-        Vpsllvd | Vpsllvq => {
-            if b < 8 * size as u64 {
-                a << b
-            } else {
-                0
-            }
-        }
-        Vpsrlvq => {
-            if b < 64 {
-                a >> b
-            } else {
-                0
-            }
-        }
+        Vpsllvd | Vpsllvq | Vpsrlvq if b >= 8 * size as u64 => 0,
+        Vpsllvd | Vpsllvq => a << b,
+        Vpsrlvq => a >> b,
         Vpsrad => (a as i32 >> number.min(31)) as u64,
         Vpsravd => (a as i32 >> b.min(31)) as u64,
         Vpackusdw if count == 8 => (x[1 + lane / 4].get(4, word) as i32).clamp(0, 0xffff) as u64,

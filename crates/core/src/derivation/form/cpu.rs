@@ -75,12 +75,18 @@ impl Cpu {
         let integer = |it: &IntegerInfo| format!("{} in {:?}", it.name, it.range);
         let flat = self.onf.flattened();
         let workers = flat.phases.iter().map(|phase| phase.workers.to_string());
+        let calls = if self.onf.status.is_none() {
+            "Call it for each worker of phase 0, in any order or at once, then for those of phase 1, \
+             and so on."
+        } else {
+            "Call it for each worker of phase p, from 0. With int64_t *s = scratch, first set \
+             s[0] = p + 1 and s[1] = 0. Then s[0] is the next p, unless s[1] says that a check has \
+             failed."
+        };
         Ok(program.assembly(&[
             format!("{heading}. It needs {}.", program.isa().name()),
             format!("void {ENTRY}(int32_t phase, int32_t worker, void *const *arrays, const int64_t *integers, char *scratch)"),
-            match self.onf.status {
-None => "Call it for each worker of phase 0, in any order or at once, then for those of phase 1, and so on.".into(),
-Some(_) => "Call it for each worker of phase p, from 0. With int64_t *s = scratch, first set s[0] = p + 1 and s[1] = 0. Then s[0] is the next p, unless s[1] says that a check has failed.".into() },
+            calls.into(),
             format!("Workers in each phase: {}", list(workers.collect())),
             format!("Arrays: {}", list(of.arrays().iter().map(array).collect())),
             format!("Integers: {}", list(of.integers().iter().map(integer).collect())),

@@ -142,7 +142,6 @@ impl Form for Gpu {
             Code::Grid(grid) | Code::Tiled(_, grid) => {
                 grid.launches.iter().map(|l| l.blocks * l.threads).max().unwrap_or(1)
             }
-
             Code::Library(_) => 0,
         }) as usize
     }
@@ -163,7 +162,12 @@ impl Form for Gpu {
         let borrowed = borrowed.into_iter().chain(room.and_then(|room| room.borrowed)).map(named);
         let basis = match self.code {
             Code::Library(_) => {
-                let untimed = call.quantized().map(|dtype| format!("; no timing stands behind products in {dtype}, which are priced from the data sheet's peaks"));
+                let untimed = call.quantized().map(|dtype| {
+                    format!(
+                        "; no timing stands behind products in {dtype}, which are priced from the \
+                         data sheet's peaks"
+                    )
+                });
                 format!(
                     "a vendor's library: {}{}",
                     library_basis(machine, relative),
