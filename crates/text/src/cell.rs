@@ -12,14 +12,36 @@ const SUMMARIES: [&str; 10] =
 /// The cells of one line, trimmed. A table that shares its file with a program's output is split
 /// line by line, so that a stray quote there swallows nothing.
 pub fn split(line: &str, separator: u8) -> Vec<String> {
-    let tidy = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
-    if !line.contains('"') {
-        return line.split(char::from(separator)).map(tidy).collect();
+    // A `csv::Reader` for each line would build its automaton anew, which takes far longer than this.
+    enum At {
+        Start,
+        Plain,
+        Quoted,
+        AfterQuote,
     }
-    let mut builder = csv::ReaderBuilder::new();
-    builder.delimiter(separator).has_headers(false).buffer_capacity(line.len());
-    let record = builder.from_reader(line.as_bytes()).into_records().flatten().next();
-    record.iter().flatten().map(tidy).collect()
+    let (mut cells, mut cell, mut at) = (Vec::new(), String::new(), At::Start);
+    let tidy = |cell: &str| cell.trim().trim_matches('"').trim().to_owned();
+    for c in line.trim_start_matches('\u{feff}').chars() {
+        at = match (at, c) {
+            (At::Start, '"') => At::Quoted,
+            (At::Quoted, '"') => At::AfterQuote,
+            (At::Quoted, _) | (At::AfterQuote, '"') => {
+                cell.push(c);
+                At::Quoted
+            }
+            _ if c == char::from(separator) => {
+                cells.push(tidy(&cell));
+                cell.clear();
+                At::Start
+            }
+            _ => {
+                cell.push(c);
+                At::Plain
+            }
+        };
+    }
+    cells.push(tidy(&cell));
+    cells
 }
 
 /// Whether it stands for no value, as `N/A` and nvidia-smi's `[Not Supported]` do.
@@ -33,4 +55,17 @@ pub fn is_summary(cell: &str) -> bool {
     let label = cell.trim_matches(|c: char| !c.is_alphanumeric());
     let last = label.rsplit(' ').next().filter(|word| word.eq_ignore_ascii_case("total"));
     last.is_some() || SUMMARIES.iter().any(|word| word.eq_ignore_ascii_case(label))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_line_splits_as_the_csv_crate_reads_it() {
+        for line in [r#""a,b",,c,"#, r#""say ""x"", y",1"#, r#"a"b,"c"d"e,f"#, r#"a,"b,c"#] {
+            let mut reader =
+                csv::ReaderBuilder::new().has_headers(false).from_reader(line.as_bytes());
+            let record = reader.records().next().unwrap().unwrap();
+            assert_eq!(super::split(line, b','), Vec::from_iter(&record), "{line}");
+        }
+    }
 }

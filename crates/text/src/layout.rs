@@ -34,7 +34,8 @@ fn wrap_to(margin: usize, lead: &str, text: &str) -> String {
     for (at, word) in text.split(' ').enumerate() {
         if at > 0 && column + 1 + width(word) > COLUMNS {
             out.truncate(out.trim_end().len());
-            out += &format!("\n{:margin$}", "");
+            out.push('\n');
+            out.extend(std::iter::repeat_n(' ', margin));
             column = margin;
         } else if at > 0 {
             out.push(' ');
@@ -71,5 +72,11 @@ mod tests {
         let plain = plain(&table("  ", &rows));
         let first = format!("  µ    {}", ["word"; 18].join(" "));
         assert_eq!(plain, format!("{first}\n       word word\n  abc  d\n"));
+    }
+
+    #[test]
+    fn a_lead_may_be_wider_than_a_format_can_pad() {
+        let lead = "x".repeat(1 << 16);
+        assert_eq!(wrap(&lead, "a b"), format!("{lead}a\n{}b\n", " ".repeat(lead.len())));
     }
 }

@@ -13,7 +13,7 @@ const GAPS: [char; 6] = [' ', '\u{a0}', '\u{2009}', '\u{202f}', '\'', '’'];
 type Shown = [bool; 2];
 
 /// How the numbers of one column are written.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Notation {
     column: Shown,
     table: Shown,
