@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::sensor::{self, Found, Source};
 use crate::trace::{Sample, Trace, UPDATES};
-use crate::{Reading, Warning};
+use crate::{Doubt, Reading, Warning};
 
 /// Seconds between two polls: a fifth of a GPU's update, and far less than any counter takes to wrap.
 const POLL_S: f64 = 0.02;
@@ -208,7 +208,8 @@ impl Meter {
         });
         let busy = reading.counted().filter_map(|figure| figure.load).fold(0.0, f64::max);
         if busy > cores as f64 + SPARE_CORES {
-            reading.doubt(None, Warning::OtherLoad { cores: busy - cores as f64 });
+            let warning = Warning::OtherLoad { cores: busy - cores as f64 };
+            reading.doubts.push(Doubt { domains: Vec::new(), warning });
         }
         reading
     }

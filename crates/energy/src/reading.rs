@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use indexmap::IndexMap;
+
 use crate::Warning;
 use crate::judge::judge;
 use crate::trace::Trace;
@@ -34,7 +36,7 @@ pub struct Figure {
     pub duration_s: Option<f64>,
     /// Where the power and the energy are from.
     pub method: Option<Method>,
-    /// The power that it may draw for good.
+    /// Its sustained power limit.
     pub limit_w: Option<f64>,
     /// The mean of a GPU's utilization as a fraction, or of the number of busy cores.
     #[serde(skip)]
@@ -65,33 +67,28 @@ pub struct Reading {
 
 impl Reading {
     pub(crate) fn of(traces: &[Trace], general: impl IntoIterator<Item = Warning>) -> Reading {
+        // Domains with the same warning share a doubt. A warning has floats, so its text is the key.
+        let mut doubts = IndexMap::new();
+        let mut doubt = |domain: Option<&String>, warning: Warning| {
+            let entry = doubts.entry(format!("{warning:?}"));
+            entry.or_insert(Doubt { domains: Vec::new(), warning }).domains.extend(domain.cloned());
+        };
         let mut reading = Reading::default();
-        general.into_iter().for_each(|warning| reading.doubt(None, warning));
+        general.into_iter().for_each(|warning| doubt(None, warning));
         for trace in traces {
             let (figure, mut warnings) = judge(trace);
             // What is wrong with a part does not touch the total.
             if let Some(beside) = trace.domain.beside.clone() {
                 warnings = vec![Warning::NotAdded { beside }];
             }
-            warnings.into_iter().for_each(|warning| reading.doubt(Some(&figure.name), warning));
+            warnings.into_iter().for_each(|warning| doubt(Some(&figure.name), warning));
             reading.figures.push(figure);
         }
         if reading.power_w().is_some() {
             let lacking = reading.counted().filter(|figure| figure.power_w.is_none());
-            for name in lacking.map(|figure| figure.name.clone()).collect::<Vec<_>>() {
-                reading.doubt(Some(&name), Warning::LeftOut);
-            }
+            lacking.for_each(|figure| doubt(Some(&figure.name), Warning::LeftOut));
         }
-        reading
-    }
-
-    /// Adds a warning. Domains with the same one share it.
-    pub(crate) fn doubt(&mut self, domain: Option<&str>, warning: Warning) {
-        let domains = domain.map(String::from).into_iter();
-        match self.doubts.iter_mut().find(|doubt| doubt.warning == warning) {
-            Some(doubt) => doubt.domains.extend(domains),
-            None => self.doubts.push(Doubt { domains: domains.collect(), warning }),
-        }
+        Reading { doubts: doubts.into_values().collect(), ..reading }
     }
 
     /// The figures that belong in the total.

@@ -27,9 +27,9 @@ pub(crate) struct Domain {
     pub smoothing_s: f64,
     /// Where its counter wraps around.
     pub range_j: Option<f64>,
-    /// The power that it may draw for good,
+    /// Its sustained power limit.
     pub sustained_w: Option<f64>,
-    /// and for a while.
+    /// Its highest power limit, which may hold only for a burst.
     pub limit_w: Option<f64>,
     /// The [`Sample::load`] from which it is under load.
     pub loaded: f64,

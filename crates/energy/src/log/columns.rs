@@ -1,5 +1,7 @@
 //! Which column of a table holds what. A name makes a column a candidate, and its values decide.
 
+use std::collections::{HashMap, HashSet};
+
 use rhocast_text::{Notation, cell, split_unit};
 
 use super::names::{Name, Role, factor};
@@ -77,30 +79,33 @@ impl Columns {
         let mut all: Vec<Column> = table.names.iter().enumerate().filter_map(column).collect();
         let is_amount =
             |c: &&Column| c.name.is_figure() || [Role::Load, Role::Limit].contains(&c.name.role);
-        let amounts: Vec<Notation> = all.iter().filter(is_amount).map(|c| c.notation).collect();
+        let amounts: HashSet<Notation> = all.iter().filter(is_amount).map(|c| c.notation).collect();
         for column in &mut all {
             column.notation = column.notation.among(table.separator, amounts.iter().copied());
         }
         all.sort_by_key(|column| column.name.rank);
 
-        let twins = |column: &Column| -> Vec<usize> {
-            all.iter().filter(|other| other.name == column.name).map(|other| other.at).collect()
-        };
+        let key = |name: &Name| (name.role as usize, name.rank, name.factor.map(f64::to_bits));
+        let mut twins = HashMap::<_, Vec<&Column>>::new();
+        all.iter().for_each(|column| twins.entry(key(&column.name)).or_default().push(column));
         let most = |is: fn(&Name) -> bool| {
-            all.iter().filter(|c| is(&c.name)).map(|c| twins(c).len()).max()
+            twins.values().filter(|twins| is(&twins[0].name)).map(Vec::len).max()
         };
         // A name that is only asked for twice is not a second device.
         let count = most(Name::is_figure).unwrap_or(1);
         let named = most(Name::is_id);
-        let count = if named == Some(count) { count } else { 1 };
+        if named != Some(count) || count == 1 {
+            return vec![Columns(all)];
+        }
         let group = |group: usize| {
-            let is_own = |column: &&Column| match &twins(column)[..] {
-                _ if count == 1 => true,
+            let own = twins.values().filter_map(|twins| match twins[..] {
                 // One time and one host serve all, and one limit may.
-                [_] => group == 0 || !column.name.is_figure(),
-                twins => twins.get(group) == Some(&column.at),
-            };
-            Columns(all.iter().filter(is_own).cloned().collect())
+                [only] if !only.name.is_figure() => Some(only),
+                _ => twins.get(group).copied(),
+            });
+            let mut own: Vec<Column> = own.cloned().collect();
+            own.sort_by_key(|column| (column.name.rank, column.at));
+            Columns(own)
         };
         (0..count).map(group).collect()
     }

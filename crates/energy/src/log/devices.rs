@@ -52,14 +52,8 @@ pub(super) fn of<'a>(
         let key = identifying.iter().map(|identity| identity.cell(entry.row)).collect();
         groups.entry(key).or_default().push(*entry);
     }
-    let partial: Vec<Key> = groups.keys().filter(|key| key.contains(&None)).cloned().collect();
-    for key in partial {
-        let covers =
-            |other: &Key| key.iter().zip(other).all(|(own, its)| own.is_none() || own == its);
-        if groups.keys().any(|other| *other != key && covers(other)) {
-            groups.remove(&key);
-        }
-    }
+    let partial = partial_keys(&groups);
+    groups.retain(|key, _| !partial.contains(key));
     let longest = groups.values().map(Vec::len).max().unwrap_or(0);
     groups.retain(|_, own| !matches!(own[..], [one] if one.has_figure && longest >= LONG_LOG));
     let is_named = identifying.iter().any(|identity| identity.column.name.is_id());
@@ -85,6 +79,22 @@ pub(super) fn of<'a>(
         }
     }
     devices
+}
+
+/// Each key with some of its cells blanked, in each way that some key has blanks. A key that is among
+/// these names only a part of another.
+fn partial_keys<'a>(groups: &BTreeMap<Key<'a>, Vec<Entry>>) -> BTreeSet<Key<'a>> {
+    let masks: BTreeSet<Vec<bool>> =
+        groups.keys().map(|key| key.iter().map(Option::is_some).collect()).collect();
+    let masked = |(key, mask): (&Key<'a>, &Vec<bool>)| {
+        let part: Key = key.iter().zip(mask).map(|(cell, kept)| cell.filter(|_| *kept)).collect();
+        (part != *key).then_some(part)
+    };
+    groups
+        .keys()
+        .flat_map(|key| masks.iter().map(move |mask| (key, mask)))
+        .filter_map(masked)
+        .collect()
 }
 
 /// A column whose values, and not only its name, are those of devices.

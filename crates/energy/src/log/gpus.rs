@@ -23,16 +23,18 @@ pub(super) fn traces(table: &Table, warnings: &mut Vec<Warning>) -> Result<Vec<T
         let devices = devices::of(&entries(&rows, columns)?, columns, &mut unnamed);
         found.extend(devices.into_iter().map(|device| (device, columns)));
     }
-    found.sort_by_key(|(device, _)| (device.name.len(), device.name.clone(), device.tile));
+    found.sort_by_cached_key(|(device, _)| (device.name.len(), device.name.clone(), device.tile));
+    let cards = found.iter().filter(|(device, _)| device.tile.is_none());
+    let cards: BTreeSet<String> = cards.map(|(device, _)| device.name.clone()).collect();
 
-    let (mut traces, mut used, mut back) = (Vec::<Trace>::new(), BTreeSet::new(), None);
+    let (mut traces, mut used, mut back) = (Vec::new(), BTreeSet::new(), None);
     for (Device { name: card, tile, mut entries }, columns) in found {
         let mut timed = entries.iter().filter_map(|entry| Some((entry.time_s?, entry.row.line)));
         let mut last = f64::NEG_INFINITY;
         back = back.or(timed.find(|(time, _)| *time < std::mem::replace(&mut last, *time)));
         entries.sort_by(|a, b| a.time_s.unwrap_or(0.0).total_cmp(&b.time_s.unwrap_or(0.0)));
         let (limit_w, samples) = samples(&entries, columns, &mut used)?;
-        let has_card = tile.is_some() && traces.iter().any(|trace| trace.domain.name == card);
+        let has_card = tile.is_some() && cards.contains(&card);
         let name = tile.map_or(card.clone(), |tile| format!("{card}/tile {tile}"));
         let domain = Domain { beside: has_card.then_some(card), ..Domain::gpu(name, limit_w) };
         // A device that never has a figure stays, so that the total is known to lack it.

@@ -99,22 +99,31 @@ impl Header {
 /// The table under the first header that names power or energy. A title may have such a word too, so
 /// a line with a second name goes first, and one that only spaces divide must be followed by a row.
 pub(super) fn with_power(text: &str) -> Result<Option<Table>, LogError> {
-    let separated = || lines(text).filter_map(Header::separated).filter(Header::has_figure);
-    let aligned = || {
-        let mut rest = lines(text);
-        while let Some((line, words)) = rest.next() {
-            let header = Header::new(line, words, ALIGNED);
-            let is_header = header.has_figure() && header.known() > 1 && !words.contains('|');
-            if is_header && header.has_row(rest.clone()) {
-                return Some(header);
-            }
-        }
-        None
+    let separated = |line| Header::separated(line).filter(Header::has_figure);
+    let aligned = |(line, words): (u64, &str)| {
+        let header = Header::new(line, words, ALIGNED);
+        (header.has_figure() && header.known() > 1 && !words.contains('|')).then_some(header)
     };
-    let alone =
-        || separated().find(|header| header.has_row(lines(text).skip(header.line as usize)));
-    let header = separated().find(|header| header.known() > 1).or_else(aligned).or_else(alone);
+    let header = lines(text)
+        .filter_map(separated)
+        .find(|header| header.known() > 1)
+        .or_else(|| above_row(text, aligned))
+        .or_else(|| above_row(text, separated));
     header.map(|header| under(header, text)).transpose()
+}
+
+/// The first line that is a `header`, and that a row of its width soon follows.
+fn above_row<'a>(
+    text: &'a str,
+    header: impl Fn((u64, &'a str)) -> Option<Header>,
+) -> Option<Header> {
+    let mut rest = lines(text);
+    loop {
+        let found = header(rest.next()?);
+        if let Some(header) = found.filter(|header| header.has_row(rest.clone())) {
+            return Some(header);
+        }
+    }
 }
 
 fn under(header: Header, text: &str) -> Result<Table, LogError> {

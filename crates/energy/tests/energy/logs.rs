@@ -177,6 +177,20 @@ fn a_device_is_named_by_what_tells_it_from_the_others() {
 }
 
 #[test]
+fn the_gpus_of_a_cluster_may_come_row_by_row_or_side_by_side() {
+    const GPUS: usize = 2000;
+    let serial = |gpu: usize| if gpu < GPUS / 2 { "[N/A]".into() } else { gpu.to_string() };
+    let row = |at: usize| format!("{},{},{},100\n", at / GPUS, at % GPUS, serial(at % GPUS));
+    let long = "time,index,serial,power\n".to_owned() + &String::from_iter((0..2 * GPUS).map(row));
+    let cells = String::from_iter((0..GPUS).map(|gpu| format!(",{gpu},100")));
+    let wide = format!("time{}\n0{cells}\n1{cells}\n", ",index,power".repeat(GPUS));
+    for log in [long, wide] {
+        let reading = read(&log);
+        assert_eq!((reading.figures.len(), reading.energy_j()), (GPUS, Some(100.0 * GPUS as f64)));
+    }
+}
+
+#[test]
 fn a_column_decides_what_a_mark_before_three_digits_is() {
     for (rows, watts) in [(["1.200", "800,0"], 1000.0), (["1.200", "0.800"], 1.0)] {
         let log = format!("time;power\n06:00:00;{}\n06:00:01;{}\n", rows[0], rows[1]);
