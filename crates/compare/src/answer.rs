@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::hashes::Hashed;
 
-/// Rounds that spread over more than this fraction of A's time can hide a difference that matters.
+/// If A's time in some round is further than this fraction from its median, noise can hide a difference.
 const NOISY: f64 = 0.2;
 
 /// It serializes as `rhocast compare --json`, and reads that back.
@@ -145,8 +145,8 @@ impl Compared {
             _ => "B is faster",
         };
         let times: Vec<f64> = raced.rounds.iter().map(|round| median(&round.a_samples_s)).collect();
-        let moved =
-            times.iter().fold(0.0, |most: f64, time| most.max((time / median(&times) - 1.0).abs()));
+        let usual = median(&times);
+        let moved = times.iter().map(|time| (time / usual - 1.0).abs()).fold(0.0, f64::max);
         let noisy = (!raced.difference_shown && moved > NOISY).then(|| {
             format!(
                 "A's own time moved by {} between rounds, which can hide a difference; run again \

@@ -3,13 +3,10 @@
 
 #![allow(missing_docs, reason = "the manual describes the fields, as keys of the JSON")]
 
-mod hashes;
-
 mod answer;
-
 mod commands;
+mod hashes;
 mod side;
-
 mod sweep;
 
 pub use answer::{Compared, Entry, Point, Sides, Sweep, Swept};

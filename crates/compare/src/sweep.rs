@@ -18,11 +18,12 @@ use crate::answer::{self, Compared, Point, Swept};
 use crate::hashes::Hashed;
 use crate::side::Side;
 
-/// A child may take this long, and then this many times what its calls are predicted to take.
-const PATIENCE_S: f64 = 60.0;
-const PATIENCE_FACTOR: f64 = 20.0;
+/// A child's timeout = TIMEOUT_S + a second for each round + TIMEOUT_FACTOR × its calls' predicted time.
+const TIMEOUT_S: f64 = 60.0;
+const TIMEOUT_FACTOR: f64 = 20.0;
 /// The plateau has the values that are within this fraction of the best time.
 pub const PLATEAU: f64 = 0.05;
+/// The values in one sweep. The code of each is kept to the end, and compared with all before it.
 const MOST_POINTS: usize = 256;
 
 /// What became of one value.
@@ -190,8 +191,8 @@ impl Sweep<'_> {
             Ok(derivation) => derivation,
             Err(illegal) => return Ok((Outcome::Skipped(illegal.to_string()), None)),
         };
-        let is_same =
-            |other: &Derivation| other.form().to_string() == derivation.form().to_string();
+        let loops = derivation.form().to_string();
+        let is_same = |other: &Derivation| other.form().to_string() == loops;
         let mut earlier =
             self.tried.iter().filter_map(|(pin, _, code)| Some((pin, code.as_ref()?)));
         if is_same(base) {
@@ -232,13 +233,13 @@ impl Sweep<'_> {
         let work =
             || serde_json::to_vec(&raced().map_err(|why| why.to_string())).unwrap_or_default();
         let calls_s = other.derivation().predict().time_s * (4 * protocol.rounds) as f64;
-        let patience = Duration::from_secs(
-            (PATIENCE_S + protocol.rounds as f64 + PATIENCE_FACTOR * calls_s) as u64,
+        let timeout = Duration::from_secs(
+            (TIMEOUT_S + protocol.rounds as f64 + TIMEOUT_FACTOR * calls_s) as u64,
         );
         let no_child = |error| {
             Error::new(ErrorKind::Environment, describe(&error)).at("starting a child process")
         };
-        Ok(match isolated(patience, work).map_err(no_child)? {
+        Ok(match isolated(timeout, work).map_err(no_child)? {
             Err(Crash::Died(how)) => Outcome::Crashed(how),
             Err(Crash::Stopped(how)) => Outcome::Skipped(format!("it was stopped: {how}")),
             Ok(answer) => {
