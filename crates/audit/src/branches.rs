@@ -43,7 +43,8 @@ impl World {
     }
 
     fn implies(&self, other: &World) -> bool {
-        other.0.iter().all(|(question, yes)| self.answer(question) == Some(*yes))
+        // The arms of one conditional differ in their last answers.
+        other.0.iter().rev().all(|(question, yes)| self.answer(question) == Some(*yes))
     }
 
     /// The conditions that are true.
@@ -53,8 +54,12 @@ impl World {
 
     /// In words. A condition that is false is named only if it is one of those `around` the text.
     pub fn guard(&self, around: &[World]) -> Option<String> {
-        let matters = |(question, yes): &&(Rc<Question>, bool)| {
-            *yes || around.iter().all(|world| world.0.iter().any(|(q, _)| q == question))
+        // A world mostly starts with the answers of those around it, so the search starts at `at`.
+        let matters = |(at, (question, yes)): &(usize, &(Rc<Question>, bool))| {
+            let asks = |world: &World| {
+                world.0.iter().skip(*at).chain(&world.0).any(|(asked, _)| asked == question)
+            };
+            *yes || around.iter().all(asks)
         };
         let words = |(question, yes): &(Rc<Question>, bool)| match (&question.answer, yes) {
             (Some(answer), true) => format!("{} is \"{answer}\"", question.subject),
@@ -62,7 +67,8 @@ impl World {
             (None, true) => question.subject.clone(),
             (None, false) => format!("not {}", question.subject),
         };
-        let parts: Vec<String> = self.0.iter().filter(matters).map(words).collect();
+        let answers = self.0.iter().enumerate().filter(matters);
+        let parts: Vec<String> = answers.map(|(_, answer)| words(answer)).collect();
         (!parts.is_empty()).then(|| shown(&parts.join(" and ")))
     }
 }
@@ -94,7 +100,7 @@ impl Trial<'_> {
 
     pub fn is_in(&mut self, world: &World) -> bool {
         self.spend(1 + world.0.len());
-        world.0.iter().all(|(question, yes)| self.world.answer(question) != Some(!yes))
+        world.0.iter().rev().all(|(question, yes)| self.world.answer(question) != Some(!yes))
             && world.0.iter().all(|(question, yes)| self.decide(question) == *yes)
     }
 
@@ -198,34 +204,58 @@ impl Branches {
 }
 
 /// Names, each with its values from the oldest to the newest.
-#[derive(Clone)]
-pub struct Variables<T>(HashMap<String, Vec<(World, T)>>);
+pub struct Variables<T> {
+    histories: HashMap<String, Vec<(World, T)>>,
+    undo: UndoLog<T>,
+}
+
+/// For each value given since a checkpoint, its name and the values that it replaced. None if there
+/// is no checkpoint.
+pub struct UndoLog<T>(Option<Vec<Replaced<T>>>);
+
+type Replaced<T> = (String, Vec<(World, T)>);
 
 impl<T> Default for Variables<T> {
     fn default() -> Self {
-        Variables(HashMap::default())
+        Variables { histories: HashMap::default(), undo: UndoLog(None) }
     }
 }
 
 impl<T> Variables<T> {
     /// Replaces the value in a world.
     pub fn set(&mut self, name: &str, world: World, value: T) {
-        let history = self.0.entry(name.into()).or_default();
+        let history = self.histories.entry(name.into()).or_default();
         // Older ones that are hidden cost nothing, and looking for them all would be quadratic.
-        while history.last().is_some_and(|(old, _)| old.implies(&world)) {
-            history.pop();
+        let hidden = history.iter().rev().take_while(|(old, _)| old.implies(&world)).count();
+        let replaced = history.splice(history.len() - hidden.., [(world, value)]);
+        if let Some(log) = &mut self.undo.0 {
+            log.push((name.into(), replaced.collect()));
         }
-        history.push((world, value));
     }
 
-    /// Drops the values of all worlds.
+    /// Drops the values of all worlds. Not for use after a checkpoint.
     pub fn forget(&mut self, name: &str) {
-        self.0.remove(name);
+        self.histories.remove(name);
     }
 
-    /// Adds a value that builds on the earlier ones.
+    /// Adds a value that builds on the earlier ones. Not for use after a checkpoint.
     pub fn add(&mut self, name: &str, world: World, value: T) {
-        self.0.entry(name.into()).or_default().push((world, value));
+        self.histories.entry(name.into()).or_default().push((world, value));
+    }
+
+    /// Starts a log of what is set. Returns the log of the checkpoint around it, for [`Self::roll_back`].
+    pub fn checkpoint(&mut self) -> UndoLog<T> {
+        UndoLog(self.undo.0.replace(Vec::new()))
+    }
+
+    /// Undoes all that was set since the last checkpoint.
+    pub fn roll_back(&mut self, outer: UndoLog<T>) {
+        let UndoLog(log) = std::mem::replace(&mut self.undo, outer);
+        for (name, replaced) in log.into_iter().flatten().rev() {
+            let history = self.histories.entry(name).or_default();
+            history.pop();
+            history.extend(replaced);
+        }
     }
 
     /// Sets the value in each world that was tried, and `otherwise` in the rest of the `active`.
@@ -245,7 +275,7 @@ impl<T> Variables<T> {
     /// The values that hold in a trial, from the newest back to the first that is `last`.
     pub fn history(&self, name: &str, trial: &mut Trial, last: impl Fn(&T) -> bool) -> Vec<&T> {
         let mut values = Vec::new();
-        for (world, value) in self.0.get(name).into_iter().flatten().rev() {
+        for (world, value) in self.histories.get(name).into_iter().flatten().rev() {
             if trial.is_in(world) {
                 values.push(value);
                 if last(value) {
@@ -257,22 +287,18 @@ impl<T> Variables<T> {
     }
 
     pub fn get(&self, name: &str, trial: &mut Trial) -> Option<&T> {
-        let mut newest_first = self.0.get(name)?.iter().rev();
+        let mut newest_first = self.histories.get(name)?.iter().rev();
         newest_first.find(|(world, _)| trial.is_in(world)).map(|(_, value)| value)
     }
 
     /// The values of a name in any world.
     pub fn all(&self, name: &str) -> impl Iterator<Item = &T> + use<'_, T> {
-        self.0.get(name).into_iter().flatten().map(|(_, value)| value)
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.values().map(Vec::len).sum()
+        self.histories.get(name).into_iter().flatten().map(|(_, value)| value)
     }
 
     /// In order.
     pub fn names(&self) -> Vec<&str> {
-        let mut names: Vec<&str> = self.0.keys().map(|name| &**name).collect();
+        let mut names: Vec<&str> = self.histories.keys().map(|name| &**name).collect();
         names.sort_unstable();
         names
     }

@@ -170,3 +170,9 @@ pub fn closing(text: &str, open: u8, close: u8) -> Option<usize> {
 pub fn base_name(path: &str) -> &str {
     path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
+
+/// `$DIR/flags.mk` as `flags.mk`: a folder that is not known is most often that of the file which names it.
+pub fn without_unknown_folder(path: &str) -> &str {
+    let rest = path.rsplit(is_hidden).next().filter(|_| path.starts_with(is_hidden));
+    rest.map_or(path, |rest| rest.trim_start_matches('/'))
+}

@@ -5,7 +5,6 @@ use std::path::Path;
 use super::flag::Flag;
 use super::{nvcc, vendors};
 use crate::Language;
-use crate::branches::DEEPEST;
 use crate::ledger::{Hit, Ledger};
 use crate::text::{Place, Text, among, is_hidden};
 
@@ -37,7 +36,7 @@ const INERT_PARAMETERS: [&str; 4] =
     ["--param=ssp-", "--param=asan-", "--param=ggc-", "--param=min-pagesize"];
 
 /// The files of flags that one command may name. It ends a loop of them.
-const MOST_FILES: usize = DEEPEST;
+const MOST_FILES: usize = 48;
 
 #[derive(Default)]
 pub struct Arguments {

@@ -1,5 +1,7 @@
 //! The functions of GNU make that work on text. None runs a command.
 
+use foldhash::HashSet;
+
 use super::expand::{Expander, LONGEST, find_outside};
 use crate::text::{Text, among, base_name, hide, is_hidden, is_known};
 
@@ -111,9 +113,14 @@ impl Expander<'_, '_> {
             },
             ("wildcard", [patterns]) => Some(each(patterns, |pattern| self.wildcard(pattern))),
             ("filter" | "filter-out", [patterns, words]) => {
-                self.trial.spend(patterns.len() * words.len() / 64).then_some(())?;
-                let matches =
-                    |word: &str| patterns.split_whitespace().any(|p| stem(p, word).is_some());
+                let (stemmed, names): (HashSet<_>, HashSet<_>) =
+                    patterns.split_whitespace().partition(|pattern| pattern.contains('%'));
+                let comparisons = stemmed.len() * words.split_ascii_whitespace().count();
+                self.trial.spend(comparisons).then_some(())?;
+                let matches = |word: &str| {
+                    names.contains(word)
+                        || stemmed.iter().any(|pattern| stem(pattern, word).is_some())
+                };
                 let kept =
                     |word: &Text| word.ends_with(is_hidden) || matches(word) == (name == "filter");
                 let filtered = Text::join(words.words().filter(kept));

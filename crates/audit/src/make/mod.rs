@@ -14,7 +14,7 @@ use recipes::Rule;
 use crate::branches::{Branches, DEEPEST, Outcomes, Trial, World};
 use crate::launch::Environment;
 use crate::ledger::Ledger;
-use crate::text::{Text, among, is_hidden, is_known};
+use crate::text::{Text, among, is_known, without_unknown_folder};
 
 /// Words that may stand before an assignment.
 const MODIFIERS: &str = "export override private";
@@ -293,13 +293,12 @@ impl Makefile<'_> {
         let around = self.branches.active.clone();
         for (world, files) in self.explore(|expander| expander.expand(files)).cases {
             self.branches.active = vec![world];
-            // Lists of dependencies hold no flags.
-            for file in files.words().filter(|file| !file.ends_with(".d") && !file.contains("dep"))
-            {
-                // An unknown folder is most often the Makefile's own.
-                let beside = file.rsplit(is_hidden).next().filter(|_| file.starts_with(is_hidden));
-                let path = beside.map_or(&*file, |path| path.trim_start_matches('/'));
-                match self.ledger.open(&self.folder.join(path)) {
+            for file in files.words() {
+                let path = self.folder.join(without_unknown_folder(&file));
+                if lists_dependencies(&file, &path) {
+                    continue;
+                }
+                match self.ledger.open(&path) {
                     Ok((number, content)) => self.read(&Text::of_file(&content, number)),
                     Err(_) if !required && is_known(&file) => {}
                     Err(_) => self.ledger.unresolved(
@@ -345,6 +344,16 @@ impl Makefile<'_> {
             self.add_to_recipe(rest.slice(end + 1..rest.len()));
         }
     }
+}
+
+/// Whether an included file only lists dependencies, and so holds no flags. A build may have yet to write it.
+fn lists_dependencies(name: &str, path: &Path) -> bool {
+    let sets_anything = |text: String| {
+        text.lines()
+            .any(|line| line.contains('=') || line.contains("include ") || line.starts_with('\t'))
+    };
+    name.ends_with(".d")
+        || (name.contains("dep") && !crate::files::read(path).is_ok_and(sets_anything))
 }
 
 /// Whether the test of a conditional holds. A plain `else` has none.

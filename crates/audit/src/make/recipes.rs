@@ -1,6 +1,6 @@
 //! The commands that a Makefile's rules would run, which go to the reader of shell scripts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use foldhash::{HashMap, HashSet};
@@ -78,28 +78,35 @@ impl Makefile<'_> {
         let (rules, scopes) = (mem::take(&mut self.rules), mem::take(&mut self.scopes));
         let one_shell =
             rules.iter().flat_map(|rule| &rule.targets).any(|target| &**target == ".ONESHELL");
-        let reached = self.reached(&rules, &scopes);
+        self.exported = match self.export_all {
+            true => self.watched.clone(),
+            false => &self.exported & &self.watched,
+        };
+        let inherited = self.inherited_scopes(&rules, &scopes);
+        let patterns: Vec<&str> = scopes.keys().map(|s| &**s).filter(|s| s.contains('%')).collect();
         let mut built = false;
         for rule in rules.iter().filter(|rule| !rule.recipe.is_empty()) {
             let mut seen = HashSet::default();
             for target in &rule.targets {
+                let is_pattern = target.contains('%');
+                if !self.branches.spend(patterns.len() + usize::from(is_pattern) * inherited.len())
+                {
+                    break;
+                }
                 // A target's own variables always hold. Those of another hold when it needs this one.
-                let own: Vec<&str> =
-                    scopes.keys().map(|s| &**s).filter(|s| stem(s, target).is_some()).collect();
-                let needs = |needed: &HashSet<&str>| match target.contains('%') {
-                    true => {
-                        self.branches.spend(needed.len())
-                            && needed.iter().any(|name| meet(target, name))
-                    }
-                    false => needed.contains(&**target),
+                let named = scopes.get_key_value(&**target).map(|(scope, _)| &**scope);
+                let matching = patterns.iter().copied().filter(|one| stem(one, target).is_some());
+                let own: BTreeSet<&str> = matching.chain(named).collect();
+                let outer: BTreeSet<&str> = if is_pattern {
+                    let met = inherited.iter().filter(|(name, _)| meet(target, name));
+                    met.flat_map(|(_, scopes)| scopes).copied().collect()
+                } else {
+                    inherited.get(&**target).into_iter().flatten().copied().collect()
                 };
-                let outer =
-                    reached.iter().filter(|(scope, needed)| !own.contains(scope) && needs(needed));
-                let chains: Vec<Vec<&str>> =
-                    outer.map(|(scope, _)| [&own[..], &[*scope]].concat()).collect();
-                for chain in [own].into_iter().chain(chains) {
+                for outer in [None].into_iter().chain(outer.difference(&own).map(Some)) {
+                    let chain: Vec<&str> = own.iter().chain(outer).copied().collect();
                     let assignments: Vec<_> = chain.iter().map(|scope| &scopes[*scope]).collect();
-                    if self.branches.spend(1 + scopes.len()) && seen.insert(assignments) {
+                    if self.branches.spend(1 + chain.len()) && seen.insert(assignments) {
                         built |= self.follow(rule, target, &chain, one_shell);
                     }
                 }
@@ -110,28 +117,29 @@ impl Makefile<'_> {
         }
     }
 
-    /// For each target with variables of its own, all that it needs.
-    fn reached<'r>(
+    /// For each name, the targets with variables of their own that need it, however indirectly.
+    fn inherited_scopes<'r>(
         &self,
         rules: &'r [Rule],
         scopes: &'r BTreeMap<String, Vec<Text>>,
-    ) -> Vec<(&'r str, HashSet<&'r str>)> {
+    ) -> HashMap<&'r str, Vec<&'r str>> {
         let mut needs: HashMap<&str, Vec<&[Text]>> = HashMap::default();
         for rule in rules.iter().filter(|_| !scopes.is_empty()) {
             rule.targets
                 .iter()
                 .for_each(|target| needs.entry(target).or_default().push(&rule.prerequisites));
         }
-        let all_of = |scope: &'r String| {
+        let mut inherited: HashMap<_, Vec<_>> = HashMap::default();
+        for scope in scopes.keys() {
             let (mut needed, mut waiting) = (HashSet::from_iter([&**scope]), vec![&**scope]);
             while let Some(target) = waiting.pop() {
+                inherited.entry(target).or_default().push(&**scope);
                 let direct = needs.get(target).into_iter().flatten().flat_map(|list| list.iter());
                 let direct = direct.map(|name| &**name).take_while(|_| self.branches.spend(1));
                 waiting.extend(direct.filter(|name| needed.insert(name)));
             }
-            (&**scope, needed)
-        };
-        scopes.keys().map(all_of).collect()
+        }
+        inherited
     }
 
     /// Returns whether the recipe compiles anything.
@@ -149,9 +157,7 @@ impl Makefile<'_> {
             let outcomes = self.branches.within(worlds.clone()).explore(|trial| {
                 let plain = Self::expander(&self.table, &self.folder, trial);
                 let mut expander = Expander { scopes, locals: automatic.clone(), ..plain };
-                let exported = self.settings(&mut expander, |name| {
-                    self.export_all || self.exported.contains(name)
-                });
+                let exported = settings(&mut expander, &self.exported);
                 (commands(&expander.expand(line)), exported)
             });
             for (world, (commands, exported)) in outcomes.cases {
@@ -172,25 +178,10 @@ impl Makefile<'_> {
         built
     }
 
-    /// Those variables that can matter to a command, and are `wanted`.
-    fn settings(&self, expander: &mut Expander, wanted: impl Fn(&str) -> bool) -> Environment {
-        let mut settings = Environment::default();
-        for name in self.watched.iter().filter(|name| wanted(name)) {
-            let Some(place) = expander.definitions(name).last().map(|last| last.text.place())
-            else {
-                continue;
-            };
-            let mut setting = Text::new(format!("{name}="), place);
-            setting.push(&expander.variable(&Text::new(name, place)).unwrap_or_default().trimmed());
-            settings.set(&setting);
-        }
-        settings
-    }
-
     /// Judges the variables that make's own rules read, and in a file that has `built` nothing
     /// those that are meant for another Makefile.
     fn judge_variables(&mut self, built: bool) {
-        let mut cases = self.explore(|expander| self.settings(expander, |_| true)).cases;
+        let mut cases = self.explore(|expander| settings(expander, &self.watched)).cases;
         cases.extend(if built { Vec::new() } else { self.loose_flags() });
         for (world, settings) in cases {
             let used = Use { command: None, guard: world.guard(&self.branches.active) };
@@ -207,9 +198,11 @@ impl Makefile<'_> {
         };
         let names: Vec<&str> =
             self.table.variables.names().into_iter().filter(holds_flags).collect();
+        let others = self.watched.iter().filter(|name| !name.ends_with("FLAGS")).cloned().collect();
         // Expanding each marks those that it uses.
         self.table.used.take();
-        let values = names.iter().map(|name| self.explore(|it| self.as_standard(name, it)).cases);
+        let values =
+            names.iter().map(|name| self.explore(|it| as_standard(name, &others, it)).cases);
         let values: Vec<_> = values.collect();
         let used = self.table.used.take();
         let standard = |name: &str| FLAG_VARIABLES.iter().any(|(standard, ..)| *standard == name);
@@ -218,22 +211,40 @@ impl Makefile<'_> {
         let cases = loose.flat_map(|(_, cases)| cases);
         cases.filter_map(|(world, settings)| Some((world, settings?))).collect()
     }
+}
 
-    /// The compilers, and a variable as the flags of one of them, if it holds any directive.
-    fn as_standard(&self, name: &str, expander: &mut Expander) -> Option<Environment> {
-        let definitions = expander.definitions(name);
-        let value = Text::join(definitions.iter().map(|one| expander.expand(&one.text)));
-        flags::any_is_directive(&value.words().collect::<Vec<_>>()).then_some(())?;
-        let mut setting = value.replaced(match name {
-            _ if name.starts_with("NVCC") || name.starts_with("CU") => "NVCCFLAGS=",
-            _ if name.starts_with('F') && !name.starts_with("FLAGS") => "FFLAGS=",
-            _ => "CFLAGS=",
-        });
-        setting.push(&value);
-        let mut settings = self.settings(expander, |name| !name.ends_with("FLAGS"));
+/// The `others`, such as the compilers, and a variable as a compiler's flags, if it holds any directive.
+fn as_standard(
+    name: &str,
+    others: &BTreeSet<String>,
+    expander: &mut Expander,
+) -> Option<Environment> {
+    let definitions = expander.definitions(name);
+    let value = Text::join(definitions.iter().map(|one| expander.expand(&one.text)));
+    flags::any_is_directive(&value.words().collect::<Vec<_>>()).then_some(())?;
+    let mut setting = value.replaced(match name {
+        _ if name.starts_with("NVCC") || name.starts_with("CU") => "NVCCFLAGS=",
+        _ if name.starts_with('F') && !name.starts_with("FLAGS") => "FFLAGS=",
+        _ => "CFLAGS=",
+    });
+    setting.push(&value);
+    let mut settings = settings(expander, others);
+    settings.set(&setting);
+    Some(settings)
+}
+
+/// Those of these variables that are defined, with their values.
+fn settings(expander: &mut Expander, names: &BTreeSet<String>) -> Environment {
+    let mut settings = Environment::default();
+    for name in names {
+        let Some(place) = expander.definitions(name).last().map(|last| last.text.place()) else {
+            continue;
+        };
+        let mut setting = Text::new(format!("{name}="), place);
+        setting.push(&expander.variable(&Text::new(name, place)).unwrap_or_default().trimmed());
         settings.set(&setting);
-        Some(settings)
     }
+    settings
 }
 
 /// A line of a recipe, or the several that it expands to, without the marks that are make's.

@@ -7,7 +7,7 @@ use super::syntax::{Assignment, Kind, Simple, Word, bare};
 use crate::command::Script;
 use crate::launch::Environment;
 use crate::ledger::{Hit, Use};
-use crate::text::{Text, among, is_hidden, is_known};
+use crate::text::{Text, among, is_hidden, is_known, without_unknown_folder};
 
 /// A command in one world.
 struct Call {
@@ -50,7 +50,7 @@ impl Shell<'_> {
             match &part.kind {
                 Kind::Output(statements) => {
                     let ran = self.job.ran;
-                    self.apart(|shell| shell.list(statements));
+                    self.in_subshell(|shell| shell.list(statements));
                     self.job.ran = ran;
                 }
                 Kind::Variable(variable) if variable.operator.ends_with('=') => {
@@ -156,7 +156,7 @@ impl Shell<'_> {
 
     /// Runs a script in a new shell, which has only the `environment`.
     fn child(&mut self, script: &Text, environment: &Environment) {
-        self.apart(|shell| {
+        self.in_subshell(|shell| {
             shell.export(environment);
             shell.evaluate(script);
         });
@@ -167,9 +167,8 @@ impl Shell<'_> {
     }
 
     fn source(&mut self, file: &Text) {
-        // An unknown folder is most often the script's own. An absolute one is another machine's.
-        let beside = file.rsplit(is_hidden).next().filter(|_| file.starts_with(is_hidden));
-        let path = beside.map_or(&**file, |path| path.trim_start_matches('/'));
+        // An absolute path is another machine's.
+        let path = without_unknown_folder(file);
         let opened =
             (!path.starts_with('/')).then(|| self.ledger.open(&self.site.folder.join(path)));
         match opened {

@@ -125,7 +125,7 @@ impl<'a> Shell<'a> {
         self.exited = false;
         let idle = self.functions.values().filter(|(_, called)| !called);
         for body in idle.map(|(body, _)| body.clone()).collect::<Vec<_>>() {
-            self.apart(|shell| shell.statement(&body));
+            self.in_subshell(|shell| shell.statement(&body));
         }
         for (world, environment) in self.explore(|expander| self.environment(expander)).cases {
             self.site.used = Use { command: None, guard: world.guard(&self.branches.active) };
@@ -159,14 +159,11 @@ impl<'a> Shell<'a> {
     }
 
     /// Runs something in a subshell, whose changes are lost.
-    fn apart(&mut self, run: impl FnOnce(&mut Self)) {
-        /// The steps that it takes to copy a value.
-        const STEPS: usize = 20;
-        if self.branches.spend(STEPS * self.variables.count()) {
-            let outer = (self.variables.clone(), self.site.folder.clone(), self.exited);
-            run(self);
-            (self.variables, self.site.folder, self.exited) = outer;
-        }
+    fn in_subshell(&mut self, run: impl FnOnce(&mut Self)) {
+        let (undo, outer) = (self.variables.checkpoint(), (self.site.folder.clone(), self.exited));
+        run(self);
+        self.variables.roll_back(undo);
+        (self.site.folder, self.exited) = outer;
     }
 
     fn list(&mut self, statements: &[Statement]) {
@@ -191,7 +188,7 @@ impl<'a> Shell<'a> {
             Statement::Group(statements) => self.list(statements),
             // The second round sees what the first has set.
             Statement::Loop(statements) => (0..2).for_each(|_| self.list(statements)),
-            Statement::Subshell(statements) => self.apart(|shell| shell.list(statements)),
+            Statement::Subshell(statements) => self.in_subshell(|shell| shell.list(statements)),
             Statement::If(arms, otherwise) => self.arms(
                 arms.iter().map(|(condition, body)| (condition, &body[..])),
                 otherwise,

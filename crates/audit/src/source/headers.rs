@@ -83,8 +83,9 @@ pub enum Found {
 
 #[derive(Default)]
 pub struct Headers {
-    /// The sources of the audit, by their last name. They stand in for the folders of `-I`.
-    audited: HashMap<String, Vec<(PathBuf, Id)>>,
+    /// The sources of the audit, in order, under each ending of their paths. They stand in for the
+    /// folders of `-I`.
+    audited: HashMap<PathBuf, Vec<(Rc<Path>, Id)>>,
     /// By absolute path.
     ids: HashMap<PathBuf, Id>,
     /// Each with the path by which it was first met.
@@ -97,10 +98,14 @@ impl Headers {
     pub fn among(sources: Vec<PathBuf>) -> Headers {
         let mut headers = Headers::default();
         for path in sources {
-            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            let known = (files::absolute(&path), headers.id(&path));
-            headers.audited.entry(name).or_default().push(known);
+            let (absolute, id) = (Rc::<Path>::from(files::absolute(&path)), headers.id(&path));
+            let endings =
+                absolute.ancestors().skip(1).flat_map(|folder| absolute.strip_prefix(folder));
+            for ending in endings.chain([&*absolute]) {
+                headers.audited.entry(ending.into()).or_default().push((absolute.clone(), id));
+            }
         }
+        headers.audited.values_mut().for_each(|same| same.sort());
         headers
     }
 
@@ -199,13 +204,14 @@ impl Headers {
         Include { name: name.into(), beside, fallback }
     }
 
+    /// Of the sources whose paths end in `name`, the last under the innermost folder around `file` that has any.
     fn nearest(&self, file: &Path, name: &Path) -> Option<Id> {
-        let same = self.audited.get(name.file_name()?.to_str()?)?;
-        let same = same.iter().filter(|(path, _)| path.ends_with(name));
-        let shared = |(path, _): &&(PathBuf, Id)| {
-            path.components().zip(file.components()).take_while(|(a, b)| a == b).count()
-        };
-        same.max_by_key(shared).map(|(_, id)| *id)
+        let same = self.audited.get(name)?;
+        file.ancestors().find_map(|folder| {
+            let end =
+                same.partition_point(|(path, _)| **path < *folder || path.starts_with(folder));
+            same[..end].last().filter(|(path, _)| path.starts_with(folder)).map(|(_, id)| *id)
+        })
     }
 
     /// Beside the file, in the `folders` of `-I`, or else the nearest of that name in the audit.

@@ -40,9 +40,11 @@ pub enum Type {
 /// Each name with its types. It has several if several arms of an `#if` declare it.
 type Names = HashMap<Rc<str>, Vec<Type>>;
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Scope {
     variables: Names,
+    /// Those of the Fortran modules that it uses. All that use a module share them.
+    imported: Vec<Rc<Names>>,
     aliases: Names,
     /// In Fortran, a bit for each first letter that makes an undeclared name an integer, unless
     /// the scope around it decides that.
@@ -116,14 +118,37 @@ impl Scope {
         add(&mut self.variables, name, of);
     }
 
-    /// Takes in the variables of a module, under the names that `rename` gives to those it wants.
-    pub fn import(&mut self, module: &Scope, rename: impl Fn(&Rc<str>) -> Option<Rc<str>>) {
-        let wanted = |(name, types): (_, &Vec<Type>)| Some((rename(name)?, types.clone()));
-        self.variables.extend(module.variables.iter().filter_map(wanted));
+    /// The scope of a module that has ended, for others to import.
+    pub fn into_module(mut self) -> Scope {
+        self.imported.push(Rc::new(std::mem::take(&mut self.variables)));
+        self
     }
 
-    pub fn len(&self) -> usize {
-        self.variables.len()
+    /// Takes in the variables of a module: those `listed`, each with its local name first, and unless
+    /// `only` those, the rest. Returns the steps that it took.
+    pub fn import(&mut self, module: &Scope, listed: &[[&Rc<str>; 2]], only: bool) -> usize {
+        for [local, name] in listed {
+            module.types(name).for_each(|of| self.declare(local, of.clone()));
+        }
+        let mut copied = 0;
+        for mut names in module.imported.iter().filter(|_| !only).cloned() {
+            // A variable that is renamed loses its own name.
+            if listed.iter().any(|[_, name]| names.contains_key(*name)) {
+                copied += names.len();
+                let names = Rc::make_mut(&mut names);
+                listed.iter().for_each(|[_, name]| _ = names.remove(*name));
+            }
+            self.imported.push(names);
+        }
+        self.imported.sort_by_key(Rc::as_ptr);
+        self.imported.dedup_by_key(|names| Rc::as_ptr(names));
+        copied + self.imported.len() + module.imported.len() * listed.len()
+    }
+
+    fn types(&self, variable: &str) -> impl Iterator<Item = &Type> {
+        let all =
+            std::iter::once(&self.variables).chain(self.imported.iter().map(|names| &**names));
+        all.filter_map(move |names| names.get(variable)).flatten()
     }
 }
 
@@ -163,14 +188,15 @@ impl Types {
         std::iter::once(&self.parameters).chain(self.scopes.iter().rev().take(DEEPEST))
     }
 
-    pub fn of_variable(&self, name: &str) -> Option<&Vec<Type>> {
-        self.visible().find_map(|scope| scope.variables.get(name))
+    pub fn of_variable(&self, name: &str) -> Option<Vec<Type>> {
+        let types = |scope: &Scope| Vec::from_iter(scope.types(name).cloned());
+        self.visible().map(types).find(|types| !types.is_empty())
     }
 
     /// The worst that a variable may be.
     pub fn kind(&self, variable: &str, macros: &Table) -> Kind {
         let Some(types) = self.of_variable(variable) else { return self.implicit_kind(variable) };
-        let (mut waiting, mut seen, mut worst) = (types.clone(), HashSet::default(), None);
+        let (mut waiting, mut seen, mut worst) = (types, HashSet::default(), None);
         while let Some(next) = waiting.pop() {
             let (name, own) = match &next {
                 _ if !seen.insert(next.clone()) => continue,

@@ -14,6 +14,9 @@ use crate::branches::DEEPEST;
 /// Values that one expression may have. One with more is also unknown.
 const MOST_VALUES: usize = 4096;
 
+/// The first values of a `range` that stand for all of it. The rules only tell 1 from more.
+const RANGE_SAMPLE: usize = 48;
+
 pub type Values = BTreeSet<Value>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -301,7 +304,7 @@ impl<'a> Evaluator<'a> {
                     [start, end, step] if step > 0 => (start..end).step_by(step as usize),
                     _ => return None,
                 };
-                range.take(DEEPEST).map(Value::Integer).collect()
+                range.take(RANGE_SAMPLE).map(Value::Integer).collect()
             }
             _ => return None,
         };

@@ -78,3 +78,23 @@ fn deep_and_explosive_texts_end_and_never_pass() {
         assert_ne!(verdict, Some(Verdict::Admissible), "{}", &text[..40]);
     }
 }
+
+/// Work that grew with the square of the lines would run out of fuel before the last of them.
+#[test]
+fn long_files_are_read_to_their_end() {
+    let each = |line: fn(usize) -> String| (0..4000).map(line).collect::<String>();
+    let (module, files) = (each(|n| format!("real v{n}\n")), each(|n| format!(" src/file{n}.c")));
+    let users = each(|n| format!("subroutine s{n}\nuse m\nuse m, only: v1, v2, v3\nend\n"));
+    let targets = each(|n| format!("o{n}.o: F = -DX{n}\no{n}.o:\n\tgcc $(F) -c o{n}.c\n"));
+    let texts = [
+        ("a.sh", each(|n| format!("V{n}=$(date)\n")) + "F=-Ofast; (F=-O0); gcc $F -c a.c"),
+        ("a.mk", targets + "a.o:\n\tgcc -Ofast -c a.c"),
+        ("a.mk", format!("A ={files}\na.o:\n\tgcc $(filter-out $(A),$(A) -Ofast) -c a.c")),
+        ("a.f90", format!("module m\n{module}end module\n{users}!$omp simd")),
+    ];
+    for (name, text) in texts {
+        let report = audit_text(name, &text, Options::default()).unwrap();
+        assert_eq!(report.verdict, Verdict::Excluded, "{}", &text[..40]);
+        assert!(report.findings.iter().all(|finding| !finding.unresolved), "{}", &text[..40]);
+    }
+}

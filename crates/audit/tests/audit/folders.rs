@@ -104,6 +104,23 @@ fn headers_that_include_each_other_without_a_guard_end() {
 }
 
 #[test]
+fn of_the_headers_with_one_name_the_nearest_is_taken() {
+    let (simd, plain) = ("#define LANES _Pragma(\"omp simd\")\n", "#define LANES\n");
+    for (part, verdict) in
+        [("a", Verdict::Admissible), ("b", Verdict::Excluded), ("c", Verdict::Admissible)]
+    {
+        let source = format!("{part}/src/k.c");
+        let files = [
+            ("a/include/k/lanes.h", plain),
+            ("b/include/k/lanes.h", simd),
+            ("c/include/k/lanes.h", plain),
+            (&source, "#include <k/lanes.h>\nLANES\n"),
+        ];
+        assert_eq!(audit_files(&files, Options::default()).verdict, verdict, "{part}");
+    }
+}
+
+#[test]
 fn nothing_to_audit_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), &[("README.md", "gcc -Ofast -c a.c")]);

@@ -69,6 +69,7 @@ impl Declarations {
                 }
             }
             ["implicit", ..] => implicit(types, &tokens[1..]),
+            ["use", ..] if preprocessor.branches.exhausted() => {}
             ["use", ..] => {
                 let work = self.import(types, &tokens[1..]);
                 preprocessor.branches.spend(work);
@@ -105,10 +106,11 @@ impl Declarations {
 
     fn end(&mut self, types: &mut Types) {
         let module = self.units.pop().flatten();
-        self.modules.extend(module.zip(types.leave()));
+        self.modules
+            .extend(module.zip(types.leave()).map(|(name, scope)| (name, scope.into_module())));
     }
 
-    /// Of the tokens after `use`. Returns the number of names that it went through.
+    /// Of the tokens after `use`. Returns the steps that it took.
     fn import(&self, types: &mut Types, tokens: &[Token]) -> usize {
         let tokens = split(tokens, "::").pop().unwrap_or_default();
         let only = tokens.iter().position(|token| token.is(":"));
@@ -121,12 +123,8 @@ impl Declarations {
             return 0;
         };
         scope.opaque |= module.opaque;
-        scope.import(module, |name| {
-            let listed =
-                list.iter().find(|item| item.last().is_some_and(|last| last.text == *name));
-            listed.map(|item| item[0].text.clone()).or(only.is_none().then(|| name.clone()))
-        });
-        module.len() * list.len()
+        let listed = list.iter().filter_map(|item| Some([&item.first()?.text, &item.last()?.text]));
+        scope.import(module, &Vec::from_iter(listed), only.is_some())
     }
 }
 
