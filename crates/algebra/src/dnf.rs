@@ -1,8 +1,10 @@
 //! The Denotational Normal Form: what a kernel computes, to the bit, at given sizes.
 
+use std::collections::HashMap;
+
 use crate::dtype::DType;
 use crate::expr::{Binary, Expr, IntOp, Located};
-use crate::index::{Index, Var, Vars, indices};
+use crate::index::{Index, Var, Vars, indices, product};
 pub use crate::order::{Chunks, Kind, Order, Run};
 pub use crate::program::{Check, Loop, LoopId, Update};
 
@@ -142,14 +144,25 @@ pub enum FoldOp {
     Int(DType, IntOp),
 }
 
-impl Dnf {
+/// The names of a DNF's arrays, for a pass that adds more. With each goes a number of `_` up to which
+/// the longer names are known to be taken too.
+pub(crate) struct Names(HashMap<String, usize>);
+
+impl Names {
+    pub fn of(dnf: &Dnf) -> Names {
+        Names(dnf.arrays.iter().map(|array| (array.name.clone(), 0)).collect())
+    }
+
     /// Adds an array of the compute type, with as many `_` after its name as make that unique.
-    pub(crate) fn declare(&mut self, mut name: String, role: Role, shape: Vec<i64>) -> ArrayId {
-        while self.arrays.iter().any(|array| array.name == name) {
+    pub fn declare(&mut self, dnf: &mut Dnf, stem: String, role: Role, shape: Vec<i64>) -> ArrayId {
+        let mut name = stem.clone() + &"_".repeat(self.0.get(&stem).copied().unwrap_or(0));
+        while self.0.contains_key(&name) {
             name.push('_');
         }
-        self.arrays.push(Array::new(name, role, self.compute, shape));
-        ArrayId(self.arrays.len() as u32 - 1)
+        let added = name.len() - stem.len();
+        self.0.extend([(name.clone(), 0), (stem, added)]);
+        dnf.arrays.push(Array::new(name, role, dnf.compute, shape));
+        ArrayId(dnf.arrays.len() as u32 - 1)
     }
 }
 
@@ -368,7 +381,7 @@ impl Array {
 
     /// The number of elements. It saturates, since a temporary may be too large ever to be stored.
     pub fn elements(&self) -> i64 {
-        self.shape.iter().fold(1, |count, extent| count.saturating_mul(*extent))
+        product(self.shape.iter().copied())
     }
 }
 

@@ -49,7 +49,7 @@ fn joined<T>(items: impl IntoIterator<Item = T>, show: impl Fn(T) -> String) -> 
 
 impl Dnf {
     /// Its variables, and then its stages, indented within their loops.
-    pub fn show_statements(&self) -> Vec<String> {
+    fn show_statements(&self) -> Vec<String> {
         let variables = self.arrays.iter().filter(|array| array.role == Role::Variable);
         variables
             .map(|array| format!("var {}", declaration(array)))

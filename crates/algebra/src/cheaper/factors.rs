@@ -2,7 +2,7 @@
 //! index whose factors have the fewest terms.
 
 use super::Spelling;
-use crate::dnf::{Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
+use crate::dnf::{Dnf, Fold, FoldAxis, FoldOp, Names, Order, Read, Role, Stage};
 use crate::expr::{Binary, Expr};
 use crate::index::{Index, Var, by_position, indices};
 
@@ -44,7 +44,7 @@ pub(super) fn spelling(source: &Dnf, stage: &Stage) -> Option<Spelling> {
         sum.expand(at, own);
         (before, why) = (before + source.terms_of(own), "its products are taken in a costly order");
     }
-    let (mut lines, mut after) = (Vec::new(), 0.0);
+    let (mut lines, mut after, mut names) = (Vec::new(), 0.0, Names::of(source));
     while sum.axes.len() > 1 {
         let steps: Vec<Step> = sum.axes.clone().iter().map(|axis| sum.step(axis, stage)).collect();
         let Step { stage: mut own, subscripts, terms } =
@@ -53,7 +53,8 @@ pub(super) fn spelling(source: &Dnf, stage: &Stage) -> Option<Spelling> {
             format!("{}{}", source[stage.out].name, lines.len() + 1),
             own.fold.as_ref()?.axes[0].var,
         );
-        own.out = sum.dnf.declare(name, Role::Temporary, sum.dnf.vars.extents(&own.axes));
+        let shape = sum.dnf.vars.extents(&own.axes);
+        own.out = names.declare(&mut sum.dnf, name, Role::Temporary, shape);
         let at = sum.factors.iter().position(|factor| factor.uses(var)).unwrap_or(0);
         sum.factors.retain(|factor| !factor.uses(var));
         sum.factors.insert(at, Expr::Read(Read { array: own.out, subscripts }));

@@ -4,6 +4,8 @@
 mod factors;
 mod running;
 
+use std::collections::HashSet;
+
 use crate::dnf::{Dnf, Stage};
 use crate::order::terms;
 
@@ -28,7 +30,7 @@ pub struct Spelling {
 }
 
 impl Dnf {
-    /// The cheaper spellings of the stages that have a good part of the work.
+    /// The cheaper spellings of the stages that have much of the work.
     pub fn cheaper_spellings(&self) -> Vec<Spelling> {
         let mut stages: Vec<&Stage> =
             self.stages.iter().filter(|it| it.fold.is_some() && it.update.is_none()).collect();
@@ -36,7 +38,7 @@ impl Dnf {
         let least = LEAST_TERMS
             .max(stages.first().map_or(0.0, |stage| self.terms_of(stage) / MOST_STAGES as f64));
         let is_dear = |stage: &Stage| self.terms_of(stage) >= least;
-        let dear: Vec<_> = stages.iter().filter(|it| is_dear(it)).map(|it| it.out).collect();
+        let dear: HashSet<_> = stages.iter().filter(|it| is_dear(it)).map(|it| it.out).collect();
         stages.retain(|stage| {
             is_dear(stage) || stage.reads().iter().any(|read| dear.contains(&read.array))
         });

@@ -1,7 +1,7 @@
 //! A fold over all that came before, as in a running sum, which a `for` carries from step to step.
 
 use super::Spelling;
-use crate::dnf::{Dnf, Read, Role, Stage};
+use crate::dnf::{Dnf, Names, Read, Role, Stage};
 use crate::expr::Expr;
 use crate::index::{Index, Var, indices};
 
@@ -27,8 +27,8 @@ pub(super) fn spelling(source: &Dnf, stage: &Stage) -> Option<Spelling> {
     };
     let mut dnf = Dnf { stages: Vec::new(), ..source.clone() };
     let array = dnf[stage.out].clone();
-    let state =
-        dnf.declare(format!("{}_so_far", array.name), Role::Variable, dnf.vars.extents(&others));
+    let (name, shape) = (format!("{}_so_far", array.name), dnf.vars.extents(&others));
+    let state = Names::of(source).declare(&mut dnf, name, Role::Variable, shape);
     let so_far = Expr::Read(Read { array: state, subscripts: indices(&others) });
     let placed = |expr: &Expr<Read>| {
         expr.substitute(&|var| [along, axis.var].contains(&var).then(|| place.clone()), &dnf.vars)

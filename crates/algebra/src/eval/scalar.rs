@@ -96,8 +96,8 @@ pub(crate) fn reference(op: Unary, a: f64) -> f64 {
     }
 }
 
-#[inline]
 /// The value of an operation on two values.
+#[inline]
 pub fn binary(compute: DType, op: Binary, a: f64, b: f64) -> f64 {
     let pass_on = |first: bool| if first || a.is_nan() { a } else { b };
     compute.round(match op {

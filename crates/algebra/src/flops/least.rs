@@ -26,7 +26,8 @@ impl Dnf {
     pub fn least(&self, integers: &[i64], line: i64) -> Least {
         let (mut values, mut touched) =
             (self.values(integers), BTreeMap::<ArrayId, [f64; 2]>::new());
-        for (stage, free, steps) in self.nests(integers) {
+        let nests = self.nests(integers);
+        for (stage, free, steps) in &nests {
             let known = |var| self.integers.iter().position(|it| *it == var).map(|at| integers[at]);
             let mut touch = |read: &Read, (nest, guards): (&[FoldAxis], &[Index]), writes: bool| {
                 let array = &self[read.array];
@@ -53,9 +54,9 @@ impl Dnf {
                 let sum = &mut touched.entry(read.array).or_default()[usize::from(writes)];
                 *sum = (*sum + points * each as f64).min(array.bytes() as f64);
             };
-            touch(&stage.target(), (&free, &[]), true);
+            touch(&stage.target(), (free, &[]), true);
             let exprs =
-                stage.fold.iter().map(|fold| (&fold.step, &steps)).chain([(&stage.value, &free)]);
+                stage.fold.iter().map(|fold| (&fold.step, steps)).chain([(&stage.value, free)]);
             for (expr, nest) in exprs {
                 expr.visit_guarded(&mut |node, guards| {
                     if let Expr::Read(read) = node {
@@ -64,7 +65,7 @@ impl Dnf {
                 });
             }
         }
-        let slots = self.count(integers, &|expr| slots(expr, self.compute)) as f64;
+        let slots = self.count(&nests, integers, &|expr| slots(expr, self.compute)) as f64;
         // An update may write the very lines that it has read.
         Least { slots, bytes: touched.values().map(|[read, written]| read.max(*written)).sum() }
     }

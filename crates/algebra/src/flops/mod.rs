@@ -19,6 +19,9 @@ const SAMPLES: i64 = 8;
 /// A piece that is empty at all its samples is believed once it is below the range divided by this.
 const EMPTY_PIECE_PARTS: i64 = 32;
 
+/// A stage, with the nested ranges of its elements that are needed, and those of their steps.
+type Nest<'a> = (&'a Stage, Vec<FoldAxis>, Vec<FoldAxis>);
+
 impl Dnf {
     /// [`Dnf::flops_at`] the greatest value of each run-time integer.
     pub fn flops(&self) -> u128 {
@@ -42,15 +45,20 @@ impl Dnf {
 
     /// The same with the checks, where each element and each step counts for so many `more`.
     pub(crate) fn operations_at(&self, integers: &[i64], more: u128) -> u128 {
-        self.count(integers, &|expr| more + operations(expr))
+        self.count(&self.nests(integers), integers, &|expr| more + operations(expr))
     }
 
     /// The sum of `weight` over every evaluation of a value or of a step.
-    fn count(&self, integers: &[i64], weight: &dyn Fn(&Expr<Read>) -> u128) -> u128 {
+    fn count(
+        &self,
+        nests: &[Nest],
+        integers: &[i64],
+        weight: &dyn Fn(&Expr<Read>) -> u128,
+    ) -> u128 {
         let mut values = self.values(integers);
-        self.nests(integers).fold(0u128, |total, (stage, free, steps)| {
+        nests.iter().fold(0u128, |total, (stage, free, steps)| {
             let exprs =
-                stage.fold.iter().map(|fold| (&fold.step, &steps)).chain([(&stage.value, &free)]);
+                stage.fold.iter().map(|fold| (&fold.step, steps)).chain([(&stage.value, free)]);
             let each = exprs
                 .map(|(expr, nest)| self.points(nest, &mut values).saturating_mul(weight(expr)));
             each.fold(total, u128::saturating_add)
@@ -66,17 +74,14 @@ impl Dnf {
         values
     }
 
-    /// Each stage, with the nested ranges of its elements that are needed, and those of their steps.
-    fn nests(
-        &self,
-        integers: &[i64],
-    ) -> impl Iterator<Item = (&Stage, Vec<FoldAxis>, Vec<FoldAxis>)> {
+    /// That of each stage.
+    fn nests(&self, integers: &[i64]) -> Vec<Nest<'_>> {
         let ranges = if self.has_updates() {
             self.stages.iter().map(|stage| self.ranges(stage)).collect()
         } else {
             reach::needed(self, integers)
         };
-        self.stages.iter().zip(ranges).map(|(stage, free): (_, Vec<FoldAxis>)| {
+        let nests = self.stages.iter().zip(ranges).map(|(stage, free): (_, Vec<FoldAxis>)| {
             let guards = stage.value.guards_of_acc();
             let used = match guards.is_empty() {
                 true => Some(free.clone()),
@@ -89,7 +94,8 @@ impl Dnf {
                 None => free.iter().chain(folded).map(never).collect(),
             };
             (stage, free, steps)
-        })
+        });
+        nests.collect()
     }
 
     /// The loops around a stage, and then its free axes. A loop that seldom runs has no steps.

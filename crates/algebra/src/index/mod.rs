@@ -354,6 +354,11 @@ pub fn indices(vars: &[Var]) -> Vec<Index> {
     vars.iter().map(|var| (*var).into()).collect()
 }
 
+/// Variables that no table has. Formulas that differ only in the names of their axes are equal in these.
+pub(crate) fn placeholders(count: usize) -> Vec<Index> {
+    (0..count as u32).map(|at| Var(u32::MAX - at).into()).collect()
+}
+
 /// For [`Index::substitute`]: each of `vars` becomes the value at its position.
 pub fn by_position(vars: &[Var], values: &[Index]) -> impl Fn(Var) -> Option<Index> + Copy {
     |var| vars.iter().position(|known| *known == var).map(|at| values[at].clone())

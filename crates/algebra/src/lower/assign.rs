@@ -8,7 +8,7 @@ use super::statement::assigned;
 use super::view::View;
 use super::{Lowering, Named, Term, Value};
 use crate::dnf::{ArrayId, FoldAxis, Read, Role, Stage, Update};
-
+use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::expr::Expr;
 use crate::index::{Index, Side, Var, indices};
@@ -73,13 +73,27 @@ impl<'a> Lowering<'a> {
         let mut axes = self.scope[..self.env.frame].to_vec();
         axes.append(&mut slice.axes);
         let defines = is_only && !is_variable && self.calls.is_empty() && self.nest.is_empty();
+        let wider = self.wider(&place, &value);
         self.write(&place, axes, value, defines.then_some(first_stage))
             .map_err(|error| error.or_at(node.span).or_at(target.span))?;
         if is_only && self.calls.is_empty() && named.role != Role::Variable {
             self.settled.extend(&place.arrays);
         }
+        if let Some(dtype) = wider {
+            // This round of lowering is lost. Going on in the new type finds the `var`s that widen
+            // by reading this one, each of which would otherwise cost a round of its own.
+            let inferred_at = place.inferred_at;
+            let place = Some(Place { inferred_at, ..self.new_place(name, dtype, &own)? });
+            self.env.named.insert(name, Named { place, ..named });
+        }
         self.mark_defined(name);
         Ok(())
+    }
+
+    /// The type that a `var` with no written type needs for this value, if its own will not do.
+    fn wider(&self, place: &Place, value: &Value) -> Option<DType> {
+        let needed = self.holding(place.declared, value);
+        (place.inferred_at.is_some() && needed != place.declared).then_some(needed)
     }
 
     fn writable(&self) -> Result<Named> {
@@ -110,9 +124,11 @@ impl<'a> Lowering<'a> {
 
     /// Sets to zero the results that some statements are the first to assign.
     pub(super) fn start_results_of(&mut self, body: &'a [Statement]) -> Result<()> {
-        assigned(body, self.main).into_iter().try_for_each(|name| match self.env.named.get(name) {
-            Some(Named { element: None, .. }) => self.start_result(name).map(drop),
-            _ => Ok(()),
+        assigned(body, &self.helpers).into_iter().try_for_each(|name| {
+            match self.env.named.get(name) {
+                Some(Named { element: None, .. }) => self.start_result(name).map(drop),
+                _ => Ok(()),
+            }
         })
     }
 
@@ -257,10 +273,8 @@ impl<'a> Lowering<'a> {
 
     /// What a value takes to be stored.
     fn parts(&mut self, place: &Place, mut value: Value) -> Result<Vec<Part>> {
-        if let Some(at) =
-            place.inferred_at.filter(|_| self.holding(place.declared, &value) != place.declared)
-        {
-            self.widened.insert(at, self.holding(place.declared, &value));
+        if let Some((at, dtype)) = place.inferred_at.zip(self.wider(place, &value)) {
+            self.widened.insert(at, dtype);
             value = Value::of_index(0.into());
         }
         let mut terms = encoded(value, (self.target, place.declared), self.compute)?;

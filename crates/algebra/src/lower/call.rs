@@ -46,8 +46,8 @@ pub(super) fn parameters(kernel: &Program) -> Vec<Parameter<'_>> {
 impl<'a> Lowering<'a> {
     /// Whether a call of this name is one of a kernel. A kernel hides a function only below itself.
     pub(super) fn is_kernel(&self, name: &str) -> bool {
-        let mut all = self.main.helpers.iter().chain([self.main]);
-        all.find(|kernel| kernel.name.text == name).is_some_and(|kernel| {
+        let main = (self.main.name.text == name).then_some(self.main);
+        self.helpers.get(name).copied().or(main).is_some_and(|kernel| {
             kernel.name.span.start < self.env.program.name.span.start
                 || !super::operator::is_function(name)
         })
@@ -82,11 +82,8 @@ impl<'a> Lowering<'a> {
 
     fn callee(&self, Name { text: name, span }: &Name, results: usize) -> Result<&'a Program> {
         let caller = &self.env.program.name;
-        let above =
-            self.main.helpers.iter().find(|kernel| {
-                kernel.name.text == *name && kernel.name.span.start < caller.span.start
-            });
-        let Some(callee) = above else {
+        let above = self.helpers.get(&**name).filter(|it| it.name.span.start < caller.span.start);
+        let Some(&callee) = above else {
             let message = match *name == caller.text || self.calls.contains(&&**name) {
                 true => format!("this call of `{name}` makes a cycle"),
                 false => format!(

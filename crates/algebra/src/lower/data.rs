@@ -9,7 +9,7 @@ use crate::dnf::{ArrayId, FoldAxis, Read, Role};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::expr::{Binary, Expr, IntOp, Unary};
-use crate::index::{Atom, Guess, Index, Load, Var, by_position, gamma};
+use crate::index::{Atom, Guess, Index, Load, Var, by_position, gamma, placeholders};
 use crate::integer::{Integers, fits};
 use crate::syntax::{Kind, Name, Node, Range};
 
@@ -17,9 +17,6 @@ use crate::syntax::{Kind, Name, Node, Range};
 const FARTHEST: i64 = 1 << 31;
 /// A prediction gives such an index this many steps.
 const GUESSED_STEPS: i64 = 64;
-
-/// The elements of a table, in variables that stand for its axes, and the ranges of those.
-pub(super) type Table = (Term, Vec<(i64, i64)>);
 
 /// The element that a term is, if it is nothing more.
 pub(super) fn plain_read(term: &Term) -> Option<&Read> {
@@ -186,8 +183,8 @@ impl Lowering<'_> {
     /// A term that only reads a `let`, as the formula of that. Its limits can then narrow its arithmetic.
     fn written_out(&self, term: Term) -> Result<Term> {
         let source = plain_read(&term).and_then(|read| {
-            let stage = self.stages.iter().rfind(|stage| stage.out == read.array)?;
-            let is_formula = stage.update.is_none()
+            let stage = self.stages.get(*self.definitions.get(&read.array)?)?;
+            let is_formula = stage.out == read.array
                 && stage.fold.is_none()
                 && self.arrays[read.array.0 as usize].role == Role::Temporary;
             (is_formula && stage.sources().into_iter().all(|array| self.is_final(array)))
@@ -208,21 +205,20 @@ impl Lowering<'_> {
         value: Term,
         dtype: DType,
     ) -> Result<ArrayId> {
-        let mut formula = value.clone();
-        let places: Vec<Index> =
-            (0..axes.len() as u32).map(|at| Var(u32::MAX - at).into()).collect();
-        formula.map_indices(&mut |index| index.substitute(&by_position(&axes, &places)));
-        let key = (formula, axes.iter().map(|var| self.axes.span(*var)).collect());
-        let is_lasting = self.nest.is_empty()
-            && self.facts.is_empty()
-            && value.reads().iter().all(|read| self.is_final(read.array));
-        if let Some((_, known)) = self.tables.iter().find(|(own, _)| is_lasting && *own == key) {
+        let is_lasting = self.nest.is_empty() && self.facts.is_empty() && self.is_stable(&value);
+        // A term may hold floats, and so has no hash of its own.
+        let key = is_lasting.then(|| {
+            let (mut formula, places) = (value.clone(), placeholders(axes.len()));
+            formula.map_indices(&mut |index| index.substitute(&by_position(&axes, &places)));
+            format!("{formula:?} {:?}", Vec::from_iter(axes.iter().map(|var| self.axes.span(*var))))
+        });
+        if let Some(known) = key.as_ref().and_then(|key| self.tables.get(key)) {
             return Ok(*known);
         }
         let array = self.variable(format!("{}'", self.target), dtype, &self.axes.shape(&axes))?;
         self.store_over(axes, (array, subscripts.to_vec()), value)?;
         self.settled.insert(array);
-        self.tables.extend(is_lasting.then_some((key, array)));
+        self.tables.extend(key.map(|key| (key, array)));
         Ok(array)
     }
 
@@ -301,6 +297,9 @@ impl Lowering<'_> {
                 let ranges =
                     this.env.named.get(&*mention.array.text).map_or(&[][..], |named| &named.ranges);
                 for (node, range) in mention.subscripts.iter().zip(ranges) {
+                    if node.any(&|it| it.as_name().is_some_and(|name| !this.is_integer(name))) {
+                        continue;
+                    }
                     let Some(subscript) = this.index(node).ok().filter(|it| it.uses(var)) else {
                         continue;
                     };

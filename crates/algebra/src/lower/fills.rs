@@ -1,27 +1,31 @@
 //! A result that a loop assigns starts as zeros. Nobody can tell if the loop writes every element
 //! before it reads it, as a scan does, so such an array is not filled.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use crate::dnf::{ArrayId, Dnf, Stage};
-use crate::expr::Expr;
+use crate::dnf::{Dnf, Read, Stage};
 use crate::index::{Index, Var};
 use crate::prove::{Fact, Prover};
 
 pub(super) fn drop_needless(dnf: &mut Dnf) {
-    let mut writers: BTreeMap<ArrayId, Vec<usize>> = BTreeMap::new();
-    dnf.stages
-        .iter()
-        .enumerate()
-        .for_each(|(at, stage)| writers.entry(stage.out).or_default().push(at));
-    let pairs = writers.into_values().filter_map(|all| <[usize; 2]>::try_from(all).ok());
-    let mut needless: Vec<usize> =
-        pairs.filter(|[fill, scan]| is_needless(dnf, *fill, *scan)).map(|[fill, _]| fill).collect();
-    needless.sort_unstable();
-    needless.into_iter().rev().for_each(|at| drop(dnf.stages.remove(at)));
+    let mut writers = vec![Vec::new(); dnf.arrays.len()];
+    let mut reads = vec![Vec::new(); dnf.arrays.len()];
+    for (at, stage) in dnf.stages.iter().enumerate() {
+        writers[stage.out.0 as usize].push(at);
+        stage.reads().into_iter().for_each(|read| reads[read.array.0 as usize].push((at, read)));
+    }
+    let fill = |(writers, reads): (&Vec<usize>, &Vec<_>)| match writers[..] {
+        [fill, scan] if is_needless(dnf, fill, scan, reads) => Some(fill),
+        _ => None,
+    };
+    let needless: BTreeSet<usize> = writers.iter().zip(&reads).filter_map(fill).collect();
+    let mut positions = 0..;
+    dnf.stages.retain(|_| positions.next().is_some_and(|at| !needless.contains(&at)));
 }
 
-fn is_needless(dnf: &Dnf, fill: usize, at: usize) -> bool {
+/// Whether the stage at `at` hides the one at `fill` from all the `reads` of their array, each of which
+/// comes with the position of its stage.
+fn is_needless(dnf: &Dnf, fill: usize, at: usize, reads: &[(usize, &Read)]) -> bool {
     let (scan, prover) = (&dnf.stages[at], Prover::new());
     let (nest, target) = (dnf.nest(scan), scan.target());
     if dnf.stages[fill].within.is_some()
@@ -66,8 +70,6 @@ fn is_needless(dnf: &Dnf, fill: usize, at: usize) -> bool {
         lags.find(|lag| *lag != 0.into())
             .map_or(is_after, |lag| prover.proves(&(lag - 1), &facts, &dnf.vars))
     };
-    dnf.stages.iter().enumerate().skip(fill + 1).all(|(own, stage)| {
-        let mut reads = stage.exprs().flat_map(Expr::reads).filter(|read| read.array == scan.out);
-        reads.all(|read| is_earlier(stage, &read.subscripts, own > at))
-    })
+    let mut later = reads.iter().filter(|(own, _)| *own > fill);
+    later.all(|(own, read)| is_earlier(&dnf.stages[*own], &read.subscripts, *own > at))
 }

@@ -56,6 +56,8 @@ struct Lowering<'a> {
     source: &'a Source,
     sizes: &'a Sizes<'a>,
     main: &'a Program,
+    /// The kernels above it, by name.
+    helpers: HashMap<&'a str, &'a Program>,
     compute: DType,
     /// The type that the caller gives every real array.
     reals: Option<DType>,
@@ -67,6 +69,8 @@ struct Lowering<'a> {
     /// For each array, axes that span it. Until [`finish()`], a temporary's need not start at 0.
     boxes: Vec<Vec<Var>>,
     stages: Vec<Stage>,
+    /// Where the stage that defines an array was put. Stages that can never run are dropped again.
+    definitions: HashMap<ArrayId, usize>,
     loops: Vec<Loop>,
     checks: check::Checks,
     env: Env<'a>,
@@ -85,8 +89,8 @@ struct Lowering<'a> {
     data_bounded: HashSet<Var>,
     /// The results and variables that will not be written again.
     settled: HashSet<ArrayId>,
-    /// The tables of subscripts that can be used again.
-    tables: Vec<(data::Table, ArrayId)>,
+    /// The tables of subscripts that can be used again, by the text of their elements and ranges.
+    tables: HashMap<String, ArrayId>,
     /// The type of each `var` that has none written, by its place in the text, once it has had to widen.
     widened: HashMap<usize, DType>,
     prover: Prover,
@@ -187,6 +191,7 @@ impl<'a> Lowering<'a> {
             source,
             sizes,
             main,
+            helpers: main.helpers.iter().map(|helper| (&*helper.name.text, helper)).collect(),
             compute: if is_double { DType::F64 } else { DType::F32 },
             reals,
             declares_double: false,
@@ -195,6 +200,7 @@ impl<'a> Lowering<'a> {
             integers,
             arrays,
             stages: Vec::new(),
+            definitions: HashMap::new(),
             loops: Vec::new(),
             checks: check::Checks::default(),
             env,
@@ -206,7 +212,7 @@ impl<'a> Lowering<'a> {
             tests: Vec::new(),
             data_bounded: HashSet::new(),
             settled: HashSet::new(),
-            tables: Vec::new(),
+            tables: HashMap::new(),
             widened: HashMap::new(),
             prover: Prover::new(),
             target: "",
@@ -232,16 +238,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn main(&mut self) -> Result<()> {
-        let declarations = || self.main.arrays.iter().zip((0..).map(ArrayId));
-        let (before, after) =
-            (declarations().collect::<Vec<_>>(), declarations().collect::<Vec<_>>());
-        for (declaration, id) in before {
+        let main = self.main;
+        let arrays = || main.arrays.iter().map(|array| &*array.name.text).zip((0..).map(ArrayId));
+        for (name, id) in arrays() {
             let named = self.argument(id)?;
-            self.env.named.insert(&declaration.name.text, named);
+            self.env.named.insert(name, named);
         }
         self.kernel_body()?;
-        after
-            .into_iter()
-            .try_for_each(|(declaration, id)| self.pack_halves(&declaration.name.text, id))
+        arrays().try_for_each(|(name, id)| self.pack_halves(name, id))
     }
 }

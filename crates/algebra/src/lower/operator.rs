@@ -17,7 +17,7 @@ use crate::syntax::{Kind, Name, Node};
 const SUBSCRIPT_ATOMS: usize = 48;
 
 /// How each function is called, for hints.
-const FORMS: [&str; 34] = [
+const FORMS: [&str; 35] = [
     "exp(A)",
     "log(A)",
     "sqrt(A)",
@@ -27,6 +27,7 @@ const FORMS: [&str; 34] = [
     "sin(A)",
     "cos(A)",
     "floor(A)",
+    "single(A)",
     "atan2(Y, X)",
     "pow(X, Y)",
     "int(A)",

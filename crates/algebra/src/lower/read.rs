@@ -165,13 +165,11 @@ impl Lowering<'_> {
                 Verdict::Holds => continue,
                 Verdict::Unknown => format!("{read} is too intricate to be proved in range"),
                 Verdict::Fails(witness) => {
-                    let mut values = vec![0; self.axes.vars.len()];
-                    witness.iter().for_each(|(var, value)| values[var.0 as usize] = *value);
-                    let [at, start, stop] =
-                        [index, &range.start, &range.stop].map(|x| x.eval(&values));
-                    let named = |var: &Var| {
-                        format!(" {} = {}", self.axes.vars[*var].name, values[var.0 as usize])
-                    };
+                    let value = |var| witness.iter().find(|it| it.0 == var).map_or(0, |it| it.1);
+                    let [at, start, stop] = [index, &range.start, &range.stop]
+                        .map(|x| x.fix(&|var| Some(value(var))).eval(&[]));
+                    let named =
+                        |var: &Var| format!(" {} = {}", self.axes.vars[*var].name, value(*var));
                     let place: Vec<String> = claim.vars().iter().map(named).collect();
                     let lead = if place.is_empty() { "" } else { " at" };
                     let place = place.join(",");

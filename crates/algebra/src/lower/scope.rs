@@ -251,6 +251,12 @@ impl Lowering<'_> {
         self.env.sizes.get(name).copied().or_else(|| self.sizes.get(name).filter(|_| !is_integer))
     }
 
+    /// Whether a name can stand in an index. Ask this where it often cannot: the error of a failed
+    /// look-up searches every name for its hint.
+    pub(super) fn is_integer(&self, name: &str) -> bool {
+        self.integer(name).is_some() || self.size(name).is_some()
+    }
+
     /// Whether an integer expression needs no data, and multiplies no indices.
     pub(super) fn is_affine(&self, node: &Node) -> bool {
         self.degree(node).is_some_and(|degree| degree <= 1)

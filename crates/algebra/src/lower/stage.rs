@@ -119,6 +119,9 @@ impl Lowering<'_> {
         if stage.fold.is_none() {
             self.absorb_fold(&mut stage)?;
         }
+        if stage.update.is_none() {
+            self.definitions.insert(stage.out, self.stages.len());
+        }
         if stage.update.is_none() || self.elements(&stage.axes) > 0 {
             self.stages.push(Stage { within: self.nest.last().copied(), ..stage });
         }

@@ -16,7 +16,10 @@ use crate::syntax::{
 };
 
 /// The arrays that some statements may write: those on their left, and the arguments of their calls.
-pub(super) fn assigned<'p>(body: &'p [Statement], main: &Program) -> Vec<&'p str> {
+pub(super) fn assigned<'p>(
+    body: &'p [Statement],
+    helpers: &HashMap<&str, &Program>,
+) -> Vec<&'p str> {
     let mut names = Vec::new();
     Statement::visit(body, &mut |statement| {
         if let Statement::Assign(Assignment {
@@ -30,8 +33,7 @@ pub(super) fn assigned<'p>(body: &'p [Statement], main: &Program) -> Vec<&'p str
         let Some(Node { kind: Kind::Call(callee, arguments), .. }) = statement.nodes().pop() else {
             return;
         };
-        let Some(callee) = main.helpers.iter().find(|helper| helper.name.text == callee.text)
-        else {
+        let Some(callee) = helpers.get(&*callee.text) else {
             return;
         };
         for (_, argument) in
@@ -64,7 +66,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn kernel_body(&mut self) -> Result<()> {
         let program = self.env.program;
         let mut counts: HashMap<&str, usize> = HashMap::new();
-        assigned(&program.statements, self.main)
+        assigned(&program.statements, &self.helpers)
             .into_iter()
             .for_each(|name| *counts.entry(name).or_default() += 1);
         for statement in &program.statements {

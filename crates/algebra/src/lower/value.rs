@@ -66,10 +66,10 @@ impl Lowering<'_> {
         if self.means_array(name) {
             return self.read(&crate::syntax::Name { text: name.into(), span }, &[], span);
         }
-        match self.lookup(name, span) {
-            Err(_) if name == "inf" => Ok(Value::Real(Expr::Const(f64::INFINITY)).into()),
-            index => Ok(self.convert(&index?)),
+        if name == "inf" && !self.is_integer(name) {
+            return Ok(Value::Real(Expr::Const(f64::INFINITY)).into());
         }
+        Ok(self.convert(&self.lookup(name, span)?))
     }
 
     /// An integer as a value.

@@ -57,7 +57,7 @@ impl Paging {
             read.subscripts.iter().enumerate().all(|(d, at)| Some(d) == own || !at.uses(var))
         };
         // Neighbours that each need other pages, as the norms of rows do, would make all rows dear.
-        let spreads = |read: &Read| {
+        let needs_many_pages = |read: &Read| {
             let mut long = stage.axes.iter().zip(shape).filter(|(_, n)| **n > 1);
             dnf[read.array].role == Role::Temporary
                 && !runs_along(read, lane)
@@ -66,8 +66,8 @@ impl Paging {
         let axes = || stage.fold.iter().flat_map(|fold| &fold.axes);
         let terms = stage.fold.as_ref().map_or(1, |fold| terms(fold, &dnf.vars));
         let stepped = stage.fold.as_ref().map_or(Vec::new(), |fold| fold.step.reads());
-        let is_lone =
-            terms > LONE_TERMS || stepped.iter().chain(&stage.value.reads()).any(|r| spreads(r));
+        let is_lone = terms > LONE_TERMS
+            || stepped.iter().chain(&stage.value.reads()).any(|r| needs_many_pages(r));
         let lanes = if is_lone { 1 } else { (PAGE_TERMS / terms.max(1)).clamp(LANES.0, LANES.1) };
         let lanes = lanes.min(shape[dimension]).max(1);
 

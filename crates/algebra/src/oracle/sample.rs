@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::index::gcd;
+use crate::index::{gcd, product};
 
 /// No more corners than this are taken first.
 const CORNERS: u64 = 64;
@@ -14,7 +14,7 @@ const TAIL_STEPS: i64 = 32;
 /// Every offset of an array of this shape, once each: both ends, the corners, and then places on
 /// the edges in turn with places that are spread over the whole array.
 pub fn offsets(shape: &[i64], seed: u64) -> impl Iterator<Item = i64> + use<> {
-    let elements = shape.iter().fold(1i64, |count, extent| count.saturating_mul(*extent));
+    let elements = product(shape.iter().copied());
     let mut rng = fastrand::Rng::with_seed(seed);
     let mut first = Vec::new();
     let mut seen = FxHashSet::default();

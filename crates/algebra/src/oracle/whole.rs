@@ -20,6 +20,9 @@ const TRIALS: [(i64, f64); 6] = [(1, 1.0), (1, -1.0), (2, 1.0), (2, -1.0), (3, 1
 /// The errors of a term in a trial, in ulps of a 16-bit factor and of the compute type. The former is about six
 /// times what rounding two factors does. The latter has room for another order of the sum.
 const ULPS: (f64, f64) = (2.5, 64.0);
+/// The error of a term is sin(n²), where n is a linear hash of its indices modulo this prime. Such a
+/// square is exact in f32.
+const HASH_PRIME: i64 = 1009;
 
 /// `dnf` with each term of a free sum off by up to `error` of itself.
 fn perturbed(dnf: &Dnf, seed: i64, error: f64) -> Dnf {
@@ -28,7 +31,7 @@ fn perturbed(dnf: &Dnf, seed: i64, error: f64) -> Dnf {
         let scatter = |sum: Index, (axis, step): (_, i64)| {
             sum + Index::from(axis) * (step * step * 37 + seed * 11)
         };
-        let place = stage.all_axes().zip(1..).fold(Index::from(seed), scatter).modulo(1009);
+        let place = stage.all_axes().zip(1..).fold(Index::from(seed), scatter).modulo(HASH_PRIME);
         let Some(fold) =
             stage.fold.as_mut().filter(|it| it.op == FoldOp::Sum && !it.order.is_pinned())
         else {
@@ -76,21 +79,22 @@ pub fn verify(
         let (array, mut norms) = (&dnf[*id], Norms::default());
         let shown =
             |slot: f64| if array.dtype.is_integer() { DType::of_slot(slot) as f64 } else { slot };
-        let spread = |(offset, slot): (usize, &f64)| {
+        let dispersion = |(offset, slot): (usize, &f64)| {
             let off = trials.iter().map(|trial| [trial[id.0 as usize][offset], *slot].map(shown));
             let off = off
                 .map(|[a, b]| if identical(a, b) { 0.0 } else { (a - b).abs().min(f64::INFINITY) });
             off.fold(0.0, f64::max)
         };
-        let spreads = Vec::from_iter(arrays[id.0 as usize].iter().enumerate().map(spread));
+        let dispersions = Vec::from_iter(arrays[id.0 as usize].iter().enumerate().map(dispersion));
         // A few trials may all leave an element nearly as it was, so each also gets the mean of all.
-        let mean = spreads.iter().filter(|it| it.is_finite()).sum::<f64>() / spreads.len() as f64;
+        let mean =
+            dispersions.iter().filter(|it| it.is_finite()).sum::<f64>() / dispersions.len() as f64;
         for (offset, slot) in arrays[id.0 as usize].iter().enumerate() {
             let found = stored.get(offset);
             let slack = match array.dtype.is_integer() || trials.is_empty() || !slot.is_finite() {
-                true => spreads[offset],
+                true => dispersions[offset],
                 false => {
-                    spreads[offset]
+                    dispersions[offset]
                         + mean
                         + array.dtype.ulp(slot.abs())
                         + error / ULPS.0 * slot.abs()

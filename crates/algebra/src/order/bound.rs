@@ -189,7 +189,7 @@ pub(crate) fn pieces(length: i64, steps: i64) -> i64 {
 }
 
 fn product(lengths: &[i64]) -> i64 {
-    lengths.iter().fold(1, |points, length| points.saturating_mul(*length))
+    crate::index::product(lengths.iter().copied())
 }
 
 #[cfg(test)]

@@ -14,8 +14,10 @@ pub use form::{Chunks, Kind, Order, Run};
 pub use lift::Lifted;
 pub use stored::of_first_plans;
 
+use rustc_hash::FxHashSet;
+
 use crate::dnf::{Dnf, Fold, FoldAxis, Read, Role, Stage};
-use crate::index::{Index, Var, Vars, by_pairs, gamma};
+use crate::index::{Index, Var, Vars, by_pairs, gamma, product};
 
 /// A fold streams if it reads each element of its largest operand at most this often. Up to here
 /// the time goes into fetching that operand, and packing it would cost as much as the fold.
@@ -26,16 +28,28 @@ const STRAND_BYTES: (i64, i64) = (32, 128);
 const FEWEST_RESULTS: i64 = 4;
 /// An axis with fewer steps than this fills no cache line.
 const LINE_STEPS: i64 = 16;
+/// Results are taken to share an operand if they read each of its elements more often than this.
+const SHARED_READS: f64 = 1.5;
+/// The fewest terms with which a further strand repays joining it.
+const STRAND_TERMS: i64 = 8;
+
+/// What the order of a fold depends on, beyond its own stage.
+struct Context {
+    /// For each array, the dimension along which its values lie together, or are computed together.
+    grain: Vec<Option<usize>>,
+    /// The counters of the loops, each of which has one value while a stage runs.
+    counters: FxHashSet<Var>,
+}
 
 /// Gives every fold that is not pinned its order. This may reorder and merge the fold's axes.
 pub fn assign(dnf: &mut Dnf) {
-    // For each array, the dimension along which its values lie together, or are computed together.
-    let mut grain: Vec<Option<usize>> =
-        dnf.arrays.iter().map(|array| array.shape.iter().rposition(|extent| *extent > 1)).collect();
+    let grain = dnf.arrays.iter().map(|array| array.shape.iter().rposition(|extent| *extent > 1));
+    let counters = dnf.loops.iter().map(|it| it.axis.var).collect();
+    let mut context = Context { grain: grain.collect(), counters };
     for at in 0..dnf.stages.len() {
         let mut stage = dnf.stages[at].clone();
-        let largest = largest_operand(dnf, &stage, &grain);
-        let along = largest.as_ref().and_then(|(read, _)| contiguous_axis(read, &grain, dnf));
+        let largest = largest_operand(dnf, &stage, &context);
+        let along = largest.as_ref().and_then(|(read, _)| contiguous_axis(read, &context, dnf));
         let terms = stage
             .fold
             .iter()
@@ -46,17 +60,18 @@ pub fn assign(dnf: &mut Dnf) {
             terms.product::<f64>() * results as f64 / largest.as_ref().map_or(1.0, |(_, n)| *n);
         let reusing = largest.is_some() && reads > STREAMING_READS;
         // What a reusing stage computes can be laid out either way, so it has no grain.
-        let free = reusing || largest.as_ref().is_some_and(|(read, _)| is_free(dnf, read, &grain));
+        let free =
+            reusing || largest.as_ref().is_some_and(|(read, _)| is_free(dnf, read, &context));
         if dnf[stage.out].role == Role::Temporary {
             let own = stage.axes.iter().position(|axis| Some(*axis) == along);
-            let out = &mut grain[stage.out.0 as usize];
+            let out = &mut context.grain[stage.out.0 as usize];
             *out = if free { None } else { own.or(*out) };
         }
         if let Some(fold) = stage.fold.as_mut().filter(|fold| !fold.order.is_pinned()) {
             if is_ragged(fold, &stage.axes, &dnf.vars) {
                 fold.order = Order { kind: Kind::Ragged, ..Order::SERIAL };
             } else if free && results >= FEWEST_RESULTS {
-                follow_operands(dnf, fold, &grain);
+                follow_operands(dnf, fold, &context);
                 fold.order = Order { kind: Kind::Reusing, ..Order::SERIAL };
             } else {
                 let along = if largest.is_some() && !free {
@@ -65,7 +80,8 @@ pub fn assign(dnf: &mut Dnf) {
                     fold.axes.last().map(|axis| axis.var)
                 };
                 let strands = strands(dnf, fold, along, results, reads);
-                fold.order = Order { kind: streaming(dnf, fold, &grain), strands, ..Order::SERIAL };
+                fold.order =
+                    Order { kind: streaming(dnf, fold, &context), strands, ..Order::SERIAL };
             }
         }
         dnf.stages[at] = stage;
@@ -84,8 +100,8 @@ fn is_ragged(fold: &Fold, free: &[Var], vars: &Vars) -> bool {
     })
 }
 
-fn is_free(dnf: &Dnf, read: &Read, grain: &[Option<usize>]) -> bool {
-    grain[read.array.0 as usize].is_none() && dnf[read.array].elements() > 1
+fn is_free(dnf: &Dnf, read: &Read, context: &Context) -> bool {
+    context.grain[read.array.0 as usize].is_none() && dnf[read.array].elements() > 1
 }
 
 /// The greatest number of steps that an axis takes.
@@ -95,16 +111,16 @@ pub fn length(axis: &FoldAxis, vars: &Vars) -> i64 {
 
 /// The greatest number of terms that a fold has. It saturates.
 pub fn terms<R>(fold: &Fold<R>, vars: &Vars) -> i64 {
-    fold.axes.iter().fold(1, |terms, axis| terms.saturating_mul(length(axis, vars)))
+    product(fold.axes.iter().map(|axis| length(axis, vars)))
 }
 
 /// The first of the reads that touch the most elements, one with a grain if there is one, and how
 /// many elements those are.
-fn largest_operand(dnf: &Dnf, stage: &Stage, grain: &[Option<usize>]) -> Option<(Read, f64)> {
+fn largest_operand(dnf: &Dnf, stage: &Stage, context: &Context) -> Option<(Read, f64)> {
     let expr = stage.fold.as_ref().map_or(&stage.value, |fold| &fold.step);
     let touched = |read: &Read| {
         let mut axes: Vec<Var> = read.subscripts.iter().flat_map(Index::vars).collect();
-        axes.retain(|var| dnf.loops.iter().all(|it| it.axis.var != *var));
+        axes.retain(|var| !context.counters.contains(var));
         axes.sort();
         axes.dedup();
         let points: f64 = axes.iter().map(|axis| dnf.vars.extent(*axis) as f64).product();
@@ -112,17 +128,15 @@ fn largest_operand(dnf: &Dnf, stage: &Stage, grain: &[Option<usize>]) -> Option<
         points.min(spans.map(|(low, high)| high as f64 - low as f64 + 1.0).product())
     };
     let sized = expr.reads().into_iter().rev().map(|read| (read, touched(read)));
-    let has_grain = |read: &Read| !is_free(dnf, read, grain);
+    let has_grain = |read: &Read| !is_free(dnf, read, context);
     sized
         .max_by(|a, b| a.1.total_cmp(&b.1).then(has_grain(a.0).cmp(&has_grain(b.0))))
         .map(|(read, count)| (read.clone(), count))
 }
 
 /// The longest axis that steps through neighbouring elements of what `read` reads.
-fn contiguous_axis(read: &Read, grain: &[Option<usize>], dnf: &Dnf) -> Option<Var> {
-    let (vars, counters): (_, Vec<Var>) =
-        (&dnf.vars, dnf.loops.iter().map(|it| it.axis.var).collect());
-    let dimension = grain[read.array.0 as usize]?;
+fn contiguous_axis(read: &Read, context: &Context, dnf: &Dnf) -> Option<Var> {
+    let dimension = context.grain[read.array.0 as usize]?;
     let subscript = &read.subscripts[dimension];
     let elsewhere = |var: Var| {
         read.subscripts
@@ -135,17 +149,17 @@ fn contiguous_axis(read: &Read, grain: &[Option<usize>], dnf: &Dnf) -> Option<Va
         .vars()
         .into_iter()
         .filter(steps)
-        .filter(|var| !counters.contains(var))
-        .max_by_key(|var| vars.extent(*var))
+        .filter(|var| !context.counters.contains(var))
+        .max_by_key(|var| dnf.vars.extent(*var))
 }
 
 /// Makes the innermost axis that along which the largest input lies, of those that lie along a long
 /// one. A block of the fold then uses whole cache lines of that input.
-fn follow_operands(dnf: &Dnf, fold: &mut Fold, grain: &[Option<usize>]) {
+fn follow_operands(dnf: &Dnf, fold: &mut Fold, context: &Context) {
     let mut reads = fold.step.reads();
     reads.retain(|read| dnf[read.array].role != Role::Temporary);
     reads.sort_by_key(|read| std::cmp::Reverse(dnf[read.array].elements()));
-    let mut along = reads.into_iter().filter_map(|read| contiguous_axis(read, grain, dnf));
+    let mut along = reads.into_iter().filter_map(|read| contiguous_axis(read, context, dnf));
     let long = |var: &Var| {
         fold.axes.iter().any(|axis| axis.var == *var && length(axis, &dnf.vars) >= LINE_STEPS)
     };
@@ -163,8 +177,9 @@ fn strands(dnf: &mut Dnf, fold: &mut Fold, along: Option<Var>, results: i64, rea
         let [fewest, most] =
             [STRAND_BYTES.0, STRAND_BYTES.1].map(|bytes| bytes / dnf.compute.bytes());
         // Results that share an operand are independent chains already, and registers are better
-        // spent on them. Otherwise a strand gets 8 terms or more, to repay its part of the join.
-        let wanted = if reads > 1.5 { fewest } else { 1 << (steps / 8).max(1).ilog2() };
+        // spent on them.
+        let wanted =
+            if reads > SHARED_READS { fewest } else { 1 << (steps / STRAND_TERMS).max(1).ilog2() };
         if steps >= 2 * fewest || (steps >= fewest && (results == 1 || steps % fewest == 0)) {
             strands = wanted.clamp(fewest, most);
         }
@@ -173,9 +188,9 @@ fn strands(dnf: &mut Dnf, fold: &mut Fold, along: Option<Var>, results: i64, rea
 }
 
 /// The kind of a fold that streams.
-fn streaming(dnf: &Dnf, fold: &Fold, grain: &[Option<usize>]) -> Kind {
+fn streaming(dnf: &Dnf, fold: &Fold, context: &Context) -> Kind {
     let [outermost, _, ..] = &fold.axes[..] else { return Kind::Streaming };
-    let lies_along = |read: &&Read| contiguous_axis(read, grain, dnf) == Some(outermost.var);
+    let lies_along = |read: &&Read| contiguous_axis(read, context, dnf) == Some(outermost.var);
     let is_matrix = |read: &&Read| {
         fold.axes.iter().all(|axis| read.subscripts.iter().any(|index| index.uses(axis.var)))
     };

@@ -1,6 +1,8 @@
 //! What people are told of a program: which constructs it uses, what a prediction takes its data to
 //! be, and why a check failed.
 
+use std::collections::HashSet;
+
 use crate::dnf::{Array, ArrayId, Dnf, Read, Stage};
 use crate::eval::subscripts;
 use crate::expr::{Binary, Expr, Unary};
@@ -27,7 +29,7 @@ impl Dnf {
 
     /// What a prediction takes the data to be, where the time depends on that.
     pub fn assumptions(&self) -> Vec<String> {
-        let mut all = Vec::new();
+        let (mut all, mut said) = (Vec::new(), HashSet::new());
         for it in self.loops.iter().filter(|it| it.test.is_some() && !it.is_rare) {
             let (name, steps) =
                 (&self.vars[it.axis.var].name, crate::order::length(&it.axis, &self.vars));
@@ -42,7 +44,7 @@ impl Dnf {
                 }
                 Guess::Scattered => format!("the subscripts in {name} are scattered evenly"),
             };
-            all.extend((!all.contains(&sentence)).then_some(sentence));
+            all.extend(said.insert(sentence.clone()).then_some(sentence));
         }
         all
     }

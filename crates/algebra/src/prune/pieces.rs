@@ -1,7 +1,7 @@
 //! A fold over a `cat` is one fold for each piece, so that each takes the order that suits its array.
 
 use super::masks::assume;
-use crate::dnf::{Dnf, Fold, FoldOp, Kind, Read, Role, Stage};
+use crate::dnf::{Dnf, Fold, FoldOp, Kind, Names, Read, Role, Stage};
 use crate::expr::Expr;
 use crate::index::{Index, Side, indices};
 use crate::order::length;
@@ -11,10 +11,11 @@ const LEAST_STEPS: i64 = 64;
 /// The most cuts of one fold.
 const MOST_CUTS: usize = 8;
 
+/// Cuts the folds of the stages up to the first update, and says whether it cut any.
 pub(super) fn split_folds(dnf: &mut Dnf) -> bool {
-    let mut is_changed = false;
+    let (mut names, mut is_changed, mut follows_update) = (Names::of(dnf), false, false);
     for mut stage in std::mem::take(&mut dnf.stages) {
-        for _ in 0..MOST_CUTS {
+        for _ in 0..if follows_update { 0 } else { MOST_CUTS } {
             let Some((fold, (at, place))) =
                 stage.fold.as_mut().and_then(|fold| cut(fold, dnf).map(|cut| (fold, cut)))
             else {
@@ -31,7 +32,7 @@ pub(super) fn split_folds(dnf: &mut Dnf) -> bool {
             }
             let (name, shape) =
                 (format!("{}_first", dnf[stage.out].name), dnf[stage.out].shape.clone());
-            let (out, join) = (dnf.declare(name, Role::Temporary, shape), first.op.binary());
+            let (out, join) = (names.declare(dnf, name, Role::Temporary, shape), first.op.binary());
             let before = Expr::Read(Read { array: out, subscripts: indices(&stage.axes) });
             stage.value.rewrite(&mut |node| {
                 if matches!(node, Expr::Acc) {
@@ -44,15 +45,16 @@ pub(super) fn split_folds(dnf: &mut Dnf) -> bool {
             });
             is_changed = true;
         }
+        follows_update |= stage.update.is_some();
         dnf.stages.push(stage);
     }
     is_changed
 }
 
-/// An axis of a streaming fold, and the first place along it where a guard turns from one array to another.
+/// An axis of a streaming fold, and the first place along it where a guard switches from one array to another.
 fn cut(fold: &Fold, dnf: &Dnf) -> Option<(usize, i64)> {
     let streams = matches!(fold.order.kind, Kind::Streaming | Kind::Crosswise);
-    (streams && FoldOp::ALL.contains(&fold.op) && !dnf.has_updates()).then_some(())?;
+    (streams && FoldOp::ALL.contains(&fold.op)).then_some(())?;
     let mut cuts = Vec::new();
     fold.step.visit(&mut |node| {
         let Expr::Guard(all, x) = node else { return };

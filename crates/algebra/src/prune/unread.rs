@@ -1,14 +1,18 @@
 //! A temporary of which little is read, as a diagonal, a slice or every nth row, is restated over the
 //! indices of its readers.
 
-use crate::dnf::{ArrayId, Dnf, Read, Role, Stage};
-use crate::index::{Index, Var, by_position, indices, product};
+use std::collections::HashMap;
+
+use crate::dnf::{ArrayId, Dnf, Names, Read, Role, Stage};
+use crate::index::{Index, Var, by_position, indices, placeholders, product};
 
 /// A temporary is restated if its readers take no more than this fraction of it.
 const MOST_READ: f64 = 0.75;
 /// A read gets a copy of its own if it takes at most this fraction of a large temporary. The others can
 /// then take that by rows, and it need not be stored whole.
 const SPARSE: f64 = 1.0 / 64.0;
+/// A pass stops at `GROWTH.0 · stages + GROWTH.1` stages, since copies of copies could double with each `let`.
+const GROWTH: (usize, usize) = (4, 16);
 
 /// Elements of a temporary: its subscripts, for all values of some axes.
 #[derive(Clone)]
@@ -29,6 +33,7 @@ struct Use {
 /// The stages from the last one back to the one at hand.
 struct Pass<'a> {
     dnf: &'a mut Dnf,
+    names: Names,
     later: Vec<Stage>,
     /// For each array, the later stages that read it.
     readers: Vec<Vec<usize>>,
@@ -39,9 +44,8 @@ pub(super) fn keep_what_is_read(dnf: &mut Dnf) -> bool {
     backwards(dnf, |pass, stage, uses| {
         let most = MOST_READ * pass.dnf[stage.out].elements() as f64;
         let first = uses[0].selection.clone();
-        let is_first = |it: &Use| {
-            it.selection.as_ref().zip(first.as_ref()).is_some_and(|(a, b)| pass.is_same(a, b))
-        };
+        let pattern = |it: &Use| it.selection.as_ref().map(|selection| pass.pattern(selection));
+        let is_first = |it: &Use| pattern(it) == pattern(&uses[0]);
         if let Some(only) =
             first.clone().filter(|it| pass.points(it) <= most && uses.iter().all(is_first))
         {
@@ -76,11 +80,13 @@ pub(super) fn copy_sparse_reads(dnf: &mut Dnf) -> bool {
     backwards(dnf, |pass, stage, uses| {
         let elements = pass.dnf[stage.out].elements();
         let mut alike: Vec<(&Selection, Vec<&Use>)> = Vec::new();
+        let mut positions = HashMap::new();
         for (selection, own) in uses.iter().filter_map(|it| Some((it.selection.as_ref()?, it))) {
-            match alike.iter_mut().find(|(known, _)| pass.is_same(known, selection)) {
-                Some((_, all)) => all.push(own),
-                None => alike.push((selection, vec![own])),
-            }
+            let at = *positions.entry(pass.pattern(selection)).or_insert_with(|| {
+                alike.push((selection, Vec::new()));
+                alike.len() - 1
+            });
+            alike[at].1.push(own);
         }
         let points: f64 = alike.iter().map(|(selection, _)| pass.points(selection)).sum();
         if points > MOST_READ * elements as f64 || uses.iter().any(|it| it.selection.is_none()) {
@@ -100,9 +106,9 @@ fn own_axes(own: &Use) -> Vec<Index> {
 /// Offers `rule` each temporary with its uses, readers first, and says whether it changed any.
 fn backwards(dnf: &mut Dnf, mut rule: impl FnMut(&mut Pass, &Stage, &[Use]) -> bool) -> bool {
     let (stages, readers) = (std::mem::take(&mut dnf.stages), vec![Vec::new(); dnf.arrays.len()]);
-    let (mut pass, mut is_changed) = (Pass { dnf, later: Vec::new(), readers }, false);
-    // Copies of copies could double with each `let`.
-    let most = 4 * stages.len() + 16;
+    let (mut pass, mut is_changed) =
+        (Pass { names: Names::of(dnf), dnf, later: Vec::new(), readers }, false);
+    let most = GROWTH.0 * stages.len() + GROWTH.1;
     for (left, stage) in stages.into_iter().enumerate().rev() {
         let array = &pass.dnf[stage.out];
         let is_temporary = array.role == Role::Temporary;
@@ -161,14 +167,12 @@ impl Pass<'_> {
         product(self.dnf.vars.extents(&selection.axes)) as f64
     }
 
-    /// Whether two selections differ only in the names of their axes.
-    fn is_same(&self, a: &Selection, b: &Selection) -> bool {
-        let ranges = |it: &Selection| {
-            Vec::from_iter(indices(&it.axes).iter().map(|axis| axis.range(&self.dnf.vars)))
-        };
-        let values = indices(&b.axes);
-        let renamed = a.subscripts.iter().map(|it| it.substitute(&by_position(&a.axes, &values)));
-        ranges(a) == ranges(b) && renamed.eq(b.subscripts.iter().cloned())
+    /// What selections have in common if they differ only in the names of their axes.
+    fn pattern(&self, Selection { axes, subscripts }: &Selection) -> (Vec<(i64, i64)>, Vec<Index>) {
+        let (vars, places) = (&self.dnf.vars, placeholders(axes.len()));
+        let ranges = axes.iter().map(|axis| (vars[*axis].min, vars[*axis].max));
+        let renamed = subscripts.iter().map(|it| it.substitute(&by_position(axes, &places)));
+        (ranges.collect(), renamed.collect())
     }
 
     /// Adds a stage for a selection from `stage`, which `uses` then read at their `place`.
@@ -181,11 +185,8 @@ impl Pass<'_> {
     ) {
         let old = self.dnf[stage.out].clone();
         let dnf = &mut *self.dnf;
-        let out = dnf.declare(
-            format!("{}_read", old.name),
-            Role::Temporary,
-            dnf.vars.extents(&selection.axes),
-        );
+        let (name, shape) = (format!("{}_read", old.name), dnf.vars.extents(&selection.axes));
+        let out = self.names.declare(dnf, name, Role::Temporary, shape);
         (dnf.arrays[out.0 as usize].dtype, dnf.arrays[out.0 as usize].declared) =
             (old.dtype, old.declared);
 

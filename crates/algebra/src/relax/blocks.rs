@@ -4,9 +4,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::BLOCK_TERMS;
 use super::siblings::{Factor, Family, Maximum, Sum};
-use super::{BLOCK_TERMS, definition};
-use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Names, Order, Read, Role, Stage};
 use crate::expr::{Binary, Expr};
 use crate::index::{Index, Var, indices};
 
@@ -17,6 +17,7 @@ pub struct Blocks<'a> {
     source: &'a Dnf,
     maximum: &'a Maximum<'a>,
     draft: Dnf,
+    names: Names,
     block: Var,
     within: Var,
     /// The temporaries that are not to be cut.
@@ -47,8 +48,8 @@ impl<'a> Blocks<'a> {
         let name = &source.vars[maximum.axis.var].name;
         let block = draft.vars.add(format!("{name}_block"), 0, count - 1);
         let within = draft.vars.add(name, 0, BLOCK_TERMS - 1);
-        let mut this =
-            Blocks { source, maximum, draft, block, within, whole, twins: BTreeMap::new() };
+        let (names, twins) = (Names::of(source), BTreeMap::new());
+        let mut this = Blocks { source, maximum, draft, names, block, within, whole, twins };
         let mut rows = None;
         for stage in &source.stages {
             if stage.out == maximum.stage.out {
@@ -224,10 +225,16 @@ impl<'a> Blocks<'a> {
             at.map_or(self.draft.vars.extent(*var), |at| self.source[after].shape[at])
         };
         let shape = axes.iter().map(extent).collect();
-        let out = self.draft.declare(name, Role::Temporary, shape);
+        let out = self.names.declare(&mut self.draft, name, Role::Temporary, shape);
         self.draft.stages.push(Stage::new(out, axes.to_vec(), fold, value));
         out
     }
+}
+
+/// The stage that defines a temporary.
+fn definition(dnf: &Dnf, array: ArrayId) -> Option<&Stage> {
+    (dnf[array].role == Role::Temporary).then_some(())?;
+    dnf.stages.iter().find(|stage| stage.out == array)
 }
 
 fn fold(op: FoldOp, axis: FoldAxis, step: Expr<Read>) -> Fold {

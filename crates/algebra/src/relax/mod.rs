@@ -129,7 +129,7 @@ fn account(dnf: &Dnf, family: &Family) -> Rescaling {
         blocks,
         terms: BLOCK_TERMS,
         stored_bytes: each.saturating_mul(blocks).saturating_mul(dnf.compute.bytes()),
-        input_bytes: inputs.map(|a| a.elements() * a.dtype.bytes()).max().unwrap_or(0),
+        input_bytes: inputs.map(|a| a.bytes()).max().unwrap_or(0),
     }
 }
 
@@ -151,10 +151,4 @@ fn rewritten(dnf: &Dnf, family: &Family) -> Option<Dnf> {
     let scores = family.maximum.score.reads();
     scores.iter().all(|read| !twice.contains(&read.array)).then_some(())?;
     attempt(twice).filter(|(_, twice)| twice.is_empty()).map(|(result, _)| result)
-}
-
-/// The stage that defines a temporary.
-fn definition(dnf: &Dnf, array: ArrayId) -> Option<&Stage> {
-    (dnf[array].role == Role::Temporary).then_some(())?;
-    dnf.stages.iter().find(|stage| stage.out == array)
 }

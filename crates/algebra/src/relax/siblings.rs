@@ -1,9 +1,8 @@
 //! Finds, by their structure, the sums of exp(score − maximum)·weight that go with a maximum.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::definition;
-use crate::dnf::{ArrayId, Dnf, FoldAxis, FoldOp, Read, Stage};
+use crate::dnf::{ArrayId, Dnf, FoldAxis, FoldOp, Read, Role, Stage};
 use crate::expr::{Binary, Expr, Unary};
 use crate::index::{Index, Var, by_position};
 use crate::math::Function;
@@ -63,7 +62,7 @@ impl<'a> Maximum<'a> {
 
 impl<'a> Family<'a> {
     pub fn of(dnf: &'a Dnf, maximum: Maximum<'a>) -> Option<Family<'a>> {
-        let mut dependents = BTreeSet::from([maximum.stage.out]);
+        let mut dependents = BTreeMap::from([(maximum.stage.out, maximum.stage)]);
         let (mut sums, mut expanded) = (Vec::new(), BTreeSet::new());
         for stage in dnf.stages.iter().skip_while(|stage| stage.out != maximum.stage.out).skip(1) {
             let mut search =
@@ -75,7 +74,7 @@ impl<'a> Family<'a> {
                 sums.push(sum);
                 expanded.extend(search.expanded);
             }
-            dependents.insert(stage.out);
+            dependents.insert(stage.out, stage);
         }
         (!sums.is_empty()).then_some(Family { maximum, sums, expanded })
     }
@@ -84,14 +83,14 @@ impl<'a> Family<'a> {
 struct Search<'a> {
     dnf: &'a Dnf,
     maximum: &'a Maximum<'a>,
-    /// The maximum, and the arrays that are computed from it.
-    dependents: &'a BTreeSet<ArrayId>,
+    /// The maximum, and the arrays that are computed from it, with their stages.
+    dependents: &'a BTreeMap<ArrayId, &'a Stage>,
     expanded: Vec<ArrayId>,
 }
 
 impl Search<'_> {
     fn depends(&self, expr: &Expr<Read>) -> bool {
-        expr.reads().iter().any(|read| self.dependents.contains(&read.array))
+        expr.reads().iter().any(|read| self.dependents.contains_key(&read.array))
     }
 
     fn sum<'s>(&mut self, stage: &'s Stage) -> Option<Sum<'s>> {
@@ -123,10 +122,12 @@ impl Search<'_> {
         None
     }
 
-    /// `expr`, or the value that it names. A `let` that only names another is not in a DNF.
+    /// `expr`, or the value that it names, if that depends on the maximum. A `let` that only names another
+    /// is not in a DNF.
     fn expand(&mut self, expr: Expr<Read>) -> Option<Expr<Read>> {
         let Expr::Read(read) = expr else { return Some(expr) };
-        let stage = definition(self.dnf, read.array).filter(|stage| stage.fold.is_none())?;
+        let is_let = self.dnf[read.array].role == Role::Temporary;
+        let stage = *self.dependents.get(&read.array).filter(|it| is_let && it.fold.is_none())?;
         self.expanded.push(read.array);
         Some(stage.value.substitute(&by_position(&stage.axes, &read.subscripts), &self.dnf.vars))
     }

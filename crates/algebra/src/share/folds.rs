@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::axes::{Class, Classes};
 use super::{Cut, Region, results, whole};
-use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Read, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Names, Read, Role, Stage};
 use crate::expr::{Binary, Compare, Expr};
 use crate::index::{Index, Var, indices};
 use crate::order::{of_shares, pieces};
@@ -75,6 +75,7 @@ impl Folds {
     pub fn partial(&self, dnf: &Dnf, range: Range<i64>) -> (Dnf, Vec<(ArrayId, Region)>) {
         let (start, stop) = (range.start + self.origin, range.end + self.origin);
         let (mut draft, mut partials, mut regions) = (dnf.clone(), Vec::new(), Vec::new());
+        let mut names = Names::of(dnf);
         for (done, part) in self.parts.iter().enumerate() {
             let at = part.stage + done;
             let mut stage = Stage { value: Expr::Acc, ..draft.stages[at].clone() };
@@ -103,7 +104,7 @@ impl Folds {
                     run.origin = axis.start.range(&dnf.vars).0;
                 }
             }
-            stage.out = declare(&mut draft, out, Role::Output, shape);
+            stage.out = declare(&mut draft, &mut names, out, Role::Output, shape);
             regions.extend(
                 Some((stage.out, region)).filter(|(_, all)| !all[..].iter().any(Range::is_empty)),
             );
@@ -128,7 +129,7 @@ impl Folds {
 
     /// `dnf` with more inputs, the partial results of all shares, over which its folds now run.
     pub fn join(&self, dnf: &Dnf, shares: i64) -> Dnf {
-        let (mut draft, mut partials) = (dnf.clone(), Vec::new());
+        let (mut draft, mut names, mut partials) = (dnf.clone(), Names::of(dnf), Vec::new());
         for part in &self.parts {
             let stage = &dnf.stages[part.stage];
             let fold = stage.fold.as_ref().expect("a part is a fold");
@@ -138,13 +139,13 @@ impl Folds {
             {
                 let counters = part.counters(&lifted.counters);
                 shape.splice(0..0, counters.iter().map(|var| draft.vars.extent(*var)));
-                let array = declare(&mut draft, stage.out, Role::Input, shape);
+                let array = declare(&mut draft, &mut names, stage.out, Role::Input, shape);
                 let subscripts = indices(&[&counters[..], &stage.axes].concat());
                 draft.stages[part.stage].fold = Some(lifted.join(Read { array, subscripts }));
                 continue;
             }
             shape.insert(0, shares);
-            let partial = declare(&mut draft, stage.out, Role::Input, shape);
+            let partial = declare(&mut draft, &mut names, stage.out, Role::Input, shape);
             partials.push((stage.out, partial));
             let var = draft.vars.add("part", 0, shares - 1);
             let row = |array, subscripts: &[Index]| {
@@ -239,8 +240,15 @@ fn rescaled_sums(dnf: &Dnf, stage: &Stage) -> Vec<(ArrayId, Rescaled, Vec<Factor
 }
 
 /// A new array for the partial results of `whole`.
-fn declare(draft: &mut Dnf, whole: ArrayId, role: Role, shape: Vec<i64>) -> ArrayId {
-    draft.declare(format!("{}_part", draft[whole].name), role, shape)
+fn declare(
+    draft: &mut Dnf,
+    names: &mut Names,
+    whole: ArrayId,
+    role: Role,
+    shape: Vec<i64>,
+) -> ArrayId {
+    let name = format!("{}_part", draft[whole].name);
+    names.declare(draft, name, role, shape)
 }
 
 fn partial_of(partials: &[(ArrayId, ArrayId)], whole: ArrayId) -> ArrayId {

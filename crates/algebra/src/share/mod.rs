@@ -19,7 +19,7 @@ pub use program::obstacle;
 
 /// A join may do at most the kernel's arithmetic divided by this, or too little is left to share.
 const HEAVIEST_JOIN: u128 = 4;
-/// A join is light if it has at most these parts of the kernel's arithmetic, and of its input.
+/// A join is light if it has at most the kernel's arithmetic, and its input, divided by these.
 const LIGHT_JOIN: (u128, u128) = (64, 16);
 
 /// A box of an array: a range of each dimension.

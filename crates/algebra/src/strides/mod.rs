@@ -7,7 +7,7 @@ mod strands;
 
 use std::cmp::Reverse;
 
-use crate::dnf::{ArrayId, Dnf, Read, Role, Stage, Update};
+use crate::dnf::{ArrayId, Dnf, Names, Read, Role, Stage, Update};
 use crate::dtype::DType;
 use crate::expr::Expr;
 use crate::index::{Index, Var, Vars, indices};
@@ -114,7 +114,8 @@ fn is_swept(dnf: &Dnf, array: ArrayId) -> bool {
 /// less than the rules that need dense rows, such as blocking in time, would gain.
 fn pack(dnf: &mut Dnf, array: ArrayId) {
     let own = dnf[array].clone();
-    let packed = dnf.declare(format!("{}_packed", own.name), Role::Variable, own.shape.clone());
+    let name = format!("{}_packed", own.name);
+    let packed = Names::of(dnf).declare(dnf, name, Role::Variable, own.shape.clone());
     (dnf.arrays[packed.0 as usize].dtype, dnf.arrays[packed.0 as usize].declared) =
         (own.dtype, own.declared);
     let renamed = |id: ArrayId| if id == array { packed } else { id };

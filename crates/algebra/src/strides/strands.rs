@@ -1,6 +1,6 @@
 //! Folds whose operands have come to lie across their strands.
 
-use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Order, Read, Role, Stage};
+use crate::dnf::{ArrayId, Dnf, Fold, FoldAxis, FoldOp, Names, Order, Read, Role, Stage};
 use crate::expr::Expr;
 use crate::index::{Atom, Index, Var, by_position, gamma, indices};
 use crate::order::{length, terms};
@@ -14,6 +14,7 @@ const STORED_STRAND_TERMS: i64 = 4;
 /// its operand now lies along a free axis instead, this makes the strands the rows of a temporary, which
 /// vectors can lie along, and joins those rows in the strands' order.
 pub fn lift_strands(dnf: &mut Dnf, laid_out: &[ArrayId]) {
+    let names = &mut Names::of(dnf);
     for mut stage in std::mem::take(&mut dnf.stages) {
         if lies_across(dnf, &stage, laid_out)
             && let Some(fold) = stage.fold.take()
@@ -21,13 +22,13 @@ pub fn lift_strands(dnf: &mut Dnf, laid_out: &[ArrayId]) {
             match fold.lift(&mut dnf.vars) {
                 Some(lifted) => {
                     let axes = [&lifted.counters[..], &stage.axes].concat();
-                    let chunk = joined_strands(dnf, &stage, &axes, lifted.chunk.clone());
-                    let chunks = temporary(dnf, &stage, "chunks", &axes, None, chunk);
+                    let chunk = joined_strands(dnf, names, &stage, &axes, lifted.chunk.clone());
+                    let chunks = temporary(dnf, names, &stage, "chunks", &axes, None, chunk);
                     stage.fold = Some(lifted.join(chunks));
                 }
                 None => {
-                    let joined = joined_strands(dnf, &stage, &stage.axes, fold);
-                    let total = temporary(dnf, &stage, "fold", &stage.axes, None, joined);
+                    let joined = joined_strands(dnf, names, &stage, &stage.axes, fold);
+                    let total = temporary(dnf, names, &stage, "fold", &stage.axes, None, joined);
                     stage.value.rewrite(&mut |node| {
                         if matches!(node, Expr::Acc) {
                             *node = Expr::Read(total.clone());
@@ -76,7 +77,13 @@ fn lies_across(dnf: &Dnf, stage: &Stage, laid_out: &[ArrayId]) -> bool {
 }
 
 /// The value of a fold with no chunks at `axes`, from a new temporary with a row for each strand.
-fn joined_strands(dnf: &mut Dnf, of: &Stage, axes: &[Var], mut fold: Fold) -> Expr<Read> {
+fn joined_strands(
+    dnf: &mut Dnf,
+    names: &mut Names,
+    of: &Stage,
+    axes: &[Var],
+    mut fold: Fold,
+) -> Expr<Read> {
     let count = fold.order.strands;
     let strand = dnf.vars.add("strand", 0, count - 1);
     if let Some(axis) = fold.axes.last_mut() {
@@ -89,7 +96,7 @@ fn joined_strands(dnf: &mut Dnf, of: &Stage, axes: &[Var], mut fold: Fold) -> Ex
     }
     fold.order = Order::SERIAL;
     let (join, axes) = (fold.op.binary(), [&[strand], axes].concat());
-    let element = temporary(dnf, of, "strands", &axes, Some(fold), Expr::Acc);
+    let element = temporary(dnf, names, of, "strands", &axes, Some(fold), Expr::Acc);
     let row = |number: i64| {
         let mut read = element.clone();
         read.subscripts[0] = number.into();
@@ -106,6 +113,7 @@ fn joined_strands(dnf: &mut Dnf, of: &Stage, axes: &[Var], mut fold: Fold) -> Ex
 /// Adds a stage that serves `of`, over copies of `axes`, and gives its element at `axes`.
 fn temporary(
     dnf: &mut Dnf,
+    names: &mut Names,
     of: &Stage,
     suffix: &str,
     axes: &[Var],
@@ -113,7 +121,7 @@ fn temporary(
     value: Expr<Read>,
 ) -> Read {
     let (name, shape) = (format!("{}_{suffix}", dnf[of.out].name), dnf.vars.extents(axes));
-    let out = dnf.declare(name, Role::Temporary, shape);
+    let out = names.declare(dnf, name, Role::Temporary, shape);
     let mut copy = |axis: &Var| dnf.vars.add(dnf.vars[*axis].name.clone(), 0, dnf.vars[*axis].max);
     let own: Vec<Var> = axes.iter().map(&mut copy).collect();
     let values = indices(&own);

@@ -168,6 +168,7 @@ impl<'a> Parser<'a> {
 
     fn parameter(&mut self, program: &mut Program, role: Role) -> Result<()> {
         let name = self.name("a name", ARRAY_FORM)?;
+        // One more is let through, for the result of an einsum that has the most operands.
         if program.arrays.len() + program.integers.len() > limits::PARAMETERS {
             let limit = limits::PARAMETERS;
             return Err(Error::at(name.span, format!("more arguments than the limit of {limit}"))

@@ -106,6 +106,28 @@ fn whole_files() {
     assert_eq!(scalars.dnf(&Bindings::default()).unwrap().flops(), PARAMETERS as u128 - 1);
 }
 
+/// This would take minutes if each `var` cost a round of lowering.
+#[test]
+fn a_chain_of_vars_widens_at_once() {
+    const LENGTH: usize = STATEMENTS / 2 - 1;
+    let link = |n: usize| format!("var a{0}[i < 6] = 0\na{0}[i] += a{n}[i]\n", n + 1);
+    let chain: String = (0..LENGTH).map(link).collect();
+    let (_, y) = run(format!("let a0 = x / 2\n{chain}y = a{LENGTH}")).unwrap();
+    assert_eq!(y, [0.5, 1.0, 1.5, 2.0, 2.5, 3.0]);
+}
+
+/// `run` checks that the names of the copies differ.
+#[test]
+fn each_row_that_is_read_of_a_let_is_computed_once() {
+    const ROWS: usize = 1000;
+    let link = |n: usize| format!("let a{}[i] = a{n}[i] + t[{}, i]\n", n + 1, n % ROWS * 4);
+    let chain: String = (0..2 * ROWS).map(link).collect();
+    let head = format!("let t[r < {}, i] = x[i] * x[i]\nlet a0 = x", 4 * ROWS);
+    let (dnf, y) = run(format!("{head}\n{chain}y = a{}", 2 * ROWS)).unwrap();
+    assert_eq!(dnf.arrays.iter().filter(|array| array.name.starts_with("t_read")).count(), ROWS);
+    assert_eq!(y[1], 2.0 + 8.0 * ROWS as f64);
+}
+
 #[test]
 fn the_dnf_of_a_let_chain_grows_no_faster_than_the_chain() {
     type Step = fn([f64; 6]) -> [f64; 6];
