@@ -22,7 +22,7 @@ pub enum FaultKind {
     Arguments,
     /// An access lies outside its buffer.
     OutOfRange,
-    /// A result or shared scratch is made from an element that holds no value.
+    /// A result is made from an element that holds no value.
     Uninitialised,
     /// An element is read after a store to another buffer in the same scratch.
     Overlap,

@@ -1,5 +1,6 @@
 //! What the listings of all forms of the ONF share: names, expressions and lines.
 
+use std::collections::HashMap;
 use std::fmt::{self, Formatter};
 
 use indexmap::IndexSet;
@@ -17,6 +18,8 @@ pub struct Page<'a, 'f> {
     buffers: Vec<String>,
     /// The names that are visible, innermost last. A scope ends by cutting them back.
     pub visible: IndexSet<String>,
+    /// How many buffers of the heading wanted each name. They stay visible, so as many numbers are taken.
+    in_heading: HashMap<String, usize>,
 }
 
 /// Where the heading shows a buffer.
@@ -36,7 +39,15 @@ impl<'a, 'f> Page<'a, 'f> {
     ) -> Self {
         let vars = (0..table.len()).map(|var| format!("?{var}")).collect();
         let buffers = buffers.iter().map(|buffer| format!("?{}", buffer.name)).collect();
-        Page { out, compute, table, vars, buffers, visible: IndexSet::new() }
+        Page {
+            out,
+            compute,
+            table,
+            vars,
+            buffers,
+            visible: IndexSet::new(),
+            in_heading: HashMap::new(),
+        }
     }
 
     /// Prints the kernel's signature and its scratch. A buffer with no `place` is declared later.
@@ -53,9 +64,9 @@ impl<'a, 'f> Page<'a, 'f> {
                 Some(Place::Argument(written)) => arguments.push(self.declare(id, buffer, written)),
                 Some(Place::Scratch(space, offset)) => scratch
                     .push(format!("{space} {} at byte {offset}", self.declare(id, buffer, false))),
-
-                None => {}
+                None => continue,
             }
+            *self.in_heading.entry(buffer.name.clone()).or_default() += 1;
         }
         for (var, info) in integers.iter().map(|var| (*var, &self.table[*var])) {
             arguments.push(format!("{}: {}..={}", self.bind(var), info.min, info.max));
@@ -168,7 +179,7 @@ impl<'a, 'f> Page<'a, 'f> {
 
     fn fresh(&mut self, wanted: &str) -> String {
         let mut name = wanted.to_string();
-        let mut number = 1;
+        let mut number = self.in_heading.get(wanted).copied().unwrap_or(1);
         while !self.visible.insert(name.clone()) {
             number += 1;
             name = format!("{wanted}_{number}");

@@ -199,7 +199,7 @@ impl Scope<'_> {
         let Buffer { name, space, .. } = &self.onf[to.buffer];
         require!(*space != Space::Argument { written: false }, "the input {name} is stored to");
         let Space::Register { lanes } = *space else { return Ok(()) };
-        require!(!nontemporal, "a store to the register {name} bypasses the caches");
+        require!(!nontemporal, "a store to the register {name} is non-temporal");
         let whole = match self.counters.last() {
             Some((lane, Level::Lanes(width))) => {
                 *width == lanes

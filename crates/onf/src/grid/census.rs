@@ -14,9 +14,7 @@ const SECTOR_BYTES: i64 = 32;
 /// Counts over all the accesses of a call, for warps of 32 threads and 32 banks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Census {
-    /// The cycles that shared memory is busy.
-    pub shared_cycles: i64,
-    /// Those of them that are lost to conflicts between banks.
+    /// The cycles of shared memory that are lost to conflicts between banks.
     pub conflicts: i64,
     /// The bytes of the device's memory that warps ask for.
     pub asked_bytes: i64,
@@ -70,9 +68,7 @@ impl Tally {
             if shared {
                 let mut banks = [0; LANES];
                 units(BANK_BYTES).iter().for_each(|word| banks[*word as usize % LANES] += 1);
-                let cycles = banks.into_iter().max().unwrap_or(1);
-                self.census.shared_cycles += cycles;
-                self.census.conflicts += cycles - 1;
+                self.census.conflicts += banks.into_iter().max().unwrap_or(1) - 1;
             } else {
                 let asked = starts.len() as i64 * width;
                 self.census.asked_bytes += asked;

@@ -25,7 +25,7 @@ pub struct Memory<'a> {
     /// Counts the stretches between barriers, in which no thread may touch what another writes.
     stretch: u32,
     /// Tells apart the tiles of a block, which all run as thread 0.
-    pub turn: u32,
+    pub tile: u32,
     cells: Vec<Cell>,
     /// For each buffer in memory, its first cell and the cells of an element.
     places: Vec<(usize, usize)>,
@@ -64,7 +64,7 @@ impl<'a> Memory<'a> {
             compute,
             block: Actor::default(),
             stretch: 0,
-            turn: 0,
+            tile: 0,
             cells,
             places,
             shared,
@@ -184,7 +184,7 @@ impl<'a> Memory<'a> {
     ) -> Result<&mut [Cell], Fault> {
         let (start, width) = self.places[id.0 as usize];
         let cells = &mut self.cells[start + offset as usize * width..][..width];
-        let thread = Actor { round: self.stretch, number: self.turn + thread as u32 };
+        let thread = Actor { round: self.stretch, number: self.tile + thread as u32 };
         let race = |what| Err(fault(&self.buffers[id.0 as usize], FaultKind::Race, offset, what));
         for cell in cells.iter_mut() {
             if cell.workers.race(self.block, writes) {

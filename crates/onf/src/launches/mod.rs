@@ -57,7 +57,7 @@ pub enum Step {
         /// The body.
         body: Vec<Step>,
     },
-    /// Waits, and ends the loop around it if the first word of the status is 0.
+    /// Waits, and ends the loop around it if the first word of the status is 0 or a check has failed.
     Exit,
 }
 

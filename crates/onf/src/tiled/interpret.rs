@@ -69,7 +69,7 @@ impl<'a> Interpreter<'a, '_> {
             }
             Stmt::Tile { lanes, layout, body } => {
                 (self.lanes, self.layout) = (lanes, *layout);
-                self.memory.turn += 1;
+                self.memory.tile += 1;
                 let tiles = Stmt::tiles(body, |id| self.tiled[id].space == Space::Register);
                 tiles.iter().for_each(|tile| self.memory.allocate(tile.buffer, 0));
                 self.body(body).map(|()| self.lanes = &[])
