@@ -166,18 +166,19 @@ fn bound<'a>(blocks: impl Iterator<Item = &'a Cycles>, overhead: f64) -> Bound {
 }
 
 fn parts(nest: &Nest, rates: &Rates, blocks: &[Cycles]) -> Vec<PartCost> {
-    let part = |(part, title): (usize, &String)| {
-        let own = || blocks.iter().filter(|own| nest.blocks[own.block].part == part);
-        let seconds = |of: fn(&Cycles) -> f64| own().map(of).sum::<f64>() / rates.clock;
-        own().next().map(|_| PartCost {
+    let mut by_part = vec![Vec::new(); nest.titles.len()];
+    blocks.iter().for_each(|own| by_part[nest.blocks[own.block].part].push(*own));
+    let part = |(title, own): (&String, Vec<Cycles>)| {
+        let seconds = |of: fn(&Cycles) -> f64| own.iter().map(of).sum::<f64>() / rates.clock;
+        (!own.is_empty()).then(|| PartCost {
             title: title.clone(),
             time_s: seconds(|cycles| cycles.total),
             core_s: seconds(|cycles| cycles.core),
             transfer_s: seconds(|cycles| cycles.transfer),
-            bound: bound(own(), 0.0),
+            bound: bound(own.iter(), 0.0),
         })
     };
-    nest.titles.iter().enumerate().filter_map(part).collect()
+    nest.titles.iter().zip(by_part).filter_map(part).collect()
 }
 
 fn arrays(

@@ -212,14 +212,14 @@ fn stretch(blocks: &mut [Cycles], least: f64, weight: impl Fn(&Cycles) -> f64, s
 /// The best rates of the cores that an ONF uses.
 pub(crate) fn ceilings(rates: &Rates, onf: &Onf) -> Ceilings {
     let workers = onf.workers().min(rates.shape.cores);
-    let (cycles, crowded) = (workers as f64 * rates.clock, rates.occupancy(workers));
-    let fma = rates.core.fma.whole * (1.0 + (rates.all_core_slowdown - 1.0) * crowded);
+    let (cycles, occupancy) = (workers as f64 * rates.clock, rates.occupancy(workers));
+    let fma = rates.core.fma.whole * (1.0 + (rates.all_core_slowdown - 1.0) * occupancy);
     let stated = |amount, rate| within(&rates.limits, amount, workers as f64, rate);
     let bandwidth = |(level, from): (usize, &MemoryLevel)| {
         let place = Some(level + 1).filter(|next| *next < rates.memory_levels.len());
         let alone = from.streams[0].min(from.streams[1]);
         let each = match place {
-            Some(_) => alone + (from.all_cores.0 - alone).max(0.0) * crowded,
+            Some(_) => alone + (from.all_cores.0 - alone).max(0.0) * occupancy,
             None => alone.max(from.all_cores.0 * workers as f64 / rates.shape.cores as f64),
         };
         stated(Amount::Read(place), cycles * rates.core.line as f64 / each)

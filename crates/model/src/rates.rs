@@ -14,6 +14,7 @@ use crate::traffic::Level;
 
 /// The instructions for each line in the probe behind `memory.core_sparse`.
 const PROBED_INSTRUCTIONS: f64 = 64.0;
+/// The seconds of a load from memory on common machines.
 const USUAL_LATENCY_S: f64 = 1e-7;
 
 /// Cycles for one core to have one line from a cache beyond L1, or from memory.
@@ -55,7 +56,7 @@ pub(crate) struct Rates {
     pub nontemporal_amid: f64,
     /// How many times slower a core computes when all cores do.
     pub all_core_slowdown: f64,
-    /// Cycles that a loop loses until the prefetchers have got ahead of its lines from memory.
+    /// Cycles that a loop loses until the prefetchers have picked up its streams from memory.
     pub startup: f64,
     /// Cycles to have a line that another core wrote.
     pub exchange: f64,
@@ -68,7 +69,7 @@ pub(crate) struct Rates {
     pub sharing: (f64, f64),
     /// The dispersion of the clock.
     pub drift: f64,
-    /// The fraction by which that slows loads.
+    /// The fraction by which loads slow down while a core is shared.
     pub contention: f64,
     pub fork: f64,
     pub noise: f64,

@@ -39,8 +39,12 @@ pub(crate) fn of(onf: &Onf, machine: &Machine, values: &[i64]) -> Vec<Reuse> {
             Some(0)
         })
         .reused;
+    let mut by_buffer: Vec<Vec<Reused>> = vec![Vec::new(); onf.buffers.len()];
+    for reused in log {
+        by_buffer[nest.references[reused.reference].buffer.0 as usize].push(reused);
+    }
     let reuse = |buffer: BufferId| {
-        let own = || log.iter().filter(|reused| nest.references[reused.reference].buffer == buffer);
+        let own = || by_buffer[buffer.0 as usize].iter();
         let of_kind = |kind| own().filter(move |reused| reused.kind == kind);
         let first: f64 = of_kind(Kind::First).map(|reused| reused.lines).sum();
         let distance = |kind| {

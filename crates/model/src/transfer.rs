@@ -1,7 +1,7 @@
 //! What the lines that each access misses cost.
 //!
 //! Four paths each serve one line at a time: one from L2, one into L2, the walker of the page tables,
-//! and one for stores past the caches. A line's cycles on a path are those of the probed loop that is
+//! and one for non-temporal stores. A line's cycles on a path are those of the probed loop that is
 //! most like its own.
 
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ const STEADY: f64 = 0.75;
 /// Arithmetic that takes more than this many times as long as memory slows its stream no further.
 const MOST_ARITHMETIC: f64 = 4.0;
 
-/// From L2, into L2, through the page tables, and past the caches.
+/// From L2, into L2, through the page tables, and for non-temporal stores.
 pub(crate) const PATHS: usize = 4;
 
 /// What one execution of an access asks of the memory system on average.
@@ -46,7 +46,7 @@ pub(crate) struct Flow {
 /// Misses to one level that no prefetcher saw coming.
 #[derive(Clone, Copy, Default, Debug)]
 pub(crate) struct Unforeseen {
-    /// In one execution, and the part of one that earlier executions have left over.
+    /// In one execution, and the fraction of one that earlier executions have left over.
     pub rate: f64,
     pub owed: f64,
     pub latency: f64,
@@ -198,8 +198,9 @@ impl<'a> Transfers<'a> {
             let mut each =
                 between(streamed, from.strided.max(streamed), starts) + dirty * from.dirty;
             if level < last {
-                let crowded = from.all_cores.0 + dirty * from.all_cores.1;
-                each = between(each, crowded.max(each), rates.occupancy(self.workers[block.phase]));
+                let with_all = from.all_cores.0 + dirty * from.all_cores.1;
+                each =
+                    between(each, with_all.max(each), rates.occupancy(self.workers[block.phase]));
             }
             // Every line passes through L2.
             let (cycles, demanded) = match level {

@@ -110,28 +110,32 @@ fn on_cores(body: &[Stmt], compute: DType, vector: bool) -> Vec<Node> {
 
 /// For each fork inside a phase, its workers and how often it runs, at these values of the variables.
 pub(crate) fn forks(onf: &Onf, mut values: Vec<i64>) -> Vec<(i64, f64)> {
-    fn only(body: &[Stmt], wanted: &Stmt) -> Vec<Node> {
-        let nodes = |stmt: &Stmt| match stmt {
-            _ if std::ptr::eq(stmt, wanted) => vec![Node::Work(Amounts::one(Kind::Scalar))],
-            Stmt::For { var, start, stop, level: Level::Steps, body } => {
-                Vec::from_iter(repeat(*var, start, stop, false, only(body, wanted)))
-            }
-            Stmt::If { all, then, otherwise } => {
-                choice(all, only(then, wanted), only(otherwise, wanted))
-            }
-            _ => Vec::new(),
+    /// Each fork's workers, and the loops and branches around it with one unit of work in its place.
+    fn paths(body: &[Stmt]) -> Vec<(i64, Vec<Node>)> {
+        let mut found = Vec::new();
+        let inside = |body: &[Stmt], wrap: &dyn Fn(Vec<Node>) -> Vec<Node>| {
+            Vec::from_iter(paths(body).into_iter().map(|(workers, nodes)| (workers, wrap(nodes))))
         };
-        body.iter().flat_map(nodes).collect()
-    }
-    let mut all = Vec::new();
-    for phase in &onf.phases {
-        Stmt::visit(&phase.body, &mut |stmt| {
-            if let Stmt::Fork(fork) = stmt {
-                all.push((fork.workers, run(&only(&phase.body, stmt), &mut values, EFFORT).sum()));
+        for stmt in body {
+            match stmt {
+                Stmt::Fork(fork) => {
+                    found.push((fork.workers, vec![Node::Work(Amounts::one(Kind::Scalar))]))
+                }
+                Stmt::For { var, start, stop, level: Level::Steps, body } => {
+                    let wrap = |nodes| Vec::from_iter(repeat(*var, start, stop, false, nodes));
+                    found.extend(inside(body, &wrap));
+                }
+                Stmt::If { all, then, otherwise } => {
+                    found.extend(inside(then, &|nodes| choice(all, nodes, Vec::new())));
+                    found.extend(inside(otherwise, &|nodes| choice(all, Vec::new(), nodes)));
+                }
+                _ => {}
             }
-        });
+        }
+        found
     }
-    all
+    let all = onf.phases.iter().flat_map(|phase| paths(&phase.body));
+    all.map(|(workers, nodes)| (workers, run(&nodes, &mut values, EFFORT).sum())).collect()
 }
 
 fn on_grid(body: &[grid::Stmt], compute: DType) -> Vec<Node> {

@@ -161,7 +161,7 @@ fn once(
     let cycles = walk.elapsed(busy, Misses::default(), 1.0, footprints.iter().flatten());
     let footprint = walk.ledger.sequence(footprints, 1.0, cycles);
     let cycles = walk.elapsed(busy, Misses::default(), 1.0, &footprint);
-    walk.ledger.call(&footprint, (cycles, call), |item| travels(onf, nest, &footprint, item));
+    walk.ledger.call(&footprint, (cycles, call), travels(onf, nest, &footprint));
     for (at, own) in walk.tally.references.iter_mut().enumerate() {
         let Ledger { misses, cold, squares, walks, travelled, .. } = &walk.ledger;
         (own.misses, own.cold, own.walks, own.travelled) =
@@ -178,21 +178,21 @@ fn once(
 
 /// The fraction of an item's first touches whose line another worker touched last. A worker reads
 /// shared scratch from others before writing it, and they read as much of its own.
-fn travels(onf: &Onf, nest: &Nest, footprint: &[Item], item: &Item) -> f64 {
-    let reference = &nest.references[item.reference];
-    if onf.workers() == 1 || !matches!(onf[reference.buffer].space, Space::Shared { .. }) {
-        return 0.0;
+fn travels(onf: &Onf, nest: &Nest, footprint: &[Item]) -> impl Fn(&Item) -> f64 {
+    // For each buffer, the lines that are read and those that are written.
+    let (mut lines, is_alone) = (vec![[0.0; 2]; onf.buffers.len()], onf.workers() == 1);
+    for item in footprint {
+        let Reference { buffer, written, .. } = nest.references[item.reference];
+        lines[buffer.0 as usize][usize::from(written)] += item.fresh;
     }
-    let lines = |written: bool| {
-        let alike =
-            |other: &Reference| (other.buffer, other.written) == (reference.buffer, written);
-        footprint
-            .iter()
-            .filter(|item| alike(&nest.references[item.reference]))
-            .map(|item| item.fresh)
-            .sum::<f64>()
-    };
-    if reference.written { (lines(false) / lines(true)).min(1.0) } else { 1.0 }
+    move |item: &Item| {
+        let reference = &nest.references[item.reference];
+        if is_alone || !matches!(onf[reference.buffer].space, Space::Shared { .. }) {
+            return 0.0;
+        }
+        let [read, written]: [f64; 2] = lines[reference.buffer.0 as usize];
+        if reference.written { (read / written).min(1.0) } else { 1.0 }
+    }
 }
 
 impl Walk<'_> {

@@ -3,7 +3,8 @@
 mod common;
 
 use common::{machine, onf};
-use rhocast_algebra::BUILTINS;
+use rhocast_algebra::{BUILTINS, DType};
+use rhocast_derive::{Options, Realization, derive};
 use rhocast_machine::{Key, MAX_CACHES};
 use rhocast_model::{Bound, Call, Prediction, predict, predict_at};
 
@@ -312,4 +313,22 @@ fn no_field_at_either_end_of_its_range_breaks_a_prediction() {
         }
     }
     assert!(taken > 4 * refused, "{taken} settings are taken, and {refused} refused");
+}
+
+/// Layers whose weights are slices of one array are the worst case for the pairing of footprints.
+#[test]
+fn each_layer_of_a_deep_network_reads_its_weights_once() {
+    const LAYERS: usize = 800;
+    let layer = |at: usize| {
+        format!("let t{}[i < 64] = max(0, sum(j < 64: W[{at},i,j] * t{at}[j]))\n", at + 1)
+    };
+    let layers: String = (0..LAYERS).map(layer).collect();
+    let text = format!(
+        "kernel deep(t0: f32[64], W: f32[{LAYERS},64,64]) -> y: f32[64] {{\n{layers}y = t{LAYERS}\n}}"
+    );
+    let (dnf, machine) = (rhocast_testkit::dnf(&text, DType::F32, &[]), machine(&[]));
+    let options = Options { threads: 1, realization: Realization::Derived };
+    let onf = derive(&dnf, &machine.shape(), &options).unwrap().onf;
+    let ratio = predict(&onf, &machine).traffic_bytes[1] / (LAYERS * 64 * 64 * 4) as f64;
+    assert!((0.98..1.1).contains(&ratio), "{ratio}");
 }

@@ -1,6 +1,6 @@
 //! What a machine does not know, it takes from the most similar built-in ones that do.
 
-use rhocast_machine::{Key, Machine, Value};
+use rhocast_machine::{Key, Machine};
 
 use super::tuning::{Quantity, Scale};
 
@@ -69,10 +69,7 @@ impl<'a> Relatives<'a> {
 }
 
 fn isa(machine: &Machine) -> &str {
-    match machine.get(Key::Isa).map(|field| &field.value) {
-        Some(Value::Text(name)) => name,
-        _ => "",
-    }
+    machine.isa().unwrap_or_default()
 }
 
 /// Such as `sm_` of `sm_89`, and `gfx` of `gfx90a`.

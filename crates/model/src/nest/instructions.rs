@@ -33,7 +33,7 @@ impl Builder<'_> {
 
     fn enter(&mut self, title: &str) {
         let titles = &mut self.nest.titles;
-        self.part = titles.iter().position(|known| known == title).unwrap_or_else(|| {
+        self.part = *self.parts.entry(title.into()).or_insert_with(|| {
             titles.push(title.into());
             titles.len() - 1
         });

@@ -10,6 +10,7 @@ use rhocast_algebra::index::VarInfo;
 use rhocast_algebra::{Index, Var, Vars};
 use rhocast_codegen::Counted;
 use rhocast_onf::{BufferId, Onf};
+use rustc_hash::FxHashMap;
 
 use crate::Bound;
 use crate::code::{Counts, Op, Read, Reader};
@@ -90,8 +91,9 @@ impl Nest {
         phase: impl Fn(&mut Builder, P) -> Vec<Node>,
     ) -> Nest {
         let nest = Nest { titles: vec![onf.name.clone()], ..Nest::default() };
-        let vars = onf.vars.clone();
-        let mut builder = Builder { onf, core, nest, loops: Vec::new(), part: 0, vars, open: None };
+        let (vars, parts) = (onf.vars.clone(), FxHashMap::from_iter([(onf.name.clone(), 0)]));
+        let mut builder =
+            Builder { onf, core, nest, loops: Vec::new(), part: 0, parts, vars, open: None };
         for own in phases {
             let body = phase(&mut builder, own);
             builder.nest.phases.push(body);
@@ -110,7 +112,9 @@ struct Builder<'a> {
     core: &'a Core,
     nest: Nest,
     loops: Vec<Counter>,
+    /// The position in [`Nest::titles`] of the part at hand, and that of each title.
     part: usize,
+    parts: FxHashMap<String, usize>,
     /// The ONF's variables, and narrower ones to reason with.
     vars: Vars,
     /// The block that is being collected.

@@ -11,7 +11,7 @@ const MOST_CYCLES: u32 = 64;
 struct Port {
     /// For each word: which 64 cycles it stands for at present, and those of them that are taken.
     words: [(u64, u64); WORDS],
-    /// The part of a cycle that instructions have taken and not booked.
+    /// The fraction of a cycle that instructions have taken and not booked.
     owed: f64,
     /// When it would end the work that it has been given, if no instruction had to wait for another.
     load: f64,

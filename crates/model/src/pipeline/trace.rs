@@ -26,7 +26,7 @@ struct Trace<'a> {
     values: Vec<i64>,
     /// The instructions of the whole call.
     instructions: f64,
-    /// For each loop and for each branch, the part of an iteration that is still to run.
+    /// For each loop and for each branch, the fraction of an iteration that is still to run.
     owed: (Vec<f64>, Vec<f64>),
     /// For each block, the cycles and the executions that its samples stand for.
     sums: Vec<(f64, f64)>,

@@ -12,6 +12,8 @@ use super::{Level, Misses};
 
 /// Sets with more ways than this are so large that the average tells all.
 const MOST_WAYS: f64 = 32.0;
+/// A sum of [`MOST_WAYS`] chances below this one is lost in rounding when it is taken from 1.
+const NO_CHANCE: f64 = 1e-20;
 
 /// Where the lines of one item lie in one level.
 #[derive(Clone, Copy, Default)]
@@ -105,9 +107,8 @@ impl<'a> SetOccupancy<'a> {
 fn together(shares: impl Iterator<Item = Share>) -> SmallVec<[Share; 8]> {
     let mut all = SmallVec::<[Share; 8]>::new();
     for mut share in shares {
-        if let Some(known) = all
-            .iter_mut()
-            .find(|known| share.fixed_sets.is_some() && known.fixed_sets == share.fixed_sets)
+        if share.fixed_sets.is_some()
+            && let Some(known) = all.iter_mut().find(|known| known.fixed_sets == share.fixed_sets)
         {
             let both = Share {
                 sets: known.sets.min(share.sets),
@@ -159,6 +160,10 @@ fn overfull(level: &Level, own: Share, others: impl Iterator<Item = Share> + Clo
             let before = |added: f64| count.checked_sub(added as usize).map_or(0.0, |n| chances[n]);
             let met = (1.0 - more) * before(lines) + more * before(lines + 1.0);
             chances[count] = (1.0 - sets) * chances[count] + sets * met;
+        }
+        // Most arrays of a long kernel come after every set is full already.
+        if own > 0.0 && chances.iter().all(|chance| *chance < NO_CHANCE) {
+            return 1.0;
         }
     }
     let [full, over] = [0, 1].map(|more| chances[ways as usize + more]);

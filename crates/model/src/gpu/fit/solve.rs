@@ -15,6 +15,7 @@ const NUDGE: f64 = 0.02;
 const STRIDE: f64 = 0.7;
 /// Each round tries these dampings, each with a multiple of its step, and takes the best.
 const TRIES: [(f64, f64); 4] = [(0.003, 2.5), (0.03, 1.5), (0.3, 1.0), (5.0, 1.0)];
+/// A descent that has not settled after so many rounds ends where it is.
 const MOST_ROUNDS: usize = 40;
 /// Two rounds that each gain less than this fraction of the loss end the descent.
 const SETTLED: f64 = 2e-4;

@@ -52,7 +52,7 @@ impl<'a> Grouper<'a> {
         for last in 0..self.stages.len() {
             let is_free = |(members, _): &(Members, _)| members.iter().all(|at| left.contains(at));
             if let Some((members, attention)) = self.attention(last).filter(is_free) {
-                left.retain(|at| !members.contains(at));
+                members.iter().for_each(|at| _ = left.remove(at));
                 groups.push((members, Part::Attention(attention)));
             }
         }
@@ -141,16 +141,31 @@ impl<'a> Grouper<'a> {
         }
     }
 
-    /// The stages from which an array is made, back to the nearest sums of products.
-    fn sources(&self, array: ArrayId, found: &mut BTreeSet<usize>) {
-        let is_made = matches!(self.problem.dnf[array].role, Role::Temporary | Role::Output);
-        let writer = self.arrays.writer.get(&array).filter(|at| self.stages[**at].update.is_none());
-        let Some(at) = writer.filter(|at| is_made && found.insert(**at)) else {
-            return;
+    /// Adds to `found` the stages from which an array is made, back to the nearest sums of products.
+    /// It yields those sums, the latest first, and goes back only as far as they are asked for.
+    fn sums_behind(
+        &self,
+        array: ArrayId,
+        found: &mut BTreeSet<usize>,
+    ) -> impl Iterator<Item = usize> {
+        let maker = |array: ArrayId| {
+            let is_made = matches!(self.problem.dnf[array].role, Role::Temporary | Role::Output);
+            let writer = self.arrays.writer.get(&array).copied();
+            writer.filter(|at| is_made && self.stages[*at].update.is_none())
         };
-        if self.bilinear(*at, |_| true).is_none() {
-            self.stages[*at].reads().iter().for_each(|read| self.sources(read.array, found));
-        }
+        let mut pending = BTreeSet::from_iter(maker(array));
+        std::iter::from_fn(move || {
+            loop {
+                let at = pending.pop_last()?;
+                if !found.insert(at) {
+                    continue;
+                }
+                if self.bilinear(at, |_| true).is_some() {
+                    return Some(at);
+                }
+                pending.extend(self.stages[at].reads().iter().filter_map(|read| maker(read.array)));
+            }
+        })
     }
 
     fn bilinear(&self, at: usize, is_left: impl Fn(&Read) -> bool) -> Option<Contraction<'a>> {
@@ -163,15 +178,15 @@ impl<'a> Grouper<'a> {
         let (problem, stage) = (&self.problem, &self.stages[last]);
         let scores_of = |read: &Read| {
             let mut found = BTreeSet::new();
-            self.sources(read.array, &mut found);
-            let folds = || found.iter().filter(|at| self.stages[**at].fold.is_some());
-            let sums: Vec<_> =
-                folds().filter(|at| self.bilinear(**at, |_| true).is_some()).collect();
-            (sums.len() == 1 && folds().count() > 1).then(|| (*sums[0], found.clone()))
+            let sums: Vec<usize> = self.sums_behind(read.array, &mut found).take(2).collect();
+            let folds = found.iter().filter(|at| self.stages[**at].fold.is_some()).count();
+            (sums.len() == 1 && folds > 1).then(|| (sums[0], found))
         };
         let outer = self.bilinear(last, |read| scores_of(read).is_some())?;
         let (first, mut members) = scores_of(outer.left)?;
-        stage.value.reads().iter().for_each(|read| self.sources(read.array, &mut members));
+        for read in stage.value.reads() {
+            self.sums_behind(read.array, &mut members).for_each(drop);
+        }
         let members: Members =
             members.into_iter().filter(|at| *at >= first).chain([last]).collect();
         let (key_size, scores) = (problem.mean_terms(&self.stages[first]), &self.stages[first]);

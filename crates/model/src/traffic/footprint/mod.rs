@@ -1,10 +1,14 @@
 //! What a statement touches, and the misses of the reuse that it carries.
 
+mod sequence;
 mod sets;
+
+use std::ops::Range;
 
 use rhocast_algebra::Var;
 use rhocast_machine::MAX_CACHES;
-use rhocast_onf::{Onf, Space};
+use rhocast_onf::{BufferId, Onf, Space};
+use smallvec::SmallVec;
 
 pub(crate) use self::sets::Place;
 use super::region::Region;
@@ -16,8 +20,6 @@ use crate::sample::Stratum;
 const STREAMS: f64 = 32.0;
 /// A stream survives a gap, such as a tail, of this fraction of a run and this many lines.
 const GAP: (f64, f64) = (0.5, 8.0);
-/// The places along a pass that stand for all of it.
-const ALONG: [f64; 3] = [1.0 / 6.0, 0.5, 5.0 / 6.0];
 /// An item that adds less than this fraction of its lines to a footprint is left out of it.
 const NEGLIGIBLE: f64 = 1e-6;
 
@@ -122,6 +124,23 @@ struct Track {
     walks: f64,
 }
 
+/// The positions of a footprint's items, sorted by buffer. Only items of one buffer can share lines, so
+/// a long kernel's other pairs are never visited.
+struct ByBuffer(SmallVec<[(BufferId, usize); 16]>);
+
+impl ByBuffer {
+    /// Those of one buffer within a range, in order.
+    fn among(
+        &self,
+        buffer: BufferId,
+        range: Range<usize>,
+    ) -> impl DoubleEndedIterator<Item = usize> {
+        let [first, end] =
+            [range.start, range.end].map(|at| self.0.partition_point(|it| *it < (buffer, at)));
+        self.0[first..end].iter().map(|(_, at)| *at)
+    }
+}
+
 fn total(footprint: &[Item]) -> f64 {
     footprint.iter().map(|item| item.fresh).sum()
 }
@@ -152,7 +171,7 @@ impl<'a> Ledger<'a> {
     }
 
     /// The footprint of one execution of a block.
-    pub fn block(&self, references: std::ops::Range<usize>, values: &[i64]) -> Vec<Item> {
+    pub fn block(&self, references: Range<usize>, values: &[i64]) -> Vec<Item> {
         let item = |reference: usize| {
             let (region, align) = self.references[reference].at(values);
             let lines = region.lines(self.line, align);
@@ -171,92 +190,12 @@ impl<'a> Ledger<'a> {
             }
         };
         let mut footprint: Vec<Item> = references.map(item).collect();
-        self.discount(&mut footprint);
+        let by_buffer = self.by_buffer(&footprint);
+        self.discount(&mut footprint, &by_buffer);
         footprint.retain(Item::counts);
         let all = total(&footprint);
         footprint.iter_mut().for_each(|item| item.renewed = Some(all));
         footprint
-    }
-
-    /// The footprint of statements in sequence. Books what later ones reuse, `weight` times.
-    pub fn sequence(&mut self, mut parts: Vec<Vec<Item>>, weight: f64, cycles: f64) -> Vec<Item> {
-        parts.retain(|part| !part.is_empty());
-        if parts.len() < 2 {
-            return parts.pop().unwrap_or_default();
-        }
-        // Each item's fresh lines in the whole, beside those in its own part.
-        let mut whole: Vec<Vec<f64>> = Vec::new();
-        for (at, part) in parts.iter().enumerate() {
-            let mut occupancy = None;
-            let mut fresh = Vec::with_capacity(part.len());
-            for (position, item) in part.iter().enumerate() {
-                let (mut covered, mut latest, mut renewed, mut skipped) = (0.0, 0, None, 0.0);
-                for (before, (earlier, fresh)) in parts.iter().zip(&whole).enumerate() {
-                    for (other, fresh) in earlier.iter().zip(fresh) {
-                        let shared = self.shared(item, other);
-                        covered += shared * fresh / other.lines;
-                        if shared > 0.0 {
-                            (latest, renewed, skipped) = (before, other.renewed, other.skipped);
-                        }
-                    }
-                }
-                let reused = item.fresh * covered.min(1.0);
-                if reused > 0.0 {
-                    // Two passes in the same order have the rest of the first and the start of the
-                    // second between them.
-                    let middle = parts[latest + 1..at].iter().map(|p| total(p)).fold(0.0, f64::max);
-                    let between: f64 = whole[latest + 1..].iter().flatten().sum();
-                    let (first, second) =
-                        (total(&parts[latest]) - skipped, total(part) - item.skipped);
-                    let more = |ends: f64| (between + ends).max(middle) - total(part);
-                    let (occupancy, mut missed) =
-                        (occupancy.get_or_insert_with(|| self.occupancy(part)), Misses::default());
-                    for along in ALONG {
-                        let own = occupancy.missed(
-                            position,
-                            more(first + along * (second - first)),
-                            item.untouched(cycles / 2.0),
-                        );
-                        add(&mut missed, 1.0 / ALONG.len() as f64, &own);
-                    }
-                    let renewed = renewed.zip(item.renewed).map(|(a, b): (f64, f64)| a.max(b));
-                    self.book(item.reference, weight * reused, &missed);
-                    self.note(
-                        item,
-                        Kind::Temporal,
-                        weight * reused,
-                        renewed.unwrap_or(more(first.max(second)) + total(part)),
-                    );
-                }
-                fresh.push(item.fresh - reused);
-            }
-            whole.push(fresh);
-        }
-        // The last touch of a line is that of the last part that has it.
-        for at in 1..parts.len() {
-            let (earlier, [part, later @ ..]) = parts.split_at_mut(at) else { break };
-            // What only the parts in between touch does not come after that.
-            let mut between = 0.0;
-            for (others, fresh) in earlier.iter_mut().zip(&whole).rev() {
-                for other in others.iter_mut() {
-                    for item in part.iter() {
-                        if self.shared(other, item) > 0.5 {
-                            other.skipped = other.skipped.max(item.skipped + between);
-                            other.is_steady |= item.is_steady;
-                        }
-                    }
-                }
-                let is_done = |(other, _): &(&Item, &f64)| {
-                    part.iter()
-                        .chain(later.iter().flatten())
-                        .all(|item| self.shared(other, item) <= 0.0)
-                };
-                between +=
-                    others.iter().zip(fresh).filter(is_done).map(|(_, fresh)| fresh).sum::<f64>();
-            }
-        }
-        let items = parts.into_iter().flatten().zip(whole.into_iter().flatten());
-        items.map(|(item, fresh)| Item { fresh, ..item }).filter(Item::counts).collect()
     }
 
     /// Adds the footprint of the iteration that stands for a stratum.
@@ -279,9 +218,8 @@ impl<'a> Ledger<'a> {
             stratum.count as f64,
             self.occupancy_of(&footprint, moved, |at, _| twice(&footprint[at])),
         );
-        let is_kept = |item: &Item| {
-            item.is_steady && !self.has_missed[self.references[item.reference].buffer.0 as usize]
-        };
+        let is_kept =
+            |item: &Item| item.is_steady && !self.has_missed[self.buffer(item).0 as usize];
         if footprint.iter().any(is_kept) {
             let lost = |(at, item): (usize, &Item)| occupancy.missed(at, -item.skipped, 0.0)[0];
             let lost: Vec<f64> = footprint.iter().enumerate().map(lost).collect();
@@ -363,8 +301,9 @@ impl<'a> Ledger<'a> {
         };
         let (mut footprint, periods): (Vec<_>, Vec<_>) =
             sweep.tracks.iter().map(&mut swept).unzip();
-        self.discount(&mut footprint);
-        self.restore(&mut footprint, &sweep.tracks);
+        let by_buffer = self.by_buffer(&footprint);
+        self.discount(&mut footprint, &by_buffer);
+        self.restore(&mut footprint, &by_buffer, &sweep.tracks);
         let all = total(&footprint);
         for (position, (track, period)) in sweep.tracks.iter().zip(periods).enumerate() {
             let reused = track.fresh - footprint[position].fresh;
@@ -390,8 +329,10 @@ impl<'a> Ledger<'a> {
             let stays = item.region == track.item.region;
             item.renewed = item.renewed.filter(|_| stays);
             // The code for a tail may touch the same lines as the code before it.
-            let alike =
-                sweep.tracks.iter().filter(|other| self.shared(&track.item, &other.item) > 0.5);
+            let others = by_buffer.among(self.buffer(item), 0..sweep.tracks.len());
+            let alike = others
+                .map(|at| &sweep.tracks[at])
+                .filter(|other| self.shared(&track.item, &other.item) > 0.5);
             let last = alike.map(|other| other.last).fold(track.last, i64::max);
             let always = (last - track.first) as f64 + 1.0 >= sweep.iterations;
             let others = (all - sweep.lines / sweep.iterations).max(0.0);
@@ -414,7 +355,7 @@ impl<'a> Ledger<'a> {
         let occupancy = self.occupancy(footprint);
         let private = self.levels.iter().take_while(|level| level.shared_by == 1).count();
         for (position, item) in footprint.iter().enumerate() {
-            let buffer = self.references[item.reference].buffer;
+            let buffer = self.buffer(item);
             let is_argument = matches!(self.onf[buffer].space, Space::Argument { .. });
             let between = call.between.get(buffer.0 as usize).filter(|_| is_argument);
             let others = between.map_or(0.0, |bytes| bytes / self.line as f64) - item.skipped;
@@ -455,21 +396,22 @@ impl<'a> Ledger<'a> {
     }
 
     /// Takes from each item the lines that the items before it have.
-    fn discount(&self, footprint: &mut [Item]) {
+    fn discount(&self, footprint: &mut [Item], by_buffer: &ByBuffer) {
         for at in 1..footprint.len() {
             let (earlier, [item, ..]) = footprint.split_at_mut(at) else { break };
+            let others = by_buffer.among(self.buffer(item), 0..at).map(|at| &earlier[at]);
             let covered = |other: &Item| self.shared(item, other) * other.fresh / other.lines;
-            let covered: f64 = earlier.iter().map(covered).sum();
+            let covered: f64 = others.map(covered).sum();
             item.fresh = item.fresh.min(item.lines * (1.0 - covered.min(1.0)));
         }
     }
 
     /// The items of a buffer have, between them, at least the lines of each. Where outlines have
     /// hidden some, as those of both ends of a row do, they go back to the items that touched them.
-    fn restore(&self, footprint: &mut [Item], tracks: &[Track]) {
-        let buffer = |item: &Item| self.references[item.reference].buffer;
+    fn restore(&self, footprint: &mut [Item], by_buffer: &ByBuffer, tracks: &[Track]) {
         for (at, track) in tracks.iter().enumerate() {
-            let alike = footprint.iter().filter(|other| buffer(other) == buffer(&track.item));
+            let alike =
+                by_buffer.among(self.buffer(&track.item), 0..tracks.len()).map(|at| &footprint[at]);
             let (most, all) = alike
                 .fold((0f64, 0.0), |(most, all), other| (most.max(other.lines), all + other.fresh));
             let fresh = &mut footprint[at].fresh;
@@ -477,10 +419,19 @@ impl<'a> Ledger<'a> {
         }
     }
 
+    fn buffer(&self, item: &Item) -> BufferId {
+        self.references[item.reference].buffer
+    }
+
+    fn by_buffer(&self, footprint: &[Item]) -> ByBuffer {
+        let mut all = ByBuffer(footprint.iter().map(|item| self.buffer(item)).zip(0..).collect());
+        all.0.sort_unstable();
+        all
+    }
+
+    /// The fraction of an item's lines that another item of its buffer touches too.
     fn shared(&self, item: &Item, other: &Item) -> f64 {
-        let same =
-            self.references[item.reference].buffer == self.references[other.reference].buffer;
-        if same { item.region.shared_with(&other.region, self.line) } else { 0.0 }
+        item.region.shared_with(&other.region, self.line)
     }
 }
 

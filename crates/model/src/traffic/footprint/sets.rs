@@ -29,7 +29,7 @@ pub(crate) enum Place {
 impl<'a> Ledger<'a> {
     /// Where in its page an item starts. Large arrays all start on a page, or equally far into one.
     fn start(&self, item: &Item) -> Option<f64> {
-        let buffer = &self.onf[self.references[item.reference].buffer];
+        let buffer = &self.onf[self.buffer(item)];
         match buffer.space {
             Space::Shared { offset } | Space::Private { offset } => Some(offset as f64),
             _ => (buffer.bytes() >= PAGED_BYTES).then_some(0.0),
@@ -44,7 +44,7 @@ impl<'a> Ledger<'a> {
 
     /// Where in a way of L1 an item starts.
     pub fn place(&self, item: &Item) -> Place {
-        let anywhere = Place::Within(self.references[item.reference].buffer.0);
+        let anywhere = Place::Within(self.buffer(item).0);
         self.line_within(item, self.levels[0].way_bytes).map_or(anywhere, Place::Set)
     }
 
@@ -104,7 +104,7 @@ impl<'a> Ledger<'a> {
         times: impl Fn(usize, usize) -> f64,
     ) -> SetOccupancy<'a> {
         let share = |item: &Item, level: &Level, times: f64| {
-            let buffer = &self.onf[self.references[item.reference].buffer];
+            let buffer = &self.onf[self.buffer(item)];
             // Other workers have their own scratch, and other parts of an array as far as it goes.
             let copies = match buffer.space {
                 Space::Private { .. } => f64::INFINITY,
@@ -127,7 +127,7 @@ impl<'a> Ledger<'a> {
                     .get(at)
                     .map_or(Share::default(), |level| share(item, level, times(position, at)))
             };
-            (self.references[item.reference].buffer, std::array::from_fn(at))
+            (self.buffer(item), std::array::from_fn(at))
         };
         SetOccupancy::new(self.levels, total(footprint), footprint.iter().enumerate().map(shares))
     }
