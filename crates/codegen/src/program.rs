@@ -1,5 +1,6 @@
 //! Machine code, and what people and tools want to know of it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rhocast_algebra::{Index, Var, Vars};
@@ -172,9 +173,12 @@ impl Program {
     pub(crate) fn new(onf: &Onf, sharing: &Sharing, functions: Vec<Code>, isa: Isa) -> Program {
         let layout = x86::assemble(&functions, onf.phases.len(), isa);
         let phases = (0..onf.phases.len()).map(|at| (format!("rc_phase{at}"), None));
-        let callers = |at: usize| sharing.calls.values().filter(|call| call.function == at).count();
-        let shared =
-            (0..sharing.functions.len()).map(|at| (format!("rc_shared{at}"), Some(callers(at))));
+        let mut callers = vec![0; sharing.functions.len()];
+        sharing.calls.values().for_each(|call| callers[call.function] += 1);
+        let shared = callers
+            .into_iter()
+            .enumerate()
+            .map(|(at, count)| (format!("rc_shared{at}"), Some(count)));
         let starts = [&[layout.entry][..], &layout.functions, &[layout.bytes.len()]].concat();
         let names = [(ENTRY.to_string(), None)].into_iter().chain(phases).chain(shared);
         let symbols = names.zip(starts.windows(2)).map(|((name, callers), ends)| Symbol {
@@ -239,7 +243,7 @@ impl Program {
 
     /// The assembly of some of its bytes, with a line for each label and instruction.
     pub fn lines(&self, bytes: Range<usize>) -> Vec<String> {
-        x86::lines(&self.layout, bytes, &[])
+        x86::lines(&self.layout, bytes, &BTreeMap::new())
     }
 
     /// A file for the GNU assembler, under some lines of comment.

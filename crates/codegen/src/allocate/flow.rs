@@ -62,7 +62,7 @@ impl Allocator<'_> {
         let limit = match inner.limit {
             Operand::Value(value, bytes) => match self.register(value) {
                 Some(register) => Operand::Value(register, bytes),
-                None => Operand::Memory(self.home(value), bytes),
+                None => Operand::Memory(self.storage(value), bytes),
             },
             Operand::Immediate(number) => Operand::Immediate(number),
             _ => unreachable!("a limit is a value or a number"),

@@ -223,7 +223,8 @@ impl Walk<'_> {
 
     fn pressure(&self, at: usize) -> [u32; 3] {
         let ((entry, values), exit) = (&self.spans[at], self.live.loops[at].exit);
-        if self.calls.iter().any(|call| (*entry..exit).contains(call)) {
+        let next_call = self.calls.get(self.calls.partition_point(|call| call < entry));
+        if next_call.is_some_and(|call| *call < exit) {
             return [u32::from(u8::MAX); 3];
         }
         let mut changes = vec![[0i32; 3]; (exit - entry) as usize + 1];

@@ -187,10 +187,10 @@ impl Allocator<'_> {
 
     fn loss(&self, value: Value) -> Loss {
         let outside = self.live.born[value.0 as usize] < self.around.span.start;
-        let has_home = self.is_lazy(value) || self.function.constant(value).is_some();
+        let is_in_memory = self.is_lazy(value) || self.function.constant(value).is_some();
         match () {
             () if self.is_kept(value) => Loss::Invariant,
-            () if outside || has_home || self.slots.is_read(value) => Loss::Load,
+            () if outside || is_in_memory || self.slots.is_read(value) => Loss::Load,
             () if self.is_accumulator(value) => Loss::Accumulator,
             () => Loss::Spill,
         }
@@ -252,7 +252,7 @@ impl Allocator<'_> {
     }
 
     /// Where a value lies that is in no register and is no lazy load.
-    fn home(&mut self, value: Value) -> Address<Register> {
+    fn storage(&mut self, value: Value) -> Address<Register> {
         match self.function[value].origin {
             Origin::Constant(at) => Address::new(Base::Constant(at), 0),
             _ => self.slots.read(value),
@@ -263,17 +263,17 @@ impl Allocator<'_> {
     fn reload(&mut self, value: Value, into: Register, of: Value) {
         let ty = self.function[value].ty;
         let made = self.function.constant(value).and_then(|bytes| x86::make(into, bytes));
-        let instruction = made.unwrap_or_else(|| x86::load(into, self.home(value), ty));
+        let instruction = made.unwrap_or_else(|| x86::load(into, self.storage(value), ty));
         self.emit(instruction, of);
     }
 
     /// Adds an instruction that defines or moves a value.
     fn emit(&mut self, instruction: Instruction<Register>, value: Value) {
-        let declared = self.function[value].variable.and_then(|variable| variable.declared);
+        let is_of_onf = self.function[value].variable.is_some_and(|variable| variable.is_of_onf);
         let moves_it = matches!(instruction.unit(), x86::Unit::Load | x86::Unit::Store);
 
         self.out.push(code::Node::Line(Line {
-            spills_accumulator: declared.is_some()
+            spills_accumulator: is_of_onf
                 && moves_it
                 && instruction.slot().is_some()
                 && self.is_accumulator(value),

@@ -140,7 +140,7 @@ impl Allocator<'_> {
         match self.load_of(value).and_then(|load| load.memory()) {
             Some((at, size)) if bytes > size => Operand::Broadcast(self.address(at, locked), size),
             Some((at, _)) => Operand::Memory(self.address(at, locked), bytes),
-            None => Operand::Memory(self.home(value), bytes),
+            None => Operand::Memory(self.storage(value), bytes),
         }
     }
 

@@ -70,7 +70,7 @@ impl Lowering<'_> {
     fn new_address(&mut self, (base, size, offset, far): &AddressKey, near: i32) -> Address<Value> {
         let base = self.select.plus(*base, *far);
         let is_steady = |open: &&OpenLoop| {
-            offset.loads().iter().all(|load| !open.stored.contains(&BufferId(load.array)))
+            offset.loads().iter().all(|load| !open.stores_to(BufferId(load.array)))
         };
         let innermost = self
             .loops

@@ -19,8 +19,8 @@ const MANY_CHAINS: usize = 8;
 /// A loop whose body is at hand.
 pub struct OpenLoop {
     pub counted: Counted,
-    /// The buffers that it stores to.
-    pub stored: Vec<BufferId>,
+    /// The buffers that it stores to, sorted.
+    stored: Vec<BufferId>,
     pub pointers: Vec<Pointer>,
     /// About how many instructions its body has, if it is innermost.
     pub size: Option<i64>,
@@ -30,7 +30,18 @@ pub struct OpenLoop {
     pub is_steps: bool,
 }
 
+impl OpenLoop {
+    pub fn stores_to(&self, buffer: BufferId) -> bool {
+        self.stored.binary_search(&buffer).is_ok()
+    }
+}
+
 impl Lowering<'_> {
+    /// The open loops that a load of a buffer must stay inside: those up to the last that stores to it.
+    pub(super) fn loops_storing_to(&self, buffer: BufferId) -> usize {
+        self.loops.iter().rposition(|open| open.stores_to(buffer)).map_or(0, |at| at + 1)
+    }
+
     /// Lowers the first arm (0) where none of `all` is negative, and the second (1) elsewhere. Each
     /// gives as many values, and the result has those of the arm that runs.
     pub(super) fn choose(

@@ -5,7 +5,7 @@ use rhocast_algebra::{Index, Var};
 use rhocast_onf::{Access, BufferId, Level, Space, Stmt};
 
 use super::Lowering;
-use super::lanes::{Lanes, Spread};
+use super::lanes::{Lanes, PerLane};
 use super::short::written_out;
 use crate::ssa::Value;
 
@@ -27,8 +27,8 @@ pub struct Forward {
 pub type Recurring = (Access, Lanes);
 
 impl Lowering<'_> {
-    pub(super) fn forwarded(&self, buffer: BufferId, spread: &Spread) -> Option<Value> {
-        let Spread::Apart(base, numbers) = spread else { return None };
+    pub(super) fn forwarded(&self, buffer: BufferId, per_lane: &PerLane) -> Option<Value> {
+        let PerLane::Apart(base, numbers) = per_lane else { return None };
         let known = self
             .forwards
             .iter()
@@ -40,10 +40,10 @@ impl Lowering<'_> {
     pub(super) fn forwards_after(
         &self,
         buffer: BufferId,
-        spread: &Spread,
+        per_lane: &PerLane,
         value: Value,
     ) -> Vec<Forward> {
-        let (dtype, Spread::Apart(base, numbers)) = (self.onf[buffer].dtype, spread) else {
+        let (dtype, PerLane::Apart(base, numbers)) = (self.onf[buffer].dtype, per_lane) else {
             return Vec::new();
         };
         if !self.loops.iter().any(|open| open.is_steps)
@@ -109,7 +109,7 @@ impl Lowering<'_> {
         if is_kept
             && found.len() < MOST
             && !offset.is_data()
-            && matches!(self.spread(&offset, lanes), Spread::Apart(..))
+            && matches!(self.per_lane(&offset, lanes), PerLane::Apart(..))
         {
             found.push((Access { buffer: to.buffer, offset }, lanes));
         }
@@ -126,7 +126,7 @@ impl Lowering<'_> {
     /// Records that the step before this one stored a value.
     pub(super) fn forward_from_before(&mut self, (to, lanes): &Recurring, var: Var, value: Value) {
         let offset = self.resolve(&to.offset.with(var, &(Index::from(var) - 1)));
-        if let Spread::Apart(base, numbers) = self.spread(&offset, *lanes) {
+        if let PerLane::Apart(base, numbers) = self.per_lane(&offset, *lanes) {
             self.forwards.push(Forward {
                 buffer: to.buffer,
                 base,

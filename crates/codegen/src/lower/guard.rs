@@ -4,7 +4,7 @@ use rhocast_algebra::{Expr, Index};
 use rhocast_onf::Access;
 
 use super::Lowering;
-use super::lanes::{Lanes, Spread};
+use super::lanes::{Lanes, PerLane};
 use crate::instruction::Cause;
 use crate::ssa::Value;
 
@@ -70,20 +70,24 @@ impl Lowering<'_> {
 
     fn judge(&self, index: Index, lanes: Lanes, verdict: &mut Verdict) {
         let vars = &self.onf.vars;
-        let ranges: Vec<Option<(i64, i64)>> = match self.spread(&index, lanes) {
-            Spread::Apart(base, numbers) => {
+        let ranges: Vec<Option<(i64, i64)>> = match self.per_lane(&index, lanes) {
+            PerLane::Apart(base, numbers) => {
                 let (low, high) = base.range(vars);
                 numbers
                     .iter()
                     .map(|it| it.map(|n| (low.saturating_add(n), high.saturating_add(n))))
                     .collect()
             }
-            Spread::Each(each) => match index.conjuncts().filter(|_| index.size() <= SPLIT_ATOMS) {
-                Some(both) => {
-                    return both.into_iter().for_each(|one| self.judge(one, lanes, verdict));
+            PerLane::Each(each) => {
+                match index.conjuncts().filter(|_| index.size() <= SPLIT_ATOMS) {
+                    Some(both) => {
+                        return both.into_iter().for_each(|one| self.judge(one, lanes, verdict));
+                    }
+                    None => {
+                        each.iter().map(|it| it.as_ref().map(|index| index.range(vars))).collect()
+                    }
                 }
-                None => each.iter().map(|it| it.as_ref().map(|index| index.range(vars))).collect(),
-            },
+            }
         };
         for (lane, range) in ranges.iter().enumerate() {
             verdict.possible &= !(u64::from(range.is_some_and(|(_, high)| high < 0)) << lane);
@@ -137,8 +141,8 @@ impl Lowering<'_> {
         let clamped = |index: Index| {
             index.lesser(LANE_LIMIT).simplify(vars).greater(-LANE_LIMIT).simplify(vars)
         };
-        let spread = self.spread(index, lanes);
-        if let Spread::Apart(base, numbers) = &spread {
+        let per_lane = self.per_lane(index, lanes);
+        if let PerLane::Apart(base, numbers) = &per_lane {
             // The vectors of a tile share one broadcast, unless their numbers are too large for that.
             let first = numbers.iter().flatten().next().copied().unwrap_or(0);
             let shift = if first.unsigned_abs() < LANE_LIMIT as u64 / 2 { 0 } else { first };
@@ -150,7 +154,7 @@ impl Lowering<'_> {
                 return self.select.at_least(integers, &least);
             }
         }
-        let sources = spread.map(|index| {
+        let sources = per_lane.map(|index| {
             let integer = self.integer(&clamped(index));
             (self.select.integer_lanes(integer, 1), 0)
         });

@@ -65,11 +65,7 @@ impl Lowering<'_> {
         let buffer = BufferId(load.array);
         let offset =
             self.harmless(buffer, load.offset.clone(), Lanes { is_unsure: true, ..Lanes::SCALAR });
-        let within = self
-            .loops
-            .iter()
-            .rposition(|open| open.stored.contains(&buffer))
-            .map_or(0, |at| at + 1);
+        let within = self.loops_storing_to(buffer);
         let motion = Motion { version: self.versions[buffer.0 as usize], within, speculates: true };
         let site = Site { motion, ..self.site(buffer, offset, 1) };
         self.select.load_integer(&site, load)

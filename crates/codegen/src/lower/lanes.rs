@@ -20,7 +20,7 @@ pub struct Lanes {
 }
 
 /// An index, lane by lane. Lanes that cannot be active have `None`.
-pub enum Spread {
+pub enum PerLane {
     /// An index with no constant, plus a number for each lane.
     Apart(Index, Vec<Option<i64>>),
     Each(Vec<Option<Index>>),
@@ -58,14 +58,14 @@ impl Lanes {
     }
 }
 
-impl Spread {
+impl PerLane {
     /// Something of the index in each lane that can be active.
     pub fn map<T>(self, mut f: impl FnMut(Index) -> T) -> Vec<Option<T>> {
         match self {
-            Spread::Apart(base, numbers) => {
+            PerLane::Apart(base, numbers) => {
                 numbers.iter().map(|it| it.map(|number| f(base.clone() + number))).collect()
             }
-            Spread::Each(each) => each.into_iter().map(|it| it.map(&mut f)).collect(),
+            PerLane::Each(each) => each.into_iter().map(|it| it.map(&mut f)).collect(),
         }
     }
 }
@@ -77,14 +77,14 @@ impl Lowering<'_> {
         index.eval(&self.place)
     }
 
-    /// Of a resolved index.
-    pub(super) fn spread(&self, index: &Index, lanes: Lanes) -> Spread {
+    /// A resolved index in each lane.
+    pub(super) fn per_lane(&self, index: &Index, lanes: Lanes) -> PerLane {
         let at =
             |lane: i64| index.fix(&|var| (Some(var) == lanes.var).then_some(lanes.first + lane));
         if let Some(stride) = lanes.var.map_or(Some(0), |var| index.stride(var)) {
             let first = at(0);
             let start = first.constant();
-            return Spread::Apart(
+            return PerLane::Apart(
                 first - start,
                 lanes.each(|lane| start.saturating_add(stride.saturating_mul(lane))).collect(),
             );
@@ -95,9 +95,9 @@ impl Lowering<'_> {
         match all.next().filter(|first| all.all(|other| other.terms() == first.terms())) {
             Some(first) => {
                 let numbers = each.iter().map(|it| it.as_ref().map(Index::constant));
-                Spread::Apart(first.clone() - first.constant(), numbers.collect())
+                PerLane::Apart(first.clone() - first.constant(), numbers.collect())
             }
-            None => Spread::Each(each),
+            None => PerLane::Each(each),
         }
     }
 

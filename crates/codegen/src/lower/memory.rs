@@ -4,7 +4,7 @@ use rhocast_algebra::{Expr, Index};
 use rhocast_onf::{Access, BufferId, Space};
 
 use super::Lowering;
-use super::lanes::{Lanes, Spread};
+use super::lanes::{Lanes, PerLane};
 use crate::instruction::Touch;
 use crate::ssa::{Motion, Value};
 use crate::x86::{Select, Site, Source};
@@ -29,11 +29,7 @@ impl Lowering<'_> {
         // A load leaves only an innermost loop, and then the loops around that which leave it alone.
         let leaves = self.loops.last().is_some_and(|open| open.counted.innermost && open.room > 0);
         let within = match leaves {
-            true => self
-                .loops
-                .iter()
-                .rposition(|open| open.stored.contains(&buffer))
-                .map_or(0, |at| at + 1),
+            true => self.loops_storing_to(buffer),
             false => self.loops.len(),
         };
         let version = self.versions[buffer.0 as usize].max(self.epoch);
@@ -83,16 +79,17 @@ impl Lowering<'_> {
         if self.onf[buffer].len == 0 {
             return self.select.float(0.0, width);
         }
-        let spread = self.spread(&offset, lanes);
-        if let Some(value) = self.forwarded(buffer, &spread) {
+        let per_lane = self.per_lane(&offset, lanes);
+        if let Some(value) = self.forwarded(buffer, &per_lane) {
             return value;
         }
-        if let Spread::Apart(base, numbers) = &spread
+        if let PerLane::Apart(base, numbers) = &per_lane
             && let Some(value) = self.read_apart(buffer, base, numbers, lanes)
         {
             return value;
         }
-        let sites = spread.map(|offset| self.site(buffer, self.harmless(buffer, offset, lanes), 1));
+        let sites =
+            per_lane.map(|offset| self.site(buffer, self.harmless(buffer, offset, lanes), 1));
         let raw = self.select.gather(self.onf[buffer].dtype, &sites);
         self.select.widen(raw, self.onf[buffer].dtype, width)
     }
@@ -155,7 +152,8 @@ impl Lowering<'_> {
         if self.held(access.buffer).is_some() || lanes.width == 1 {
             return None;
         }
-        let Spread::Apart(base, numbers) = self.spread(&self.resolve(&access.offset), lanes) else {
+        let PerLane::Apart(base, numbers) = self.per_lane(&self.resolve(&access.offset), lanes)
+        else {
             return None;
         };
         self.load_masked(access.buffer, base + consecutive(&numbers)?, lanes)
@@ -169,10 +167,10 @@ impl Lowering<'_> {
         lanes: Lanes,
     ) -> Option<Value> {
         let (bytes, halves) = (
-            self.spread(&self.resolve(&access.offset), lanes),
-            self.spread(&self.resolve(half), lanes),
+            self.per_lane(&self.resolve(&access.offset), lanes),
+            self.per_lane(&self.resolve(half), lanes),
         );
-        let (Spread::Apart(base, bytes), Spread::Apart(zero, halves)) = (bytes, halves) else {
+        let (PerLane::Apart(base, bytes), PerLane::Apart(zero, halves)) = (bytes, halves) else {
             return None;
         };
         let first = bytes[0].filter(|_| lanes.width >= 8 && zero == 0.into())?;
@@ -208,9 +206,9 @@ impl Lowering<'_> {
         }
         let value = self.value(value, lanes);
         let raw = self.select.narrow(value, self.onf[buffer].dtype, lanes.width);
-        let spread = self.spread(&offset, lanes);
-        let kept = self.forwards_after(buffer, &spread, value);
-        if let Spread::Apart(base, numbers) = &spread
+        let per_lane = self.per_lane(&offset, lanes);
+        let kept = self.forwards_after(buffer, &per_lane, value);
+        if let PerLane::Apart(base, numbers) = &per_lane
             && let Some(first) = consecutive(numbers)
         {
             let (first, active) = (base.clone() + first, lanes.fixed.count_ones().into());
@@ -218,7 +216,7 @@ impl Lowering<'_> {
                 self.store_run(buffer, first, raw, active);
             }
         } else {
-            for (lane, offset) in (0..).zip(spread.map(|offset| offset).into_iter().flatten()) {
+            for (lane, offset) in (0..).zip(per_lane.map(|offset| offset).into_iter().flatten()) {
                 let site = self.site(buffer, offset, 1);
                 self.select.store(&site, raw, lane, 1);
             }

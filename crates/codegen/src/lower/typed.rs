@@ -6,7 +6,7 @@ use rhocast_algebra::{DType, Expr, Index};
 use rhocast_onf::Access;
 
 use super::Lowering;
-use super::lanes::{Lanes, Spread};
+use super::lanes::{Lanes, PerLane};
 use crate::ssa::Value;
 
 impl Lowering<'_> {
@@ -61,8 +61,8 @@ impl Lowering<'_> {
 
     /// A resolved index in each lane.
     pub(super) fn integer_value(&mut self, index: &Index, lanes: Lanes) -> Value {
-        match self.spread(index, lanes) {
-            Spread::Apart(base, numbers) if lanes.varies(index) || base.terms().is_empty() => {
+        match self.per_lane(index, lanes) {
+            PerLane::Apart(base, numbers) if lanes.varies(index) || base.terms().is_empty() => {
                 let any = numbers.iter().flatten().next().copied().unwrap_or(0);
                 let numbers = numbers.iter().map(|number| number.unwrap_or(any));
                 let ramp = self.select.integers_of(numbers.collect());
@@ -72,7 +72,7 @@ impl Lowering<'_> {
                 let start = self.integer_value(&base, lanes);
                 self.select.on_integers(IntOp::Add, start, ramp, lanes.width)
             }
-            Spread::Apart(..) => {
+            PerLane::Apart(..) => {
                 let integer = self.integer(index);
                 self.select.integer_lanes(integer, lanes.width)
             }

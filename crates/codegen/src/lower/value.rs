@@ -6,7 +6,7 @@ use rhocast_algebra::{Expr, Index};
 use rhocast_onf::Access;
 
 use super::Lowering;
-use super::lanes::{Lanes, Spread};
+use super::lanes::{Lanes, PerLane};
 use crate::ssa::Value;
 use crate::x86::Source;
 
@@ -90,8 +90,8 @@ impl Lowering<'_> {
             let (low, high) = index.range(vars);
             low.unsigned_abs().max(high.unsigned_abs()) < 1 << (compute.precision() - 1)
         };
-        match self.spread(index, lanes) {
-            Spread::Apart(base, numbers)
+        match self.per_lane(index, lanes) {
+            PerLane::Apart(base, numbers)
                 if lanes.varies(index) && is_exact(&base) && is_exact(index) =>
             {
                 let numbers: Vec<f64> =
@@ -103,8 +103,8 @@ impl Lowering<'_> {
                 let start = self.index_value(&base, lanes);
                 self.select.binary(Binary::Add, start, ramp, lanes.width)
             }
-            spread => {
-                let sources = spread.map(|index| {
+            per_lane => {
+                let sources = per_lane.map(|index| {
                     let integer = self.integer(&index);
                     (self.select.convert(integer), 0)
                 });

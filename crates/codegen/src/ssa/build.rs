@@ -72,7 +72,7 @@ impl Builder {
     }
 
     /// The number of loops around what is added now.
-    pub fn depth(&self) -> usize {
+    fn depth(&self) -> usize {
         self.regions[self.top()].depth
     }
 
@@ -113,10 +113,7 @@ impl Builder {
 
     pub fn variable(&mut self, is_of_onf: bool) -> Variable {
         self.function.variables += 1;
-        Variable {
-            number: self.function.variables - 1,
-            declared: is_of_onf.then_some(self.depth() as u16),
-        }
+        Variable { number: self.function.variables - 1, is_of_onf }
     }
 
     /// Makes a value one of a variable's, unless it is a constant or another variable's.

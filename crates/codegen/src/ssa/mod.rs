@@ -29,8 +29,8 @@ impl Type {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub number: u32,
-    /// If it is one of the ONF's registers, the number of loops around its `Alloc`.
-    pub declared: Option<u16>,
+    /// Whether it is one of the ONF's registers.
+    pub is_of_onf: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

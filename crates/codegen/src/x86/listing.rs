@@ -45,10 +45,11 @@ fn decode(layout: &Layout, bytes: Range<usize>) -> impl Iterator<Item = Instruct
 }
 
 /// The instructions in a range, with their labels. Some offsets are `named` already.
-pub fn lines(layout: &Layout, bytes: Range<usize>, named: &[(usize, &str)]) -> Vec<String> {
+pub fn lines(layout: &Layout, bytes: Range<usize>, named: &BTreeMap<usize, &str>) -> Vec<String> {
     let targets = decode(layout, bytes.clone()).filter_map(|instruction| target(&instruction));
-    let mut names: BTreeMap<usize, String> = targets.map(|at| (at, format!(".L{at:x}"))).collect();
-    names.extend(named.iter().map(|(at, name)| (*at, name.to_string())));
+    let name = |at: usize| named.get(&at).map_or_else(|| format!(".L{at:x}"), |it| it.to_string());
+    let offsets = targets.chain(named.range(bytes.clone()).map(|(at, _)| *at));
+    let names: BTreeMap<usize, String> = offsets.map(|at| (at, name(at))).collect();
     let mut formatter = GasFormatter::with_options(Some(Box::new(Names(names.clone()))), None);
     let options = formatter.options_mut();
     options.set_rip_relative_addresses(true);
@@ -87,7 +88,7 @@ fn comment(text: &str) -> String {
 /// A whole file. `functions` has the name and the bytes of the entry, and then of the others.
 pub fn file(layout: &Layout, heading: &[String], functions: &[(&str, Range<usize>)]) -> String {
     let mut text: String = heading.iter().map(|line| comment(line) + "\n").collect();
-    let named: Vec<(usize, &str)> =
+    let named: BTreeMap<usize, &str> =
         functions.iter().map(|(name, bytes)| (bytes.start, *name)).collect();
     for (at, (name, bytes)) in functions.iter().enumerate() {
         text += "\n  .text\n  .balign 64\n";

@@ -209,7 +209,7 @@ impl Select {
     /// its half, moves that to the top, and shifts the sign back down.
     pub fn load_halves(&mut self, site: &Site, lanes: i64) -> Value {
         let words = Site { dtype: I32, ..*site };
-        let spread = match lanes {
+        let broadcast = match lanes {
             8 => self.load_broadcast(&words, lanes),
             _ => {
                 let both = self.load(&words, lanes / 8);
@@ -219,7 +219,7 @@ impl Select {
             }
         };
         let counts = self.integers_of((0..lanes).map(|lane| 28 - 4 * (lane % 8)).collect());
-        let raised = self.packed(Vpsllvd, self.bytes(lanes), &[spread, counts], None);
+        let raised = self.packed(Vpsllvd, self.bytes(lanes), &[broadcast, counts], None);
         self.packed(Vpsrad, self.bytes(lanes), &[raised], Some(28))
     }
 
