@@ -61,12 +61,12 @@ keys! {
         Isa "isa" Text, "the vector instruction set";
         Cores "cores" Whole(Unit::Count, 1, 4096), "physical cores that may be used";
         Clock "clock" Real(Unit::Hertz, 1e3, 1e12), "of one core under load";
-        Boost "boost" FRACTION, "by which that rises with no arithmetic on vectors";
-        Noise "noise" FRACTION, "spread of repeated timings";
-        Drift "drift" FRACTION, "spread of the clock from moment to moment";
-        Sharing "sharing" FRACTION, "the part of the time in which something else runs on a core";
-        QuietInterval "spell" DELAY, "for which a core stays free of that";
-        Contention "contention" FRACTION, "by which that slows loads";
+        Boost "boost" FRACTION, "by which the clock rises with no arithmetic on vectors";
+        Noise "noise" FRACTION, "dispersion of repeated timings";
+        Drift "drift" FRACTION, "dispersion of the clock from moment to moment";
+        Sharing "sharing" FRACTION, "the fraction of the time in which something else runs on a core";
+        QuietInterval "spell" DELAY, "the quiet interval: how long a core stays unshared";
+        Contention "contention" FRACTION, "by which loads slow down while a core is shared";
         Power "power" Real(Unit::Watts, 1e-3, 1e7), "P: draw under load, of any kernel that has no measured one";
         Units "units" List, "X: execution units that exist";
         Directives "directives" List, "C: admissible directives in force";
@@ -97,8 +97,8 @@ keys! {
         Issue "core.issue" PER_CYCLE, "instructions of any kind";
         Branches "core.branches" PER_CYCLE, "taken branches";
         LoopSlots "core.loop_slots" Real(Unit::Count, 0.0, 1e3), "of issue, that the end of a loop leaves empty";
-        Mispredict "core.mispredict" CYCLES, "lost by a branch that was not foreseen";
-        History "core.history" Real(Unit::Count, 0.0, 1e9), "iterations up to which the end of a loop is foreseen";
+        Mispredict "core.mispredict" CYCLES, "lost by a mispredicted branch";
+        History "core.history" Real(Unit::Count, 0.0, 1e9), "iterations up to which the end of a loop is predicted";
         Window "core.window" Real(Unit::Count, 0.0, 1e5), "instructions that may wait for operands";
         Reorder "core.reorder" Real(Unit::Count, 1.0, 1e5), "instructions of any kind in flight";
         StoreStall "core.store_stall" Real(Unit::Cycles, 0.0, 1e4), "that FMAs lose to a burst of stores, as at the end of a tile";
@@ -108,7 +108,7 @@ keys! {
         Adds "core.adds" PER_CYCLE, "vector additions";
         Shuffles "core.shuffles" PER_CYCLE, "shuffles within 16 bytes";
         Permutes "core.permutes" PER_CYCLE, "shuffles across a vector";
-        Lookups "core.lookups" PER_CYCLE, "the same in the order that a register gives";
+        Lookups "core.lookups" PER_CYCLE, "shuffles across a vector, in the order that a register gives";
         DividesF32 "core.divides_f32" PER_CYCLE, "vector divisions";
         DividesF64 "core.divides_f64" PER_CYCLE, "vector divisions";
         RootsF32 "core.roots_f32" PER_CYCLE, "vector square roots";
@@ -120,7 +120,7 @@ keys! {
         SplitStores "core.split_stores" PER_CYCLE, "vector stores that span two lines";
         PageStores "core.page_stores" PER_CYCLE, "vector stores that span two pages";
         MaskedStores "core.masked_stores" PER_CYCLE, "stores of part of a vector";
-        LoadStoreOverlap "core.load_store_overlap" FRACTION, "the part of storing that loading as long hides";
+        LoadStoreOverlap "core.load_store_overlap" FRACTION, "the fraction of storing that loading as long hides";
         AddLatency "core.add_latency" CYCLES, "of a vector addition";
         MultiplyLatency "core.multiply_latency" CYCLES, "of a vector multiplication";
         LogicLatency "core.logic_latency" CYCLES, "of an operation on a vector's bits";
@@ -154,7 +154,7 @@ keys! {
         CorePeakF64 "peak.core_f64" FLOPS, "one core";
 
         Capacity "memory.capacity" Whole(Unit::Bytes, 1, 1 << 60), "M_cap: all that may be used";
-        Reservation "memory.reservation" FRACTION, "R: the part that a program cannot have";
+        Reservation "memory.reservation" FRACTION, "R: the fraction that a program cannot have";
         LargestPass "memory.largest_pass" Whole(Unit::Bytes, 0, 1 << 60), "the most that a program was seen to have";
         SmallestFailure "memory.smallest_failure" Whole(Unit::Bytes, 0, 1 << 60), "the least that it could not have";
         Page "memory.page" PowerOfTwo(Unit::Bytes, 64, 1 << 30), "the size of a page";
@@ -163,18 +163,18 @@ keys! {
         StreamsBandwidth "memory.core_streams" BANDWIDTH, "reading four arrays at once, one core";
         ManyBandwidth "memory.core_many" BANDWIDTH, "reading sixteen arrays at once, one core";
         StridedBandwidth "memory.core_strided" BANDWIDTH, "reading lines that lie apart, one core";
-        SparseBandwidth "memory.core_sparse" BANDWIDTH, "the same with 64 instructions for each line";
+        SparseBandwidth "memory.core_sparse" BANDWIDTH, "reading lines that lie apart with 64 instructions for each, one core";
         ConflictBandwidth "memory.core_conflicting" BANDWIDTH, "reading lines that share a set of L1, one core";
         CoreUpdate "memory.core_update" BANDWIDTH, "reading and writing back, one core";
         Update "memory.update" BANDWIDTH, "reading and writing back, all cores";
-        NontemporalCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a copy past the caches, one core";
-        CoreNontemporal "memory.core_bypass" BANDWIDTH, "writing past the caches, one core";
-        Nontemporal "memory.bypass" BANDWIDTH, "writing past the caches, all cores";
+        NontemporalCopy "memory.core_bypass_copy" BANDWIDTH, "bytes read and written by a non-temporal copy, one core";
+        CoreNontemporal "memory.core_bypass" BANDWIDTH, "non-temporal stores, one core";
+        Nontemporal "memory.bypass" BANDWIDTH, "non-temporal stores, all cores";
         Copy "memory.copy" BANDWIDTH, "bytes read and written by a copy, all cores";
-        MemoryEfficiency "memory.efficiency" RATIO, "the part of memory.bandwidth that a kernel reaches";
-        Overlap "memory.overlap" FRACTION, "the part of arithmetic that reading as long hides";
-        Startup "memory.startup" DELAY, "that a stream loses until the prefetchers have got ahead of it";
-        Latency "memory.latency" DELAY, "of a load that nothing foresaw";
+        MemoryEfficiency "memory.efficiency" RATIO, "the fraction of memory.bandwidth that a kernel reaches";
+        Overlap "memory.overlap" FRACTION, "the fraction of arithmetic that reading as long hides";
+        Startup "memory.startup" DELAY, "that a stream loses until the prefetchers have picked it up";
+        Latency "memory.latency" DELAY, "of a load that was not prefetched";
 
         TlbPages "tlb.pages" Real(Unit::Count, 1.0, 1e9), "of large arrays, that the last TLB holds";
         TlbOverflows "tlb.spills" RATIO, "from this many times those pages, every one misses";
@@ -187,12 +187,12 @@ keys! {
         LaunchGraph "launch.graph" DELAY, "of an empty kernel, replayed from a graph";
         LaunchEager "launch.eager" DELAY, "of one call from a framework, between two events";
 
-        LibraryFma "library.fma" RATIO, "the part of the FMA units' peak that a vendor's product reaches";
+        LibraryFma "library.fma" RATIO, "the fraction of the FMA units' peak that a vendor's product reaches";
         LibraryMatrix "library.matrix" RATIO, "the same in the matrix units";
         LibraryFeed "library.feed" Real(Unit::Count, 0.01, 1e4), "bytes in a cycle at which its tiles reach a core";
         LibraryLeastSide "library.least_side" Real(Unit::Count, 1.0, 1e3), "of a tile in a batch of f32 or f64 products";
         LibraryPass "library.pass" DELAY, "that a block waits between passes over a long row";
-        LibraryFused "library.fused" RATIO, "the part of the matrix units' peak that fused attention reaches";
+        LibraryFused "library.fused" RATIO, "the fraction of the matrix units' peak that fused attention reaches";
         LibraryExposed "library.exposed" Real(Unit::Fraction, 0.0, 1e3), "the time that its softmax adds, over that of the softmax's arithmetic";
         LibrarySetup "library.setup" DELAY, "of the small launches that prepare it";
         LibraryBlock "library.block" DELAY, "to start and end one of its blocks";
@@ -224,11 +224,11 @@ keys! {
 keys! {
     /// One field of a realization at a precision.
     RealizedKey {
-        Reservation "reservation" FRACTION, "R: the part of memory that it cannot have";
+        Reservation "reservation" FRACTION, "R: the fraction of memory that it cannot have";
         LargestPass "largest_pass" Whole(Unit::Bytes, 0, 1 << 60), "the most that it was seen to have";
         SmallestFailure "smallest_failure" Whole(Unit::Bytes, 0, 1 << 60), "the least that it could not have";
         Power "power" Real(Unit::Watts, 1e-3, 1e7), "P: its draw under load";
-        Reached "reached" FRACTION, "the part of its cycles in which a matrix unit works";
+        Reached "reached" FRACTION, "the fraction of its cycles in which a matrix unit works";
         Directives "directives" List, "C: its admissible directives";
         Limits "limits" List, "directives that it could not run with";
     }
@@ -253,7 +253,7 @@ keys! {
         Holds "holds" RATIO, "up to this many times its size, a working set always hits";
         Overflows "spills" RATIO, "from this many times its size, a working set always misses";
         Intrusion "intrusion" Real(Unit::BytesPerSecond, 0.0, 1e18), "with which others fill it meanwhile";
-        Latency "latency" CYCLES, "of a load that nothing foresaw";
+        Latency "latency" CYCLES, "of a load that was not prefetched";
     }
 }
 

@@ -41,7 +41,7 @@ impl PortSets {
     pub const MOST_PORTS: u32 = 10;
 
     /// The ports that it takes to start so many instructions in a cycle. Noise and throttling can hide
-    /// a part of a port, but never show one too many.
+    /// a fraction of a port, but never show one too many.
     pub fn to_start(rate: f64) -> u32 {
         ((rate - 0.25).ceil() as u32).max(1)
     }

@@ -49,7 +49,7 @@ const EASIER: [(Key, Key); 17] = [
     (Key::Bandwidth, Key::Update),
 ];
 
-/// `rate` ≥ `times` · `witness`, to within the part `slack`.
+/// `rate` ≥ `times` · `witness`, to within the fraction `slack`.
 #[derive(Clone, Copy)]
 struct Relation {
     rate: Key,

@@ -11,6 +11,7 @@ const DRIFTING: f64 = 0.05;
 const FEWEST_WINDOWS: usize = 3;
 /// The most calls in a window. It keeps a clock that stands still from holding the caller for good.
 const MOST_CALLS: u64 = 1 << 30;
+/// The most slices in a window, for the same reason.
 const MOST_SLICES: u64 = 1 << 12;
 
 /// Seconds that may go into windows which are set aside because a core was shared.

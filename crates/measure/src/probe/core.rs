@@ -132,7 +132,7 @@ impl Reader<'_> {
         let alone: Vec<f64> = alone.into_iter().collect::<Option<_>>()?;
         let most = mixes
             .iter()
-            .filter(|mix| mix.kinds == [1, 2])
+            .filter(|mix| mix.kinds.map(|at| KINDS[at].1) == [Unit::Fma, Unit::Add])
             .map(|mix| mix.rate)
             .fold(alone[0], f64::max);
         self.put(Key::VectorOps, Some(most));

@@ -36,7 +36,7 @@ fn rate([a, b]: [u16; 2], counts: [u8; 2]) -> f64 {
 /// Gives each kind in turn as many ports as its rate `alone` says: those that best explain its mixes
 /// with the kinds before it.
 pub(super) fn sets(alone: &[f64], mixes: &[Mix]) -> PortSets {
-    let count = |rate: f64| (PortSets::to_start(rate)).min(PortSets::MOST_PORTS);
+    let count = |rate: f64| PortSets::to_start(rate).min(PortSets::MOST_PORTS);
     let rates = alone.iter().copied().chain(mixes.iter().map(|mix| mix.rate));
     let (all, mut found) = (count(rates.fold(0.0, f64::max)), Vec::new());
     for (kind, alone) in alone.iter().enumerate() {
