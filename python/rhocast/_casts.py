@@ -13,7 +13,6 @@ Casting = Literal["no", "equiv", "safe", "same_kind", "unsafe"]
 # Takes operands of one type, and `out` or None.
 Contract = Callable[[tuple[Any, ...], Any], Any]
 
-DLPACK_CUDA = 2
 # Integers that kernels lack, and those whose sums and products have the same low bits.
 CARRIERS: dict[np.dtype[Any], np.dtype[Any]] = {
     np.dtype(own): np.dtype(carrier)
@@ -87,11 +86,6 @@ def as_numpy(operand: Any, name: str = "an operand") -> NDArray[Any]:
     if name == "out" and not isinstance(view, np.ndarray):
         raise TypeError("a bfloat16 `out` from DLPack cannot go with dtype= or casting=")
     return np.asarray(view)
-
-
-def is_on_cuda(operand: Any) -> bool:
-    """Such an array cannot be converted here."""
-    return hasattr(operand, "__dlpack_device__") and operand.__dlpack_device__()[0] == DLPACK_CUDA
 
 
 def _name(dtype: np.dtype[Any]) -> str:

@@ -8,6 +8,10 @@ from rhocast._native import CudaArray
 DLPACK_CUDA = 2
 
 
+def is_on_cuda(array: Any) -> bool:
+    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] == DLPACK_CUDA
+
+
 def _library(array: Any) -> Any:
     """The package of the array's class, or of a base class, that takes arrays through DLPack."""
     packages = (sys.modules.get(kind.__module__.partition(".")[0]) for kind in type(array).__mro__)

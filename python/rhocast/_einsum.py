@@ -10,7 +10,8 @@ from numpy import ndarray
 from numpy.typing import DTypeLike
 
 from rhocast import _native
-from rhocast._casts import Casting, contract_converted, is_on_cuda
+from rhocast._casts import Casting, contract_converted
+from rhocast._cuda import is_on_cuda
 from rhocast._tensors import as_tensor, is_recorded, tensors_among
 
 # In NumPy's order, so that an implicit output sorts as the numbers do.
@@ -36,9 +37,9 @@ def einsum(
 
     The result is `out`, or else a new array in the layout that `order` asks for: a tensor, if an
     operand is one. A transpose or a diagonal of a NumPy array is a view of it, under the default
-    `order`. The result is
-    computed in the common type of the operands and `out`, or in `dtype`. The order of contractions
-    follows from the sizes, whatever `optimize` says. `threads` is the most threads to use.
+    `order`. The result is computed in the common type of the operands and `out`, or in `dtype`. The
+    order of contractions follows from the sizes, whatever `optimize` says. `threads` is the most
+    threads to use.
 
     It runs where its arrays are, and a new result is there too. `device`, such as "cuda:1" or
     "opencl", runs arrays of the host on a GPU, through copies.
@@ -80,6 +81,7 @@ def _einsum(
         try:
             return _native.contract(subscripts, operands, out, layout, threads, device)
         except TypeError:
+            # Only arrays of the host can be converted.
             if any(map(is_on_cuda, (*operands, out))):
                 raise
 

@@ -4,11 +4,11 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from numpy import ndarray
 
-from rhocast import _native
+from rhocast import _fortran, _native
 from rhocast._answer import build
 from rhocast._generation import generation_of, is_config, job_of
 from rhocast._measured import Run
@@ -22,6 +22,8 @@ Size = int | float | str
 # A module of PyTorch, or a function of tensors.
 Model = Callable[..., Any]
 
+T = TypeVar("T")
+
 
 class Kernel(_native.Kernel):
     """A kernel to call on arrays: `k(a, b)`, `k(A=a, B=b, out=c)` or `k(q, past=17)`.
@@ -34,13 +36,16 @@ class Kernel(_native.Kernel):
     own.
     """
 
-    __slots__ = ("_recipe", "_traits")
+    __slots__ = ("_is_fortran", "_recipe", "_traits")
+    _is_fortran: bool
     _recipe: tuple[KernelSource, dict[str, Any]]
     # What a tracer needs of it, as plain values: its text and settings, the names and types of its
     # arguments and of its results, and the names of its run-time integers.
     _traits: tuple[Any, ...]
 
     def __call__(self, /, *arrays: Any, **keywords: Any) -> Any:
+        if self._is_fortran:
+            return _fortran.call(self._call_on, arrays, keywords)
         for it in arrays:
             if type(it) is not ndarray:
                 return self._call_on(arrays, keywords)
@@ -68,26 +73,34 @@ class Kernel(_native.Kernel):
         ]
         return tuple(delivered) if len(results) > 1 else delivered[0]
 
+    def _ask(
+        self, method: Callable[..., T], arrays: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> T:
+        """The answer of `_derive` or `_run`, for arrays as the caller has them."""
+        if self._is_fortran:
+            return _fortran.ask(method, arrays, keywords)
+        return method(arrays, keywords)
+
     def predict(self, /, *arrays: Any, **keywords: Any) -> Prediction:
         """The cost of one call."""
-        return prediction_of(self._derive(arrays, keywords).predict())
+        return prediction_of(self._ask(self._derive, arrays, keywords).predict())
 
     def run(self, /, *arrays: Any, seed: int = 0, **keywords: Any) -> Run:
         """Verifies one call on copies of `arrays`, or on generated ones, and times more calls."""
-        answer = self._run(arrays, keywords, seed)
+        answer = self._ask(partial(self._run, seed=seed), arrays, keywords)
         return build(Run, answer, predicted=prediction_of(answer))
 
     def roofline(self, /, *arrays: Any, **keywords: Any) -> Roofline:
         """The machine's ceilings, and where the modelled traffic places the kernel under them."""
-        return build(Roofline, self._derive(arrays, keywords).roofline())
+        return build(Roofline, self._ask(self._derive, arrays, keywords).roofline())
 
     def reach(self, /, *arrays: Any, **keywords: Any) -> Reach:
         """The units that the compiled code reaches, and for the others, why not and what would."""
-        return build(Reach, self._derive(arrays, keywords).reach())
+        return build(Reach, self._ask(self._derive, arrays, keywords).reach())
 
     def explain(self, /, *arrays: Any, **keywords: Any) -> str:
         """Both normal forms, and the reason for each number in them."""
-        return self._derive(arrays, keywords).explain()
+        return self._ask(self._derive, arrays, keywords).explain()
 
     def emit(
         self,
@@ -105,7 +118,7 @@ class Kernel(_native.Kernel):
         their first comment names. Assembly has no `main`.
         With `autotune`, Triton's autotuner chooses the tiles and warps.
         """
-        return self._derive(arrays, keywords).emit(target, main, autotune)
+        return self._ask(self._derive, arrays, keywords).emit(target, main, autotune)
 
     def __reduce__(self) -> tuple[Callable[..., "Kernel"], tuple[KernelSource]]:
         kernel, keywords = self._recipe
@@ -132,6 +145,9 @@ def compile(
     **sizes: Size,
 ) -> Kernel:
     """Makes a kernel of a built-in's name, a `.moa` file, source text or an einsum string.
+
+    A file of C or Fortran stands for its one function with loops. A Fortran function takes arrays
+    in their declared shapes, and is fastest on those in Fortran order.
 
     Sizes that are left out are taken from each call's arrays. With none left out, the code is
     compiled now. The other keywords are the command line's options: `dtype="f32"` (or a type of
@@ -251,6 +267,7 @@ def emit(
 def _open(kernel: KernelSource, /, **keywords: Any) -> Kernel:
     settings = settings_of(keywords)
     made = Kernel(text_of(kernel), settings)
+    made._is_fortran = made._is_reversed()
     text, *arrays, integers = made._signature()
     # With a space in front, the text cannot be taken for a name or a path.
     recipe = json.dumps([f" {text}", *settings], default=str)

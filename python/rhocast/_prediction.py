@@ -94,7 +94,6 @@ class Prediction:
     """On a GPU, what the prediction rests on."""
     borrowed: dict[str, str | None] = field(default_factory=dict)
     """Each field that a GPU lacks for this prediction, with the built-in machine that lends it."""
-
     left_out: list[str] = field(default_factory=list)
     """For a PyTorch model, the operators whose time is not in `time_s`, and why."""
 

@@ -78,5 +78,6 @@ def report(
     if is_model:
         jobs = [job_of(subject, arrays, machine=one, **options) for one in machines]
         return Report(_native.Report.of_model(jobs, name, values))
-    derivations = [_open(subject, machine=one, **options)._derive(arrays, {}) for one in machines]
+    kernels = (_open(subject, machine=one, **options) for one in machines)
+    derivations = [it._ask(it._derive, arrays, {}) for it in kernels]
     return Report(_native.Report.of(derivations, name, values, run and not options.get("set")))

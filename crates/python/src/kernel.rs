@@ -63,10 +63,6 @@ impl Kernel {
     #[new]
     fn new(py: Python<'_>, text: &str, keywords: Keywords<'_>) -> PyResult<Kernel> {
         let kernel = rhocast_core::Kernel::new(text).map_err(raise)?;
-        // NumPy's arrays would have Fortran's shapes, and the kernel has them in reverse.
-        if kernel.origin().is_some_and(|origin| origin.is_reversed()) {
-            kernel.require_own_text("Python").map_err(raise)?;
-        }
         let mut settings = options::settings(&keywords)?;
         let counts = std::mem::take(&mut settings.sizes);
         let options = settings.options(&Interpreter).map_err(raise)?;
@@ -92,6 +88,11 @@ impl Kernel {
         self.kernel.name()
     }
 
+    /// Whether its arrays have their axes in the reverse of the declared order, as Fortran's do.
+    fn _is_reversed(&self) -> bool {
+        self.kernel.origin().is_some_and(|origin| origin.is_reversed())
+    }
+
     /// A call. `__call__` is in Python, where PyTorch's tracer can follow it.
     fn _call<'py>(
         &self,
@@ -99,8 +100,8 @@ impl Kernel {
         keywords: &Bound<'py, PyDict>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = arrays.py();
-        let (arguments, keywords) = self.arguments(arrays, Some(keywords))?;
-        let (out, integers) = self.keywords(keywords.as_ref())?;
+        let (arguments, keywords) = self.arguments(arrays, keywords)?;
+        let (out, integers) = self.keywords(&keywords)?;
         let destinations = self.destinations(out)?;
         let call = Call::new(&self.parameters, &arguments, &destinations, self.device)?;
 
@@ -162,8 +163,7 @@ impl Kernel {
 
     /// The largest value of a size that fits, beside the sizes that came with the kernel.
     fn _ceiling(&self, py: Python<'_>, name: &str) -> PyResult<Option<i64>> {
-        let sized = |options: Options, (name, value): &(String, i64)| options.size(name, *value);
-        let options = self.counts.iter().fold(self.options.clone(), sized);
+        let options = self.sized(self.options.clone(), &[]);
         py.detach(|| self.kernel.ceiling(name, &options)).map_err(raise)
     }
 
@@ -221,8 +221,8 @@ impl Kernel {
         if arrays.is_empty() && !names().any(|it| keywords.contains(&it.name).unwrap_or(false)) {
             return Ok((Operands::new(), options::counts(keywords)?));
         }
-        let (arguments, rest) = self.arguments(arrays, Some(keywords))?;
-        Ok((arguments, rest.as_ref().map(options::counts).transpose()?.unwrap_or_default()))
+        let (arguments, rest) = self.arguments(arrays, keywords)?;
+        Ok((arguments, options::counts(&rest)?))
     }
 
     fn derive_for(
@@ -294,8 +294,8 @@ impl Kernel {
     fn arguments<'py>(
         &self,
         arrays: &Bound<'py, PyTuple>,
-        keywords: Option<&Bound<'py, PyDict>>,
-    ) -> PyResult<(Operands<'py>, Option<Bound<'py, PyDict>>)> {
+        keywords: &Bound<'py, PyDict>,
+    ) -> PyResult<(Operands<'py>, Bound<'py, PyDict>)> {
         let refuse = |fault: String| {
             let (name, wanted) = (self.kernel.name(), names(&self.parameters));
             PyValueError::new_err(format!("{name} takes the arrays ({wanted}), but {fault}"))
@@ -310,26 +310,26 @@ impl Kernel {
             arguments.push(read(&array, parameter)?);
         }
         if named.is_empty() {
-            return Ok((arguments, keywords.cloned()));
+            return Ok((arguments, keywords.clone()));
         }
-        let rest = keywords.map_or_else(|| Ok(PyDict::new(arrays.py())), PyDictMethods::copy)?;
+        let rest = keywords.copy()?;
         for parameter in named {
             let missing = || refuse(format!("{} is missing", parameter.name));
             arguments.push(read(&rest.get_item(&parameter.name)?.ok_or_else(missing)?, parameter)?);
             rest.del_item(&parameter.name)?;
         }
-        Ok((arguments, Some(rest)))
+        Ok((arguments, rest))
     }
 
     /// `out`, and the value of each run-time integer.
     fn keywords<'py>(
         &self,
-        keywords: Option<&Bound<'py, PyDict>>,
+        keywords: &Bound<'py, PyDict>,
     ) -> PyResult<(Option<Bound<'py, PyAny>>, Integers)> {
         let mut out = None;
         let mut values: SmallVec<[_; 4]> =
             self.kernel.integers().map(|name| self.count(name)).collect();
-        for (keyword, value) in keywords.into_iter().flatten() {
+        for (keyword, value) in keywords {
             let keyword = keyword.cast::<PyString>()?.to_str()?;
             match self.kernel.integers().position(|name| name == keyword) {
                 Some(position) => values[position] = Some(options::count(keyword, &value)?),

@@ -202,9 +202,8 @@ impl<'py> Operand<'py> {
         assert!(self.has_native_elements());
         let (span, writable) = (self.span(), ndarray::is_writable(&self.array));
         let data = ndarray::data(&self.array).with_addr(span.start);
-        // SAFETY: the span lies in the array's allocation, which `self` keeps alive.
-        // As with NumPy's own functions, it
-        // is for the Python program not to change it from another thread meanwhile.
+        // SAFETY: the span lies in the array's allocation, which `self` keeps alive. As with NumPy's
+        // own functions, it is for the Python program not to change it from another thread meanwhile.
         unsafe {
             let (address, len) = (data.addr() as u64, span.len() / self.dtype.bytes());
             match self.device {

@@ -9,6 +9,7 @@ use rhocast_core::{Device, Frontend, Options, Parameter};
 use crate::error::raise;
 use crate::operand::Operand;
 
+/// Python as the library's front end, so that Ctrl-C stops long work.
 #[derive(Debug)]
 pub struct Interpreter;
 

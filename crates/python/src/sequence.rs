@@ -46,6 +46,7 @@ enum Step {
     Copy(Transfer),
 }
 
+/// The steps of one plan of the PyTorch back end.
 #[pyclass(frozen, module = "rhocast._native")]
 pub struct Sequence {
     steps: Vec<Step>,
@@ -80,6 +81,7 @@ impl Sequence {
     }
 
     /// Runs the steps, unless some inputs must first be copied to aligned memory. It gives their positions.
+    /// `n` is the run-time integer of the kernels and the copies that have one.
     fn __call__(&self, py: Python<'_>, addresses: Vec<usize>, n: i64) -> PyResult<Vec<usize>> {
         let count = self.alignments.len();
         if addresses.len() != count {
