@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 import torch
+import transformers
 from torch import nn
 from torch_support import llama
 
 import rhocast
+from rhocast.torch._operators import views
 
 IDS = torch.arange(16).view(1, 16)
 PROBED = Path(__file__).parents[2] / "crates/rhocast/tests/hunt/machine.toml"
@@ -48,6 +50,43 @@ def test_meta_tensors_cost_what_real_ones_do():
         model = llama()
     assert rhocast.predict(model, IDS.to("meta"), use_cache=False) == real
     assert "model.layers.1.mlp.down_proj" in [part.title for part in real.parts]
+
+
+def test_a_mixture_of_experts_is_predicted_on_meta_tensors():
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "vocab_size": 97, "num_hidden_layers": 1}
+    config = transformers.MixtralConfig(num_attention_heads=4, num_key_value_heads=2, **sizes)
+    with torch.device("meta"):
+        model = transformers.MixtralForCausalLM(config).eval()
+    cost = rhocast.predict(model, IDS.to("meta"), use_cache=False)
+    assert "model.layers.0.self_attn.q_proj" in [part.title for part in cost.parts]
+    assert any("grouped_mm" in it for it in cost.left_out)
+
+
+@pytest.mark.parametrize(
+    ("function", "reason"),
+    [
+        (lambda x: x + 1 if x.sum() > 0 else x, "needs their values"),
+        (lambda x: (x.int() if x.is_meta else x).histc(), "a path that a CPU lacks"),
+    ],
+)
+def test_a_model_that_meta_tensors_cannot_stand_for_says_so(function, reason):
+    with pytest.raises(ValueError, match=f"(?s){reason}.*inputs on the CPU"):
+        rhocast.predict(function, torch.empty(4, device="meta"))
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda w: w.view(-1, 4, 4).unbind(), lambda w: w.split(4), lambda w: w.split([4] * 30)]
+)
+def test_each_layer_makes_only_its_own_view_of_stacked_weights(cut, monkeypatch):
+    def function(x, weights):
+        for weight in cut(weights):
+            x = (x @ weight).cumprod(0)
+        return x
+
+    made, replaced = [], views.replaced
+    monkeypatch.setattr(views, "replaced", lambda *it: made.append(it) or replaced(*it))
+    assert rhocast.predict(function, torch.ones(2, 4), torch.ones(120, 4)).flops == 30 * 64
+    assert 30 <= len(made) < 30 * 10
 
 
 def test_predicting_runs_nothing_and_changes_nothing():

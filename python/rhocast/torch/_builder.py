@@ -66,6 +66,9 @@ class Builder:
         self._folded = 0
         self._guide: Guide | None = None
 
+    def is_input(self, array: Array) -> bool:
+        return array.position is not None and array.position < len(self.inputs)
+
     def result_types(self) -> list[str]:
         """Those of a node with several results."""
         return [TYPES[tensor.dtype] for tensor in self.node.meta["val"]]
@@ -82,7 +85,7 @@ class Builder:
         )
 
     def folded(self, *extents: Size) -> tuple[Sizes, str]:
-        """New indices for a fold or a loop, and the text of their ranges."""
+        """New indices for a fold (a reduction) or a loop, and the text of their ranges."""
         axes = _axes(FOLDED_NAMES, self._folded, extents)
         self._folded += len(extents)
         return axes, ranges(axes, extents)

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +11,7 @@ from torch._guards import detect_fake_mode
 from torch._subclasses import FakeTensor
 from torch.fx import GraphModule, Interpreter, traceback
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 from rhocast.torch._backend import graph_of, lowered
 from rhocast.torch._graph import Graph
@@ -33,6 +33,37 @@ def capture(
     model: Callable[..., Any], args: Any, kwargs: dict[str, Any], is_eager: bool
 ) -> tuple[list[Captured], bool]:
     """With whether it is one graph, and so has not run. Any other runs once, for its path."""
+    try:
+        return _whole_or_run(model, args, kwargs, is_eager)
+    except RuntimeError as error:
+        weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+        if _has_meta([*tree_leaves((args, kwargs)), *weights]) and (why := _fault_of_meta(error)):
+            raise ValueError(
+                f"this model cannot be predicted on meta tensors: {why}\n"
+                "hint: give it weights and inputs on the CPU, or predict a language model from its"
+                " config.json"
+            ) from error
+        raise
+
+
+def _has_meta(values: Iterable[Any]) -> bool:
+    return any(isinstance(it, torch.Tensor) and it.is_meta for it in values)
+
+
+def _fault_of_meta(error: RuntimeError) -> str | None:
+    """Why meta tensors caused this error, if they did."""
+    if isinstance(error, torch._dynamo.exc.BackendCompilerFailed):
+        return f"for them it takes a path that a CPU lacks ({_headline(error.inner_exception)})"
+    return f"it needs their values ({_headline(error)})" if "meta" in _headline(error) else None
+
+
+def _headline(error: BaseException) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _whole_or_run(
+    model: Any, args: Any, kwargs: dict[str, Any], is_eager: bool
+) -> tuple[list[Captured], bool]:
     try:
         return _graphs(model, args, kwargs, is_eager, is_whole=True), True
     except (torch._dynamo.exc.Unsupported, torch._dynamo.exc.UserError):
@@ -83,7 +114,7 @@ def _graphs(
 
 def _on_cpu(module: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule, Sequence[Any]]:
     """PyTorch chooses some operators by device, so meta tensors are lowered as a CPU's would be."""
-    if not any(isinstance(it, torch.Tensor) and it.is_meta for it in inputs):
+    if not _has_meta(inputs):
         return module, inputs
 
     def moved(value: Any) -> Any:
@@ -93,6 +124,8 @@ def _on_cpu(module: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule, Se
     for node in graph.nodes:
         both = node.args, node.kwargs
         node.args, node.kwargs = tree_map_only((torch.device, str), moved, both)
+        if node.target is torch.histc:
+            node.target = _histc
 
     def fake(tensor: Any) -> Any:
         return torch.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device="cpu")
@@ -100,6 +133,12 @@ def _on_cpu(module: GraphModule, inputs: Sequence[Any]) -> tuple[GraphModule, Se
     with detect_fake_mode():
         inputs = tree_map_only(torch.Tensor, fake, list(inputs))
     return GraphModule(module, graph), inputs
+
+
+def _histc(input: Any, *args: Any, **kwargs: Any) -> Any:
+    """A CPU counts only reals. Transformers' experts pass integers on every other device."""
+    reals = input if input.is_floating_point() else input.float()
+    return torch.histc(reals, *args, **kwargs).to(input.dtype)
 
 
 def _as_eager(module: GraphModule, inputs: Sequence[Any]) -> GraphModule:

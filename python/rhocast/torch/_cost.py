@@ -54,9 +54,9 @@ def priced(model: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Mo
     machine = _derived("i->i", options | {"i": 1}, [])
     is_library = options.get("realization") == "library"
     is_eager = is_library and options.get("launch") == "eager"
-    (captured, is_whole), steps, arenas = capture(model, args, keywords, is_eager), list[Any](), [0]
-    for graph, _ in captured:
-        steps += _steps(graph, arenas, is_library)
+    captured, is_whole = capture(model, args, keywords, is_eager)
+    arenas = [0]
+    steps = [step for graph, _ in captured for step in _steps(graph, arenas, is_library)]
     if is_eager:
         steps = [it for node, own in groupby(steps, _node_of) for it in _launched(node, [*own])]
     launches = [it for it in steps if isinstance(it, Launch)]
@@ -71,7 +71,7 @@ def priced(model: Callable[..., Any], args: Any, keywords: dict[str, Any]) -> Mo
     pairs = [pair for it in captured for pair in zip(it.graph.inputs, it.arguments, strict=False)]
     names = {node: named[id(it)][0] for node, it in pairs if id(it) in named}
     weights = sum(bytes_of(it) for _, it in named.values())
-    held = max((held_bytes(it, set(named)) for it in captured), default=0)
+    held = max((held_bytes(it, named) for it in captured), default=0)
     memory, usable = weights + held + max(arenas) + scratch, machine.usable_memory()
     summary = machine.predict()
     empty = prediction_of(summary)
@@ -199,7 +199,7 @@ def _price(launches: list[Launch], options: dict[str, Any]) -> int:
     return scratch
 
 
-def _total(steps: list[Any], memory: int, fits: bool | None, example: Prediction) -> Prediction:
+def _total(steps: list[Step], memory: int, fits: bool | None, example: Prediction) -> Prediction:
     """The interval is the sum of the kernels', since layers that are alike err alike."""
     launches = [step for step in steps if isinstance(step, Launch) and step.cost]
     costs = [launch.cost for launch in launches if launch.cost]
@@ -257,7 +257,7 @@ def _bound(costs: Iterable[Part | Prediction]) -> str:
     return max(times, key=times.__getitem__, default="call overhead")
 
 
-def _left_out(steps: list[Any]) -> list[str]:
+def _left_out(steps: list[Step]) -> list[str]:
     counts = Counter[tuple[str, str]]()
     for step in steps:
         if not isinstance(step, Launch):

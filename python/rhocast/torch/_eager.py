@@ -36,7 +36,9 @@ def is_one_pass(node: Node) -> bool:
 def stand_in(node: Node) -> Kernel:
     """For an operator with no translation: a copy that moves as many bytes."""
     moved = sum(bytes_of(it.meta.get("val")) for it in (node, *node.all_input_nodes))
-    b, source = Builder(), Array.dense((max(moved // 8, 1),), "f32", [0])
+    # Each element is read once and written once.
+    elements = max(moved // (2 * torch.float32.itemsize), 1)
+    b, source = Builder(), Array.dense((elements,), "f32", [0])
     b.node, source.position = node, 0
     b.store(b.value(source))
     b.statements[-1].array.position = 1

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,7 +72,7 @@ def bytes_of(value: Any) -> int:
     )
 
 
-def held_bytes(captured: Captured, counted: set[int]) -> int:
+def held_bytes(captured: Captured, counted: Container[int]) -> int:
     """The arguments that are not yet `counted`, and the most that results take at once."""
     graph, arguments = captured
     given = {id(it): bytes_of(it) for it in arguments if id(it) not in counted}

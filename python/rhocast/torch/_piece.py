@@ -172,7 +172,8 @@ class Piece:
             return repr(described)
 
         same = (node for node in self.nodes if node.target is refusal.node.target)
-        alike = [node for node in same if likeness(node) == likeness(refusal.node)]
+        refused = likeness(refusal.node)
+        alike = [node for node in same if likeness(node) == refused]
         self.replacement = self._without(alike, refusal.reason)
 
     def _without(self, nodes: list[Node], reason: str) -> Any:

@@ -47,9 +47,10 @@ def _in_tiles(b: Builder, x: Value, w: Value, padding: Sizes) -> Value:
 
 def _correlated(b: Builder, x: Value, w: Value, options: Any, groups: int) -> Value:
     stride, before, after, dilation = options
-    # A sum runs along its input's channels if those are innermost. Large filters must lead.
-    is_led = product(w.shape[2:]) != 1 and 2 * high(product(w.shape)) > high(product(x.shape))
-    if is_led and not b.is_library and (x.work or b.innermost(x) == 1):
+    # A sum runs in the order of its input's memory. Filters of over half the input's size should
+    # be read in their own order instead, so such an input is stored with its channels first.
+    is_large = product(w.shape[2:]) != 1 and 2 * high(product(w.shape)) > high(product(x.shape))
+    if is_large and not b.is_library and (x.work or b.innermost(x) == 1):
         x = b.store(x, order=range(x.rank))
     return _summed(b, padded(b, x, before, after, 0), w, stride, dilation, groups)
 
@@ -103,8 +104,8 @@ def _transposed(b: Builder, x: Value, w: Value, options: Any, groups: int) -> Va
     after = tuple(most - 1 + (more > 0) for most, more in zip(taps, extra, strict=True))
     y = b.store(_correlated(b, x, filters, ((1,) * count, before, after, (1,) * count), groups))
     y = reshape(b, y, (y.shape[0], groups, *stride, each, *y.shape[2:]))
-    woven = [axis for at in range(count) for axis in (count + 3 + at, 2 + at)]
-    y = permute(b, y, [0, 1, count + 2, *woven])
+    interleaved = [axis for at in range(count) for axis in (count + 3 + at, 2 + at)]
+    y = permute(b, y, [0, 1, count + 2, *interleaved])
     sizes = [size * step for size, step in zip(y.shape[3::2], stride, strict=True)]
     y = reshape(b, y, (y.shape[0], groups * each, *sizes))
     for at, size in enumerate(x.shape[2:]):

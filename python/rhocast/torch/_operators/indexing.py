@@ -42,7 +42,7 @@ def cat(b: Builder, tensors: Sequence[Value], dim: int = 0) -> Value:
         return cat(b, [cat(b, parts[at : at + MOST_PARTS], dim) for at in runs], dim)
     parts = [b.stored(x) for x in parts]
     first = parts[0].base if parts[0].is_whole else None
-    if first and first.grows and first in b.inputs and len(parts) == 2:
+    if first and first.grows and b.is_input(first) and len(parts) == 2:
         with contextlib.suppress(NotLinear):
             return _appended(b, first, parts[1], dim)
     starts: list[Size] = [0]

@@ -14,10 +14,12 @@ from rhocast.torch._value import Kind, Number, Unsupported, Value, computed_in, 
 LANES = 16
 # From this many rows on, transposing the weights takes under 2% of a product's time.
 MANY_ROWS = 512
+# Vectors lie along the rows only if those fill this fraction of their lanes, since the rest idle.
+FULL_FRACTION = 0.9
 
 
 def _fills_lanes(rows: Size) -> bool:
-    return high(rows) >= 0.9 * LANES * math.ceil(high(rows) / LANES)
+    return high(rows) >= FULL_FRACTION * LANES * math.ceil(high(rows) / LANES)
 
 
 @rule("mm")

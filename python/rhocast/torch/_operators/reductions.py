@@ -1,4 +1,4 @@
-"""Folds along axes, and the normalizations that are made of them."""
+"""Folds (reductions) along axes, and the normalizations that are made of them."""
 
 import math
 from collections.abc import Sequence
@@ -72,8 +72,9 @@ def mean(b: Builder, x: Value, dim: Dims = None, keepdim: bool = False, **_: Any
 @rule("any any.dim any.dims")
 def any_(b: Builder, x: Value, dim: Dims = None, keepdim: bool = False, fold: str = "max") -> Value:
     x = converted(b, x, "bool")
-    most = x if dim is not None and not isinstance(dim, int) and not dim else None
-    return formula(b, "{0} > 0", b.dtype, most or reduced(b, fold, x, dim, keepdim))
+    # Here an empty list means no axis, and not all of them.
+    has_axes = dim is None or isinstance(dim, int) or dim
+    return formula(b, "{0} > 0", b.dtype, reduced(b, fold, x, dim, keepdim) if has_axes else x)
 
 
 @rule("all all.dim all.dims")
@@ -207,11 +208,11 @@ def group_norm(
     grouped = reshape(b, x, (batch, groups, each, *x.shape[2:]))
     _, mean, scale = _standardized(b, grouped, range(2, grouped.rank), eps)
     shape, rest = (batch, channels, *[1] * (x.rank - 2)), (0,) * (x.rank - 1)
-    spread = [
+    per_channel = [
         b.store(it.view(shape, lambda i: (i[0], i[1] // each, *rest)), attached=True)
         for it in (mean, scale)
     ]
-    y = formula(b, "({0} - {1}) * {2}", x.dtype, x, *spread)
+    y = formula(b, "({0} - {1}) * {2}", x.dtype, x, *per_channel)
     weight, bias = (it and reshape(b, it, shape[1:]) for it in (weight, bias))
     statistics = (reshape(b, it, (batch, groups)) for it in (mean, scale))
     return [_affine(b, y, weight, bias), *_as_results(b, *statistics)]

@@ -1,11 +1,13 @@
 """Operators that only rearrange elements. Each is a function of subscripts, and copies nothing."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 from rhocast.torch._builder import Builder
-from rhocast.torch._index import NotLinear, Size, Sizes, at_most, fixed, high, low, product
+from rhocast.torch._index import Index, NotLinear, Size, Sizes, at_most, fixed, high, low, product
 from rhocast.torch._operators.table import RULES, VIEWS, rule
 from rhocast.torch._value import Value, constant
 
@@ -178,27 +180,37 @@ def select(b: Builder, x: Value, dim: int, index: Size) -> Value:
     return x.view(replaced(x.shape, dim), lambda i: (*i[:dim], at, *i[dim:]))
 
 
+@dataclass(frozen=True)
+class Parts:
+    """Views that are made when they are picked. Each layer's piece may pick one of thousands."""
+
+    part: Callable[[int], Value]
+
+    def __getitem__(self, at: int) -> Value:
+        return self.part(at)
+
+
 @rule("split_with_sizes", view=True)
-def split_with_sizes(b: Builder, x: Value, sizes: Sequence[Size], dim: int = 0) -> list[Value]:
-    x, parts = b.stored(x), []
-    start: Size = 0
-    for count in sizes:
-        parts.append(slice_(b, x, dim, start, start + count))
-        start += count
-    return parts
+def split_with_sizes(
+    b: Builder, x: Value, sizes: Sequence[Size], dim: int = 0
+) -> Parts | list[Value]:
+    x, ends = b.stored(x), [0, *accumulate(sizes)]
+    parts = Parts(lambda at: slice_(b, x, dim, ends[at], ends[at + 1]))
+    # Where the axis grows, every part bounds the range of a plan.
+    return [parts[at] for at in range(len(sizes))] if isinstance(ends[-1], Index) else parts
 
 
 @rule("split.Tensor", view=True)
-def split(b: Builder, x: Value, each: Size, dim: int = 0) -> list[Value]:
-    length, each = fixed(x.shape[dim]), fixed(each)
-    sizes = [min(each, length - start) for start in range(0, length, each)] if length else [0]
-    return split_with_sizes(b, x, sizes, dim)
+def split(b: Builder, x: Value, each: Size, dim: int = 0) -> Parts:
+    length, count, x = fixed(x.shape[dim]), fixed(each), b.stored(x)
+    return Parts(lambda at: slice_(b, x, dim, at * count, min((at + 1) * count, length)))
 
 
 @rule("unbind.int", view=True)
-def unbind(b: Builder, x: Value, dim: int = 0) -> list[Value]:
+def unbind(b: Builder, x: Value, dim: int = 0) -> Parts:
+    fixed(x.shape[dim])
     x = b.stored(x)
-    return [select(b, x, dim, at) for at in range(fixed(x.shape[dim]))]
+    return Parts(lambda at: select(b, x, dim, at))
 
 
 @rule("unfold", view=True)
