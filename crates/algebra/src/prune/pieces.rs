@@ -15,7 +15,13 @@ const MOST_CUTS: usize = 8;
 pub(super) fn split_folds(dnf: &mut Dnf) -> bool {
     let (mut names, mut is_changed, mut follows_update) = (Names::of(dnf), false, false);
     for mut stage in std::mem::take(&mut dnf.stages) {
-        for _ in 0..if follows_update { 0 } else { MOST_CUTS } {
+        // A piece covers what its stage writes, which for an update is not the whole array.
+        let shape: Option<Vec<i64>> = match &stage.update {
+            Some(update) => update.lengths.iter().map(Index::as_constant).collect(),
+            None => Some(dnf[stage.out].shape.clone()),
+        };
+        let shape = shape.filter(|_| !follows_update);
+        for shape in std::iter::repeat_n(shape, MOST_CUTS).flatten() {
             let Some((fold, (at, place))) =
                 stage.fold.as_mut().and_then(|fold| cut(fold, dnf).map(|cut| (fold, cut)))
             else {
@@ -30,8 +36,7 @@ pub(super) fn split_folds(dnf: &mut Dnf) -> bool {
                 assume(&mut term, &[known]);
                 piece.step = piece.op.step(term);
             }
-            let (name, shape) =
-                (format!("{}_first", dnf[stage.out].name), dnf[stage.out].shape.clone());
+            let name = format!("{}_first", dnf[stage.out].name);
             let (out, join) = (names.declare(dnf, name, Role::Temporary, shape), first.op.binary());
             let before = Expr::Read(Read { array: out, subscripts: indices(&stage.axes) });
             stage.value.rewrite(&mut |node| {
