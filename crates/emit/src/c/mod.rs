@@ -38,6 +38,11 @@ pub fn module(onf: &Onf, levers: Levers) -> String {
     helpers.into_text(levers.unpinned) + &code
 }
 
+/// The workers of each phase, each with a comma after it.
+fn workers(onf: &Onf) -> String {
+    onf.flattened().phases.iter().map(|phase| format!("{}, ", phase.workers)).collect()
+}
+
 /// One function for each phase, whose names start with `prefix`, and the one that picks among them.
 fn phases(
     onf: &Onf,

@@ -2,6 +2,7 @@
 
 use rhocast_onf::{Onf, SCRATCH_ALIGN};
 
+use super::workers;
 use crate::family::Interface;
 
 /// Each of them, after the words that describe it. `name` is the plain entry point.
@@ -67,8 +68,7 @@ pub(super) fn entries(onf: &Onf, name: &str, interface: &Interface) -> String {
 
 /// What they call, which follows `run.h`.
 pub(super) fn runtime(onf: &Onf) -> String {
-    let workers: String =
-        onf.flattened().phases.iter().map(|phase| format!("{}, ", phase.workers)).collect();
+    let workers = workers(onf);
     format!(
         "\nenum {{ rc_most_threads = {}, rc_jumps = {}, rc_scratch_align = {SCRATCH_ALIGN} }};\n\
          static const int rc_workers[] = {{{workers}0}};\n\

@@ -4,7 +4,7 @@ use rhocast_algebra::{Var, Vars};
 use rhocast_onf::{Buffer, Onf, Space};
 
 use super::helpers::Helpers;
-use super::{Isa, Levers, phases, repeated};
+use super::{Isa, Levers, phases, repeated, workers};
 use crate::family::{self, Interface, Names, comment, identifier, storage_type, wary_identifier};
 
 /// The file, under a comment that holds `heading`. Its entry point is `rhocast_NAME`.
@@ -132,8 +132,7 @@ fn entry(onf: &Onf) -> (String, String) {
 }
 
 fn runner(name: &str, phase: &str, onf: &Onf) -> String {
-    let workers: String =
-        onf.flattened().phases.iter().map(|phase| format!("{}, ", phase.workers)).collect();
+    let workers = workers(onf);
     format!(
         "\nstatic int {name}(void *const *arrays, const rc_int *integers) {{\n  \
          static const int workers[] = {{{workers}0}};\n  \

@@ -1,6 +1,6 @@
 //! C identifiers for the kernel's names.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// Keywords, and what compilers define without being asked.
 const RESERVED: &str = "alignas alignof asm auto bool break case char const constexpr continue default do double \
@@ -56,8 +56,10 @@ enum Language {
 pub struct Names {
     language: Language,
     taken: HashSet<String>,
-    /// The same, in order of declaration.
-    stack: Vec<String>,
+    /// For each stem, a suffix below which all are taken. Suffix 0 is the bare stem.
+    next: HashMap<String, usize>,
+    /// The declarations in order: each name, its stem, and what `next` had for that before.
+    stack: Vec<(String, String, usize)>,
 }
 
 impl Names {
@@ -73,20 +75,22 @@ impl Names {
 
     /// An identifier like `wanted` that hides nothing in scope.
     pub fn declare(&mut self, wanted: &str) -> String {
-        let base = match (self.language, identifier(wanted)) {
+        let stem = match (self.language, identifier(wanted)) {
             (Language::Device, _) => wary_identifier(wanted),
             (Language::Python, name) if RESERVED_IN_PYTHON.split(' ').any(|word| word == name) => {
                 format!("x_{name}")
             }
             (_, name) => name,
         };
-        let free = |name: &String| !self.taken.contains(name);
-        let name = Some(base.clone())
-            .filter(free)
-            .or_else(|| (1..).map(|n| format!("{base}_{n}")).find(free));
-        let name = name.unwrap_or(base);
-        self.taken.insert(name.clone());
-        self.stack.push(name.clone());
+        let with = |suffix| if suffix == 0 { stem.clone() } else { format!("{stem}_{suffix}") };
+        let first = self.next.get(&stem).copied().unwrap_or(0);
+        let mut suffix = first;
+        while !self.taken.insert(with(suffix)) {
+            suffix += 1;
+        }
+        let name = with(suffix);
+        self.next.insert(stem.clone(), suffix + 1);
+        self.stack.push((name.clone(), stem, first));
         name
     }
 
@@ -96,8 +100,9 @@ impl Names {
     }
 
     pub fn leave(&mut self, mark: usize) {
-        for name in self.stack.drain(mark..) {
+        for (name, stem, first) in self.stack.drain(mark..).rev() {
             self.taken.remove(&name);
+            self.next.insert(stem, first);
         }
     }
 }
@@ -157,5 +162,15 @@ mod tests {
         assert_eq!(got, expected);
         names.leave(1);
         assert_eq!(names.declare("i"), "i_1");
+    }
+
+    /// A search from the first suffix would take minutes.
+    #[test]
+    fn a_name_that_every_stage_wants_is_found_at_once() {
+        let mut names = Names::default();
+        for _ in 0..50_000 {
+            names.declare("acc");
+        }
+        assert_eq!(names.declare("acc"), "acc_50000");
     }
 }

@@ -172,10 +172,6 @@ impl Helpers {
         for (key, value) in [
             ("$F", if dialect == Dialect::OpenCl { "static inline" } else { "RC_DEVICE" }),
             ("$T", storage_type(self.compute)),
-            (
-                "$U",
-                &if double { format!("unsigned {}", dialect.long()) } else { "unsigned".into() },
-            ),
             ("$t", if double { "d" } else { "f" }),
             ("$f", if double { "" } else { "f" }),
             ("$I", if number == 64 { dialect.long() } else { "int" }),

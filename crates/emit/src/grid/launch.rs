@@ -26,7 +26,14 @@ pub(super) struct Printer<'a> {
     depth: usize,
 }
 
-pub(super) fn entry(grid: &Grid, launch: &Launch, name: &str, helpers: &mut Helpers) -> String {
+/// `counters` is [`Grid::counters`], which takes a pass over all launches.
+pub(super) fn entry(
+    grid: &Grid,
+    launch: &Launch,
+    name: &str,
+    counters: usize,
+    helpers: &mut Helpers,
+) -> String {
     let dialect = helpers.dialect;
     let mut printer = Printer {
         grid,
@@ -41,8 +48,7 @@ pub(super) fn entry(grid: &Grid, launch: &Launch, name: &str, helpers: &mut Help
     };
     let mut parameters = printer.declare_arrays();
     parameters.extend(
-        (0..grid.integers.len() + grid.counters())
-            .map(|at| format!("{} rc_integer{at}", dialect.long())),
+        (0..grid.integers.len() + counters).map(|at| format!("{} rc_integer{at}", dialect.long())),
     );
     for (at, &var) in grid.integers.iter().chain(&launch.counters).enumerate() {
         printer.define(var, &format!("rc_integer{at}"));

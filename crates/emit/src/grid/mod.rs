@@ -32,9 +32,11 @@ pub fn module(grid: &Grid, dialect: Dialect) -> Result<String, Refusal> {
 /// The entries, whose names are `prefix` and a number, after the helpers that they use.
 fn device_code(grid: &Grid, dialect: Dialect, prefix: &str) -> Result<String, Refusal> {
     let (mut helpers, mut entries) = (Helpers::new(dialect, grid.compute), String::new());
+    let counters = grid.counters();
     for (number, launch) in grid.launches.iter().enumerate() {
         dialect.check(launch)?;
-        entries += &launch::entry(grid, launch, &format!("{prefix}{number}"), &mut helpers);
+        entries +=
+            &launch::entry(grid, launch, &format!("{prefix}{number}"), counters, &mut helpers);
     }
     if dialect.is_offload() {
         helpers.name("stray");

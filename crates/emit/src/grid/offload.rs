@@ -14,13 +14,14 @@ pub(super) fn brackets(dialect: Dialect) -> [&'static str; 2] {
 }
 
 /// The host's function `{name}_region`, which runs the launch whose threads are the function `name`.
-/// A warp has so many `lanes`.
+/// A warp has so many `lanes`, and `counters` is [`Grid::counters`].
 pub(super) fn region(
     grid: &Grid,
     launch: &Launch,
     name: &str,
     dialect: Dialect,
     lanes: i64,
+    counters: usize,
 ) -> String {
     let kinds = grid.arguments().iter().map(|buffer| storage_type(buffer.dtype)).chain(["char"]);
     let (mut text, mut pointers, mut integers) = (String::new(), Vec::new(), Vec::new());
@@ -28,7 +29,7 @@ pub(super) fn region(
         text += &format!("  {kind} *rc_array{at} = ({kind} *)rc_given[{at}];\n");
         pointers.push(format!("rc_array{at}"));
     }
-    for at in 0..grid.integers.len() + grid.counters() {
+    for at in 0..grid.integers.len() + counters {
         text += &format!("  const long long rc_integer{at} = rc_values[{at}];\n");
         integers.push(format!("rc_integer{at}"));
     }

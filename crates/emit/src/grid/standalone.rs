@@ -35,8 +35,16 @@ pub fn standalone(grid: &Grid, export: Export<'_>) -> Result<String, Refusal> {
     let mut text = comment(&usage(grid, &export, &name, &interface.parameters));
     text += &kernels(grid, dialect, &device_code(grid, dialect, &prefix)?);
     text += &format!("\n{}\n", host_only(dialect));
+    let counters = grid.counters();
     for (number, launch) in grid.launches.iter().enumerate().filter(|_| dialect.is_offload()) {
-        text += &offload::region(grid, launch, &format!("{prefix}{number}"), dialect, export.lanes);
+        text += &offload::region(
+            grid,
+            launch,
+            &format!("{prefix}{number}"),
+            dialect,
+            export.lanes,
+            counters,
+        );
     }
     text += &tables(grid, dialect, &prefix);
     text += &match dialect {
