@@ -18,7 +18,7 @@ def test_every_alignment_gives_the_result_and_touches_nothing_else(width, dtype,
     x = np.random.default_rng(0).integers(1, 99, (400, columns + 1)).astype(dtype)
     expected = x[:, :-1] + x[:, 1:]
     kernel = rhocast.compile(KERNEL, dtype=dtype, set=SMALL_CACHES | {"vector.width": width})
-    assert "bypass" in kernel.explain(x)
+    assert "non-temporal: " in kernel.explain(x)
     for start in range(33):
         room = np.zeros(expected.size + 64, dtype)
         out = room[start : start + expected.size].reshape(expected.shape)

@@ -1,16 +1,21 @@
 //! Where scratch buffers lie.
 
+use std::collections::BTreeMap;
+
 use crate::target::round_up;
 
 /// An allocator in which buffers whose lifetimes do not overlap may share bytes.
 #[derive(Clone, Default)]
-pub struct Arena(Vec<Taken>);
+pub struct Arena {
+    /// By the last moment of use, so that a search skips all that has been freed.
+    taken: BTreeMap<usize, Vec<Taken>>,
+}
 
 #[derive(Clone)]
 struct Taken {
     bytes: (i64, i64),
-    /// The first and the last moment of use.
-    time: (usize, usize),
+    /// The first moment of use.
+    first: usize,
 }
 
 impl Arena {
@@ -24,7 +29,8 @@ impl Arena {
                 offset = offset.max(round_up(end, align));
             }
         }
-        self.0.push(Taken { bytes: (offset, offset.saturating_add(bytes)), time });
+        let new = Taken { bytes: (offset, offset.saturating_add(bytes)), first: time.0 };
+        self.taken.entry(time.1).or_default().push(new);
         offset
     }
 
@@ -34,6 +40,7 @@ impl Arena {
     }
 
     fn during(&self, (first, last): (usize, usize)) -> impl Iterator<Item = (i64, i64)> {
-        self.0.iter().filter(move |t| t.time.0 <= last && first <= t.time.1).map(|t| t.bytes)
+        let unfreed = self.taken.range(first..).flat_map(|(_, all)| all);
+        unfreed.filter(move |it| it.first <= last).map(|it| it.bytes)
     }
 }

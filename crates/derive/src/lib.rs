@@ -84,7 +84,7 @@ pub fn derive_pinned(
     let mut reasons = Reasons::default();
     let mut onf = match dnf.has_updates() || dnf.stages.iter().any(program::is_ragged) {
         true => program::derive(dnf, &options.realization, &target, &mut reasons)?,
-        false => lower_graph(Graph::new(dnf), &options.realization, &target, &mut reasons)?,
+        false => lower_graph(Graph::new(dnf.clone()), &options.realization, &target, &mut reasons)?,
     };
     lower::read_halves_of_bytes(&mut onf);
     let reasons = reasons.into_vec();
@@ -126,7 +126,7 @@ fn arranged(mut graph: Graph, target: &Target, reasons: &mut Reasons) -> fuse::A
     graph.merge_axes(reasons);
     graph.lift_chunks(reasons);
     graph.align_runs();
-    graph.infer_needs();
+    graph.infer_regions();
     graph.mirror_symmetric_folds(target.last, reasons);
     let groups = fuse::groups(&graph, target);
     (graph, groups)

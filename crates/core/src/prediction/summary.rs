@@ -102,7 +102,9 @@ impl Derivation {
 
 fn directive(reason: &Reason) -> Option<Directive> {
     let kind = match reason.rule {
-        "matrix" | "tile" | "stream" | "turn" | "vector" | "pass" | "online softmax" => "width",
+        "matrix" | "tile" | "stream" | "transpose" | "vector" | "pass" | "online softmax" => {
+            "width"
+        }
         "occupancy" | "placement" => reason.rule,
         _ => return None,
     };

@@ -56,11 +56,7 @@ impl Fuser<'_> {
     pub(super) fn group_of(&self, nodes: Vec<usize>) -> Option<Group> {
         let graph = self.graph;
         let links = self.links(&nodes)?;
-        let kept = |at: &usize| {
-            graph.is_temporary(graph.nodes[*at].out.array)
-                && self.consumers[*at].iter().all(|to| nodes.contains(to))
-        };
-        let private = nodes.iter().copied().filter(kept).collect();
+        let private = nodes.iter().copied().filter(|at| self.is_private(*at, &nodes)).collect();
         let mut group = Group {
             nodes,
             carried: Vec::new(),
@@ -85,18 +81,16 @@ impl Fuser<'_> {
         for &at in nodes {
             let reader = &graph.nodes[at];
             for read in reader.reads() {
-                let earlier = |from: &&usize| **from < at && nodes.contains(from);
-                let Some(from) = self.producers.get(&read.array).filter(earlier) else { continue };
+                let earlier = |from: &usize| *from < at && nodes.contains(from);
+                let Some(from) = graph.nodes.producer(read.array).filter(earlier) else { continue };
                 graph.is_temporary(read.array).then_some(())?;
-                for (axis, subscript) in graph.nodes[*from].axes.iter().zip(&read.subscripts) {
+                for (axis, subscript) in graph.nodes[from].axes.iter().zip(&read.subscripts) {
                     let subscript = unclamped(subscript, graph.vars.extent(*axis));
                     links.push((*axis, selector(&subscript, &reader.axes, &graph.vars)));
                 }
             }
         }
-        let has = |var: &Var| nodes.iter().any(|at| graph.nodes[*at].axes.contains(var));
-        let siblings = self.siblings.iter().filter(|(a, b)| has(a) && has(b));
-        links.extend(siblings.map(|(a, b)| (*a, Some((*b, Window::SAME)))));
+        links.extend(self.siblings_among(nodes).map(|(a, b)| (a, Some((b, Window::SAME)))));
         Some(links)
     }
 
@@ -163,7 +157,7 @@ impl Fuser<'_> {
             {
                 (group.private.contains(at)
                     && !self.reads_overwritten(group, *at)
-                    && self.siblings.iter().all(|(a, b)| a != axis && b != axis))
+                    && self.siblings_among(&group.nodes).all(|(a, b)| a != *axis && b != *axis))
                 .then_some(())?;
                 windows.insert(*axis, needed);
             }

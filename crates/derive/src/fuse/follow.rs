@@ -41,10 +41,11 @@ impl Fuser<'_> {
         {
             let key = self.key_of[at];
             let arrays = self.graph.nodes[at].reads().into_iter().map(|read| read.array);
-            let neighbours = arrays
-                .flat_map(|array| self.readers_of[&array].iter().chain(self.producers.get(&array)));
+            let neighbours = arrays.flat_map(|array| {
+                self.readers_of[&array].iter().copied().chain(self.graph.nodes.producer(array))
+            });
             let leaders: BTreeSet<usize> =
-                neighbours.map(|node| self.key_of[*node]).filter(|other| *other != key).collect();
+                neighbours.map(|node| self.key_of[node]).filter(|other| *other != key).collect();
             let led = |leader: usize| {
                 let (ends, group) = (BTreeSet::from([key, leader]), &self.groups[&leader]);
                 let is_free = self.groups[&key].nodes == [at]
@@ -131,11 +132,8 @@ impl Fuser<'_> {
         let rows = group.followers.as_ref().map_or(rows, |known| known.rows.min(rows));
         group.followers = Some(Followers { nodes, class, chunk: steps, rows });
         let all: Vec<usize> = group.members().collect();
-        let kept = |own: &&usize| {
-            graph.is_temporary(graph.nodes[**own].out.array)
-                && self.consumers[**own].iter().all(|to| all.contains(to))
-        };
-        group.private = group.nodes.iter().filter(kept).copied().collect();
+        group.private =
+            group.nodes.iter().copied().filter(|at| self.is_private(*at, &all)).collect();
         Some(group)
     }
 }

@@ -48,6 +48,11 @@ impl Group {
         self.nodes.iter().chain(self.followers.iter().flat_map(|it| &it.nodes)).copied()
     }
 
+    /// The position of the member that comes last in the graph.
+    fn last(&self) -> usize {
+        self.members().max().unwrap_or(0)
+    }
+
     /// The position of `var` among the carried axes.
     pub fn class_of(&self, var: Var) -> Option<usize> {
         self.carried.iter().position(|class| class.contains(&var))
@@ -95,15 +100,19 @@ pub(crate) struct Rules<'a> {
 struct Fuser<'a> {
     graph: &'a Graph,
     rules: &'a Rules<'a>,
-    /// Axes of stages that go in step only because they read one input.
-    siblings: Vec<(Var, Var)>,
-    producers: BTreeMap<ArrayId, usize>,
+    /// Axes of stages that go in step only because they read one input, by the position of the first stage.
+    siblings: BTreeMap<usize, Vec<(Var, Var)>>,
+    /// The nodes of the sealed groups.
+    sealed: BTreeSet<usize>,
     consumers: Vec<Vec<usize>>,
+    /// The nodes that read each array, ascending.
     readers_of: BTreeMap<ArrayId, Vec<usize>>,
     /// By the position of one of their nodes.
     groups: BTreeMap<usize, Group>,
     /// The key of each node's group.
     key_of: Vec<usize>,
+    /// For each position, whether a group that ends after it may feed another group at or before it.
+    is_crossed: Vec<bool>,
 }
 
 /// The groups for the cores of a CPU, in an order in which they can run.
@@ -133,14 +142,13 @@ fn starves_workers(graph: &Graph, group: &Group, target: &Target) -> bool {
         product(group.extents(graph).iter().zip(rows).map(|(extent, rows)| (extent / rows).max(1)));
     let stored =
         group.private.iter().map(|at| graph.nodes[*at].elements(&graph.vars)).max().unwrap_or(0);
-    let given = graph.arrays.iter().filter(|array| array.role != Role::Temporary);
-    blocks < workers && stored <= given.map(|array| array.elements()).max().unwrap_or(0)
+    blocks < workers && stored <= graph.largest_argument
 }
 
 impl<'a> Fuser<'a> {
     fn joined(graph: &'a Graph, rules: &'a Rules) -> Fuser<'a> {
         let all = 0..graph.nodes.len();
-        let (producers, consumers) = (graph.producers(), graph.consumers());
+
         let mut readers_of: BTreeMap<ArrayId, Vec<usize>> = BTreeMap::new();
         for (at, node) in graph.nodes.iter().enumerate() {
             node.reads().iter().for_each(|read| readers_of.entry(read.array).or_default().push(at));
@@ -148,12 +156,13 @@ impl<'a> Fuser<'a> {
         let mut fuser = Fuser {
             graph,
             rules,
-            siblings: Vec::new(),
-            producers,
-            consumers,
+            siblings: BTreeMap::new(),
+            sealed: rules.sealed.iter().flatten().copied().collect(),
+            consumers: graph.consumers(),
             readers_of,
             groups: BTreeMap::new(),
             key_of: all.clone().collect(),
+            is_crossed: vec![false; all.len()],
         };
         all.clone().for_each(|at| fuser.isolate(at));
         for nodes in rules.sealed {
@@ -180,8 +189,13 @@ impl<'a> Fuser<'a> {
 
     /// Puts one group, under `key`, in the place of those under `keys`.
     fn replace(&mut self, keys: &BTreeSet<usize>, key: usize, group: Group) {
-        self.groups.retain(|key, _| !keys.contains(key));
+        for old in keys {
+            self.groups.remove(old);
+        }
         group.members().for_each(|node| self.key_of[node] = key);
+        let (last, readers) = (group.last(), group.members().flat_map(|at| &self.consumers[at]));
+        let first = readers.copied().filter(|to| self.key_of[*to] != key).fold(last, usize::min);
+        self.is_crossed[first..last].fill(true);
         self.groups.insert(key, group);
     }
 
@@ -204,6 +218,17 @@ impl<'a> Fuser<'a> {
     fn readers(&self, key: usize) -> impl Iterator<Item = usize> {
         let readers = self.groups[&key].members().flat_map(|at| &self.consumers[at]);
         readers.map(|at| self.key_of[*at]).filter(move |other| *other != key)
+    }
+
+    /// Whether a node defines a temporary that only `members` read.
+    fn is_private(&self, at: usize, members: &[usize]) -> bool {
+        self.graph.is_temporary(self.graph.nodes[at].out.array)
+            && self.consumers[at].iter().all(|to| members.contains(to))
+    }
+
+    /// The pairs of axes that go in step among some whole groups, because they read one input.
+    fn siblings_among(&self, nodes: &[usize]) -> impl Iterator<Item = (Var, Var)> {
+        nodes.iter().filter_map(|at| self.siblings.get(at)).flatten().copied()
     }
 
     /// Joins the group of a temporary with those of its readers.
@@ -229,10 +254,10 @@ impl<'a> Fuser<'a> {
             Vec::new()
         };
         if !axes.is_empty() && self.with_groups_between(&ends) == ends {
-            let known = self.siblings.len();
-            self.siblings.extend(axes);
+            let known = self.siblings.remove(&a).unwrap_or_default();
+            self.siblings.insert(a, [&known[..], &axes].concat());
             if !self.join(&ends, a) {
-                self.siblings.truncate(known);
+                self.siblings.insert(a, known);
             }
         }
     }
@@ -242,7 +267,7 @@ impl<'a> Fuser<'a> {
         let parts = || keys.iter().map(|key| &self.groups[key]);
         let mut nodes: Vec<usize> = parts().flat_map(|part| part.nodes.clone()).collect();
         nodes.sort_unstable();
-        let open = self.rules.sealed.iter().all(|sealed| !nodes.contains(&sealed[0]));
+        let open = nodes.iter().all(|at| !self.sealed.contains(at));
         let Some(joined) =
             (open && nodes.len() <= MOST_STAGES).then(|| self.group_of(nodes)).flatten()
         else {
@@ -271,8 +296,8 @@ impl<'a> Fuser<'a> {
     /// Blocks of rows would then save no traffic, and only cut the operands into pieces.
     fn gains_nothing(&self, at: usize) -> bool {
         let graph = self.graph;
-        let size = |array: ArrayId| match self.producers.get(&array) {
-            Some(from) => graph.nodes[*from].elements(&graph.vars),
+        let size = |array: ArrayId| match graph.node_of(array) {
+            Some(from) => from.elements(&graph.vars),
             None => graph.array(array).elements(),
         };
         let own = graph.nodes[at].elements(&graph.vars);
@@ -289,16 +314,20 @@ impl<'a> Fuser<'a> {
         while let Some(node) = pending.pop().filter(|_| later.len() < MOST_STAGES) {
             pending.extend(self.consumers[node].iter().filter(|to| later.insert(**to)));
         }
-        let again = |to: &usize| later.contains(to) && self.key_of[*to] != self.key_of[at];
-        !large.iter().any(|array| self.readers_of[array].iter().any(again))
+        let reads_large =
+            |to: &usize| large.iter().any(|array| self.readers_of[array].binary_search(to).is_ok());
+        !later.iter().any(|to| self.key_of[*to] != self.key_of[at] && reads_large(to))
     }
 
     /// `ends`, and every group that reads from one of them and is read by one of them.
     fn with_groups_between(&self, ends: &BTreeSet<usize>) -> BTreeSet<usize> {
+        // No path leads back from a group that ends after a position which is not crossed.
+        let last = ends.iter().map(|key| self.groups[key].last()).max().unwrap_or(0);
+        let horizon = last + self.is_crossed[last..].iter().take_while(|it| **it).count();
         let mut sources: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         let mut pending: Vec<usize> = ends.iter().copied().collect();
         while let Some(key) = pending.pop() {
-            for reader in self.readers(key) {
+            for reader in self.readers(key).filter(|it| self.groups[it].last() <= horizon) {
                 let known = sources.entry(reader).or_default();
                 if known.is_empty() && !ends.contains(&reader) {
                     pending.push(reader);

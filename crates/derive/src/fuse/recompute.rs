@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rhocast_algebra::dnf::ArrayId;
 
 use super::Group;
-use crate::graph::{Graph, Node};
+use crate::graph::{Graph, Node, Nodes};
 use crate::reason::Reasons;
 use crate::target::{Target, operations};
 
@@ -29,8 +29,7 @@ pub(crate) fn recomputed(
     arrange: &dyn Fn(Graph) -> Arranged,
     reasons: &mut Reasons,
 ) -> Option<Graph> {
-    let visible = graph.arrays.iter().filter(|array| array.role.is_visible());
-    let given = visible.map(|array| array.elements()).max().unwrap_or(0);
+    let given = graph.largest_argument;
     let is_large = |node: &&Node| {
         let each = operations(node.inner()).saturating_mul(node.terms(&graph.vars));
         let least =
@@ -46,10 +45,10 @@ pub(crate) fn recomputed(
     let readers: Vec<usize> =
         (0..graph.nodes.len()).filter(|at| reads_large(&graph.nodes[*at])).collect();
     // A copy runs later than its original, when old values may be gone.
-    let writes: Vec<ArrayId> = graph.nodes.iter().map(|node| node.out.array).collect();
+
     let is_steady = |(at, node): (usize, &Node)| {
         !large.contains(&node.out.array)
-            || node.reads().iter().all(|read| !writes[at..].contains(&read.array))
+            || node.reads().iter().all(|read| graph.nodes.producer(read.array) < Some(at))
     };
     ((2..=MOST_READERS).contains(&readers.len()) && graph.nodes.iter().enumerate().all(is_steady))
         .then_some(())?;
@@ -101,14 +100,16 @@ fn stored((graph, groups): &Arranged, target: &Target) -> i64 {
 /// The graph in which each pass has its own copies of the `large` temporaries. `passes` gives the pass of
 /// each other node that reads one.
 fn in_passes(graph: &Graph, large: &BTreeSet<ArrayId>, passes: &BTreeMap<usize, usize>) -> Graph {
-    let (mut new, mut copies) = (Graph { nodes: Vec::new(), ..graph.clone() }, BTreeMap::new());
+    let (mut new, mut copies) =
+        (Graph { nodes: Nodes::default(), ..graph.clone() }, BTreeMap::new());
     for (at, node) in
         graph.nodes.iter().enumerate().filter(|(_, node)| !large.contains(&node.out.array))
     {
         let own: &mut BTreeMap<ArrayId, ArrayId> = copies.entry(passes.get(&at)).or_default();
         let mut wanted: BTreeSet<ArrayId> = node.reads().iter().map(|read| read.array).collect();
         let mut sources: Vec<&Node> = Vec::new();
-        for source in graph.nodes[..at].iter().rev().filter(|it| large.contains(&it.out.array)) {
+        let earlier = if passes.contains_key(&at) { &graph.nodes[..at] } else { &[] };
+        for source in earlier.iter().rev().filter(|it| large.contains(&it.out.array)) {
             if wanted.contains(&source.out.array) && !own.contains_key(&source.out.array) {
                 wanted.extend(source.reads().iter().map(|read| read.array));
                 sources.push(source);

@@ -107,7 +107,7 @@ pub(crate) fn share(
             if *c > 1 && *c + 1 == rows.len() { rows[*c] } else { rows[*c].saturating_mul(2) }
         };
         let free = cuttable().find(|c| !splitting[*c].shares_operand);
-        // But if writing the results takes the time, cores that write in turns would fetch each other's lines.
+        // But if writing the results takes the time, cores that write interleaved pieces would fetch each other's lines.
         let outer = cuttable()
             .find(|c| is_short && rows[*c] / splitting[*c].granule >= REUSING_TILES * workers);
         let Some(c) = free.or(outer).or_else(|| cuttable().max_by_key(length)) else { break };
@@ -141,7 +141,7 @@ pub(super) fn is_uneven(graph: &Graph, group: &Group, class: usize) -> bool {
             it.uses(*var) && node.axes.iter().any(|other| other != var && it.uses(*other))
         };
         graph.lengths.contains_key(var)
-            || graph.needs_of(node).iter().filter(is_slanted).count() == 1
+            || graph.region_of(node).iter().filter(is_slanted).count() == 1
             || node.fold.iter().flat_map(|fold| &fold.axes).any(|axis| {
                 let steps = |value: i64| {
                     let at = |bound: &Index| bound.with(*var, &value.into());

@@ -6,7 +6,7 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::Access;
 
 use super::tables::{Tables, WORD_BYTES, power_below, read};
-use crate::plan::certain_reads;
+use crate::plan::{certain_reads, distinct_reads};
 use crate::target::operations;
 
 /// The registers that a thread's loads may fill at once.
@@ -71,9 +71,8 @@ impl Tables {
 
     /// The registers that so many evaluations of `expr` need.
     pub fn registers_for(&self, expr: &Expr<Access>, evaluations: i64) -> i64 {
-        let (reads, heavy) = (expr.reads(), operations(expr).min(LOADED_REGISTERS) / 2);
-        let distinct = (0..reads.len()).filter(|at| !reads[..*at].contains(&reads[*at])).count();
-        ((distinct as i64 + 1) * evaluations + heavy) * self.words()
+        let heavy = operations(expr).min(LOADED_REGISTERS) / 2;
+        ((distinct_reads(expr).len() as i64 + 1) * evaluations + heavy) * self.words()
     }
 
     /// `expr` without the reads that stay the same along an axis, and so are loaded once.

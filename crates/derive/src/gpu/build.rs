@@ -1,5 +1,7 @@
 //! The launch that is being written, and the statements over tiles that every schedule is made of.
 
+use std::collections::BTreeMap;
+
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_machine::GpuShape;
 use rhocast_onf::grid::VECTOR_BYTES;
@@ -8,7 +10,7 @@ use rhocast_onf::tiled::{Access, BufferId, Lane, Launch, Layout, Space, Stmt};
 use super::occupancy::Occupancy;
 use super::tables::{Control, Tables, power_above, power_below, read, writes};
 use super::{Freedom, TileScale};
-use crate::graph::has_acc;
+use crate::graph::{has_acc, replace};
 use crate::pins;
 use crate::reason::Reasons;
 use crate::target::{ceil_div, operations, round_up};
@@ -32,7 +34,7 @@ pub struct Builder<'a> {
     /// The first byte of shared memory that a schedule may take.
     pub shared_from: i64,
     /// The scratch of which each block has a part to itself, and the elements of one.
-    pub parts: Vec<(BufferId, i64)>,
+    pub parts: BTreeMap<BufferId, i64>,
     pub draft: Draft,
 }
 
@@ -88,12 +90,12 @@ impl Builder<'_> {
     }
 
     /// The blocks that share the work at hand, if there is enough: those that fill the device, or one.
-    pub fn blocks_on_offer(&self) -> i64 {
+    pub fn available_blocks(&self) -> i64 {
         if self.is_in_block() { 1 } else { self.shape.cores }
     }
 
     /// The threads that the work at hand can keep busy. Half of a core's hide its latency.
-    pub fn threads_on_offer(&self) -> i64 {
+    pub fn available_threads(&self) -> i64 {
         match self.is_in_block() {
             true => self.threads_for(BLOCK_THREADS),
             false => self.shape.cores * ceil_div(self.shape.core_threads, 2),
@@ -119,19 +121,24 @@ impl Builder<'_> {
         steps: i64,
         body: impl FnOnce(&mut Self, Index) -> Vec<Stmt>,
     ) -> Vec<Stmt> {
-        let (own, step) = self.deal(steps, i64::MAX);
-        self.serial("step", (0.into(), own), |b, turn| body(b, step(turn)))
+        let (own, step) = self.cyclic_schedule(steps, i64::MAX);
+        self.serial("step", (0.into(), own), |b, trip| body(b, step(trip)))
     }
 
-    /// Gives so many steps to at most `most` blocks, cyclically: how many a block has, and which they are.
-    pub fn deal(&mut self, steps: i64, most: i64) -> (Index, impl Fn(Index) -> Index + use<>) {
+    /// Gives so many steps to at most `most` blocks, cyclically. Returns how many a block has, and
+    /// the function that gives the step for each of its trips.
+    pub fn cyclic_schedule(
+        &mut self,
+        steps: i64,
+        most: i64,
+    ) -> (Index, impl Fn(Index) -> Index + use<>) {
         let (mut block, mut blocks) = (Index::default(), 1);
         if !self.is_in_block() {
             let limit = MOST_BLOCKS / self.freedom.compiler.map_or(1, |_| self.shape.block_threads);
             self.draft.block = Some(self.counter("block", steps.min(most).min(limit)));
             (block, blocks) = self.block();
         }
-        ((-block.clone() + steps).div_ceil(blocks), move |turn| turn * blocks + &block)
+        ((-block.clone() + steps).div_ceil(blocks), move |trip| trip * blocks + &block)
     }
 
     /// A barrier if the block may go on to use the same shared memory again, after one of so many steps.
@@ -239,8 +246,8 @@ impl Builder<'_> {
     /// that, for where the stage itself would not evaluate it.
     pub fn kept_inside(&self, expr: &Expr<Access>) -> Expr<Access> {
         let mut safe = expr.map_reads(&mut |from| {
-            let (offset, len) = match self.parts.iter().find(|(own, _)| *own == from.buffer) {
-                Some((_, len)) => (from.offset.clone() - self.block().0 * *len, *len),
+            let (offset, len) = match self.parts.get(&from.buffer) {
+                Some(len) => (from.offset.clone() - self.block().0 * *len, *len),
                 None => (from.offset.clone(), self.buffer(from).len),
             };
             self.or_zero(vec![offset.clone(), -offset + (len - 1)], read(from))
@@ -281,12 +288,4 @@ pub fn set(to: &Access, value: Expr<Access>) -> Vec<Stmt> {
 /// Whether it is the zero that a masked load gives, which has no sign.
 pub fn is_zero<R>(expr: &Expr<R>) -> bool {
     matches!(expr, Expr::Const(number) if number.to_bits() == 0)
-}
-
-/// Puts `new` in the place of each `old` in `expr`.
-pub fn replace<R: Clone + PartialEq>(expr: &mut Expr<R>, old: &Expr<R>, new: &Expr<R>) {
-    match expr == old {
-        true => expr.clone_from(new),
-        false => expr.operands_mut().iter_mut().for_each(|operand| replace(operand, old, new)),
-    }
 }

@@ -4,11 +4,11 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::grid::VECTOR_BYTES;
 use rhocast_onf::tiled::{Access, Layout, Stmt};
 
-use super::build::{BLOCK_THREADS, Builder, replace, set};
+use super::build::{BLOCK_THREADS, Builder, set};
 use super::sides::Sides;
 use super::tables::{Control, power_above, power_below, read};
 use super::work::Work;
-use crate::graph::Node;
+use crate::graph::{Node, replace};
 use crate::plan::certain_reads;
 use crate::target::ceil_div;
 
@@ -33,7 +33,7 @@ impl Builder<'_> {
         let threads = self.take_threads(items.min(BLOCK_THREADS));
         let bytes = width * self.buffer(lead).dtype.bytes();
         let in_flight = if self.is_in_block() { VECTORS_IN_FLIGHT } else { 1 };
-        let spare = items / self.threads_on_offer();
+        let spare = items / self.available_threads();
         let repeats = self
             .scaled(power_below((in_flight * VECTOR_BYTES / bytes).min(most / width).min(spare)));
         self.keeps(self.registers_for(value, width * repeats));
@@ -109,8 +109,8 @@ impl Builder<'_> {
             .with_last_rows(long(across, along).min(height))
             .at_least(self, [height, columns]);
         let decision = format!("{} pass through shared memory", sides.show(self));
-        let because = "an operand lies across the result, and gpu.banks sets the side";
-        self.reasons.add(&work.name, "turn", decision, because);
+        let because = "an operand is contiguous along another axis than the result, and gpu.banks sets the side";
+        self.reasons.add(&work.name, "transpose", decision, because);
 
         let mut rest = value.clone();
         transposed.iter().for_each(|from| replace(&mut rest, &read(from), &Expr::Acc));

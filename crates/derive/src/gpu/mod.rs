@@ -19,6 +19,7 @@ mod rows;
 mod runs;
 mod segment;
 mod sides;
+mod stages;
 mod stream;
 mod tables;
 mod terms;

@@ -179,14 +179,14 @@ impl Builder<'_> {
             && node.axes.iter().any(|axis| largest.offset.uses(*axis))
             && self.contiguous_axis(largest, &node.axes).is_none();
         let (results, threads) = (node.elements(&self.vars), self.threads_for(BLOCK_THREADS));
-        let are_few = results.saturating_mul(4) <= self.blocks_on_offer() * threads
+        let are_few = results.saturating_mul(4) <= self.available_blocks() * threads
             && self.is_global(largest);
         (self.has_panels()
             && node.terms(&self.vars) >= LEAST_RELAYED_TERMS
             && (are_few || is_scattered))
             .then_some(())?;
         let sector = if sides.lies_along_rows() { SECTOR_BYTES / self.compute.bytes() } else { 1 };
-        let most = (results / self.blocks_on_offer()).max(sector).min(threads);
+        let most = (results / self.available_blocks()).max(sector).min(threads);
         let sides = sides.grown(self, [most, most], |_| true);
         let held = power_below(HELD_ELEMENTS / self.words() * threads / sides.area());
         let depth = self.deepest(work, (&sides, split), held)?;

@@ -1,6 +1,8 @@
 //! Packing: an operand that a large product reads many times is first copied, so that its blocks are plain
 //! vectors. A copy for the matrix unit ends up in the unit's type, since only panels read it.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use rhocast_algebra::dnf::{ArrayId, Fold, FoldAxis, FoldOp, Read};
 use rhocast_algebra::expr::Binary;
 use rhocast_algebra::index::{by_pairs, indices, product};
@@ -22,8 +24,9 @@ const LEAST_TERMS: i64 = 1 << 21;
 struct Packing<'a, 'b> {
     graph: &'a mut Graph,
     b: &'a mut Builder<'b>,
-    /// The copies so far, each with its array and the order of its dimensions.
-    copies: Vec<((ArrayId, Vec<usize>), Read)>,
+    /// The copies so far, by their source and the order of their dimensions.
+    copy_of: BTreeMap<(ArrayId, Vec<usize>), ArrayId>,
+    copies: BTreeSet<ArrayId>,
     /// The most elements of a copy for the product at hand.
     most: i64,
 }
@@ -34,8 +37,8 @@ pub fn pack(graph: &mut Graph, b: &mut Builder) {
         .nodes
         .iter()
         .flat_map(|node| if is_product(node) { node.value.reads() } else { node.reads() });
-    let wide = Vec::from_iter(others.map(|read| read.array));
-    let mut it = Packing { graph, b, copies: Vec::new(), most: 0 };
+    let wide = BTreeSet::from_iter(others.map(|read| read.array));
+    let mut it = Packing { graph, b, copy_of: BTreeMap::new(), copies: BTreeSet::new(), most: 0 };
     let mut pending = Vec::from_iter(std::mem::take(&mut it.graph.nodes).into_iter().rev());
     while let Some(mut node) = pending.pop() {
         if let Some(part) = it.take_product(&mut node) {
@@ -118,7 +121,7 @@ impl Packing<'_, '_> {
 
     /// A unit's factor should be an array of its type that lies along a long axis, in whole vectors. Arrays
     /// that are `wide` have other readers, and so keep their type.
-    fn for_unit(&mut self, node: &mut Node, wide: &[ArrayId]) -> Option<()> {
+    fn for_unit(&mut self, node: &mut Node, wide: &BTreeSet<ArrayId>) -> Option<()> {
         let ([rows, columns], folded, all) =
             (reusing(node, &self.graph.vars), node.fold_axes(), node.all_axes());
         let Factors { sides: [left, right], scale } =
@@ -128,8 +131,10 @@ impl Packing<'_, '_> {
         if dtype == self.graph.compute {
             return Some(());
         }
-        let (count, vars) = (self.graph.nodes.len() + self.copies.len(), self.graph.vars.clone());
-        let is_long = |var: &Var| all.contains(var) && vars.extent(*var) >= LEAST_SIDE;
+        let count = self.graph.nodes.len();
+        let long =
+            Vec::from_iter(all.iter().filter(|var| self.graph.vars.extent(**var) >= LEAST_SIDE));
+        let is_long = |var: &Var| long.contains(&var);
         let is_aligned = |index: &Index| {
             let rest = |var: &Var| (index.clone() - *var).modulo(VECTOR_HALVES) == 0.into();
             index.vars().iter().any(|var| is_long(var) && rest(var))
@@ -169,7 +174,7 @@ impl Packing<'_, '_> {
                 let (mut axes, fastest): (Vec<Var>, Vec<Var>) =
                     own.iter().partition(|axis| Some(**axis) != last);
                 axes.extend(fastest);
-                if product(vars.extents(&axes)) <= self.most
+                if product(self.graph.vars.extents(&axes)) <= self.most
                     && self.graph.is_defined_throughout(factor, &axes)
                 {
                     let name = format!("{}_factor", self.graph.name_of(node));
@@ -178,13 +183,11 @@ impl Packing<'_, '_> {
             }
         }
         let fold = node.fold.as_mut()?;
-        if self.graph.nodes.len() + self.copies.len() > count
-            || self.copies.iter().any(|(_, copy)| {
-                factors.iter().flat_map(Expr::reads).any(|it| it.array == copy.array)
-            })
+        if self.graph.nodes.len() > count
+            || factors.iter().flat_map(Expr::reads).any(|it| self.copies.contains(&it.array))
         {
             let [left, right] = factors;
-            node.value = with_acc(&node.value, &fold.axes[0].if_any(scale, &vars));
+            node.value = with_acc(&node.value, &fold.axes[0].if_any(scale, &self.graph.vars));
             (fold.step, self.b.factors) =
                 (Expr::Fma(Box::new([left, right, Expr::Acc])), Some(dtype));
         }
@@ -219,18 +222,17 @@ impl Packing<'_, '_> {
         }
         let order = Vec::from_iter((0..shape.len()).filter(|at| *at != last).chain([last]));
         let key = (read.array, order.clone());
-        let at =
-            self.copies.iter().position(|(known, _)| *known == key).unwrap_or(self.copies.len());
-        if at == self.copies.len() {
+        if !self.copy_of.contains_key(&key) {
             let ranges = Vec::from_iter(shape.iter().map(|extent| (0, extent - 1)));
             let axes = self.graph.axes_over(&Vec::from_iter(&read.subscripts), &ranges);
             let whole = Expr::Read(Read { array: read.array, subscripts: indices(&axes) });
             let name = format!("{}_packed", self.graph.array(read.array).name);
             let element = self.add(name, &Vec::from_iter(order.iter().map(|at| axes[*at])), whole);
-            self.copies.push((key, element));
+            self.copy_of.insert(key.clone(), element.array);
+            self.copies.insert(element.array);
         }
         *read = Read {
-            array: self.copies[at].1.array,
+            array: self.copy_of[&key],
             subscripts: order.iter().map(|at| read.subscripts[*at].clone()).collect(),
         };
     }

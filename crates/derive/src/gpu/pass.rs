@@ -10,7 +10,7 @@ use rhocast_algebra::expr::Binary;
 use rhocast_algebra::{DType, Expr, Index, Var};
 use rhocast_onf::tiled::{Access, Layout, Panel, Stmt};
 
-use super::build::{Builder, TILE_THREADS, replace, set};
+use super::build::{Builder, TILE_THREADS, set};
 use super::matrix::LEAST_SIDE;
 use super::occupancy::{shared_for, values_for};
 use super::sides::{Sides, Tile};
@@ -18,7 +18,7 @@ use super::tables::{Control, power_above, read};
 use super::terms::{LINE_HALVES, Terms, matrix_elements};
 use super::tuples::Tuple;
 use super::work::Work;
-use crate::graph::{Node, has_acc, with_acc};
+use crate::graph::{Node, has_acc, replace, with_acc};
 use crate::target::{ceil_div, round_up};
 
 /// The registers of a thread for each tile of rows, beside its accumulators: the fragments of a factor, and
@@ -148,7 +148,7 @@ impl Builder<'_> {
             (warps * unit.lanes).max(self.freedom.compiler.map_or(1, |_| TILE_THREADS)),
         );
         self.multiplies(dtype, threads, (registers - ROW_REGISTERS) * warps * unit.lanes);
-        let lead = Work { needs: Vec::new(), ..folds[0].clone() };
+        let lead = Work { region: Vec::new(), ..folds[0].clone() };
         let sides = Sides::new(&tuple.axes, &tuple.rows, &[]).at_least(self, [rows, 1]);
         sides.each_tile(self, (&lead, [rows, 1]), |b, tile| {
             let Some(fold) = &tile.part.node.fold else { return Vec::new() };

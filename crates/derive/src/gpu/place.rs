@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{ArrayId, Read};
 use rhocast_algebra::expr::IntOp;
-use rhocast_algebra::{DType, Expr, Index, Var};
+use rhocast_algebra::{DType, Expr, Index};
 use rhocast_onf::tiled::{Access, BufferId, Launch, Layout, Space, Statement, Stmt};
 
 use super::build::{Builder, is_zero};
-use super::tables::{Tables, read};
+use super::tables::{Tables, power_above, read};
 use super::work::Work;
 use crate::arena::Arena;
 use crate::graph::{Graph, Node};
+use crate::target::round_up;
 
 /// Scratch in the device's memory starts at a multiple of this, which is a line of any cache.
-pub const SCRATCH_ALIGN: i64 = 256;
+const GLOBAL_ALIGN: i64 = 256;
 /// The space of such scratch until it has its offset.
-pub const SCRATCH: Space = Space::Global { offset: 0 };
+pub const UNPLACED: Space = Space::Global { offset: 0 };
 
 /// The elements of an array that a buffer holds.
 #[derive(Clone)]
@@ -28,10 +29,11 @@ pub struct Storage {
 }
 
 /// A graph, and the storage of its arrays.
-#[derive(Clone)]
 pub struct Stored<'g> {
     pub graph: &'g Graph,
     pub storage: BTreeMap<ArrayId, Storage>,
+    /// For each array that a fold with strands reads, the dimension along which the first such fold runs.
+    stranded: BTreeMap<ArrayId, usize>,
 }
 
 impl<'g> Stored<'g> {
@@ -45,7 +47,11 @@ impl<'g> Stored<'g> {
         let flat = |(array, buffer): (&ArrayId, &BufferId)| {
             (*array, Storage { buffer: *buffer, strides: vec![1], base: 0.into() })
         };
-        let mut it = Stored { graph, storage: buffers.iter().map(flat).collect() };
+        let mut it = Stored {
+            graph,
+            storage: buffers.iter().map(flat).collect(),
+            stranded: stranded_dimensions(graph),
+        };
         for node in graph.nodes.iter().filter(|node| graph.is_temporary(node.out.array)) {
             it.keep(b, node, &graph.vars.extents(&node.axes), None);
         }
@@ -61,12 +67,7 @@ impl<'g> Stored<'g> {
         extents: &[i64],
         shared: Option<i64>,
     ) -> &mut Storage {
-        let stranded = self.graph.nodes.iter().find_map(|reader| {
-            let along: Var = reader.stranded_axis()?;
-            let own =
-                reader.inner().reads().into_iter().find(|read| read.array == node.out.array)?;
-            own.subscripts.iter().rposition(|subscript| subscript.uses(along))
-        });
+        let stranded = self.stranded.get(&node.out.array).copied();
         let (mut strides, mut len) = (vec![0; extents.len()], 1i64);
         for at in
             stranded.into_iter().chain((0..extents.len()).rev().filter(|at| Some(*at) != stranded))
@@ -78,15 +79,14 @@ impl<'g> Stored<'g> {
             Some(offset) => {
                 (b.add_buffer(&array.name, array.dtype, len, Space::Shared { offset }), 0.into())
             }
-            None if blocks == 1 => (b.add_buffer(&array.name, array.dtype, len, SCRATCH), 0.into()),
+            None if blocks == 1 => {
+                (b.add_buffer(&array.name, array.dtype, len, UNPLACED), 0.into())
+            }
             None => {
-                let len = crate::target::round_up(
-                    len,
-                    (SCRATCH_ALIGN / array.dtype.bytes()).min(super::tables::power_above(len)),
-                );
+                let len = round_up(len, (GLOBAL_ALIGN / array.dtype.bytes()).min(power_above(len)));
                 let buffer =
-                    b.add_buffer(&array.name, array.dtype, len.saturating_mul(blocks), SCRATCH);
-                b.parts.push((buffer, len));
+                    b.add_buffer(&array.name, array.dtype, len.saturating_mul(blocks), UNPLACED);
+                b.parts.insert(buffer, len);
                 (buffer, block * len)
             }
         };
@@ -127,9 +127,23 @@ impl<'g> Stored<'g> {
             name: graph.name_of(node),
             node: flat,
             valid: valid.collect(),
-            needs: graph.needs_of(node).to_vec(),
+            region: graph.region_of(node).to_vec(),
         }
     }
+}
+
+fn stranded_dimensions(graph: &Graph) -> BTreeMap<ArrayId, usize> {
+    let mut dimensions = BTreeMap::new();
+    for reader in graph.nodes.iter() {
+        let Some(along) = reader.stranded_axis() else { continue };
+        let mut seen = BTreeSet::new();
+        for first in reader.inner().reads().into_iter().filter(|read| seen.insert(read.array)) {
+            if let Some(at) = first.subscripts.iter().rposition(|it| it.uses(along)) {
+                dimensions.entry(first.array).or_insert(at);
+            }
+        }
+    }
+    dimensions
 }
 
 impl Tables {
@@ -147,7 +161,7 @@ impl Tables {
         }
         let mut arena = Arena::default();
         for (id, buffer) in
-            (0..).map(BufferId).zip(&mut self.buffers).filter(|(_, it)| it.space == SCRATCH)
+            (0..).map(BufferId).zip(&mut self.buffers).filter(|(_, it)| it.space == UNPLACED)
         {
             let is_fixed = (id.0 as usize) < fixed;
             if let Some(dtype) = types.get(&id).filter(|it: &&DType| !is_fixed && it.bytes() == 2) {
@@ -155,7 +169,7 @@ impl Tables {
             }
             let time = if is_fixed { Some((0, usize::MAX)) } else { times.get(&id).copied() };
             buffer.space = time.map_or(Space::Register, |time| Space::Global {
-                offset: arena.take(buffer.bytes(), SCRATCH_ALIGN, time),
+                offset: arena.take(buffer.bytes(), GLOBAL_ALIGN, time),
             });
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Once a check may have failed, every launch first looks at the status, so that nothing more is written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{Array, ArrayId, FoldAxis, Read, Role, Stage, Update};
 use rhocast_algebra::index::{Load, product};
@@ -12,9 +12,10 @@ use rhocast_algebra::{DType, Dnf, Expr, Index, Var};
 use rhocast_onf::tiled::{BufferId, Launch, Space, Step, Stmt, Tiled};
 
 use super::build::{BLOCK_THREADS, Builder};
-use super::place::{SCRATCH, Stored};
-use super::tables::{Control, power_below};
-use crate::graph::Graph;
+use super::place::{Stored, UNPLACED};
+use super::tables::{Control, Tables, catch_up, power_below};
+use super::tuples::Tuple;
+use crate::graph::{Graph, largest_argument};
 use crate::program::{Program, Segment, Task};
 use crate::reason::Reason;
 
@@ -33,11 +34,25 @@ struct Host<'a, 'p> {
     /// The buffer of each array with a fixed layout.
     buffers: BTreeMap<ArrayId, BufferId>,
     status: ArrayId,
+    /// The elements of the whole program's largest array that is not a temporary.
+    largest_argument: i64,
+    /// The counters of the loops that only find out where a check has failed.
+    rare: BTreeSet<Var>,
     launches: Vec<Launch>,
     /// The counters of the host's loops around the task at hand.
     counters: Vec<Var>,
     /// Whether a check may have failed by now.
     has_checked: bool,
+}
+
+/// A segment as a kernel. Its graph has only the arrays that it touches, and borrows the program's table of
+/// variables until [`Host::with_segment`] ends.
+struct Excerpt {
+    graph: Graph,
+    /// The buffer of each of the graph's arrays that has a fixed layout.
+    buffers: BTreeMap<ArrayId, BufferId>,
+    /// That each axis has a value.
+    conditions: Vec<Index>,
 }
 
 /// The launches of a kernel, and the decisions.
@@ -53,7 +68,19 @@ pub fn derive(dnf: &Dnf, b: Builder) -> (Tiled, Vec<Reason>) {
     let words = Array::new("status".into(), Role::Variable, DType::I64, vec![STATUS_WORDS]);
     arrays.extend(dnf.status.is_none().then_some(words));
     let (buffers, launches, counters) = Default::default();
-    let mut host = Host { b, program, buffers, status, launches, counters, has_checked: false };
+    let largest_argument = largest_argument(arrays);
+    let rare = dnf.loops.iter().filter(|it| it.is_rare).map(|it| it.axis.var).collect();
+    let mut host = Host {
+        b,
+        program,
+        buffers,
+        status,
+        largest_argument,
+        rare,
+        launches,
+        counters,
+        has_checked: false,
+    };
     host.b.vars = host.program.dnf.vars.clone();
 
     tasks = host.with_tests(tasks);
@@ -72,7 +99,7 @@ pub fn derive(dnf: &Dnf, b: Builder) -> (Tiled, Vec<Reason>) {
         let space = if array.role.is_visible() {
             Space::Argument { written: array.role != Role::Input }
         } else {
-            SCRATCH
+            UNPLACED
         };
         let dtype = if array.dtype == DType::I4 { DType::U8 } else { array.dtype };
         host.buffers.insert(
@@ -88,7 +115,7 @@ pub fn derive(dnf: &Dnf, b: Builder) -> (Tiled, Vec<Reason>) {
         dnf.arrays.iter().filter(|array| matches!(array.role, Role::Input | Role::InOut)).count();
     let (name, integers, status) =
         (dnf.name.clone(), dnf.integers.clone(), buffers.get(&status).copied());
-    let super::tables::Tables { compute, vars, buffers } = b.tables;
+    let Tables { compute, vars, buffers } = b.tables;
     let tiled = Tiled {
         name,
         compute,
@@ -156,7 +183,7 @@ impl Host<'_, '_> {
 
     /// Whether a loop only finds out where a check has failed.
     fn is_rare(&self, axis: &FoldAxis) -> bool {
-        self.program.dnf.loops.iter().any(|it| it.is_rare && it.axis.var == axis.var)
+        self.rare.contains(&axis.var)
     }
 
     fn has_check(&self, task: &Task) -> bool {
@@ -245,10 +272,12 @@ impl Host<'_, '_> {
         );
         let (mut steps, mut at) = (Vec::new(), 0);
         while let Some(task) = tasks.get(at) {
-            let mut checks = (at..tasks.len()).filter(|at| self.has_check(&tasks[*at]));
-            let end = checks.nth(MOST_CHECKS).unwrap_or(tasks.len());
-            let (first, small) =
-                (self.launches.len(), is_small[at..end].iter().take_while(|it| **it).count());
+            let (first, mut checks) = (self.launches.len(), 0);
+            let joins = |next: &usize| {
+                checks += usize::from(self.has_check(&tasks[*next]));
+                is_small[*next] && checks <= MOST_CHECKS
+            };
+            let small = (at..tasks.len()).take_while(joins).count();
             let run = &tasks[at..at + small.max(1)];
             match (task, self.scan(task)) {
                 (Task::Exit(_), _) => steps.push(Step::Exit),
@@ -287,38 +316,62 @@ impl Host<'_, '_> {
         vec![self.index(&-Index::from(failed))]
     }
 
-    /// A segment's stages, and the conditions for each of their axes to have a value.
-    fn graph(&mut self, segment: &Segment) -> (Graph, Vec<Index>) {
-        self.program.dnf.vars = self.b.vars.clone();
+    fn excerpt(&mut self, segment: &Segment) -> Excerpt {
+        catch_up(&mut self.program.dnf.vars, &self.b.vars);
         let (mut stages, mut lengths) =
             (segment.stages.clone(), self.program.lengths_of(&segment.stages));
-        stages.iter_mut().for_each(|stage| {
-            stage.map_indices(&mut |index| self.index(index).simplify(&self.b.vars))
-        });
         lengths.values_mut().for_each(|length| *length = self.index(length));
-        let Dnf { name, compute, vars, integers, arrays, .. } = &self.program.dnf;
-        let arrays = (0..arrays.len() as u32)
-            .map(|id| self.program.array_in(&stages, ArrayId(id)))
-            .collect();
-        let own: Vec<Var> = stages.iter().flat_map(Stage::all_axes).collect();
-        let used = stages.iter().flat_map(Stage::indices).flat_map(Index::vars);
-        let integers =
-            used.filter(|var| !own.contains(var)).chain(integers.iter().copied()).collect();
         let conditions = lengths.values().map(|length| length.clone() - 1).collect();
-        lengths.retain(|var, _| vars.extent(*var) > 1);
-        let dnf = Dnf::new(name.clone(), *compute, (vars.clone(), integers), arrays, stages);
-        (Graph { lengths, ..Graph::new(&dnf) }, conditions)
+        lengths.retain(|var, _| self.b.extent(*var) > 1);
+        for stage in &mut stages {
+            stage.map_indices(&mut |index| self.index(index).simplify(&self.b.vars));
+        }
+
+        // Loads name buffers by now, so only reads and results get the new numbers.
+        let read = stages.iter().flat_map(Stage::reads).map(|read| read.array);
+        let touched = BTreeSet::from_iter(read.chain(stages.iter().map(|stage| stage.out)));
+        let arrays = self.program.arrays_in(&stages, &Vec::from_iter(touched.iter().copied()));
+        let numbers = BTreeMap::from_iter(touched.into_iter().zip((0..).map(ArrayId)));
+        for stage in &mut stages {
+            stage.out = numbers[&stage.out];
+            for expr in stage.exprs_mut() {
+                expr.edit_reads(&mut |read| read.array = numbers[&read.array]);
+            }
+        }
+        let buffers =
+            numbers.iter().filter_map(|(old, new)| Some((*new, *self.buffers.get(old)?))).collect();
+
+        let Dnf { name, compute, vars, integers, .. } = &mut self.program.dnf;
+        let own = BTreeSet::from_iter(stages.iter().flat_map(Stage::all_axes));
+        let used = stages.iter().flat_map(Stage::indices).flat_map(Index::vars);
+        let outer = used.filter(|var| !own.contains(var)).chain(integers.iter().copied());
+        let vars = (std::mem::take(vars), Vec::from_iter(BTreeSet::from_iter(outer)));
+        let graph = Graph::new(Dnf::new(name.clone(), *compute, vars, arrays, stages));
+        let graph = Graph { lengths, largest_argument: self.largest_argument, ..graph };
+        Excerpt { graph, buffers, conditions }
+    }
+
+    /// Rewrites a segment, and gives `f` its stages with their storage, its tuples, and its conditions.
+    fn with_segment(
+        &mut self,
+        segment: &Segment,
+        f: impl FnOnce(&mut Self, Stored, &[Tuple], Vec<Index>),
+    ) {
+        let Excerpt { mut graph, buffers, conditions } = self.excerpt(segment);
+        let tuples = self.b.rewrite(&mut graph);
+        let stored = Stored::new(&mut self.b, &graph, &buffers);
+        f(self, stored, &tuples, conditions);
+        self.program.dnf.vars = graph.vars;
     }
 
     /// The launches of a segment that has the whole device.
     fn segment(&mut self, segment: &Segment) {
-        let (mut graph, mut conditions) = self.graph(segment);
-        conditions.extend(self.has_checked.then(|| self.is_sound()).into_iter().flatten());
-        let tuples = self.b.rewrite(&mut graph);
-        let stored = Stored::new(&mut self.b, &graph, &self.buffers);
-        stored.each_launch(&mut self.b, &tuples, |b, title, body| {
-            let body = b.when(&conditions, body);
-            self.launches.push(b.launch(title, self.counters.clone(), body));
+        self.with_segment(segment, |host, stored, tuples, mut conditions| {
+            conditions.extend(host.has_checked.then(|| host.is_sound()).into_iter().flatten());
+            stored.each_launch(&mut host.b, tuples, |b, title, body| {
+                let body = b.when(&conditions, body);
+                host.launches.push(b.launch(title, host.counters.clone(), body));
+            });
         });
     }
 
@@ -340,10 +393,10 @@ impl Host<'_, '_> {
             let decision = format!("a block takes all the steps for {}", self.b.show(&sizes));
             self.b.reasons.add(&title, "scan", decision, "every step carries these axes unchanged");
         }
-        let (turns, step) = self.b.deal(product(self.b.piece_counts(&sizes)), i64::MAX);
-        let most = turns.range(&self.b.vars).1;
-        let (turn, mut body) = (self.b.counter("turn", most), Vec::new());
-        let step = step(Index::from(turn).simplify(&self.b.vars));
+        let (trips, step) = self.b.cyclic_schedule(product(self.b.piece_counts(&sizes)), i64::MAX);
+        let most = trips.range(&self.b.vars).1;
+        let (trip, mut body) = (self.b.counter("turn", most), Vec::new());
+        let step = step(Index::from(trip).simplify(&self.b.vars));
         for (piece, (axis, size)) in self.b.pieces(&mut body, &sizes, &step).into_iter().zip(axes) {
             let (length, mut own) =
                 ((-piece.origin.clone() + axis.extent).lesser(*size), &axis.axes[..]);
@@ -354,9 +407,9 @@ impl Host<'_, '_> {
             });
             std::mem::swap(&mut self.program.dnf.vars, &mut self.b.vars);
         }
-        body.extend(self.in_turn(&tasks));
-        if self.b.extent(turn) > 1 {
-            body = vec![Builder::repeat(turn, (0.into(), turns), false, body)];
+        body.extend(self.in_sequence(&tasks));
+        if self.b.extent(trip) > 1 {
+            body = vec![Builder::repeat(trip, (0.into(), trips), false, body)];
         }
         let body = if self.has_checked { self.b.when(&self.is_sound(), body) } else { body };
         self.has_checked |= tasks.iter().any(|task| self.has_check(task));
@@ -364,29 +417,28 @@ impl Host<'_, '_> {
     }
 
     /// Some tasks for one block, with a barrier after each stage.
-    fn in_turn(&mut self, tasks: &[Task]) -> Vec<Stmt> {
+    fn in_sequence(&mut self, tasks: &[Task]) -> Vec<Stmt> {
         let mut body = Vec::new();
         for (at, task) in tasks.iter().enumerate() {
             let mut rest = self.has_check(task).then(|| self.is_sound());
             match task {
                 Task::Segment(segment) => {
-                    let (mut graph, conditions) = self.graph(segment);
-                    self.b.rewrite(&mut graph);
-                    let stored = Stored::new(&mut self.b, &graph, &self.buffers);
-                    for node in &graph.nodes {
-                        let work = stored.work(&self.b, node);
-                        self.b.shared_from = 0;
-                        let own = self.b.schedule(&work);
-                        body.push(Stmt::Part {
-                            title: work.name,
-                            body: self.b.when(&conditions, own),
-                        });
-                        body.push(Stmt::Barrier);
-                    }
+                    self.with_segment(segment, |host, stored, _, conditions| {
+                        for node in stored.graph.nodes.iter() {
+                            let work = stored.work(&host.b, node);
+                            host.b.shared_from = 0;
+                            let own = host.b.schedule(&work);
+                            body.push(Stmt::Part {
+                                title: work.name,
+                                body: host.b.when(&conditions, own),
+                            });
+                            body.push(Stmt::Barrier);
+                        }
+                    })
                 }
                 Task::Loop(FoldAxis { var, start, stop }, inner) => {
                     let ([start, stop], inner) =
-                        ([start, stop].map(|it| self.index(it)), self.in_turn(inner));
+                        ([start, stop].map(|it| self.index(it)), self.in_sequence(inner));
                     let inner = self.b.when(rest.as_deref().unwrap_or_default(), inner);
                     body.push(Builder::repeat(*var, (start, stop), false, inner));
                 }
@@ -396,7 +448,7 @@ impl Host<'_, '_> {
                 }
             }
             if let Some(all) = rest {
-                let later = self.in_turn(&tasks[at + 1..]);
+                let later = self.in_sequence(&tasks[at + 1..]);
                 return [body, self.b.when(&all, later), vec![Stmt::Barrier]].concat();
             }
         }

@@ -97,8 +97,7 @@ impl Fused<'_> {
         if !products && self.in_global(&rows) > 0 {
             rows = self.place(b, &sizes, room(1));
         }
-        let given = self.graph.arrays.iter().filter(|array| array.role != Role::Temporary);
-        let largest = given.map(|array| array.elements()).max().unwrap_or(0);
+        let largest = self.graph.largest_argument;
         let kept = self.group.private.iter().map(|at| product(self.extents(*at, &sizes)));
         let kept = kept.fold(0, i64::saturating_add);
         let saves = |ratio: i64| {
@@ -281,9 +280,9 @@ impl Fused<'_> {
             Some((at, take(bytes, self.lifetime(array))?))
         });
         let shared = shared.collect();
-        let inputs = (0..)
-            .map(ArrayId)
-            .zip(&self.graph.arrays)
+        let inputs = self.graph.arrays_of(&self.group.nodes).into_iter();
+        let inputs = inputs
+            .map(|id| (id, self.graph.array(id)))
             .filter(|(_, a)| a.role == Role::Input && a.dtype != DType::I4);
         let staged = inputs.filter_map(|(id, array)| {
             let (strides, span) = self.row_of(b, id)?;

@@ -1,5 +1,7 @@
 //! The launches of a kernel with no loops, or of one segment of a program.
 
+use std::collections::BTreeMap;
+
 use rhocast_algebra::dnf::{ArrayId, Kind};
 use rhocast_algebra::index::product;
 use rhocast_algebra::{Index, Var};
@@ -10,7 +12,7 @@ use super::packing;
 use super::place::{Storage, Stored};
 use super::rows::{Fused, Rows, Staged};
 use super::sides::reusing;
-use super::tables::{Control, read};
+use super::tables::{Control, catch_up, read};
 use super::tuples::{self, Tuple};
 use super::work::{Piece, Work};
 use crate::fuse::{self, Group, Rules};
@@ -21,12 +23,13 @@ use crate::reason::bytes;
 const KEPT_ROW: i64 = 64;
 /// So is one that has this many times the elements of all that it is made from.
 const OUTER_RATIO: i64 = 64;
-/// With up to so many results for each core, a long fold is spread over blocks. A matrix unit's short chain needs
+/// With up to so many results for each core, a long fold is split among blocks. A matrix unit's short chain needs
 /// fewer before that repays a launch.
-const SPREAD_RESULTS: i64 = 1024;
+const SPLIT_RESULTS: i64 = 1024;
 
 impl Builder<'_> {
-    /// Rewrites the stages as they will run, and gives their tuples. `graph` has the variables meanwhile.
+    /// Rewrites the stages as they will run, and gives their tuples. The variables of `graph` must
+    /// start out as the builder's, which then gains the new ones.
     pub fn rewrite(&mut self, graph: &mut Graph) -> Vec<Tuple> {
         let (is_derived, is_whole, mut tuples) =
             (self.freedom.derived, self.freedom.derived && !self.is_in_block(), Vec::new());
@@ -39,7 +42,7 @@ impl Builder<'_> {
         graph.count_rows_from_their_starts();
         if is_derived {
             graph.name_reread_results();
-            graph.write_out_short_folds(
+            graph.unroll_short_folds(
                 |node, vars| reusing(node, vars)[1].is_empty(),
                 &mut self.reasons,
             );
@@ -66,17 +69,17 @@ impl Builder<'_> {
             tuples = tuples::passes(graph, self);
         }
         if is_whole {
-            let results = SPREAD_RESULTS / self.freedom.matrix.map_or(1, |_| 4);
-            graph.spread_runs((self.shape.cores * results, cached), &mut self.reasons);
+            let results = SPLIT_RESULTS / self.freedom.matrix.map_or(1, |_| 4);
+            graph.split_runs((self.shape.cores * results, cached), &mut self.reasons);
         }
         graph.lift_chunks(&mut self.reasons);
         if is_whole {
             tuples::add_streams(graph, &mut tuples);
         }
         if is_derived {
-            graph.infer_needs();
+            graph.infer_regions();
         }
-        self.vars = graph.vars.clone();
+        catch_up(&mut self.vars, &graph.vars);
         tuples
     }
 
@@ -94,17 +97,18 @@ impl Builder<'_> {
 impl Stored<'_> {
     /// Groups the stages, and gives `launch` the title and the body of each group in turn.
     pub fn each_launch(
-        &self,
+        mut self,
         b: &mut Builder,
         tuples: &[Tuple],
         mut launch: impl FnMut(&mut Builder, String, Vec<Stmt>),
     ) {
-        let (graph, producers, consumers) =
-            (self.graph, self.graph.producers(), self.graph.consumers());
+        let (graph, consumers) = (self.graph, self.graph.consumers());
+        let producer = |array| graph.nodes.producer(array).expect("a tuple has all its stages");
         let works: Vec<Work> = graph.nodes.iter().map(|node| self.work(b, node)).collect();
         let mut sealed: Vec<Vec<usize>> =
-            tuples.iter().map(|it| it.arrays().map(|array| producers[&array]).collect()).collect();
+            tuples.iter().map(|it| it.arrays().map(producer).collect()).collect();
         sealed.iter_mut().for_each(|nodes| nodes.sort_unstable());
+        let tuple_of = BTreeMap::from_iter(sealed.iter().zip(tuples));
         let allows = |group: &Group| {
             b.freedom.derived && Fused { graph, group, works: &works }.plan(b).is_some()
         };
@@ -115,18 +119,17 @@ impl Stored<'_> {
         ) {
             let (title, fused) =
                 (graph.names_of(&group.nodes), Fused { graph, group: &group, works: &works });
-            let tuple = sealed.iter().position(|nodes| *nodes == group.nodes).map(|at| &tuples[at]);
+            let tuple = tuple_of.get(&group.nodes);
             let rows = (group.nodes.len() > 1 && tuple.is_none()).then(|| fused.plan(b)).flatten();
             self.place_in_caches(b, &group, rows.as_ref().map_or(&[], |rows| &rows.staged));
             let body = match (tuple, rows) {
                 (Some(tuple), _) => {
-                    let all = Vec::from_iter(
-                        tuple.arrays().map(|array| works[producers[&array]].clone()),
-                    );
+                    let all =
+                        Vec::from_iter(tuple.arrays().map(|array| works[producer(array)].clone()));
                     let (products, folds) = all.split_at(tuple.products.len());
                     let is_kept = |(array, _): &(ArrayId, _)| {
                         !graph.is_temporary(*array)
-                            || consumers[producers[array]]
+                            || consumers[producer(*array)]
                                 .iter()
                                 .any(|to| !group.nodes.contains(to))
                     };
@@ -140,7 +143,7 @@ impl Stored<'_> {
                         None => b.pass(&title, tuple, [products, folds], &kept),
                     }
                 }
-                (None, Some(rows)) => self.clone().fused(b, &title, &fused, &rows),
+                (None, Some(rows)) => self.fused(b, &title, &fused, &rows),
                 (None, None) => b.schedule(&works[group.nodes[0]]),
             };
             launch(b, title, body);
@@ -150,9 +153,7 @@ impl Stored<'_> {
     /// Marks the arrays that outgrow the last cache, and whose elements a group alone touches, once.
     fn place_in_caches(&self, b: &mut Builder, group: &Group, staged: &[Staged]) {
         let graph = self.graph;
-        for (array, Storage { buffer, .. }) in
-            self.storage.iter().filter(|(array, _)| !graph.is_temporary(**array))
-        {
+        for array in graph.arrays_of(&group.nodes).iter().filter(|it| !graph.is_temporary(**it)) {
             let touches = |node: &Node| {
                 let reads = node.reads().iter().filter(|read| read.array == *array).count() as i64;
                 let (reads, writes) =
@@ -177,23 +178,27 @@ impl Stored<'_> {
                 );
                 let decision = "its vectors leave the caches first";
                 b.reasons.add(&info.name, "placement", decision, because);
-                b.draft.streamed.push(*buffer);
+                b.draft.streamed.push(self.storage[array].buffer);
             }
         }
     }
 
     /// The body of stages that are fused by rows.
-    fn fused(mut self, b: &mut Builder, title: &str, fused: &Fused, rows: &Rows) -> Vec<Stmt> {
+    fn fused(&mut self, b: &mut Builder, title: &str, fused: &Fused, rows: &Rows) -> Vec<Stmt> {
         let (graph, group) = (self.graph, fused.group);
         let sizes: Vec<(Var, i64)> =
             group.anchors().into_iter().zip(rows.sizes.iter().copied()).collect();
         fused.explain(b, title, rows, &sizes);
         let steps = product(b.piece_counts(&sizes));
         b.take_threads(rows.threads);
-        let (turns, step) = b.deal(steps, rows.blocks);
-        b.serial("turn", (0.into(), turns), |b, turn| {
+        let (trips, step) = b.cyclic_schedule(steps, rows.blocks);
+        // Later groups read the staged inputs from the device's memory again.
+        let inputs = Vec::from_iter(
+            rows.staged.iter().map(|it| (it.array, self.storage[&it.array].clone())),
+        );
+        let all = b.serial("turn", (0.into(), trips), |b, trip| {
             let mut body = Vec::new();
-            let pieces = b.pieces(&mut body, &sizes, &step(turn));
+            let pieces = b.pieces(&mut body, &sizes, &step(trip));
             for at in &group.private {
                 let (node, extents) = (&graph.nodes[*at], fused.extents(*at, &rows.sizes));
                 let own = self.keep(b, node, &extents, rows.shared.get(at).copied());
@@ -219,7 +224,9 @@ impl Stored<'_> {
                 );
             }
             body
-        })
+        });
+        self.storage.extend(inputs);
+        all
     }
 
     /// Copies a block's rows of an input to shared memory, where the stages will then read them.
@@ -245,7 +252,7 @@ impl Stored<'_> {
             .insert(staged.array, Storage { buffer, strides: vec![1], base: to.clone() - from });
         let node = Node { out: Access { buffer, offset: to }, axes, fold: None, value };
         Stmt::Part {
-            body: b.elementwise(&Work { name: name.clone(), node, valid, needs: Vec::new() }),
+            body: b.elementwise(&Work { name: name.clone(), node, valid, region: Vec::new() }),
             title: name,
         }
     }

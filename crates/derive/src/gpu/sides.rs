@@ -182,7 +182,7 @@ impl Sides {
             [shorter, 1 - shorter].into_iter().find_map(|side| sides.longer(b, side)).filter(&fits)
         };
         let suits = |it: &Sides| {
-            it.area() <= most && (it.area() <= least || it.tiles(b) >= b.blocks_on_offer())
+            it.area() <= most && (it.area() <= least || it.tiles(b) >= b.available_blocks())
         };
         let all = std::iter::successors(Some(self.clone()), |sides| doubled(sides).filter(suits));
         let area = b.scaled(all.last().map_or(1, |sides| sides.area()));

@@ -56,7 +56,7 @@ impl Builder<'_> {
         let items = self.count(&axes) / self.extent(vector);
         // Few groups are spread over many cores, since a core limits its loads in flight.
         let most = if strands > 1 { BLOCK_THREADS } else { TILE_THREADS };
-        let wanted = self.scaled(ceil_div(items * group_size, self.blocks_on_offer()).min(most));
+        let wanted = self.scaled(ceil_div(items * group_size, self.available_blocks()).min(most));
         let groups = self.take_threads(wanted.max(group_size)) / group_size;
         let item = self.counter("item", groups);
         self.each_step(ceil_div(items, groups), |b, step| {
@@ -153,7 +153,7 @@ impl Builder<'_> {
             width.min(most.max(2)).min(power_below(LOADED_REGISTERS / (sharing * self.words())));
         // Narrower vectors give more threads, where there are too few to fill the machine.
         while width > 1
-            && self.count(&axes).saturating_mul(strands) / width < self.threads_on_offer()
+            && self.count(&axes).saturating_mul(strands) / width < self.available_threads()
         {
             width /= 2;
         }

@@ -230,6 +230,14 @@ macro_rules! writes {
 }
 pub(super) use writes;
 
+/// Appends the variables that `ahead` has gained since `vars` was a copy of it. A new copy for each
+/// segment of a program would take quadratic time.
+pub fn catch_up(vars: &mut Vars, ahead: &Vars) {
+    for info in (vars.len()..ahead.len()).map(|at| &ahead[Var(at as u32)]) {
+        vars.add(&info.name, info.min, info.max);
+    }
+}
+
 /// The least power of two that is not below `n`.
 pub fn power_above(n: i64) -> i64 {
     (n.clamp(1, 1 << 62) as u64).next_power_of_two() as i64

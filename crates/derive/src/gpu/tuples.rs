@@ -4,33 +4,38 @@
 //! - A fold joins a tuple if it has the same rows and range, and needs nothing that comes after the tuple.
 //! - It may read the tuple's own results only as far as they can leave its terms: see [`relax::scaling`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{Array, ArrayId, FoldOp, Order, Read, Role};
 use rhocast_algebra::expr::Binary;
 use rhocast_algebra::index::{by_pairs, by_position, indices, product};
 use rhocast_algebra::{DType, Expr, Index, Var, relax};
 
-use super::build::{Builder, replace};
+use super::build::Builder;
 use super::matrix::LEAST_SIDE;
 use super::pass::Sizes;
 use super::sides::{Factors, along, reusing};
+use super::stages::Stages;
 use super::work::moves;
-use crate::graph::{Graph, Node, has_acc, with_acc};
+use crate::graph::{Graph, Node, has_acc, replace, with_acc};
 use crate::plan::certain_reads;
 use crate::target::is_heavy;
 
 /// An expression grows to no more nodes than this as `let`s are written into it.
 const LARGEST_EXPRESSION: usize = 160;
-/// The terms of a product that is short. With fewer it would not fill half a tile.
+/// The terms of a product that is short.
 const SHORT: std::ops::RangeInclusive<i64> = 1..=256;
 /// The most terms of a pass whose factors are not rounded to 16 bits. Its blocks of 64 join in one
 /// chain, and 256 of them keep that within the roundings that a sum may have.
 const MOST_FULL_TERMS: i64 = 64 * 256;
 /// A pass with so few terms ends before two more launches would have started, on however few cores.
 const FEW_TERMS: i64 = 2048;
-/// The most passes that compute one product again, and the most folds of a tuple that streams.
-const MOST: usize = 4;
+/// The most passes that compute one product again.
+const MOST_PASSES: usize = 4;
+/// The most folds of a tuple that streams.
+const MOST_STREAMED: usize = 4;
+/// Such a fold reads each element of its operands at least this often, so arithmetic takes its time.
+const LEAST_READS: i64 = 64;
 
 /// Folds whose nodes have the same variables for their terms and for `axes`.
 #[derive(Clone, Default)]
@@ -50,34 +55,12 @@ pub struct Tuple {
 }
 
 impl Tuple {
-    fn has(&self, array: ArrayId) -> bool {
+    pub fn has(&self, array: ArrayId) -> bool {
         self.arrays().any(|own| own == array)
     }
 
     pub fn arrays(&self) -> impl Iterator<Item = ArrayId> {
         self.products.iter().copied().chain(self.folds.iter().map(|(array, _)| *array))
-    }
-}
-
-/// The arrays that are computed from some, and those themselves. A tuple's are computed together.
-fn dependents(
-    graph: &Graph,
-    sources: impl IntoIterator<Item = ArrayId>,
-    tuples: &[Tuple],
-) -> BTreeSet<ArrayId> {
-    let mut known = BTreeSet::from_iter(sources);
-    loop {
-        let count = known.len();
-        for node in graph.nodes.iter() {
-            if node.reads().iter().any(|read| known.contains(&read.array)) {
-                known.insert(node.out.array);
-                let own = tuples.iter().filter(|it| it.has(node.out.array));
-                known.extend(own.flat_map(Tuple::arrays));
-            }
-        }
-        if known.len() == count {
-            return known;
-        }
     }
 }
 
@@ -95,7 +78,7 @@ fn renamed(graph: &Graph, node: &Node, pairs: &[(Var, Var)]) -> Node {
 pub fn add_streams(graph: &mut Graph, tuples: &mut Vec<Tuple>) {
     let is_busy = |node: &&Node| {
         let points = node.elements(&graph.vars).saturating_mul(node.terms(&graph.vars));
-        let is_small = |read: &&Read| product(graph.shape_of(read)) <= points / 64;
+        let is_small = |read: &&Read| product(graph.shape_of(read)) <= points / LEAST_READS;
         node.fold.is_some()
             && is_heavy(node.inner())
             && node.inner().reads().iter().all(is_small)
@@ -103,51 +86,63 @@ pub fn add_streams(graph: &mut Graph, tuples: &mut Vec<Tuple>) {
     };
     let mut open: Vec<Node> =
         graph.nodes.iter().filter(is_busy).filter(|node| graph.is_movable(node)).cloned().collect();
-    open.retain(|node| tuples.iter().all(|tuple| !tuple.has(node.out.array)));
-    while !open.is_empty() {
+    let mut stages = Stages::take(graph);
+    tuples.iter().for_each(|tuple| stages.seal(tuple));
+    open.retain(|node| !stages.is_sealed(node.out.array));
+    while let Some(last) = open.last().map(|node| node.out.array) {
         let (first, mut heavy) = (open.remove(0), Vec::new());
         first.inner().visit(&mut |part| heavy.extend(is_heavy(part).then_some(part)));
         let mut tuple = Tuple { folds: vec![(first.out.array, None)], ..Tuple::default() };
+        let mut later = stages.dependents(tuple.arrays(), &[], last);
         open.retain(|node| {
+            if tuple.folds.len() >= MOST_STREAMED
+                || graph.vars.extents(&node.all_axes()) != graph.vars.extents(&first.all_axes())
+            {
+                return true;
+            }
             let pairs = Vec::from_iter(node.all_axes().into_iter().zip(first.all_axes()));
             let own = renamed(graph, node, &pairs);
             let mut folds = own.fold.iter().zip(&first.fold);
-            let later = dependents(graph, tuple.arrays(), tuples);
-            let joins = tuple.folds.len() < MOST
-                && graph.vars.extents(&node.all_axes()) == graph.vars.extents(&first.all_axes())
-                && folds.all(|(a, b)| (&a.axes, &a.order) == (&b.axes, &b.order))
+            let joins = folds.all(|(a, b)| (&a.axes, &a.order) == (&b.axes, &b.order))
                 && own.inner().any(&|part| heavy.contains(&part))
                 && own.reads().iter().all(|read| !later.contains(&read.array));
             if joins {
                 tuple.folds.push((own.out.array, None));
-                graph.redefine(own);
+                stages.redefine(own);
+                later = stages.dependents(tuple.arrays(), &[], last);
             }
             !joins
         });
-        tuples.extend((tuple.folds.len() > 1).then_some(tuple));
+        if tuple.folds.len() > 1 {
+            stages.seal(&tuple);
+            tuples.push(tuple);
+        }
     }
+    graph.nodes = stages.into_nodes();
 }
 
 /// The tuples whose folds read short products. `graph` is rewritten so that each has products of its own.
 pub fn passes(graph: &mut Graph, b: &Builder) -> Vec<Tuple> {
-    let mut tuples = Vec::new();
     let seeds =
         graph.nodes.iter().filter(|node| is_short(graph, node) && node.terms(&graph.vars) > 1);
-    for seed in Vec::from_iter(seeds.map(|node| node.out.array)) {
-        let draft = Draft {
-            graph: graph.clone(),
-            b,
-            tuples: tuples.clone(),
-            sums: Vec::new(),
-            elements: Vec::new(),
-        };
-        if let Some(Draft { graph: new, tuples: all, .. }) =
-            graph.node_of(seed).and_then(|_| draft.without(seed))
-        {
-            (*graph, tuples) = (new, all);
+    let seeds = Vec::from_iter(seeds.map(|node| node.out.array));
+    let (mut stages, mut all) = (Stages::take(graph), Vec::new());
+    for seed in seeds {
+        let (arrays, mark) = (graph.arrays.len(), stages.mark());
+        let (tuples, sums, elements) = Default::default();
+        match (Draft { graph, stages: &mut stages, b, tuples, sums, elements }).without(seed) {
+            Some(tuples) => {
+                tuples.iter().for_each(|tuple| stages.seal(tuple));
+                all.extend(tuples);
+            }
+            None => {
+                stages.undo(mark);
+                graph.arrays.truncate(arrays);
+            }
         }
     }
-    tuples
+    graph.nodes = stages.into_nodes();
+    all
 }
 
 /// Whether a node is a temporary that sums a few products, from 0 on.
@@ -172,8 +167,11 @@ fn is_floored(value: &Expr<Read>) -> bool {
 
 /// A graph on its way to having no readers of one product but passes.
 struct Draft<'a> {
-    graph: Graph,
+    /// Its nodes are in `stages`.
+    graph: &'a mut Graph,
+    stages: &'a mut Stages,
     b: &'a Builder<'a>,
+    /// The new tuples.
     tuples: Vec<Tuple>,
     /// For each short product, an array that stands for its sum before its epilogue.
     sums: Vec<(ArrayId, ArrayId)>,
@@ -182,21 +180,20 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn without(mut self, seed: ArrayId) -> Option<Self> {
-        let (first, mut made_of, mut readers) =
-            (self.tuples.len(), BTreeSet::from([seed]), Vec::new());
-        for node in &self.graph.nodes {
-            let reads =
-                |expr: &Expr<Read>| expr.reads().iter().any(|read| made_of.contains(&read.array));
-            if node.fold.as_ref().is_some_and(|fold| reads(&fold.step)) {
-                readers.push(node.clone());
-            } else if reads(&node.value) {
-                made_of.insert(node.out.array);
+    /// The tuples that take the place of `seed`, if they can. If not, the caller must undo the edits.
+    fn without(mut self, seed: ArrayId) -> Option<Vec<Tuple>> {
+        self.stages.node_of(seed)?;
+        let mut made_of = BTreeSet::from([seed]);
+        let mut pending = BTreeMap::from_iter(self.stages.readers(seed));
+        while let Some((place, array)) = pending.pop_first() {
+            let mut node = self.stages.node_of(array)?.clone();
+            let is_made = |read: &Read| made_of.contains(&read.array);
+            if !node.fold.iter().flat_map(|fold| fold.step.reads()).any(is_made) {
+                made_of.insert(array);
+                pending.extend(self.stages.readers(array).filter(|(other, _)| *other > place));
+                continue;
             }
-        }
-        for mut node in readers {
-            let is_taken = self.tuples.iter().any(|tuple| tuple.has(node.out.array));
-            let is_movable = !is_taken && self.graph.is_movable(&node);
+            let is_movable = !self.is_taken(array) && self.graph.is_movable(&node);
             let fold = node.fold.as_mut().filter(|it| {
                 it.axes.len() == 1 && !it.order.is_pinned() && FoldOp::ALL.contains(&it.op)
             })?;
@@ -205,24 +202,25 @@ impl Draft<'_> {
                 .filter(|_| is_movable)?;
             let sum = self.sum_of(seed);
             let element = fold.step.reads().into_iter().find(|read| read.array == sum)?.clone();
-            let joined =
-                (first..self.tuples.len()).any(|at| self.joins(&node, &element, (at, at - first)));
+            let joined = (0..self.tuples.len()).any(|at| self.joins(&node, &element, at));
             if !joined {
                 let axes = Vec::from_iter(
                     node.axes.iter().copied().filter(|axis| moves(&element, &[*axis])),
                 );
                 self.tuples.push(Tuple { rows: axes.clone(), axes, ..Tuple::default() });
                 self.elements.push(Vec::new());
-                let own = self.elements.len() - 1;
-                (own < MOST).then(|| self.add(node, (first + own, own)))??;
+                let at = self.tuples.len() - 1;
+                (at < MOST_PASSES).then(|| self.add(node, at))??;
             }
         }
-        self.graph.drop_dead();
+        let dropped = self.stages.drop_dead(self.graph);
         let fills = |tuple: &Tuple| {
             let [all, rows] =
                 [&tuple.axes, &tuple.rows].map(|axes| product(self.graph.vars.extents(axes)));
-            let terms =
-                self.graph.node_of(tuple.folds[0].0).map_or(0, |node| node.terms(&self.graph.vars));
+            let terms = self
+                .stages
+                .node_of(tuple.folds[0].0)
+                .map_or(0, |node| node.terms(&self.graph.vars));
             tuple.pass.is_some_and(|(sizes, dtype)| {
                 (terms <= FEW_TERMS
                     || all / rows * (1 + (rows - 1) / sizes.rows) >= self.b.shape.cores / 2)
@@ -231,12 +229,15 @@ impl Draft<'_> {
                             && (2 * rows >= LEAST_SIDE || all * terms <= FEW_TERMS)))
             })
         };
-        let is_whole =
-            |tuple: &Tuple| tuple.arrays().all(|array| self.graph.node_of(array).is_some());
-        (self.graph.node_of(seed).is_none()
-            && self.tuples.iter().all(is_whole)
-            && self.tuples[first..].iter().all(fills))
-        .then_some(self)
+        (dropped.contains(&seed)
+            && dropped.iter().all(|array| !self.is_taken(*array))
+            && self.tuples.iter().all(fills))
+        .then_some(self.tuples)
+    }
+
+    /// Whether an array is in some tuple.
+    fn is_taken(&self, array: ArrayId) -> bool {
+        self.stages.is_sealed(array) || self.tuples.iter().any(|tuple| tuple.has(array))
     }
 
     fn sum_of(&mut self, product: ArrayId) -> ArrayId {
@@ -261,12 +262,12 @@ impl Draft<'_> {
         wanted: &impl Fn(&Read) -> bool,
     ) -> Option<Expr<Read>> {
         let next = expr.map_reads(&mut |read| {
-            let is_open = |node: &&Node| node.fold.is_none() || is_short(&self.graph, node);
+            let is_open = |node: &&Node| node.fold.is_none() || is_short(self.graph, node);
             let node = self
-                .graph
+                .stages
                 .node_of(read.array)
                 .filter(|_| self.graph.is_temporary(read.array) && wanted(read));
-            let is_free = self.tuples.iter().all(|tuple| !tuple.has(read.array));
+            let is_free = !self.is_taken(read.array);
             let Some(node) =
                 node.filter(|node| is_free && is_open(node) && self.graph.is_movable(node))
             else {
@@ -283,7 +284,7 @@ impl Draft<'_> {
     }
 
     /// Adds a fold to a tuple, if its variables can be the tuple's so that both read the same `element`.
-    fn joins(&mut self, node: &Node, element: &Read, (at, own): (usize, usize)) -> bool {
+    fn joins(&mut self, node: &Node, element: &Read, at: usize) -> bool {
         let ordered = |read: &Read| -> Vec<Var> {
             let of_one = |index: &Index| {
                 let mut vars = index.vars();
@@ -293,36 +294,37 @@ impl Draft<'_> {
             read.subscripts.iter().flat_map(of_one).collect()
         };
         let Some((theirs, _)) =
-            self.elements[own].iter().find(|(known, _)| known.array == element.array)
+            self.elements[at].iter().find(|(known, _)| known.array == element.array)
         else {
             return false;
         };
         let mut pairs = Vec::from_iter(ordered(element).into_iter().zip(ordered(theirs)));
         pairs.retain(|(own, _)| node.all_axes().contains(own));
 
-        let (new, tuple) = (renamed(&self.graph, node, &pairs), &self.tuples[at]);
+        let (new, tuple) = (renamed(self.graph, node, &pairs), &self.tuples[at]);
         let range = |node: &Node| node.fold.as_ref().map(|fold| fold.axes.clone());
         let is_once = |axis: &Var| new.axes.iter().filter(|own| *own == axis).count() == 1;
         let is_alike =
-            self.graph.node_of(tuple.folds[0].0).is_some_and(|first| range(first) == range(&new))
+            self.stages.node_of(tuple.folds[0].0).is_some_and(|first| range(first) == range(&new))
                 && new.inner().reads().contains(&theirs)
                 && self.graph.vars.extents(&node.axes) == self.graph.vars.extents(&new.axes)
                 && tuple.axes.iter().all(is_once);
-        let before =
-            (self.graph.nodes.clone(), self.tuples[at].clone(), self.elements[own].clone());
-        let has_joined = is_alike && self.add(new, (at, own)).is_some();
+        let (mark, before) =
+            (self.stages.mark(), (self.tuples[at].clone(), self.elements[at].clone()));
+        let has_joined = is_alike && self.add(new, at).is_some();
         if !has_joined {
-            (self.graph.nodes, self.tuples[at], self.elements[own]) = before;
+            self.stages.undo(mark);
+            (self.tuples[at], self.elements[at]) = before;
         }
         has_joined
     }
 
     /// Adds a fold in the tuple's variables.
-    fn add(&mut self, mut node: Node, (at, own): (usize, usize)) -> Option<()> {
+    fn add(&mut self, mut node: Node, at: usize) -> Option<()> {
         let (tuple, mut fold) = (self.tuples[at].clone(), node.fold.take()?);
         let (axis, later) = (
             fold.axes[0].clone(),
-            dependents(&self.graph, tuple.folds.iter().map(|it| it.0), &self.tuples),
+            self.stages.dependents(tuple.folds.iter().map(|it| it.0), &self.tuples, node.out.array),
         );
         let mut columns = node.axes.iter().copied().filter(|var| !tuple.axes.contains(var));
         let (column, None) = (columns.next(), columns.next()) else { return None };
@@ -345,7 +347,7 @@ impl Draft<'_> {
             };
             let is_certain = certain_reads(&fold.step).contains(&&element);
             let (source, reader) = ((*product, &element, is_certain), (&node, axis.var));
-            let value = self.product((at, own), source, reader, column)?;
+            let value = self.product(at, source, reader, column)?;
             replace(&mut fold.step, &Expr::Read(element), &value);
         }
 
@@ -354,7 +356,7 @@ impl Draft<'_> {
         for known in tuple
             .folds
             .iter()
-            .filter_map(|(array, column)| self.graph.node_of(*array).filter(|_| column.is_none()))
+            .filter_map(|(array, column)| self.stages.node_of(*array).filter(|_| column.is_none()))
         {
             let result = Some(&known.out).filter(|it| {
                 self.graph.is_temporary(it.array)
@@ -403,22 +405,22 @@ impl Draft<'_> {
         }
         (fold.order, node.fold) = (Order::SERIAL, None);
         self.tuples[at].folds.push((node.out.array, column));
-        self.graph.redefine(Node { fold: Some(fold), ..node });
+        self.stages.redefine(Node { fold: Some(fold), ..node });
         self.size(at)
     }
 
     /// What stands for an element of a product's sum in a tuple, which gets a copy of the product if it has none.
     fn product(
         &mut self,
-        (at, own): (usize, usize),
+        at: usize,
         (product, element, is_certain): (ArrayId, &Read, bool),
         (reader, term): (&Node, Var),
         column: Option<Var>,
     ) -> Option<Expr<Read>> {
-        if let Some((_, value)) = self.elements[own].iter().find(|(known, _)| known == element) {
+        if let Some((_, value)) = self.elements[at].iter().find(|(known, _)| known == element) {
             return Some(value.clone());
         }
-        let (mut node, vars) = (self.graph.node_of(product)?.clone(), &self.graph.vars);
+        let (mut node, vars) = (self.stages.node_of(product)?.clone(), &self.graph.vars);
         let mut places = node.axes.iter().zip(&element.subscripts);
         let is_inside = places.all(|(axis, it)| it.is_inside(vars.extent(*axis), vars));
         ((is_certain || is_inside) && !moves(element, column.as_slice())).then_some(())?;
@@ -431,25 +433,24 @@ impl Draft<'_> {
         (fold.step, fold.order) = (Expr::Fma(Box::new([left?, right?, Expr::Acc])), Order::SERIAL);
         let axes = [&self.tuples[at].axes[..], &[term]].concat();
         let out = Read { array: self.array_like(product), subscripts: indices(&axes) };
-        let position =
-            self.graph.nodes.iter().position(|known| known.out.array == reader.out.array)?;
         self.tuples[at].products.push(out.array);
         let value = with_acc(&scale, &Expr::Read(out.clone()));
-        self.graph.nodes.insert(position, Node { out, axes, fold: node.fold, value: Expr::Acc });
-        self.elements[own].push((element.clone(), value.clone()));
+        let copy = Node { out, axes, fold: node.fold, value: Expr::Acc };
+        self.stages.insert_before(reader.out.array, copy)?;
+        self.elements[at].push((element.clone(), value.clone()));
         Some(value)
     }
 
     /// Settles the rows of a tuple and the sizes of its pass, if it has one.
     fn size(&mut self, at: usize) -> Option<()> {
-        let (graph, tuple) = (&self.graph, &mut self.tuples[at]);
+        let (graph, tuple) = (&*self.graph, &mut self.tuples[at]);
         let (mut sides, mut types) = ([Vec::new(), Vec::new()], BTreeSet::new());
         let widths =
             tuple.folds.iter().filter_map(|(array, column)| Some((*array, Some((*column)?))));
         for (array, column) in
             Vec::from_iter(tuple.products.iter().map(|array| (*array, None)).chain(widths))
         {
-            let fold = graph.node_of(array)?.fold.as_ref()?;
+            let fold = self.stages.node_of(array)?.fold.as_ref()?;
             let factors = &fold.step.operands()[..2];
             tuple.rows.retain(|axis| !factors[1].uses(*axis));
             types.insert(self.b.freedom.factor_type(factors, |read| graph.given_type(read))?);

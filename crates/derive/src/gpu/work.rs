@@ -16,8 +16,8 @@ pub struct Work {
     pub node: Node<Access>,
     /// An element exists only where none of these is negative. No other may be read or written.
     pub valid: Vec<Index>,
-    /// Nothing reads an element at which one of these is negative.
-    pub needs: Vec<Index>,
+    /// The required region. Nothing reads an element at which one of these is negative.
+    pub region: Vec<Index>,
 }
 
 /// The values of an axis that a block has: `origin + local`.
@@ -47,7 +47,7 @@ impl Work {
         work.node.substitute(&value, vars);
         work.valid
             .iter_mut()
-            .chain(&mut work.needs)
+            .chain(&mut work.region)
             .for_each(|it| *it = it.substitute(&value).simplify(vars));
         work
     }
@@ -67,7 +67,7 @@ impl Work {
 
     /// Conditions that hold if some element along these lanes exists and is needed.
     pub fn is_wanted(&self, lanes: &[Var], vars: &Vars) -> Vec<Index> {
-        let parts = self.valid.iter().chain(&self.needs).flat_map(Index::affine_parts);
+        let parts = self.valid.iter().chain(&self.region).flat_map(Index::affine_parts);
         parts.map(|condition| over(&condition, Side::High, lanes, vars)).collect()
     }
 }

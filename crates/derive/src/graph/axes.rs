@@ -29,7 +29,7 @@ impl Graph {
     /// Splits axes at their subscripts' divisors, which makes those affine and exposes reuse. Those of
     /// folds are split only `with_folds`.
     pub fn split_axes(&mut self, with_folds: bool, reasons: &mut Reasons) {
-        let (producers, consumers) = (self.producers(), self.consumers());
+        let consumers = self.consumers();
         let mut pending: BTreeSet<usize> = (0..self.nodes.len()).collect();
         while let Some(at) = pending.pop_first() {
             let node = &self.nodes[at];
@@ -41,7 +41,7 @@ impl Graph {
             };
             let decision = format!("{} is split into groups of {inner}", self.vars[var].name);
             reasons.add(&self.name_of(node), "split", decision, "subscripts divide it there");
-            pending.extend(node.reads().iter().filter_map(|read| producers.get(&read.array)));
+            pending.extend(node.reads().iter().filter_map(|read| self.nodes.producer(read.array)));
             pending.extend(consumers[at].iter().chain([&at]));
             self.split(at, &consumers[at], var, inner);
         }
@@ -183,7 +183,6 @@ impl Graph {
         consumers: &[Vec<usize>],
         pairs: &mut BTreeMap<usize, (Var, Var)>,
     ) -> Option<()> {
-        let producers = self.producers();
         let mut pending = vec![(at, pair)];
         while let Some((at, (outer, inner))) = pending.pop() {
             if let Some(earlier) = pairs.insert(at, (outer, inner)) {
@@ -204,7 +203,7 @@ impl Graph {
                     read.subscripts.iter().position(|subscript| subscript.as_var() == Some(var))
                 };
                 if let (Some(a), Some(b)) = (find(outer), find(inner)) {
-                    let from = producers[&read.array];
+                    let from = self.nodes.producer(read.array)?;
                     let axes = &self.nodes[from].axes;
                     (self.vars.extent(axes[b]) == columns).then_some(())?;
                     pending.push((from, (axes[a], axes[b])));

@@ -9,7 +9,7 @@ use super::{Graph, Node};
 use crate::reason::Reasons;
 
 /// A chain of so many terms takes longer than a launch that joins its parts.
-const SPREAD_TERMS: i64 = 1024;
+const SPLIT_TERMS: i64 = 1024;
 
 impl Graph {
     /// Makes each level of chunks a stage whose first free axes count them, so no fold has chunks.
@@ -38,13 +38,13 @@ impl Graph {
         Some(chunks)
     }
 
-    /// Turns the runs of each long fold with at most so many results into chunks, which can be folded side by side.
+    /// Turns the runs of each long fold with at most so many results into chunks, which can be reduced in parallel, as in split-K.
     /// Both start from the identity and join in order, so no bit changes. The chunks take at most `room` elements.
-    pub fn spread_runs(&mut self, (most, room): (i64, i64), reasons: &mut Reasons) {
+    pub fn split_runs(&mut self, (most, room): (i64, i64), reasons: &mut Reasons) {
         for at in 0..self.nodes.len() {
             let (node, name) = (&self.nodes[at], self.name_of(&self.nodes[at]));
             let (results, terms) = (node.elements(&self.vars), node.terms(&self.vars));
-            let is_narrow = results <= most && terms >= SPREAD_TERMS && self.is_movable(node);
+            let is_narrow = results <= most && terms >= SPLIT_TERMS && self.is_movable(node);
             let Some(Fold { axes, order, .. }) = self.nodes[at].fold.as_mut().filter(|_| is_narrow)
             else {
                 continue;
@@ -68,8 +68,8 @@ impl Graph {
                 order.chunks = order.runs.drain(first..).map(level).collect();
                 reasons.add(
                     &name,
-                    "spread",
-                    "its runs are folded side by side",
+                    "split reduction",
+                    "its runs are reduced in parallel",
                     "its results alone would leave cores idle",
                 );
             }
@@ -78,7 +78,7 @@ impl Graph {
 
     /// Lets each variable that runs cut start where one of them does, as its blocks then will.
     pub fn align_runs(&mut self) {
-        for node in &mut self.nodes {
+        for node in self.nodes.iter_mut() {
             for run in node.fold.as_ref().map_or(Vec::new(), |fold| fold.order.runs.clone()) {
                 let var = node.fold_axes()[run.axis];
                 let old = &self.vars[var];

@@ -17,19 +17,19 @@ const CHEAP_OPERATIONS: i64 = 2;
 /// The operations that storing an element in memory and loading it again are worth.
 const BYTE_OPERATIONS: i64 = 32;
 
-/// A fold of so few terms is no loop.
-const WRITTEN_TERMS: i64 = 9;
+/// A fold of at most this many terms may be unrolled.
+const UNROLLED_TERMS: i64 = 9;
 
 impl Graph {
-    /// Writes out each serial fold of a few terms that is `wanted`.
-    pub fn write_out_short_folds(
+    /// Unrolls each serial fold of a few terms that is `wanted`.
+    pub fn unroll_short_folds(
         &mut self,
         wanted: impl Fn(&Node, &Vars) -> bool,
         reasons: &mut Reasons,
     ) {
         for at in 0..self.nodes.len() {
             let (node, mut steps) = (&self.nodes[at], Vec::new());
-            let is_short = (1..=WRITTEN_TERMS).contains(&node.terms(&self.vars))
+            let is_short = (1..=UNROLLED_TERMS).contains(&node.terms(&self.vars))
                 && wanted(node, &self.vars)
                 && node.bounds().all(|it| it.as_constant().is_some());
             let Some(fold) = node.fold.as_ref().filter(|it| {
@@ -59,7 +59,7 @@ impl Graph {
                 reasons.add(
                     &self.name_of(node),
                     "inline",
-                    "its fold is written out",
+                    "its fold is unrolled",
                     format!("it has {} terms", steps.len()),
                 );
                 self.nodes[at] =
@@ -68,19 +68,15 @@ impl Graph {
         }
     }
 
-    /// The operations that a temporary would add to each element of its readers, which must have no fold.
-    fn recomputation(&self, node: &Node) -> i64 {
-        let of_one = |reader: &Node| {
-            let reads =
-                reader.reads().iter().filter(|read| read.array == node.out.array).count() as i64;
-            reads
-                * if reader.fold.is_some() {
-                    1 << 20
-                } else {
-                    operations(&node.value) + node.reads().len() as i64
-                }
+    /// Whether computing a temporary at each read costs less than storing it. In a fold it never does.
+    fn is_cheaper_to_recompute(&self, node: &Node, readers: &[usize]) -> bool {
+        let each = operations(&node.value) + node.reads().len() as i64;
+        let of_one = |at: &usize| {
+            let reader = &self.nodes[*at];
+            let reads = reader.reads().iter().filter(|read| read.array == node.out.array).count();
+            (reads == 0 || reader.fold.is_none()).then_some(reads as i64 * each)
         };
-        self.nodes.iter().map(of_one).sum()
+        readers.iter().map(of_one).sum::<Option<i64>>().is_some_and(|all| all <= BYTE_OPERATIONS)
     }
 
     /// Computes a result that later stages read by rows as a temporary, so that they can fuse.
@@ -110,14 +106,15 @@ impl Graph {
                 }
                 let copy =
                     Node { out: node.out, axes: node.axes, fold: None, value: Expr::Read(element) };
-                self.nodes.splice(at..=at, [producer, copy]);
+                self.nodes[at] = copy;
+                self.nodes.insert(at, producer);
             }
         }
     }
 
-    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues. One
-    /// that `is_too_large` cannot be kept near its readers.
-    /// Only so many elements stay `cached`.
+    /// Writes pointwise temporaries into their readers, and makes pointwise readers epilogues.
+    /// `is_too_large` picks the temporaries that cannot be kept near their readers, and the last cache
+    /// holds `cached` elements.
     pub fn inline(
         &mut self,
         is_too_large: &dyn Fn(&Graph, &Node) -> bool,
@@ -156,21 +153,21 @@ impl Graph {
 
     /// Whether a node reads old values of an inout array that are gone before its last reader runs.
     fn is_overwritten(&self, at: usize, readers: &[usize]) -> bool {
-        let between = &self.nodes[at..readers.last().copied().unwrap_or(at)];
-        let mut reads = self.nodes[at].reads().into_iter();
-        reads.any(|read| {
-            !self.is_temporary(read.array) && between.iter().any(|n| n.out.array == read.array)
+        let between = at..readers.last().copied().unwrap_or(at);
+        self.nodes[at].reads().into_iter().any(|read| {
+            !self.is_temporary(read.array)
+                && self.nodes.producer(read.array).is_some_and(|from| between.contains(&from))
         })
     }
 
     fn why_inline(
         &self,
         node: &Node,
-        readers: &[usize],
+        positions: &[usize],
         (is_too_large, cached): (bool, i64),
     ) -> Option<&'static str> {
         let array = node.out.array;
-        let mut readers = readers.iter().map(|at| &self.nodes[*at]);
+        let mut readers = positions.iter().map(|at| &self.nodes[*at]);
         if !readers.clone().all(|reader| fits(node, reader)) {
             return None;
         }
@@ -192,7 +189,7 @@ impl Graph {
             }
             (true, true) if is_too_large => Some("it is too large to keep"),
             _ if node.elements(&self.vars) > cached
-                && self.recomputation(node) <= BYTE_OPERATIONS =>
+                && self.is_cheaper_to_recompute(node, positions) =>
             {
                 Some("it outgrows the last cache, and costs less to compute than to move")
             }

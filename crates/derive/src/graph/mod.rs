@@ -4,19 +4,22 @@ mod axes;
 mod chunks;
 mod hoist;
 mod inline;
-mod needs;
+mod nodes;
+mod regions;
 mod slide;
 mod symmetry;
 mod tables;
 mod windows;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rhocast_algebra::dnf::{Array, ArrayId, Fold, Read, Role};
 use rhocast_algebra::expr::Located;
 use rhocast_algebra::index::{Side, by_position, gamma, indices, product};
 use rhocast_algebra::order::terms;
 use rhocast_algebra::{DType, Dnf, Expr, Index, Var, Vars};
+
+pub(crate) use nodes::Nodes;
 
 /// A kernel's stages, each after those that it reads.
 #[derive(Clone)]
@@ -27,11 +30,13 @@ pub(crate) struct Graph {
     pub integers: Vec<Var>,
     /// A temporary's shape is not kept here: its dimensions are the axes of its node.
     pub arrays: Vec<Array>,
-    pub nodes: Vec<Node>,
+    /// The elements of the largest array that is not a temporary.
+    pub largest_argument: i64,
+    pub nodes: Nodes,
     /// The free axes that end before their variables' ranges do, with lengths of at least 1.
     pub lengths: BTreeMap<Var, Index>,
-    /// For each temporary, indices that are not negative at any element that is read.
-    pub needs: BTreeMap<ArrayId, Vec<Index>>,
+    /// The required region of each temporary: indices that are not negative at any element that is read.
+    pub regions: BTreeMap<ArrayId, Vec<Index>>,
 }
 
 /// A stage. `R` says what a read is.
@@ -155,6 +160,20 @@ pub(crate) fn has_acc<R>(expr: &Expr<R>) -> bool {
     expr.any(&|node| matches!(node, Expr::Acc))
 }
 
+/// Puts `new` in the place of each outermost `old` in `expr`.
+pub(crate) fn replace<R: Clone + PartialEq>(expr: &mut Expr<R>, old: &Expr<R>, new: &Expr<R>) {
+    match expr == old {
+        true => expr.clone_from(new),
+        false => expr.operands_mut().iter_mut().for_each(|operand| replace(operand, old, new)),
+    }
+}
+
+/// The elements of the largest array that is not a temporary.
+pub(crate) fn largest_argument(arrays: &[Array]) -> i64 {
+    let given = arrays.iter().filter(|array| array.role != Role::Temporary);
+    given.map(Array::elements).max().unwrap_or(0)
+}
+
 /// The element of `array` at the variables `axes`.
 fn element(array: ArrayId, axes: &[Var]) -> Read {
     Read { array, subscripts: indices(axes) }
@@ -162,8 +181,8 @@ fn element(array: ArrayId, axes: &[Var]) -> Read {
 
 impl Graph {
     /// The stages that have elements, with each fold that has no terms replaced by its identity.
-    pub fn new(dnf: &Dnf) -> Graph {
-        let mut nodes = Vec::new();
+    pub fn new(dnf: Dnf) -> Graph {
+        let mut nodes = Nodes::default();
         for stage in dnf.stages.iter().filter(|stage| dnf.written(stage) > 0) {
             let (fold, value) = (stage.fold.clone(), stage.value.clone());
             let mut node = Node { out: stage.target(), axes: stage.axes.clone(), fold, value };
@@ -180,16 +199,17 @@ impl Graph {
             }
             nodes.push(node);
         }
-        let Dnf { name, compute, vars, integers, arrays, .. } = dnf.clone();
+        let Dnf { name, compute, vars, integers, arrays, .. } = dnf;
         let mut graph = Graph {
             name,
             compute,
             vars,
             integers,
+            largest_argument: largest_argument(&arrays),
             arrays,
             nodes,
             lengths: BTreeMap::new(),
-            needs: BTreeMap::new(),
+            regions: BTreeMap::new(),
         };
         graph.drop_dead();
         graph
@@ -208,14 +228,7 @@ impl Graph {
     }
 
     pub fn node_of(&self, array: ArrayId) -> Option<&Node> {
-        self.nodes.iter().find(|node| node.out.array == array)
-    }
-
-    /// Puts a node in the place of the one that defines the same array.
-    pub fn redefine(&mut self, new: Node) {
-        if let Some(old) = self.nodes.iter_mut().find(|old| old.out.array == new.out.array) {
-            *old = new;
-        }
+        self.nodes.producer(array).map(|at| &self.nodes[at])
     }
 
     /// The type of the array that `read` reads, if it is the caller's.
@@ -238,19 +251,22 @@ impl Graph {
         nodes.into_iter().map(|at| self.name_of(&self.nodes[*at])).collect::<Vec<_>>().join(", ")
     }
 
-    /// For each array that a node defines, the position of that node.
-    pub fn producers(&self) -> BTreeMap<ArrayId, usize> {
-        self.nodes.iter().enumerate().map(|(at, node)| (node.out.array, at)).collect()
+    /// The arrays that the nodes at these positions read or write.
+    pub fn arrays_of(&self, nodes: &[usize]) -> BTreeSet<ArrayId> {
+        let nodes = nodes.iter().map(|at| &self.nodes[*at]);
+        nodes
+            .flat_map(|node| node.reads().into_iter().chain([&node.out]))
+            .map(|it| it.array)
+            .collect()
     }
 
     /// For each node, the later nodes that read what it defines.
     pub fn consumers(&self) -> Vec<Vec<usize>> {
-        let producers = self.producers();
         let mut consumers = vec![Vec::new(); self.nodes.len()];
         for (at, node) in self.nodes.iter().enumerate() {
             for read in node.reads() {
-                match producers.get(&read.array) {
-                    Some(&from) if from < at && consumers[from].last() != Some(&at) => {
+                match self.nodes.producer(read.array) {
+                    Some(from) if from < at && consumers[from].last() != Some(&at) => {
                         consumers[from].push(at)
                     }
                     _ => {}
@@ -268,7 +284,7 @@ impl Graph {
                 read.subscripts = vec![gamma(&read.subscripts, &array.shape).simplify(&self.vars)];
             }
         };
-        for node in &mut self.nodes {
+        for node in self.nodes.iter_mut() {
             flatten(&mut node.out);
             node.edit_reads(flatten);
         }
@@ -283,7 +299,8 @@ impl Graph {
                 node.reads().iter().for_each(|read| live[read.array.0 as usize] = true);
             }
         }
-        self.nodes.retain(|node| live[node.out.array.0 as usize]);
+        let all = std::mem::take(&mut self.nodes).into_iter();
+        self.nodes = all.filter(|node| live[node.out.array.0 as usize]).collect();
     }
 
     /// A node that defines a new temporary over copies of `axes`, and the element of it at `axes`.

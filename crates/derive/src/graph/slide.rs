@@ -15,7 +15,7 @@ const WINDOWS: i64 = 2;
 impl Graph {
     /// Lets each fold whose rows start where the data says count their terms from 0, as its runs do.
     pub fn count_rows_from_their_starts(&mut self) {
-        for node in &mut self.nodes {
+        for node in self.nodes.iter_mut() {
             let ragged = node.fold.iter().filter(|fold| fold.order.kind == Kind::Ragged);
             for at in 0..ragged.map(|fold| fold.axes.len()).sum() {
                 let Some(axis) = node.fold.as_ref().map(|fold| fold.axes[at].clone()) else {

@@ -45,7 +45,7 @@ impl Graph {
             self.nodes.push(node);
         }
         if self.nodes.len() > count {
-            self.infer_needs();
+            self.infer_regions();
         }
     }
 
@@ -59,7 +59,7 @@ impl Graph {
             node.axes.iter().filter(is_whole).find(|axis| own.uses(**axis) && !other.uses(**axis))
         };
         let (i, j) = (*only(&x[0], &x[1])?, *only(&x[1], &x[0])?);
-        let suits = self.needs_of(node).is_empty()
+        let suits = self.region_of(node).is_empty()
             && vars.extent(i) == vars.extent(j)
             && vars.extent(i) >= LEAST_ROWS
             && terms >= LEAST_TERMS

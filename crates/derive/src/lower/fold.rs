@@ -8,7 +8,6 @@ use rhocast_onf::{Access, Stmt};
 use super::build::{Builder, alloc, at};
 use super::nest::{Ends, Nest};
 use super::prefetch::{FoldLoop, paced};
-
 use super::tile::{Cells, Grid, over_cells};
 use crate::graph::with_acc;
 use crate::plan::{MOST_OPERATIONS, Plan, SHORT_STEPS, distinct_reads, slides};

@@ -8,11 +8,12 @@ use super::build::at;
 
 pub(crate) fn read_halves_of_bytes(onf: &mut Onf) {
     let Onf { buffers, phases, vars, .. } = onf;
+    if buffers.iter().all(|buffer| buffer.dtype != DType::I4) {
+        return;
+    }
     let is_halved = |access: &Access| buffers[access.buffer.0 as usize].dtype == DType::I4;
     let byte = |access: &Access| at(access.buffer, access.offset.div_floor(2).simplify(vars));
-    for phase in
-        phases.iter_mut().filter(|_| buffers.iter().any(|buffer| buffer.dtype == DType::I4))
-    {
+    for phase in phases {
         Stmt::visit_mut(&mut phase.body, &mut |statement| match statement {
             Stmt::Prefetch(access) if is_halved(access) => *access = byte(access),
             Stmt::Store { value, .. } => {

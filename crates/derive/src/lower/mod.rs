@@ -24,7 +24,7 @@ use rhocast_onf::{Access, BufferId, Onf};
 use crate::fuse::{self, Group, Share, Splitting};
 use crate::graph::{Graph, Node};
 use crate::pins;
-use crate::plan::{Job, Note, Plan, Step};
+use crate::plan::{Job, NONTEMPORAL, Note, Plan, Step};
 use crate::reason::Reasons;
 use crate::target::{Target, ceil_div, is_heavy};
 use build::{Builder, at, part};
@@ -169,7 +169,7 @@ impl Lowering<'_> {
             for Planned { nest, plan, notes } in stages.iter_mut().filter(|it| it.plan.nontemporal)
             {
                 plan.nontemporal = false;
-                notes.retain(|(rule, ..)| *rule != "bypass");
+                notes.retain(|(rule, ..)| *rule != NONTEMPORAL);
                 // Its tile was lengthened for them.
                 if let Some(lane) = plan.tile.lane.filter(|_| nest.job.fold.is_none()) {
                     plan.tile = nest.planner(builder).tile_along(lane, &mut Vec::new()).0;
@@ -300,7 +300,7 @@ impl Lowering<'_> {
     fn nest(&self, node: &Node, spans: Spans) -> Nest {
         let job: Job = node.map_reads(&|read| self.access(read));
         let padded = self.storage.get(&node.out.array).and_then(|storage| storage.padded);
-        Nest { needs: self.graph.needs_of(node).to_vec(), ..Nest::new(job, spans, padded) }
+        Nest { region: self.graph.region_of(node).to_vec(), ..Nest::new(job, spans, padded) }
     }
 
     fn access(&self, read: &Read) -> Access {

@@ -11,7 +11,7 @@ use super::layout::Layout;
 use super::prefetch::Prefetch;
 use super::span::{Span, Spans, extreme, required};
 use super::tile::{Cell, Cells};
-use crate::graph::with_acc;
+use crate::graph::{replace, with_acc};
 use crate::plan::{Job, Packing, Plan, Planner, Sizes, Step, Tile, vector_width};
 
 /// A job, and what the loops built so far have selected of it.
@@ -19,8 +19,9 @@ use crate::plan::{Job, Packing, Plan, Planner, Sizes, Step, Tile, vector_width};
 pub(super) struct Nest {
     pub job: Job,
     pub spans: Spans,
-    /// Indices that are not negative at any result that is read. Blocks and tiles with no such result are skipped.
-    pub needs: Vec<Index>,
+    /// The required region: indices that are not negative at any result that is read. Blocks and tiles
+    /// outside it are skipped.
+    pub region: Vec<Index>,
     /// The axis along which a whole vector may be stored at the end of a row.
     pub padded: Option<Var>,
     /// Which block of the fold is selected. With `run`, it is which run.
@@ -44,7 +45,7 @@ impl Nest {
         Nest {
             job,
             spans,
-            needs: Vec::new(),
+            region: Vec::new(),
             padded,
             ends: Ends::default(),
             run: None,
@@ -130,7 +131,7 @@ impl Nest {
     /// Records which results of the current block are needed, and which terms those have.
     fn narrow(&mut self, builder: &Builder) {
         for axis in &self.job.axes {
-            let span = required(*axis, &self.needs, (&self.job.axes, &self.spans), &builder.vars);
+            let span = required(*axis, &self.region, (&self.job.axes, &self.spans), &builder.vars);
             self.spans.insert(*axis, span);
         }
         for axis in self.job.fold.iter().flat_map(|fold| &fold.axes) {
@@ -265,7 +266,7 @@ impl Nest {
         };
         self.padded = plan.tile.lane.filter(|lane| self.job.axes.contains(lane));
         let job = Job { out, axes: self.job.axes.clone(), fold: None, value };
-        let nest = Nest { needs: self.needs.clone(), ..Nest::new(job, self.spans.clone(), None) };
+        let nest = Nest { region: self.region.clone(), ..Nest::new(job, self.spans.clone(), None) };
         let planner = nest.planner(builder);
         let epilogue = planner.plan(planner.tile(false, &mut Vec::new()), &mut Vec::new());
         part(format!("epilogue of {name}"), nest.build(builder, &epilogue))
@@ -360,7 +361,7 @@ impl Nest {
         let Some((&axis, rest)) = order.split_first() else {
             return self.tile(builder, plan, cells);
         };
-        let span = &required(axis, &self.needs, (&self.job.axes, &self.spans), &builder.vars);
+        let span = &required(axis, &self.region, (&self.job.axes, &self.spans), &builder.vars);
         let size = plan.tile.count(axis);
         let (start, stop) = span.pieces(size);
         let whole = span.len.div_floor(size).simplify(&builder.vars);
@@ -386,7 +387,7 @@ impl Nest {
             return builder.serial(var, &start, &stop, body);
         }
         let mut loops = Vec::new();
-        let is_plain = !span.is_open && span.required.is_none() && self.needs.is_empty();
+        let is_plain = !span.is_open && span.required.is_none() && self.region.is_empty();
         let mut first = start.clone();
         if plan.spaced == Some(axis) && is_plain && span.lengths[0] >= 2 * size {
             let tiles = span.lengths[0] / size;
@@ -430,13 +431,4 @@ fn within_buffers(expr: &Expr<Access>, builder: &Builder) -> Expr<Access> {
     });
     guarded.simplify(&builder.vars);
     guarded
-}
-
-/// Puts `new` in the place of each outermost `old`.
-pub(super) fn replace(expr: &mut Expr<Access>, old: &Expr<Access>, new: &Expr<Access>) {
-    if expr == old {
-        *expr = new.clone();
-    } else {
-        expr.operands_mut().iter_mut().for_each(|operand| replace(operand, old, new));
-    }
 }

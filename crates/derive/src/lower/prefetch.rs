@@ -15,7 +15,7 @@ use crate::reason::Reasons;
 use crate::target::ceil_div;
 
 /// Lines that are prefetched at once. More would wait for the core's few miss buffers.
-pub(super) const BURST_LINES: i64 = 6;
+const BURST_LINES: i64 = 6;
 /// The fewest operations of a fold between two bursts. Fewer would not repay finding their lines.
 const STRIP_OPERATIONS: i64 = 48;
 
@@ -248,7 +248,7 @@ pub(super) fn explain(stage: &str, body: &[Stmt], builder: &Builder, reasons: &m
             target.show(target.l2),
             target.last_cache(),
         );
-        let decision = format!("the next block of {} is asked for early", array.name);
-        reasons.add(stage, "look-ahead", decision, because);
+        let decision = format!("the next block of {} is prefetched", array.name);
+        reasons.add(stage, "prefetch", decision, because);
     }
 }

@@ -98,7 +98,7 @@ fn needed_blocks((graph, group): (&Graph, &Group), class: usize, rows: i64) -> (
     let of_stage = |(at, axis): (&usize, &Var)| {
         let node = &graph.nodes[*at];
         let spans = node.axes.iter().map(|axis| (*axis, Span::whole(*axis, &graph.vars))).collect();
-        required(*axis, graph.needs_of(node), (&node.axes, &spans), &graph.vars).pieces(rows)
+        required(*axis, graph.region_of(node), (&node.axes, &spans), &graph.vars).pieces(rows)
     };
     // What a private temporary computes, another stage of the group reads in the same block.
     let stages =
@@ -144,13 +144,13 @@ pub(super) fn explain(
         reasons.add(&subject, "row fusion", decision, because);
     }
     if share.workers > 1 {
-        let how = share.cyclic.map_or("in equal runs".into(), |c| {
-            format!("in turn, since the work changes along {}", axis(c))
+        let how = share.cyclic.map_or("in equal contiguous ranges".into(), |c| {
+            format!("cyclically, since the work changes along {}", axis(c))
         });
         let decision =
             format!("{} workers take blocks of {} {how}", share.workers, rows.join(" × "));
         let because = format!(
-            "{} threads are on offer, the work is about {:.1e} cycles, and a worker needs one for every 4 bytes of cache.L1.size",
+            "{} threads are available, the work is about {:.1e} cycles, and a worker needs one for every 4 bytes of cache.L1.size",
             target.threads,
             fuse::cycles(graph, group, target),
         );

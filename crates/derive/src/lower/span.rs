@@ -144,16 +144,16 @@ pub(crate) fn extreme<R: Located>(
     bound
 }
 
-/// The span of `axis`, with the region of it in which `needs` hold for some values of the other `axes`.
+/// The span of `axis`, narrowed to where the conditions of `region` hold for some values of the other `axes`.
 pub(crate) fn required(
     axis: Var,
-    needs: &[Index],
+    region: &[Index],
     (axes, spans): (&[Var], &Spans),
     vars: &Vars,
 ) -> Span {
     let mut span = spans[&axis].clone();
     let (mut low, mut high) = (Index::from(vars[axis].min), Index::from(vars[axis].max) + 1);
-    for condition in needs.iter().filter(|condition| condition.uses(axis)) {
+    for condition in region.iter().filter(|condition| condition.uses(axis)) {
         let most =
             axes.iter().filter(|other| **other != axis).fold(condition.clone(), |most, other| {
                 let Span { start, len, .. } = &spans[other];
@@ -165,7 +165,7 @@ pub(crate) fn required(
             None => {}
         }
     }
-    if needs.iter().any(|condition| condition.uses(axis)) {
+    if region.iter().any(|condition| condition.uses(axis)) {
         span.narrow(low, high, vars);
     }
     span

@@ -4,8 +4,9 @@ use rhocast_algebra::{Expr, Index, Var};
 use rhocast_onf::{Access, BufferId, Stmt};
 
 use super::build::{Builder, alloc, at, lanes, unrolled};
-use super::nest::{Nest, replace};
+use super::nest::Nest;
 use super::tile::{Cell, Cells, Grid};
+use crate::graph::replace;
 use crate::plan::{Plan, certain_reads, is_vector_access};
 
 /// Shuffles within this many bytes of a vector are the cheap ones, on every vector unit.
@@ -68,7 +69,7 @@ impl Nest {
     }
 }
 
-/// Loads a square along `transpose` and transposes it. Returns the registers that then hold it.
+/// Loads a square along `along` and transposes it. Returns the registers that then hold it.
 fn load_transposed(
     builder: &mut Builder,
     plan: &Plan,

@@ -4,9 +4,10 @@ use rhocast_algebra::Var;
 use rhocast_algebra::index::product;
 use rhocast_onf::{Access, Space};
 
-use super::MOST_OPERATIONS;
-use super::usual_stride;
-use super::{Note, Plan, Planner, Sizes, Step, Tile, distinct_reads, grow, is_vector_access};
+use super::{
+    MOST_OPERATIONS, NONTEMPORAL, Note, Plan, Planner, Sizes, Step, Tile, distinct_reads, grow,
+    is_vector_access, usual_stride,
+};
 use crate::target::{has_function, operations};
 
 /// Non-temporal stores need runs of this many lines, since a run's ends go word by word.
@@ -31,7 +32,7 @@ impl Planner<'_> {
         if plan.nontemporal {
             let because =
                 format!("with the operands they take 3/4 or more of {}", self.target.last_cache());
-            notes.push(("bypass", "the results are written past the caches".into(), because));
+            notes.push((NONTEMPORAL, "the results take non-temporal stores".into(), because));
             plan.prefetches.retain(|(_, access)| *access != self.job.out);
             self.lengthen(&mut plan.tile);
         }

@@ -10,7 +10,7 @@ pub(crate) struct Costs {
     pub gather: f64,
     /// The same where its address needs a division, which is a multiplication and two shifts.
     pub dividing: f64,
-    /// An element that is transposed in registers: its part of a load, the shuffles and a store.
+    /// An element that is transposed in registers: its share of a load, the shuffles and a store.
     pub transpose: f64,
     /// A vector that is picked from its neighbours or interleaved with them: a shuffle and a blend for each.
     pub interleave: f64,

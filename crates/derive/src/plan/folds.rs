@@ -251,7 +251,7 @@ impl<'a> Levels<'a> {
                 .into_iter()
                 .any(|read| planner.touched(read) > target.l1 && transposed(read))
         {
-            "the results, or what the epilogue reads, do not lie along the lanes"
+            "the results, or what the epilogue reads, are not contiguous along the lanes"
         } else if has_function(&job.value)
             && product(self.plan.tile.counts.values().copied())
                 > FUNCTIONS_IN_STEP * self.plan.tile.width
@@ -299,8 +299,8 @@ impl<'a> Levels<'a> {
 
     fn buffer_results(&mut self, because: &str) {
         self.block_results();
-        let decision = "the fold ends in a buffer, and the epilogue reads that";
-        self.notes.push(("spill", decision.into(), because.into()));
+        let decision = "the fold accumulates in a partial-sum buffer, which the epilogue reads";
+        self.notes.push(("partial sums", decision.into(), because.into()));
         self.plan.steps.push(Step::PartialSums);
     }
 
@@ -378,11 +378,11 @@ impl<'a> Levels<'a> {
                 planner.packing_of(operand, tile, planner.passes(operand, tile, &self.now));
             if let Some((packing, because)) = packing.filter(|_| least <= planner.target.l2) {
                 let decision = format!(
-                    "{} is laid along {}",
+                    "{} is packed so that {} is contiguous",
                     planner.buffer(operand.read).name,
                     planner.name(packing.along)
                 );
-                self.notes.push(("copy", decision, because));
+                self.notes.push(("packing", decision, because));
                 packings.push(packing);
             }
         }
@@ -519,10 +519,12 @@ impl<'a> Levels<'a> {
                 >= planner.target.l1 / 8
             {
                 let decision =
-                    format!("the results are asked for one step of {} early", planner.name(*axis));
-                let because =
-                    format!("such a step has the fewest that take 1/8 of {}", planner.l1());
-                self.notes.push(("look-ahead", decision, because));
+                    format!("the results are prefetched one step of {} ahead", planner.name(*axis));
+                let because = format!(
+                    "that is the innermost loop whose step writes 1/8 or more of {}",
+                    planner.l1()
+                );
+                self.notes.push(("prefetch", decision, because));
                 return self.plan.prefetches.push((*axis, out.clone()));
             }
             inside = inside.saturating_mul(ceil_div(self.now[axis], self.plan.tile.count(*axis)));

@@ -87,7 +87,7 @@ impl Planner<'_> {
             Vec::from_iter(names.clone()).join(", ")
         );
         (!names.is_empty()).then(|| {
-            ("gather", decision, format!("they do not lie side by side along {}", self.name(lane)))
+            ("gather", decision, format!("they are not contiguous along {}", self.name(lane)))
         })
     }
 
@@ -122,10 +122,12 @@ impl Planner<'_> {
         let mut counts = Sizes::from([(lane, count.min(vectors) * width)]);
         if let Some(axis) = self.interleaved_axis(lane).filter(|_| transpose.is_none()) {
             counts = Sizes::from([(lane, width), (axis, self.extents[&axis])]);
-            let because =
-                format!("the results lie along it, and it has only {} values", self.extents[&axis]);
+            let because = format!(
+                "the results are contiguous along it, and it has only {} values",
+                self.extents[&axis]
+            );
             notes.push((
-                "weave",
+                "interleave",
                 format!("{} is interleaved in registers", self.name(axis)),
                 because,
             ));
@@ -147,7 +149,7 @@ impl Planner<'_> {
             counts.insert(transpose, width);
             let decision = format!("{width} × {width} elements at a time, in registers");
             let because = format!(
-                "an operand lies along {} and the result along {}",
+                "an operand is contiguous along {} and the result along {}",
                 self.name(transpose),
                 self.name(lane)
             );

@@ -110,6 +110,9 @@ pub(crate) struct Packing {
 /// A decision, to be recorded with the name of its stage.
 pub(crate) type Note = (&'static str, String, String);
 
+/// The rule that gives the results non-temporal stores.
+pub(crate) const NONTEMPORAL: &str = "non-temporal";
+
 /// What the rules know when they plan a job.
 pub(crate) struct Planner<'a> {
     pub target: &'a Target<'a>,
@@ -163,8 +166,8 @@ impl Planner<'_> {
 }
 
 /// The reads of an expression, each once.
-pub(crate) fn distinct_reads(expr: &Expr<Access>) -> Vec<&Access> {
-    let mut reads: Vec<&Access> = Vec::new();
+pub(crate) fn distinct_reads<R: PartialEq>(expr: &Expr<R>) -> Vec<&R> {
+    let mut reads: Vec<&R> = Vec::new();
     for read in expr.reads() {
         if !reads.contains(&read) {
             reads.push(read);

@@ -105,7 +105,8 @@ impl<'a> Planner<'a> {
             && !operand.expr.reads().iter().all(|read| is_vector_access(&read.offset, lane))
         {
             let worth = passes > 1 || self.transposable_axis(read, lane).is_some();
-            return pack(format!("it does not lie along {}", self.name(lane))).filter(|_| worth);
+            return pack(format!("it is not contiguous along {}", self.name(lane)))
+                .filter(|_| worth);
         }
         // Each step would fetch a line of its own, which is gone before the next tile wants the rest of it.
         let wastes_lines = |row: &Var| {
@@ -119,7 +120,7 @@ impl<'a> Planner<'a> {
             && row.filter(wastes_lines).is_some()
         {
             return pack(format!(
-                "tiles read it in steps of {}, a part of a line at a time",
+                "tiles read it in steps of {}, a fraction of a cache line at a time",
                 target.show(pitch)
             ));
         }

@@ -1,5 +1,5 @@
 //! Double buffering. A step that stores its new values aside and copies them back needs no copy if
-//! the steps take turns: one reads the array and writes its twin, and the next does the opposite.
+//! the steps alternate: one reads the array and writes its twin, and the next does the opposite.
 
 use rhocast_algebra::dnf::{ArrayId, FoldAxis, Read, Role, Stage, Update};
 use rhocast_algebra::index::{by_position, indices};
@@ -35,7 +35,7 @@ impl Program<'_> {
             self.reasons.add(
                 &old.name,
                 "double buffering",
-                "steps write it and its twin in turn, with no copy",
+                "steps alternate between it and a second buffer, with no copy",
                 "nothing else in a step writes it",
             );
             let twin = self.variable(array, "twin", old.shape.clone());
@@ -104,10 +104,12 @@ impl Program<'_> {
             && dnf[new.out].role == Role::Variable
             && dnf[new.out].dtype == dnf[copy.out].dtype
             && uses[&new.out] == 2;
-        let is_alone = Task::stages(body).iter().filter(|stage| stage.out == copy.out).count() == 1
-            && dnf.loads().iter().all(|load| load.array != copy.out.0);
+        let is_alone = || {
+            !self.loaded.contains(&copy.out)
+                && Task::stages(body).iter().filter(|stage| stage.out == copy.out).count() == 1
+        };
         let is_large = dnf.written(copy) > (dnf[copy.out].elements() / 2).max(1);
-        (only_copies && is_alone && is_large && slice(copy).is_some()).then_some(copy)
+        (only_copies && is_large && slice(copy).is_some() && is_alone()).then_some(copy)
     }
 
     /// Gives the twin the elements that lie outside a copy's slice.

@@ -1,5 +1,5 @@
 //! Loops of single elements, each of which waits for the one before. They have no lanes, but a core can
-//! work on several such chains at once if their steps stand side by side.
+//! work on several such chains at once if their iterations are interleaved.
 
 use rhocast_algebra::dnf::{FoldAxis, Read};
 use rhocast_algebra::{Index, Var};
@@ -61,7 +61,7 @@ impl Program<'_> {
                     self.reasons.add(
                         &self.subject(&after[..1]),
                         "joined loops",
-                        "their steps stand side by side",
+                        "their iterations are interleaved in one loop",
                         "neither depends on the other, and each waits for its own last step",
                     );
                     tasks.splice(at..=end, [before, after].concat());

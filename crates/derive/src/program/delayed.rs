@@ -258,14 +258,14 @@ impl Program<'_> {
             ),
             "a row reads only itself and finished rows; so many stay in the first cache",
         );
-        let (panel, turn) = (
+        let (panel, trip) = (
             self.counter(step, "_panel", panels),
             self.counter(step, "_rows", ceil_div(end, size * workers)),
         );
         let (from, worker) =
             (Index::from(panel) * STEPS + range.0, self.dnf.vars.add("worker", 0, workers - 1));
         let steps = FoldAxis { var: step, start: from.clone(), stop: from + STEPS };
-        let top = steps.stop.clone() + (Index::from(turn) * workers + worker) * size;
+        let top = steps.stop.clone() + (Index::from(trip) * workers + worker) * size;
         let (mut early, mut late) = (Vec::new(), Vec::new());
         for (segment, rows) in segments.iter().zip(&rows) {
             let Some(rows) = rows else {
@@ -283,14 +283,14 @@ impl Program<'_> {
                 ..self.within(segment, rows, [top.clone(), top.clone() + size], size)
             }));
         }
-        let stop = (Index::from(end) - top.with(turn, &0.into()))
+        let stop = (Index::from(end) - top.with(trip, &0.into()))
             .div_ceil(size * workers)
             .simplify(&self.dnf.vars);
-        let turns = Task::Loop(
-            FoldAxis { var: turn, start: 0.into(), stop },
+        let trips = Task::Loop(
+            FoldAxis { var: trip, start: 0.into(), stop },
             vec![Task::Loop(steps.clone(), late)],
         );
-        let each = vec![Task::Loop(steps, early), Task::Parallel(worker, vec![turns])];
+        let each = vec![Task::Loop(steps, early), Task::Parallel(worker, vec![trips])];
         Some(in_panels((panel, panels, each), (step, range.0 + panels * STEPS, range.1), segments))
     }
 

@@ -32,12 +32,14 @@ pub(crate) use tasks::{Segment, Task};
 
 /// A program on its way to a target `T`.
 pub(crate) struct Program<'a, T = &'a Target<'a>> {
-    /// Its arrays and variables grow. Its stages are those of the tasks no more.
+    /// Its arrays and variables grow. Once there are tasks, its own stages are not kept up to date.
     pub dnf: Dnf,
     /// The axes of temporaries that end before their variables' ranges do.
     lengths: BTreeMap<Var, Index>,
     /// The variables of which each worker has its own.
     private: BTreeSet<ArrayId>,
+    /// The arrays that a subscript or a bound loads from.
+    loaded: BTreeSet<ArrayId>,
     target: T,
     reasons: &'a mut Reasons,
 }
@@ -147,6 +149,7 @@ impl<'a, T> Program<'a, T> {
             dnf: dnf.clone(),
             lengths: BTreeMap::new(),
             private: BTreeSet::new(),
+            loaded: dnf.loads().iter().map(|load| ArrayId(load.array)).collect(),
             target,
             reasons,
         }
@@ -166,17 +169,21 @@ impl<'a, T> Program<'a, T> {
         lengths
     }
 
-    /// An array as it is to a kernel that has only these stages.
-    pub fn array_in(&self, stages: &[Stage], id: ArrayId) -> Array {
-        let array = self.dnf[id].clone();
-        match stages.iter().find(|stage| stage.out == id) {
-            Some(stage) if self.is_temporary(id) && array.elements() > 0 => {
-                Array { shape: self.dnf.vars.extents(&stage.axes), ..array }
+    /// Some arrays as they are to a kernel that has only these stages.
+    pub fn arrays_in(&self, stages: &[Stage], ids: &[ArrayId]) -> Vec<Array> {
+        let writers = BTreeMap::from_iter(stages.iter().map(|stage| (stage.out, stage)));
+        let one = |&id: &ArrayId| {
+            let array = self.dnf[id].clone();
+            match writers.get(&id) {
+                Some(stage) if self.is_temporary(id) && array.elements() > 0 => {
+                    Array { shape: self.dnf.vars.extents(&stage.axes), ..array }
+                }
+                Some(stage) if stage.update.is_some() => Array { role: Role::InOut, ..array },
+                None if !self.is_temporary(id) => Array { role: Role::Input, ..array },
+                _ => array,
             }
-            Some(stage) if stage.update.is_some() => Array { role: Role::InOut, ..array },
-            None if !self.is_temporary(id) => Array { role: Role::Input, ..array },
-            _ => array,
-        }
+        };
+        ids.iter().map(one).collect()
     }
 
     fn is_temporary(&self, array: ArrayId) -> bool {
@@ -196,14 +203,9 @@ impl<'a, T> Program<'a, T> {
 
     /// The names of the arrays that some tasks update, for people.
     pub fn subject(&self, tasks: &[Task]) -> String {
-        let mut names: Vec<&str> = Vec::new();
-        for name in Task::segments(tasks)
-            .into_iter()
-            .map(|segment| self.dnf[segment.last().out].name.as_str())
-        {
-            names.extend((!names.contains(&name)).then_some(name));
-        }
-        names.join(", ")
+        let (segments, mut seen) = (Task::segments(tasks), BTreeSet::new());
+        let names = segments.iter().map(|segment| self.dnf[segment.last().out].name.as_str());
+        Vec::from_iter(names.filter(|name| seen.insert(*name))).join(", ")
     }
 
     /// Lets the stages that have an axis compute only `length` of its values from `start`, which are

@@ -38,7 +38,7 @@ impl Program<'_> {
         tasks: &[Task],
         realization: &Realization,
     ) -> Result<Onf, Error> {
-        let outline = Graph::new(&Dnf { stages: Vec::new(), ..self.dnf.clone() });
+        let outline = Graph::new(Dnf { stages: Vec::new(), ..self.dnf.clone() });
         if let Realization::Scalar { order } = realization {
             let all = Task::stages(tasks).into_iter().flat_map(Stage::all_axes);
             scalar::check_names(&self.dnf.vars, all, order)?;
@@ -114,7 +114,7 @@ impl Program<'_> {
             arrays.iter().copied().zip((0..).map(ArrayId)).collect();
         let local =
             |index: &Index| index.substitute(&|var| Some(renamed[&var].into())).simplify(&vars);
-        let table = arrays.iter().map(|id| self.array_in(&stages, *id)).collect();
+        let table = self.arrays_in(&stages, &arrays);
         for stage in &mut stages {
             stage.rename_arrays(&|array| numbers[&array]);
             stage.map_indices(&mut |index| local(index));
@@ -139,7 +139,7 @@ impl Program<'_> {
         let dnf =
             Dnf::new(self.dnf.name.clone(), self.dnf.compute, (vars, counters), table, stages);
         arrays.retain(|array| !self.is_temporary(*array));
-        Excerpt { graph: Graph { lengths: open, ..Graph::new(&dnf) }, integers, arrays, conditions }
+        Excerpt { graph: Graph { lengths: open, ..Graph::new(dnf) }, integers, arrays, conditions }
     }
 }
 

@@ -14,13 +14,13 @@ pub(super) type Across = (ArrayId, Vec<(usize, i64)>);
 impl Program<'_> {
     /// The arrays of which a scan of so many steps takes one element of each row at a time.
     pub(super) fn across(&self, tasks: &[Task], axes: &[Carried], steps: i64) -> Vec<Across> {
-        let (stages, loads) = (Task::stages(tasks), self.dnf.loads());
+        let stages = Task::stages(tasks);
         let one = |id: ArrayId| {
             let (array, mut found) = (&self.dnf[id], Vec::new());
             let is_plain = array.role != Role::Temporary
                 && array.dtype != DType::I4
                 && !array.declared.is_complex();
-            (is_plain && loads.iter().all(|load| load.array != id.0)).then_some(())?;
+            (is_plain && !self.loaded.contains(&id)).then_some(())?;
             for (at, stage) in stages.iter().enumerate() {
                 let own = axes.iter().map(|axis| axis.axes[at]);
                 let others: Vec<_> = stage

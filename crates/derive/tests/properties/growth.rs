@@ -1,6 +1,7 @@
 //! The loops grow no faster than the kernel's text, and not with its sizes.
 
 use rhocast_algebra::DType;
+use rhocast_derive::{GpuOptions, Pins, Realization, derive_for_gpu};
 use rhocast_onf::{Onf, Stmt};
 use rhocast_testkit::{dnf, shapes};
 
@@ -45,6 +46,33 @@ fn a_let_chain_gives_loops_in_proportion_to_its_length() {
         });
         assert!(long <= 6 * short, "{link}: {short} for 40 links and {long} for 160");
     }
+}
+
+#[test]
+fn every_layer_of_a_deep_network_is_one_pass_on_a_gpu() {
+    const LAYERS: usize = 100;
+    let layer = |at: usize| {
+        let n = at + 1;
+        format!(
+            "let s{n}[i,t] = sum(k: a{at}[i,k] * W[{at},t,k])
+             let m{n}[i] = max(t: s{n}[i,t])
+             let e{n}[i,t] = exp(s{n}[i,t] - m{n}[i])
+             let z{n}[i] = sum(t: e{n}[i,t])
+             let a{n}[i,j] = sum(t: e{n}[i,t] * W[{at},t,j]) / z{n}[i]\n"
+        )
+    };
+    let text = format!(
+        "kernel k(a0: f16[128,128], W: f16[{LAYERS},128,128]) -> y: f16[128,128] {{\n{}y = a{LAYERS}\n}}",
+        String::from_iter((0..LAYERS).map(layer))
+    );
+    let options = GpuOptions {
+        realization: Realization::Derived,
+        relaxed: true,
+        pins: Pins::default(),
+        compiler: None,
+    };
+    let derived = derive_for_gpu(&dnf(&text, DType::F16, &[]), &shapes::gpu(), &options).unwrap();
+    assert_eq!(derived.reasons.iter().filter(|it| it.rule == "online softmax").count(), LAYERS);
 }
 
 #[test]

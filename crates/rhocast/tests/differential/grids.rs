@@ -100,7 +100,7 @@ fn exact(kernels: Kernels, first: u64, count: u64) -> Fired {
 #[test]
 fn grids_are_interpreted_to_the_bits_of_the_dnf() {
     exact(kernels::generate, 1_000_000, 700)
-        .require(&["vector", "turn", "stream", "relay", "tile", "fuse"], 5);
+        .require(&["vector", "transpose", "stream", "relay", "tile", "fuse"], 5);
 }
 
 #[test]
@@ -248,7 +248,7 @@ fn large_tiles_and_long_rows_are_right() {
         assert_eq!(check(Call::tame(dnf, 1), &grid, &shape), Ok(()), "{name} {dtype} {sizes:?}");
     }
     fired.require(&["online softmax"], 4);
-    fired.require(&["spread"], 2);
+    fired.require(&["split reduction"], 2);
 }
 
 /// A copy needs a product in which each element is read 512 times. So only the tiles are run.

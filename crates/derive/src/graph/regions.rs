@@ -1,4 +1,4 @@
-//! Bounds inference: which elements of each temporary its readers need.
+//! Bounds inference: the required region of each temporary, which is the elements that its readers need.
 
 use std::collections::BTreeMap;
 
@@ -37,35 +37,35 @@ impl Graph {
     }
 
     /// Finds, for each temporary, conditions on its axes and the run-time integers that hold wherever it is read.
-    pub fn infer_needs(&mut self) {
-        let (producers, mut needs) = (self.producers(), BTreeMap::<ArrayId, Vec<Index>>::new());
+    pub fn infer_regions(&mut self) {
+        let mut regions = BTreeMap::<ArrayId, Vec<Index>>::new();
         for node in self.nodes.iter().rev() {
-            let own = needs.entry(node.out.array).or_default();
+            let own = regions.entry(node.out.array).or_default();
             own.retain(|it| self.cuts_much(std::slice::from_ref(it)));
             let own = own.clone();
             for (read, known) in self.conditions_of_reads(node, &own) {
                 let Some(from) =
-                    producers.get(&read.array).filter(|_| self.is_temporary(read.array))
+                    self.nodes.producer(read.array).filter(|_| self.is_temporary(read.array))
                 else {
                     continue;
                 };
-                if needs.get(&read.array).is_some_and(Vec::is_empty) {
+                if regions.get(&read.array).is_some_and(Vec::is_empty) {
                     continue;
                 }
                 let image = Region::image(
                     &self.vars,
                     (&node.all_axes(), &known),
                     &read.subscripts,
-                    &self.nodes[*from].axes,
+                    &self.nodes[from].axes,
                 );
                 if let Some(part) = image.conditions() {
                     let both =
-                        needs.get(&read.array).map_or(part.clone(), |known| common(known, &part));
-                    needs.insert(read.array, both);
+                        regions.get(&read.array).map_or(part.clone(), |known| common(known, &part));
+                    regions.insert(read.array, both);
                 }
             }
         }
-        self.needs = needs;
+        self.regions = regions;
     }
 
     /// What is known only at run time may let any fraction through.
@@ -75,19 +75,19 @@ impl Graph {
     }
 
     /// The conditions that hold wherever an element of a node is needed.
-    pub fn needs_of(&self, node: &Node) -> &[Index] {
-        self.needs.get(&node.out.array).map_or(&[], Vec::as_slice)
+    pub fn region_of(&self, node: &Node) -> &[Index] {
+        self.regions.get(&node.out.array).map_or(&[], Vec::as_slice)
     }
 
     /// Each read of a node, with what holds wherever its value counts.
     fn conditions_of_reads<'n>(
         &self,
         node: &'n Node,
-        needs: &[Index],
+        region: &[Index],
     ) -> Vec<(&'n Read, Vec<Index>)> {
         let ends =
             node.axes.iter().filter_map(|axis| Some(self.lengths.get(axis)?.clone() - 1 - *axis));
-        let outside: Vec<Index> = needs.iter().cloned().chain(ends).collect();
+        let outside: Vec<Index> = region.iter().cloned().chain(ends).collect();
         let steps = node.fold.iter().map(|fold| {
             let within = fold.axes.iter().flat_map(|axis| axis.within(&axis.var.into()));
             (&fold.step, within.chain(outside.clone()).collect())
