@@ -25,7 +25,7 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use anstyle::AnsiColor;
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches};
 use rhocast_core::error::describe;
 use rhocast_core::{Error, ErrorKind, Result};
 use rhocast_decoder::Config;
@@ -62,7 +62,9 @@ pub fn command(arguments: impl IntoIterator<Item = impl Into<OsString>>) -> u8 {
         _ => word,
     };
     let words = arguments.into_iter().map(Into::into).map(shield);
-    let cli = match Cli::try_parse_from(std::iter::once("rhocast".into()).chain(words)) {
+    let words = std::iter::once("rhocast".into()).chain(words);
+    let matches = args::overview::command().try_get_matches_from(words);
+    let cli = match matches.and_then(|matches| Cli::from_arg_matches(&matches)) {
         Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();

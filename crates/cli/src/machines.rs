@@ -73,12 +73,14 @@ fn list() -> Answer {
 fn summary(machine: &Machine) -> String {
     let field = |key: Key| machine.get(key).map(|field| key.format(&field.value));
     let cores = text::count(machine.shape().cores as usize, "core");
+    let is_gpu = machine.is_gpu();
     let parts = [
         field(Key::Model),
         Some(cores),
         field(Key::Isa),
         field(Key::PeakF32)
             .map(|peak| peak + " in f32" + &summary::artifact(machine.is_emulated())),
+        field(Key::Capacity).filter(|_| is_gpu),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

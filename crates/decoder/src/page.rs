@@ -34,6 +34,7 @@ pub fn ceiling(size: Size, most: Option<i64>) -> String {
 /// What some predictions of one model rest on: each clause once, after the machines that it is about.
 pub fn notes<'a>(all: impl Iterator<Item = &'a Generation>) -> Vec<[String; 2]> {
     let (mut bases, mut assumed) = (IndexMap::<&str, IndexSet<&str>>::new(), IndexSet::new());
+    let mut limit = None;
     for it in all {
         for clause in it
             .predicted
@@ -44,10 +45,12 @@ pub fn notes<'a>(all: impl Iterator<Item = &'a Generation>) -> Vec<[String; 2]> 
             bases.entry(clause).or_default().insert(it.job.machine.name());
         }
         assumed.extend(it.predicted.assumed.iter().map(String::as_str));
+        limit = limit.or(it.context_limit());
     }
     let basis = |(clause, names)| ["basis".into(), format!("{}: {clause}", text::list(names))];
     let assumed = assumed.into_iter().map(|words| ["assumed".into(), words.into()]);
-    bases.into_iter().map(basis).chain(assumed).collect()
+    let limit = limit.map(|words| ["context".into(), words]);
+    limit.into_iter().chain(bases.into_iter().map(basis)).chain(assumed).collect()
 }
 
 impl Job {
@@ -128,6 +131,12 @@ impl Generation {
         ))
     }
 
+    /// The model's own limit on a sequence, if memory would hold a longer one.
+    fn context_limit(&self) -> Option<String> {
+        let (allowed, fitting) = self.job.config.positions.zip(self.ceilings?.prompt)?;
+        (allowed < fitting).then(|| format!("the config allows {} tokens", text::grouped(allowed)))
+    }
+
     fn ceilings_text(&self) -> Option<String> {
         let ceilings = self.ceilings?;
         let (prompt, batch) = (ceilings.prompt?, ceilings.batch?);
@@ -136,8 +145,7 @@ impl Generation {
             most if most == size.most() => format!("any {}", size.name()),
             most => format!("{}={most}", size.name()),
         };
-        let own = self.job.config.positions.filter(|positions| *positions < prompt);
-        let own = own.map(|most| format!("; the config allows {} tokens", text::grouped(most)));
+        let own = self.context_limit().map(|words| format!("; {words}"));
         Some(format!(
             "{} fits at this batch, and {} at this prompt{}",
             words(Size::Prompt, prompt),

@@ -14,6 +14,9 @@ use crate::{Page, Report, Sweep};
 
 /// By default, a sweep doubles each size from the first of these to the second, or to its ceiling.
 const USUAL: [(i64, i64); 3] = [(1, 1024), (128, 1 << 20), (16, 1 << 14)];
+/// Allocations are granted in a device's hours, and work is counted in millions of generated tokens.
+const HOUR_S: f64 = 3600.0;
+const MILLION: f64 = 1e6;
 
 /// A model on one machine: at its own sizes, and at each value of the swept one that fits.
 struct Survey {
@@ -101,6 +104,12 @@ fn answers(surveys: &[Survey]) -> Markup {
         row("later token", &|it| it.predicted.token_s.map(text::seconds)),
         row("tokens/s", &|it| Some(words::rate(it.predicted.tokens_per_s))),
         row("energy of a token", &|it| it.predicted.token_j.map(text::joules)),
+        row("hours for a million tokens", &|it| {
+            Some(text::digits(MILLION / it.predicted.tokens_per_s / HOUR_S))
+        }),
+        row("kWh for a million tokens", &|it| {
+            Some(text::digits(MILLION * it.predicted.token_j? / (1e3 * HOUR_S)))
+        }),
         row("whole batch", &|it| Some(text::seconds(it.predicted.time_s))),
         row("90% interval", &|it| Some(interval(&it.predicted))),
         row("power", &|it| it.predicted.power_w.map(text::watts)),

@@ -17,6 +17,8 @@ Examples:
 #[command(mut_arg("machines", |option| option.hide(true)))]
 #[command(mut_arg("pin", |option| option.hide(true)))]
 #[command(mut_arg("order", |option| option.hide(true)))]
+#[command(mut_arg("cold", |option| option.hide(true)))]
+#[command(mut_arg("target", |option| option.help("The GPU language to predict for, or c for a CPU")))]
 pub struct Split {
     /// Devices: a machine's name or file with a count, or an ensemble file
     #[arg(long, value_name = "MACHINE[:COUNT]", required = true)]

@@ -2,6 +2,7 @@
 
 mod audit;
 pub mod ensemble;
+pub mod overview;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -17,14 +18,17 @@ pub use audit::Audit;
 const KERNEL_OR_MODEL: &str = "A .moa, .c or .f90 file, a built-in kernel, an einsum such as 'ik,kj->ij', or a model's config.json";
 
 #[derive(Debug, Parser)]
-#[command(name = "rhocast", bin_name = "rhocast", version, about, args_override_self = true)]
+#[command(name = "rhocast", bin_name = "rhocast", version, args_override_self = true)]
+#[command(about = "Derive fast code for an array program, and predict its time, power and memory")]
 #[command(max_term_width = rhocast_core::text::COLUMNS)]
 #[command(after_help = "\
 Examples:
   rhocast run matmul M=1024 N=1024 K=1024
   rhocast run 'ik,kj->ij' --in a.npy --in b.npy --out c.npy
-  rhocast explain softmax
+  rhocast run stencil.f90 nx=4000 ny=4000
+  rhocast predict config.json prompt=32Ki --machine h100 --machine l40s
 
+`rhocast COMMAND --help` has a command's options and more examples.
 Exit status: 0 done, 1 a check failed, 2 bad input, 3 the environment lacks something.
 RHOCAST_HOME names the folder for machines and compiled kernels, and CC the C compiler.")]
 pub struct Cli {
@@ -46,7 +50,7 @@ Examples:
   rhocast run blur.moa --in X=photo.npy --out blurred.npy
   rhocast run 'bij,bjk->bik' b=8 i=64 j=64 k=4Ki --threads 1 --json")]
     Run(Run),
-    /// Predict time and memory, without compiling or running anything
+    /// Predict the time, power and memory of a kernel or a language model
     #[command(after_help = "\
 Examples:
   rhocast predict causal N=8Ki T=8Ki
@@ -60,7 +64,7 @@ Examples:
     #[command(mut_arg("first", |first| first.index(1).help(KERNEL_OR_MODEL)))]
     #[command(mut_arg("rest", |rest| rest.index(2)))]
     Predict(Predict),
-    /// Show both normal forms, the reason for each number, and the traffic
+    /// Show the derived loops, the reason for each number, and where the time goes
     #[command(after_help = "\
 Examples:
   rhocast explain matmul

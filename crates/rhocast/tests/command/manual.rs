@@ -76,15 +76,15 @@ fn the_kernels_and_the_commands_of_every_page_work() {
 fn the_help_of_every_command_fits_a_terminal_and_has_examples_that_work() {
     let sandbox = Sandbox::new();
     let help = sandbox.text("--help");
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1);
-    let names =
-        listed.map_while(|line| line.split_whitespace().next()).filter(|name| *name != "help");
-    let mut faults = Vec::new();
+    let is_wide = |line: &&str| line.chars().count() > COLUMNS;
+    let listed = help.lines().take_while(|line| *line != "Options:");
+    let names = listed.filter_map(|line| line.strip_prefix("  ")?.split_whitespace().next());
+    let mut faults = Vec::from_iter(help.lines().filter(is_wide).map(String::from));
     for name in names {
         let help = sandbox.text(&format!("{name} --help"));
         let examples = calls(help.split_once("\nExample").map_or("", |(_, examples)| examples));
         assert!(examples.iter().any(|words| words[0] == name), "{name} has no example");
-        faults.extend(help.lines().filter(|line| line.chars().count() > COLUMNS).map(String::from));
+        faults.extend(help.lines().filter(is_wide).map(String::from));
         faults.extend(examples.iter().filter_map(|words| fault(&sandbox, words)));
     }
     assert!(help.contains("\n  run ") && faults.is_empty(), "{}", faults.join("\n"));
