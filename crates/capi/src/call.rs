@@ -96,8 +96,8 @@ impl<'a> Call<'a> {
         mut options: Options,
         answer: impl FnOnce(&Derivation) -> Result<T> + Send,
     ) -> Result<T> {
-        let look = |slot: &Slot| (slot.view.dtype, Vec::from_iter(slot.view.shape()));
-        let given: Vec<_> = self.slots.iter().map(look).collect();
+        let described = |slot: &Slot| (slot.view.dtype, Vec::from_iter(slot.view.shape()));
+        let given: Vec<_> = self.slots.iter().map(described).collect();
         for (parameter, (dtype, shape)) in self.kernel.arrays.iter().zip(&given) {
             if parameter.role != Role::Output {
                 options = options.input(&parameter.name, *dtype, shape);
@@ -118,7 +118,7 @@ impl<'a> Call<'a> {
         self.derive(options, |derivation| Ok(answer(derivation)))
     }
 
-    /// Runs the kernel, and first compiles it if no earlier call looked like this one.
+    /// Runs the kernel, and first compiles it unless an earlier call had the same types, shapes, strides and threads.
     ///
     /// # Safety
     /// The arrays' elements are valid. No other thread writes them, or reads those that are written.

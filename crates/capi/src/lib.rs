@@ -1,7 +1,7 @@
 //! librhocast: the functions of `include/rhocast.h`.
 //!
 //! `exports` turns pointers into Rust's values, and `boundary` turns errors and panics into codes. A
-//! `kernel` has a plan for each look of its arguments, and `call` runs one.
+//! `kernel` keeps code for each set of types, shapes and strides of its arguments, and `call` runs that.
 
 mod argument;
 mod boundary;

@@ -9,8 +9,8 @@ use smallvec::SmallVec;
 use crate::view::{Dimension, MAX_RANK, View};
 
 /// The steps after which a search gives up, and finds no overlap. Sections of one array take a few for each
-/// dimension. Arrays that are so entangled go through copies, which makes the call safe either way.
-const PATIENCE: u32 = 1 << 16;
+/// dimension. Where the spans of two arrays meet, the written one is copied, so the call is safe either way.
+const MOST_STEPS: u32 = 1 << 16;
 
 #[derive(Clone, Copy)]
 struct Term {
@@ -66,20 +66,20 @@ fn is_solvable(mut terms: Terms, slack: i128, distance: i128) -> bool {
         kept.most += if is_same { next.most } else { 0 };
         is_same
     });
-    distance >= 0 && search(&terms, slack, distance, &mut { PATIENCE })
+    distance >= 0 && search(&terms, slack, distance, &mut { MOST_STEPS })
 }
 
 /// Tries each number of the longest strides that leaves a distance which the others can cover.
-fn search(terms: &[Term], slack: i128, distance: i128, patience: &mut u32) -> bool {
+fn search(terms: &[Term], slack: i128, distance: i128, budget: &mut u32) -> bool {
     let [Term { stride, most }, rest @ ..] = terms else { return distance <= slack };
     if distance % rest.iter().fold(*stride, |all, term| gcd(all, term.stride)) > slack {
         return false;
     }
     let fewest = ((distance - slack - reach(rest)).max(0) + stride - 1) / stride;
     for steps in fewest..=(distance / stride).min(*most) {
-        let Some(left) = patience.checked_sub(1) else { break };
-        *patience = left;
-        if search(rest, slack, distance - steps * stride, patience) {
+        let Some(left) = budget.checked_sub(1) else { break };
+        *budget = left;
+        if search(rest, slack, distance - steps * stride, budget) {
             return true;
         }
     }

@@ -1,4 +1,4 @@
-//! The code of a kernel, for each look of its arguments.
+//! The code of a kernel, for each set of types, shapes and strides of its arguments.
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 

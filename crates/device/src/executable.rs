@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use memmap2::{Mmap, MmapMut};
 
 use crate::Error;
+use crate::home::user;
 use crate::library::Entry;
 
 /// Set to 1, it asks for [`Executable::name_for_profilers`] to do its work.
@@ -72,7 +73,7 @@ impl Executable {
             .open(&path);
         let written = opened.and_then(|mut file| {
             let about = file.metadata()?;
-            if !about.is_file() || about.uid() != rustix::process::geteuid().as_raw() {
+            if !about.is_file() || about.uid() != user() {
                 return Err(io::Error::other("it is not a file of this user's"));
             }
             file.write_all(names.map(line).collect::<String>().as_bytes())

@@ -27,8 +27,7 @@ fn choose(variable: Option<OsString>, platform: Option<PathBuf>) -> PathBuf {
 
 /// The user that owns the files which this process creates.
 pub(crate) fn user() -> u32 {
-    // SAFETY: `geteuid` takes no arguments and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 #[cfg(test)]

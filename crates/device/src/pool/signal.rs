@@ -11,9 +11,9 @@ use crate::host::{away_from, current_processor};
 /// How long to wait awake. Waking a thread takes tens of microseconds, which is little beside a
 /// wait of this length, and an idle program is silent again at once.
 const SPIN: Duration = Duration::from_micros(500);
-/// Looks between offers of the core to other threads: some microseconds' worth. Where cores are
+/// Polls between offers of the core to other threads: some microseconds' worth. Where cores are
 /// oversubscribed, the thread that is waited for may need this very core.
-const LOOKS_PER_YIELD: u32 = 256;
+const POLLS_PER_YIELD: u32 = 256;
 
 #[derive(Default)]
 #[repr(C)]
@@ -61,7 +61,7 @@ impl Signal {
     fn wait(&self, value: u8, sleep: impl Fn() -> bool) {
         let mut start = None;
         loop {
-            for _ in 0..LOOKS_PER_YIELD {
+            for _ in 0..POLLS_PER_YIELD {
                 if self.value.load(Acquire) == value {
                     return;
                 }

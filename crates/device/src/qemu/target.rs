@@ -1,9 +1,4 @@
 //! The CPUs that code can be built for on any host, and the compilers that do it.
-//!
-//! CI does not build rhocast itself for these. For AArch64 that was checked once, with Rust 1.94 and
-//! `gcc-aarch64-linux-gnu`: `cargo check --workspace --all-targets --target aarch64-unknown-linux-gnu`
-//! passes, and under QEMU with gcc 12 as `CC` the command probes, and gives the bits of x86-64 for
-//! `causal`, `matmul` and `layernorm`. For RISC-V only the probe's assembly has run, under QEMU.
 
 use std::env;
 
