@@ -20,6 +20,7 @@ mod translation;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub use error::Error;
 use error::Refusal;
@@ -67,6 +68,10 @@ pub struct Fit {
     pub flat: BTreeSet<String>,
     /// Arrays whose undeclared extents are sizes of their own, so that they may be longer than is needed.
     pub longer: BTreeSet<String>,
+    /// Whether an undeclared extent takes each term of a subscript at its greatest, where the terms pull
+    /// different ways. It may then be longer than is needed. Otherwise the leading terms decide, and it may be
+    /// too short, which binding finds.
+    pub overestimates: bool,
 }
 
 /// A function that has been read.
@@ -75,6 +80,8 @@ pub struct Function {
     source: Source,
     toolchain: Toolchain,
     read: Read,
+    /// The object file of `original/driver.c`, which serves every build.
+    driver: OnceLock<Vec<u8>>,
 }
 
 /// What a front end gives.
@@ -122,7 +129,7 @@ impl Function {
             Language::Fortran => fortran::read(&source, reading.function.as_deref()),
         });
         match read {
-            Ok(read) => Ok(Function { source, toolchain, read }),
+            Ok(read) => Ok(Function { source, toolchain, read, driver: OnceLock::new() }),
             Err(refusal) => Err(Error::Input(source.describe(refusal))),
         }
     }

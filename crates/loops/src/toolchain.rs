@@ -35,8 +35,8 @@ pub fn scratch_folder() -> Result<TransientFolder, Error> {
         .map_err(|cause| Error::Environment(format!("there is no temporary folder: {cause}")))
 }
 
-pub fn write(path: &Path, text: &str) -> Result<(), Error> {
-    fs::write(path, text)
+pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<(), Error> {
+    fs::write(path, contents)
         .map_err(|cause| Error::Environment(format!("{}: {cause}", path.display())))
 }
 

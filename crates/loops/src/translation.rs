@@ -79,7 +79,7 @@ impl Translation {
         normalize(&mut nest, fit)?;
         let (declared, written) = (nest.variables.clone(), written_by(&nest.body.statements));
         let assumed = split_rows(&mut nest, &fit.flat);
-        infer_extents(&mut nest, &fit.longer)?;
+        infer_extents(&mut nest, fit)?;
         for (name, value) in &fit.sizes {
             for id in Vec::from_iter(
                 nest.ids().filter(|id| nest[*id].kind == Kind::Size && nest[*id].name == *name),
@@ -88,7 +88,10 @@ impl Translation {
                 nest.defaults.insert(0, (id, Expr::Int(*value)));
             }
         }
-        let (all, ids) = (accesses(&nest.body.statements), print::arguments(&nest));
+        let (mut starts_with_write, ids) = (BTreeMap::new(), print::arguments(&nest));
+        for access in accesses(&nest.body.statements) {
+            starts_with_write.entry(access.id).or_insert(access.is_write);
+        }
         if !ids.iter().any(|id| written.contains(id)) {
             return Err(Refusal::new(
                 read.row,
@@ -102,7 +105,7 @@ impl Translation {
                 is_flat: extents.len() <= 1,
                 is_open: extents.contains(&None),
                 has_assumed_rows: assumed.contains(id),
-                is_written_first: all.iter().find(|it| it.id == *id).is_none_or(|it| it.is_write),
+                is_written_first: starts_with_write.get(id).copied().unwrap_or(true),
                 is_coefficient: extents.is_empty()
                     && matches!(nest[*id].ty, Type::F32 | Type::F64)
                     && !written.contains(id),
@@ -113,7 +116,7 @@ impl Translation {
             .unrestricted
             .iter()
             .copied()
-            .filter(|id| all.iter().any(|it| it.id == *id))
+            .filter(|id| starts_with_write.contains_key(id))
             .collect();
         let may_overlap = used.len() > 1 && used.iter().any(|id| written.contains(id));
 
@@ -123,9 +126,11 @@ impl Translation {
             let reorders = !fit.keeps_order && it.value.any(&|node| nest.is_ordered(node));
             intrinsic.extend(reorders.then_some((it.row, it.target)));
         });
-        let fates = match is_as_written {
-            true => (keep_as_written(&mut nest), Vec::new()).1,
-            false => parallelize(&mut nest, fit.keeps_order),
+        let fates = if is_as_written {
+            keep_as_written(&mut nest);
+            Vec::new()
+        } else {
+            parallelize(&mut nest, fit.keeps_order)
         };
         let (loops, reordered) = decisions(function, &nest, fates, intrinsic);
         let mut translation = Translation {

@@ -74,14 +74,17 @@ impl Kernel {
             (Err(error), None) => return Err(error),
             (Err(error), Some(origin)) => (error, origin),
         };
-        let assumed = origin
-            .translation
-            .arguments
-            .iter()
-            .filter(|it| it.has_assumed_rows)
-            .map(|it| it.name.clone());
+        // The rows of a pointer and its length are guesses, which these sizes may prove wrong.
+        let without_guesses = |overestimates: bool| {
+            let assumed = origin.translation.arguments.iter().filter(|it| it.has_assumed_rows);
+            let kernel = self.refitted(|fit| {
+                fit.flat.extend(assumed.map(|it| it.name.clone()));
+                fit.overestimates = overestimates;
+            });
+            kernel?.reshaped(&options)
+        };
         let outcome = self.reshaped(&options).or_else(|error| {
-            self.refitted(|fit| fit.flat.extend(assumed))?.reshaped(&options).map_err(|_| error)
+            without_guesses(false).or_else(|_| without_guesses(true)).map_err(|_| error)
         });
         let has_loose =
             options.bindings.inputs.iter().any(|input| {
@@ -181,5 +184,24 @@ impl Derivation {
             column_major,
         };
         (ArrayInfo { shape, ..array.clone() }, stored)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::derivation::Problem;
+    use crate::{Kernel, Options};
+
+    #[test]
+    fn a_pointer_is_long_enough_where_the_terms_of_its_subscript_pull_different_ways() {
+        let text = "void f(int n, int e, const double *b, double y[n]) {\n\
+            for (int i = 0; i < n; i++) y[i] = b[(n - i) / 3 * e + i];\n}\n";
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("f.c");
+        std::fs::write(&path, text).unwrap();
+        let options = Options::new().size("n", 5).size("e", 44);
+        let kernel = Kernel::open(path.to_str().unwrap(), &options).unwrap();
+        assert!(kernel.bind(&options).is_err(), "the first guess suffices, so this tests nothing");
+        Problem::new(kernel, options, &[]).unwrap();
     }
 }

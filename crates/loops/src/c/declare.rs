@@ -13,10 +13,12 @@ use super::unit::Global;
 use super::{Function, Symbol};
 use crate::error::Result;
 use crate::form::{Assign, Axis, Expr, Id, Kind, Stmt, Type};
-use crate::read::{Reader, Value};
+use crate::read::{DEEPEST_CALL, MOST_LISTED, Reader, Value};
 
-/// The elements that an array with a list of initial values may have. Each takes a statement.
-const MOST_LISTED: i64 = 4096;
+/// The elements of an array with these extents, or `i64::MAX` if there are more.
+fn elements(extents: &[i64]) -> i64 {
+    extents.iter().copied().fold(1, i64::saturating_mul)
+}
 
 impl<'a> Function<'a> {
     pub(super) fn symbol(&mut self, name: &'a str) -> Result<Symbol<'a>> {
@@ -26,7 +28,7 @@ impl<'a> Function<'a> {
             return Ok(known.clone());
         }
         let Some((global, span)) =
-            self.unit.globals.get(name).filter(|_| self.calls <= 2 * crate::read::DEEPEST_CALL)
+            self.unit.globals.get(name).filter(|_| self.calls <= 2 * DEEPEST_CALL)
         else {
             return Err(self
                 .out
@@ -264,7 +266,7 @@ impl<'a> Function<'a> {
                     .refuse("an array's initial value is read only as a list of numbers"));
             }
         }
-        let row: i64 = lengths.iter().flatten().product();
+        let row = elements(lengths.as_deref().unwrap_or_default());
         let rows =
             extents[0].get_or_insert((values.len().div_ceil(row as usize) as i64).into()).as_int();
         let is_zero = values.iter().all(|it| *it == Expr::Int(0) || *it == Expr::real(0.0));
@@ -308,7 +310,7 @@ impl<'a> Function<'a> {
         ty: Type,
         values: &mut Vec<Expr>,
     ) -> Result<()> {
-        let row = lengths.iter().product::<i64>().min(MOST_LISTED + 1) as usize;
+        let row = elements(lengths).min(MOST_LISTED + 1) as usize;
         for Node { node, .. } in items {
             match (&node.initializer.node, &node.designation[..]) {
                 (Initializer::Expression(value), []) => {

@@ -10,7 +10,7 @@ mod text;
 mod types;
 mod unit;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use lang_c::ast::FunctionDefinition;
 use lang_c::span::Span;
@@ -55,6 +55,8 @@ struct Function<'a> {
     /// Their declarations, which come before all else.
     prologue: Vec<Stmt>,
     pointers: Vec<PointerVariable>,
+    /// The first subscript of each of those that has a value.
+    starts: BTreeSet<Expr>,
     /// Each array's extents, where they are declared.
     extents: BTreeMap<Id, Vec<Option<Expr>>>,
     exits: Exits,
@@ -92,7 +94,7 @@ impl Reader for Function<'_> {
 
 impl<'a> Function<'a> {
     fn new(unit: &'a Unit<'a>) -> Function<'a> {
-        let (out, globals, prologue, pointers, extents, exits, passed) = Default::default();
+        let (out, globals, prologue, pointers, starts, extents, exits, passed) = Default::default();
         Function {
             unit,
             out,
@@ -100,6 +102,7 @@ impl<'a> Function<'a> {
             globals,
             prologue,
             pointers,
+            starts,
             extents,
             exits,
             calls: 0,

@@ -17,6 +17,8 @@ pub struct Pointer {
     pub is_flat: bool,
     /// The first extent, while it is still an array to `sizeof`.
     pub length: Option<Expr>,
+    /// Whether it is the value of a variable that may be null.
+    pub may_be_null: bool,
 }
 
 pub struct PointerVariable {
@@ -27,6 +29,8 @@ pub struct PointerVariable {
     /// Its subscripts are variables.
     value: Option<Pointer>,
     may_be_null: bool,
+    /// The blocks around its declaration. An assignment in no others is sure to happen.
+    depth: usize,
 }
 
 impl Pointer {
@@ -35,7 +39,14 @@ impl Pointer {
     }
 
     pub fn to(array: Id, subscripts: Vec<Expr>) -> Pointer {
-        Pointer { array, subscripts, rows: Vec::new(), is_flat: false, length: None }
+        Pointer {
+            array,
+            subscripts,
+            rows: Vec::new(),
+            is_flat: false,
+            length: None,
+            may_be_null: false,
+        }
     }
 }
 
@@ -65,7 +76,7 @@ impl Function<'_> {
             None if by == Expr::Int(0) => {}
             None => return Err(self.out.refuse("a pointer to a scalar is subscripted here")),
         }
-        Ok(Pointer { length: None, ..pointer })
+        Ok(Pointer { length: None, may_be_null: false, ..pointer })
     }
 
     /// What a pointer points to: an element, or a row as the pointer to its start.
@@ -108,8 +119,7 @@ impl Function<'_> {
 
     /// Whether a subscript is just where some pointer variable points.
     fn is_start(&self, subscript: &Expr) -> bool {
-        let own = Poly::of(subscript).expr();
-        self.pointers.iter().flat_map(|it| &it.value).any(|it| it.subscripts.first() == Some(&own))
+        self.starts.contains(&Poly::of(subscript).expr())
     }
 
     /// The same address as a pointer to rows with these extents, or to elements.
@@ -166,14 +176,16 @@ impl Function<'_> {
             rows,
             value: None,
             may_be_null: false,
+            depth: self.out.depth,
         });
         self.pointers.len() - 1
     }
 
     pub(super) fn pointer_in(&self, at: usize) -> Result<Pointer> {
-        let PointerVariable { name, value, .. } = &self.pointers[at];
+        let PointerVariable { name, value, may_be_null, .. } = &self.pointers[at];
         value
             .clone()
+            .map(|pointer| Pointer { may_be_null: *may_be_null, ..pointer })
             .ok_or_else(|| self.out.refuse(format!("the pointer `{name}` has no value here")))
     }
 
@@ -183,6 +195,9 @@ impl Function<'_> {
             Operand::PointerVariable(at) if self.pointers[at].may_be_null => Err(self.out.refuse(
                 format!("`{}` may be null, and a test of that is not read", self.pointers[at].name),
             )),
+            Operand::Pointer(Pointer { may_be_null: true, .. }) => {
+                Err(self.out.refuse("this pointer may be null, and a test of that is not read"))
+            }
             other => self.pointer(other).map(drop),
         }
     }
@@ -232,7 +247,10 @@ impl Function<'_> {
         {
             self.out.set(variable, subscript)?;
         }
-        self.pointers[at].value = Some(own);
+        self.starts.extend(own.subscripts.first().cloned());
+        let variable = &mut self.pointers[at];
+        let may_stay_null = variable.may_be_null && variable.depth != self.out.depth;
+        (variable.value, variable.may_be_null) = (Some(own), pointer.may_be_null || may_stay_null);
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use lang_c::span::Node;
 use super::expression::Operand;
 use super::{Exits, Function};
 use crate::error::Result;
-use crate::form::{Expr, Id, Op, Type, reads_of, written_by};
+use crate::form::{Expr, Id, Kind, Op, Type, reads_of, written_by};
 use crate::read::{Reader, Value};
 
 impl<'a> Function<'a> {
@@ -155,7 +155,7 @@ impl<'a> Function<'a> {
             })?;
             // What the test calls or assigns is done once, so it must give the same in every step.
             let (read, own) = (reads_of(&before), written_by(&before));
-            let is_old = |id: &Id| *id < whole_loop;
+            let is_old = |id: &Id| *id < whole_loop || this.out.nest[*id].kind != Kind::Local;
             if own.iter().any(is_old) || !read.is_disjoint(&written_by(&statements)) {
                 return Err(this
                     .out

@@ -13,7 +13,7 @@ mod walk;
 pub use access::{Access, accesses};
 pub use facts::Facts;
 pub use poly::Poly;
-pub use walk::{each_assign, reads_of, written_by};
+pub use walk::{each_assign, positions, reads_of, touched_by, written_by};
 
 /// A line of the text that was parsed, from 0.
 pub type Row = usize;

@@ -7,8 +7,9 @@ use super::{Expr, Op};
 
 /// A product that would have more terms is an atom.
 const MOST_TERMS: usize = 256;
-/// So is a constant or a product that is larger. The sum of many such coefficients cannot overflow.
-const GREATEST_COEFFICIENT: i64 = 1 << 40;
+/// So is a constant or a product that needs more bits. The sum of many such coefficients cannot overflow.
+pub const COEFFICIENT_BITS: i64 = 40;
+const GREATEST_COEFFICIENT: i64 = 1 << COEFFICIENT_BITS;
 
 /// The coefficient of each product of atoms, which are sorted. None is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,6 +1,7 @@
 //! Expressions in a normal form, where facts about the counters hold. Subscripts come out affine
 //! wherever they can.
 
+use super::poly::COEFFICIENT_BITS;
 use super::{Axis, Expr, Facts, Op, Poly, Type};
 
 /// A read is split at so many choices in its subscripts, at most. Each doubles it.
@@ -80,8 +81,9 @@ impl Facts {
     fn operation(&self, op: Op, x: Vec<Expr>) -> Expr {
         let is_index = x.iter().all(Expr::is_index);
         let (a, b) = (&x[0], &x[x.len() - 1]);
-        let count = b.as_int().filter(|count| (0..40).contains(count));
-        let is_mask = |mask: &i64| (0..1 << 40).contains(mask) && mask & (mask + 1) == 0;
+        let count = b.as_int().filter(|count| (0..COEFFICIENT_BITS).contains(count));
+        let is_mask =
+            |mask: &i64| (0..1 << COEFFICIENT_BITS).contains(mask) && mask & (mask + 1) == 0;
         match op {
             Op::Not => a.clone().negated(),
             // A condition that was stored as an integer is a condition again.

@@ -1,6 +1,7 @@
 //! Walks over statements.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 
 use super::{Assign, Axis, Expr, Id, Loop, Row, Stmt};
 
@@ -138,4 +139,25 @@ pub fn reads_of(statements: &[Stmt]) -> BTreeSet<Id> {
         });
     }
     read
+}
+
+/// What they assign or name.
+pub fn touched_by(statements: &[Stmt]) -> BTreeSet<Id> {
+    let mut touched = reads_of(statements);
+    touched.extend(written_by(statements));
+    touched
+}
+
+/// For each variable, the positions of the statements in which `ids` finds it, in order.
+pub fn positions(
+    statements: &[Stmt],
+    ids: fn(&[Stmt]) -> BTreeSet<Id>,
+) -> BTreeMap<Id, Vec<usize>> {
+    let mut found = BTreeMap::<Id, Vec<usize>>::new();
+    for (at, statement) in statements.iter().enumerate() {
+        for id in ids(slice::from_ref(statement)) {
+            found.entry(id).or_default().push(at);
+        }
+    }
+    found
 }

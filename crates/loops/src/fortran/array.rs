@@ -4,11 +4,8 @@ use super::Procedure;
 use super::declare::Bounds;
 use super::tree::Node;
 use crate::error::Result;
-use crate::form::{Assign, Axis, Expr, Id, Op, Stmt, Type};
-use crate::read::{Reader, Value};
-
-/// The elements of a list of values. Each takes a statement.
-pub const MOST_LISTED: i64 = 4096;
+use crate::form::{Assign, Axis, Expr, Id, Op, Poly, Stmt, Type};
+use crate::read::{MOST_LISTED, Reader, Value};
 
 #[derive(Clone)]
 pub struct Array {
@@ -18,6 +15,8 @@ pub struct Array {
     pub element: Value,
     /// Whether its elements, in order, are just those of a table.
     pub is_listed: bool,
+    /// Whether it is a part of a variable that [is strided](Variable::is_strided).
+    pub is_of_strided: bool,
 }
 
 /// What a name stands for. If its element is a read, it can be assigned.
@@ -32,7 +31,13 @@ pub struct Variable {
 
 impl Array {
     pub fn scalar(element: Value) -> Array {
-        Array { counters: Vec::new(), shape: Vec::new(), element, is_listed: false }
+        Array {
+            counters: Vec::new(),
+            shape: Vec::new(),
+            element,
+            is_listed: false,
+            is_of_strided: false,
+        }
     }
 
     pub fn with(&self, element: Value) -> Array {
@@ -54,6 +59,19 @@ impl Array {
     pub fn axes(&self) -> Vec<Axis> {
         let both = self.counters.iter().zip(&self.shape).rev();
         both.map(|(id, stop)| Axis { id: *id, start: 0.into(), stop: stop.clone() }).collect()
+    }
+}
+
+impl Variable {
+    /// Whether it stands for a section such as `a(1, :)` or `a(::2)`, whose neighbouring elements are no
+    /// neighbours in `a`.
+    fn is_strided(&self) -> bool {
+        let Expr::Read(_, subscripts) = &self.element.expr else { return false };
+        let mut both =
+            subscripts.iter().rev().zip(self.counters.iter().copied().map(Expr::Counter));
+        both.any(|(subscript, counter)| {
+            !matches!(Poly::of(subscript).linear_in(&counter), Some((1, _)))
+        })
     }
 }
 
@@ -99,6 +117,7 @@ impl<'a> Procedure<'a> {
                 .refuse(format!("`{name}` has {}", rhocast_text::count(rank, "dimension"))));
         }
         let (mut section, mut positions) = (Array::scalar(variable.element.clone()), Vec::new());
+        section.is_of_strided = variable.is_strided();
         for (at, (lower, extent)) in variable.bounds.into_iter().enumerate() {
             let triplet = match subscripts.as_ref().map(|all| all[at]) {
                 Some(one) if one.kind() != "extent_specifier" => {

@@ -54,8 +54,8 @@ impl<'a> Procedure<'a> {
         let (unit, host) = match symbol {
             Some(Symbol::Procedure(unit, host)) => (unit, host),
             _ => {
-                let is_own =
-                    entity.is_some_and(|it| it.has("external")) || self.has_interface(name);
+                let is_own = entity.is_some_and(|it| it.has("external"))
+                    || self.interfaces.contains(&name.to_ascii_lowercase());
                 if let Some(value) = (!is_own)
                     .then(|| self.intrinsic(&name.to_ascii_lowercase(), arguments))
                     .transpose()?
@@ -105,19 +105,6 @@ impl<'a> Procedure<'a> {
         let body = self.block(|this| this.inline(unit, host, actuals).map(drop))?;
         self.out.each(frame.axes(), body);
         Ok(None)
-    }
-
-    /// Whether an interface block has this name, which then is no intrinsic's.
-    fn has_interface(&self, name: &str) -> bool {
-        let blocks = self
-            .scopes
-            .iter()
-            .flat_map(|it| it.unit)
-            .flat_map(Node::parts)
-            .filter(|it| it.kind() == "interface");
-        blocks
-            .flat_map(|it| [it].into_iter().chain(it.procedures()))
-            .any(|it| it.name().eq_ignore_ascii_case(name))
     }
 
     fn inline(
@@ -192,6 +179,11 @@ impl<'a> Procedure<'a> {
                 .refuse(format!("`{name}` is {spelled}, and is given another type")));
         }
         if entity.has("value") {
+            if entity.shape.is_some() || !actual.shape.is_empty() {
+                return Err(self
+                    .out
+                    .refuse(format!("`{name}` is an array that is passed by value")));
+            }
             let copy = self.out.local(name, ty);
             return self
                 .out
@@ -210,6 +202,11 @@ impl<'a> Procedure<'a> {
             let mut rows =
                 bounds.iter().flat_map(|it| &it.1).zip(&actual.shape).take(rank.saturating_sub(1));
             rows.try_for_each(|(own, given)| self.out.same(own.clone(), given.clone()))?;
+        } else if actual.is_of_strided && actual.shape.is_empty() {
+            return Err(self
+                .out
+                .refuse(format!("the array `{name}` is given an element of a section with gaps"))
+                .hint("pass a section, as in x(2:n)"));
         } else if let (Expr::Read(id, subscripts), []) =
             (&mut actual.element.expr, &actual.shape[..])
             && let Some(extents) = self.dense.get(id).cloned().filter(|all| all.len() >= rank)

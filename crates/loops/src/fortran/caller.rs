@@ -5,7 +5,7 @@ use std::fmt::Write;
 use super::Dummy;
 use super::tree::Node;
 use crate::Language;
-use crate::form::{Kind, Nest};
+use crate::form::{Kind, Nest, Type};
 use crate::original::{Caller, integers, slots};
 use crate::source::Source;
 
@@ -21,6 +21,9 @@ pub fn caller(
         );
     }
     let (slots, sizes, mut shaped) = (slots(nest), integers(nest), Vec::new());
+    if slots.iter().any(|id| nest[*id].ty == Type::I16) {
+        return Err("it writes an integer of 16 bits, which the kernel keeps in 32".into());
+    }
     let (mut declared, mut interface, mut bound, mut extents) =
         (String::new(), String::new(), String::new(), sizes.len());
     let (mut arguments, mut result) = (Vec::new(), None);

@@ -6,7 +6,7 @@ use super::names::{Entity, Symbol, is_specification};
 use super::tree::Node;
 use crate::error::Result;
 use crate::form::{Expr, Id, Kind, Type};
-use crate::read::Value;
+use crate::read::{MOST_LISTED, Value};
 
 /// The lower bound of a dimension, and its extent unless that is left open.
 pub type Bounds = (Expr, Option<Expr>);
@@ -119,15 +119,15 @@ impl<'a> Procedure<'a> {
             }
             None => {
                 self.missing_module(name).map_or(Ok(()), Err)?;
-                let mut home = self.scope;
-                while let Some(host) = self.scopes[home].host.filter(|_| {
-                    self.scopes[home].unit.is_none_or(|it| it.kind() == "block_construct")
+                let mut owner = self.scope;
+                while let Some(host) = self.scopes[owner].host.filter(|_| {
+                    self.scopes[owner].unit.is_none_or(|it| it.kind() == "block_construct")
                 }) {
-                    home = host;
+                    owner = host;
                 }
-                let variable =
-                    self.within(home, |this| this.declared(name, &Entity::default(), None, false))?;
-                self.scopes[home]
+                let variable = self
+                    .within(owner, |this| this.declared(name, &Entity::default(), None, false))?;
+                self.scopes[owner]
                     .symbols
                     .insert(name.to_ascii_lowercase(), Symbol::Variable(variable.clone()));
                 Ok(variable)
@@ -178,6 +178,7 @@ impl<'a> Procedure<'a> {
             || ["save", "data"].iter().any(|it| entity.has(it));
         let fault = match () {
             () if entity.has("parameter") || argument.is_some() => None,
+            () if entity.has("enumerator") => Some("is an enumerator, which is not read"),
             () if is_shared || entity.has("common") => {
                 Some("is a variable of a module, of the main program or of a common block")
             }
@@ -288,10 +289,7 @@ impl<'a> Procedure<'a> {
             .filter(|it| !it.is_empty() && value.is_listed);
         let all = listed.or_else(|| {
             value.shape.is_empty().then(|| {
-                vec![
-                    value.element.expr.clone();
-                    count.unwrap_or(0).clamp(0, super::array::MOST_LISTED) as usize
-                ]
+                vec![value.element.expr.clone(); count.unwrap_or(0).clamp(0, MOST_LISTED) as usize]
             })
         });
         let all = all.filter(|all| Some(all.len() as i64) == count);

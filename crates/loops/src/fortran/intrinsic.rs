@@ -287,7 +287,7 @@ impl<'a> Procedure<'a> {
         let axis = Axis { id: *inner, start: 0.into(), stop: a.shape[rows.len()].clone() };
         let element = Value::rounded(Expr::Fold(Op::Add, vec![axis], term.expr.into()), term.ty);
         let shape = [&a.shape[..rows.len()], &b.shape[1..]].concat();
-        Ok(Some(Array { counters: [rows, columns].concat(), shape, element, is_listed: false }))
+        Ok(Some(Array { counters: [rows, columns].concat(), shape, ..Array::scalar(element) }))
     }
 
     fn movement(&mut self, name: &str, x: &[Option<Array>]) -> Result<Option<Array>> {
@@ -303,16 +303,15 @@ impl<'a> Procedure<'a> {
                 .filter(|at| (1..=most as i64).contains(at))
                 .map(|at| at as usize - 1)
         };
-        match (
-            name,
-            x.last().and_then(|_| {
-                dimension(
-                    if name == "spread" { 1 } else { x.len() - 1 },
-                    rank + usize::from(name == "spread"),
-                )
-            }),
-        ) {
-            ("transpose", _) if rank == 2 => (array.counters.reverse(), array.shape.reverse()).1,
+        let along = match name {
+            "spread" => dimension(1, rank + 1),
+            _ => dimension(x.len() - 1, rank),
+        };
+        match (name, along) {
+            ("transpose", _) if rank == 2 => {
+                array.counters.reverse();
+                array.shape.reverse();
+            }
             ("spread", Some(at)) => {
                 let Some(copies) = scalar(2) else { return Ok(None) };
                 array.counters.insert(at, self.counter(at));
@@ -346,10 +345,10 @@ impl<'a> Procedure<'a> {
                     offset * extent.clone() + Expr::Counter(*id)
                 });
                 return Ok((!shape.is_empty()).then(|| Array {
-                    element: array.at([offset]),
                     counters,
                     shape,
                     is_listed,
+                    ..Array::scalar(array.at([offset]))
                 }));
             }
             _ => return Ok(None),

@@ -1,5 +1,6 @@
 //! From the files of a Fortran source to one statement on each line, in free form and with no comments.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
@@ -10,6 +11,8 @@ use crate::toolchain::Toolchain;
 /// In fixed form, a statement ends at this column, and the column before its first marks a continuation.
 const LAST_COLUMN: usize = 72;
 const CONTINUATION_COLUMN: usize = 6;
+/// The columns after the last, which may hold the number of a punched card.
+const CARD_NUMBER_COLUMNS: usize = 8;
 /// Files that are included, or that hold modules.
 const MOST_FILES: usize = 64;
 pub const INTRINSIC_MODULES: [&str; 6] =
@@ -32,8 +35,9 @@ fn form_of(path: &Path) -> Option<bool> {
 pub fn lines(source: &mut Source, file: File, toolchain: &Toolchain) -> Result<Vec<Line>, Error> {
     let is_fixed = form_of(&file.path) == Some(true);
     let mut own = statements(source, file, is_fixed, toolchain)?;
-    let mut before = Vec::new();
-    for name in Vec::from_iter(own.iter().filter_map(|line| used_module(&line.text))) {
+    let (mut before, mut seen) = (Vec::new(), BTreeSet::new());
+    let used = own.iter().filter_map(|line| used_module(&line.text));
+    for name in used.filter(|name| seen.insert(name.clone())) {
         let is_here = |line: &Line| defines(&line.text, &name);
         if INTRINSIC_MODULES.contains(&name.as_str()) || own.iter().chain(&before).any(is_here) {
             continue;
@@ -199,7 +203,7 @@ fn fixed(line: &str) -> Result<Option<(bool, String)>, Refusal> {
     let width = LAST_COLUMN - CONTINUATION_COLUMN;
     let (kept, beyond): (String, String) =
         (text.chars().take(width).collect(), text.chars().skip(width).collect());
-    let is_card_number = beyond.trim_end().len() == 8
+    let is_card_number = beyond.trim_end().len() == CARD_NUMBER_COLUMNS
         && beyond.trim_end().ends_with(|c: char| c.is_ascii_digit())
         && beyond.chars().all(|c| c.is_alphanumeric() || c == ' ');
     if !beyond.trim().is_empty()

@@ -11,7 +11,7 @@ mod names;
 mod statement;
 mod tree;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::error::{Refusal, Result};
 use crate::form::{Expr, Id, Kind, Stmt, Type, written_by};
@@ -50,6 +50,8 @@ struct Procedure<'a> {
     masks: Vec<Array>,
     /// The extents of the arrays whose memory is known to be dense, from the first subscript on.
     dense: BTreeMap<Id, Vec<Option<Expr>>>,
+    /// The names in the interface blocks of all scopes so far. They are no intrinsics'.
+    interfaces: BTreeSet<String>,
 }
 
 pub fn read(source: &Source, wanted: Option<&str>) -> Result<Read> {
@@ -124,7 +126,7 @@ impl Reader for Procedure<'_> {
 
 impl<'a> Procedure<'a> {
     fn new(root: Node<'a>) -> Procedure<'a> {
-        let (out, scopes, prologue, exits, masks, dense) = Default::default();
+        let (out, scopes, prologue, exits, masks, dense, interfaces) = Default::default();
         Procedure {
             root,
             out,
@@ -136,6 +138,7 @@ impl<'a> Procedure<'a> {
             calls: 0,
             masks,
             dense,
+            interfaces,
         }
     }
 

@@ -122,6 +122,14 @@ impl<'a> Scope<'a> {
                     entity.attributes.push("parameter".into());
                 }
             }
+            "enum" => {
+                for declarator in
+                    statement.parts().into_iter().flat_map(|it| it.fields("declarator"))
+                {
+                    let entity = self.entity(declarator.field("left").unwrap_or(declarator));
+                    entity.attributes.push("enumerator".into());
+                }
+            }
             "common_statement" | "save_statement" | "data_statement" | "equivalence_statement" => {
                 self.saves_all |=
                     statement.kind() == "save_statement" && statement.parts().is_empty();
@@ -156,6 +164,10 @@ impl<'a> Procedure<'a> {
         unit.parts().into_iter().try_for_each(|statement| scope.note(statement))?;
         if let Some((name, ty)) = result_name(unit).zip(unit.head().field("type").ok()) {
             scope.entities.entry(name.to_ascii_lowercase()).or_default().ty = Some(ty);
+        }
+        for block in unit.parts().into_iter().filter(|it| it.kind() == "interface") {
+            let named = [block].into_iter().chain(block.procedures());
+            self.interfaces.extend(named.map(|it| it.name().to_ascii_lowercase()));
         }
         let at = self.scopes.len();
         scope.symbols.extend(

@@ -45,7 +45,8 @@ impl<'a> Node<'a> {
 
     /// Its first word, such as `intent`.
     pub fn keyword(self) -> String {
-        self.tokens().first().map_or(self.word(), |first| first.keyword())
+        let first = self.node.children(&mut self.node.walk()).next();
+        first.map_or_else(|| self.word(), |node| Node { node, ..self }.keyword())
     }
 
     pub fn row(self) -> Row {
@@ -116,7 +117,8 @@ impl<'a> Node<'a> {
 
     /// The first statement of a unit.
     pub fn head(self) -> Node<'a> {
-        self.parts().first().copied().unwrap_or(self)
+        let first = self.node.named_children(&mut self.node.walk()).next();
+        first.map_or(self, |node| Node { node, ..self })
     }
 
     /// The name of a unit, as it is written.

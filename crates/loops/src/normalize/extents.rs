@@ -1,7 +1,8 @@
 //! Gives extents to the arrays that declare none, such as those behind a pointer.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use crate::Fit;
 use crate::error::{Refusal, Result};
 use crate::form::{Access, Expr, Facts, Id, Kind, Nest, Op, Poly, Type, accesses};
 
@@ -11,25 +12,30 @@ const MOST_BOUNDS: usize = 3;
 const BORDER: i64 = 2;
 
 /// Each is as long as its subscripts can get. Where they are data, or the argument is one of those that
-/// may be `longer`, its extent is a new size.
-pub fn infer_extents(nest: &mut Nest, longer: &BTreeSet<String>) -> Result<()> {
-    let (all, known) = (accesses(&nest.body.statements), nest.facts());
+/// may be [longer](Fit::longer), its extent is a new size.
+pub fn infer_extents(nest: &mut Nest, fit: &Fit) -> Result<()> {
+    let (mut all, known) = (BTreeMap::<Id, Vec<Access>>::new(), nest.facts());
+    for access in accesses(&nest.body.statements) {
+        all.entry(access.id).or_default().push(access);
+    }
     let first_size = nest.ids().find(|id| nest[*id].kind == Kind::Size).map(Expr::Size);
     // Arrays that have a subscript in common are likely to be as long as each other.
-    let mut gathered: Vec<(&Expr, Expr)> = Vec::new();
+    let mut gathered: BTreeMap<&Expr, Id> = BTreeMap::new();
     for id in nest.ids() {
         for dimension in 0..nest[id].extents.len() {
             if nest[id].extents[dimension].is_some() {
                 continue;
             }
-            let own =
-                || all.iter().filter(|it| it.id == id).map(|it| (it, &it.subscripts[dimension]));
-            let needs: Option<Vec<Expr>> =
-                own().map(|(access, subscript)| need(access, subscript, &known)).collect();
-            let inferred = needs.map(|needs| extent(needs, &known));
+            let own = all.get(&id).map_or(&[][..], Vec::as_slice);
+            let subscripts = || own.iter().map(|it| &it.subscripts[dimension]);
+            let required = |it| required_extent(it, dimension, &known, fit.overestimates);
+            let required: Option<Vec<Expr>> = own.iter().map(required).collect();
+            let inferred = required.map(|required| extent(required, &known));
             let name = &nest[id].name;
             let extent = match inferred {
-                Some(extent) if nest[id].kind == Kind::Local || !longer.contains(name) => extent,
+                Some(extent) if nest[id].kind == Kind::Local || !fit.longer.contains(name) => {
+                    extent
+                }
                 None if nest[id].kind == Kind::Local => {
                     let reason = format!(
                         "the length of `{name}` does not follow from the integer parameters"
@@ -37,8 +43,8 @@ pub fn infer_extents(nest: &mut Nest, longer: &BTreeSet<String>) -> Result<()> {
                     return Err(Refusal::new(nest[id].row, reason));
                 }
                 _ => {
-                    let alike = gathered.iter().find(|(other, _)| own().any(|it| it.1 == *other));
-                    let default = inferred.or(alike.map(|it| it.1.clone())).or(first_size.clone());
+                    let alike = subscripts().filter_map(|it| gathered.get(it)).min().copied();
+                    let default = inferred.or(alike.map(Expr::Size)).or(first_size.clone());
                     let suffix =
                         if dimension == 0 { String::new() } else { (dimension + 1).to_string() };
                     let size = nest.add(
@@ -48,7 +54,9 @@ pub fn infer_extents(nest: &mut Nest, longer: &BTreeSet<String>) -> Result<()> {
                         nest[id].row,
                     );
                     nest.defaults.extend(default.map(|default| (size, default)));
-                    gathered.extend(own().map(|it| (it.1, Expr::Size(size))));
+                    for subscript in subscripts() {
+                        gathered.entry(subscript).or_insert(size);
+                    }
                     Expr::Size(size)
                 }
             };
@@ -58,18 +66,17 @@ pub fn infer_extents(nest: &mut Nest, longer: &BTreeSet<String>) -> Result<()> {
     Ok(())
 }
 
-/// The greatest of some needs. One that ends short of a size, as inside a border, is taken to be that size.
-fn extent(needs: Vec<Expr>, known: &Facts) -> Expr {
-    let rounded_up = |need: Expr| {
-        let need = Poly::of(&need);
-        (need.clone() - need.constant().min(0)).expr()
+/// The greatest of some required extents. One that ends short of a size, as inside a border, is taken to be
+/// that size.
+fn extent(required: Vec<Expr>, known: &Facts) -> Expr {
+    let rounded_up = |extent: Expr| {
+        let extent = Poly::of(&extent);
+        (extent.clone() - extent.constant().min(0)).expr()
     };
-    let needs: BTreeSet<Expr> = needs.into_iter().map(rounded_up).collect();
-
-    let has_sizes = needs.iter().any(|need| need.as_int().is_none());
-    let needs =
-        needs.into_iter().filter(|need| !has_sizes || need.as_int().is_none_or(|it| it > BORDER));
-    let greatest = needs.reduce(|a, b| known.index(&Expr::op(Op::Max, [a, b]))).unwrap_or(0.into());
+    let all: BTreeSet<Expr> = required.into_iter().map(rounded_up).collect();
+    let has_sizes = all.iter().any(|it| it.as_int().is_none());
+    let all = all.into_iter().filter(|it| !has_sizes || it.as_int().is_none_or(|it| it > BORDER));
+    let greatest = all.reduce(|a, b| known.index(&Expr::op(Op::Max, [a, b]))).unwrap_or(0.into());
     match Poly::of(&greatest).terms().all(|(_, k)| k > 0) {
         true => greatest,
         false => Expr::op(Op::Max, [greatest, 0.into()]),
@@ -77,8 +84,13 @@ fn extent(needs: Vec<Expr>, known: &Facts) -> Expr {
 }
 
 /// An extent that holds a subscript, if the sizes give one.
-fn need(access: &Access, subscript: &Expr, known: &Facts) -> Option<Expr> {
-    let terms = Poly::of(subscript);
+fn required_extent(
+    access: &Access,
+    dimension: usize,
+    known: &Facts,
+    is_strict: bool,
+) -> Option<Expr> {
+    let terms = Poly::of(&access.subscripts[dimension]);
     let bounded = terms.terms().map(|(atoms, k)| {
         let extreme = |atom: &Expr| match atom {
             Expr::Op(Op::Mod, x) if k > 0 => x[1].clone() - 1,
@@ -88,20 +100,19 @@ fn need(access: &Access, subscript: &Expr, known: &Facts) -> Option<Expr> {
         atoms.iter().map(extreme).fold(Expr::Int(k), |product, atom| product * atom)
     });
     let last = Poly::of(&bounded.fold(Expr::Int(0), |sum, term| sum + term)).expr();
-    Some(known.index(
-        &(greatest(Some(last).filter(Expr::is_index)?, &access.counters, &access.facts)? + 1),
-    ))
+    let last = Some(last).filter(Expr::is_index)?;
+    Some(known.index(&(greatest(last, &access.counters, &access.facts, is_strict)? + 1)))
 }
 
 /// A value that an index does not exceed as some counters vary, the last of which is the innermost.
-fn greatest(index: Expr, counters: &[Id], facts: &Facts) -> Option<Expr> {
+fn greatest(index: Expr, counters: &[Id], facts: &Facts, is_strict: bool) -> Option<Expr> {
     let Some((id, outer)) = counters.split_last() else { return Some(index) };
-    let Some(sign) = slope(&index, *id) else {
+    let Some(sign) = slope(&index, *id, is_strict) else {
         // Its terms pull different ways, so each is taken at its own worst.
         let poly = Some(Poly::of(&index)).filter(|it| it.terms().count() > 1)?;
-        let mut terms = poly
-            .terms()
-            .map(|(atoms, k)| greatest(Poly::term(atoms.to_vec(), k).expr(), counters, facts));
+        let mut terms = poly.terms().map(|(atoms, k)| {
+            greatest(Poly::term(atoms.to_vec(), k).expr(), counters, facts, is_strict)
+        });
         return terms.try_fold(Expr::Int(0), |sum, term| Some(sum + term?));
     };
     let counter = Expr::Counter(*id);
@@ -109,11 +120,11 @@ fn greatest(index: Expr, counters: &[Id], facts: &Facts) -> Option<Expr> {
         facts.0.iter().cloned().partition(|it| it.uses(&counter));
     let others = Facts(others);
     if sign == 0 {
-        return greatest(index, outer, &others);
+        return greatest(index, outer, &others, is_strict);
     }
     let at_its_end = |(k, rest): (i64, Poly)| {
         let end = Expr::op(Op::FloorDiv, [rest.expr(), k.abs().into()]) * sign;
-        greatest(Facts::default().index(&index.with(&[(*id, end)])), outer, &others)
+        greatest(Facts::default().index(&index.with(&[(*id, end)])), outer, &others, is_strict)
     };
     let ends =
         own.iter().filter_map(|fact| fact.linear_in(&counter)).filter(|(k, _)| k.signum() == -sign);
@@ -121,20 +132,20 @@ fn greatest(index: Expr, counters: &[Id], facts: &Facts) -> Option<Expr> {
 }
 
 /// 1 if an index never falls as a counter rises, −1 if it never rises, and 0 if it stays. Its other
-/// factors are taken to be positive.
-fn slope(index: &Expr, id: Id) -> Option<i64> {
+/// factors are taken to be positive. Unless it `is_strict`, the terms of the highest degree decide, which
+/// is right for `(n - 2) * i` and wrong for `n * (i / 3) - i`.
+fn slope(index: &Expr, id: Id, is_strict: bool) -> Option<i64> {
     let of_atom = |atom: &Expr| match atom {
         _ if !atom.uses(id) => Some(0),
         Expr::Counter(_) => Some(1),
-        Expr::Op(Op::FloorDiv, x) if !x[1].uses(id) => slope(&x[0], id),
-        Expr::Op(Op::Min | Op::Max, x) => agreed(x.iter().map(|it| slope(it, id))),
+        Expr::Op(Op::FloorDiv, x) if !x[1].uses(id) => slope(&x[0], id, is_strict),
+        Expr::Op(Op::Min | Op::Max, x) => agreed(x.iter().map(|it| slope(it, id, is_strict))),
         _ => None,
     };
     let poly = Poly::of(index);
-    // A factor such as `n - 2` has the sign of its leading term.
     let moving = || poly.terms().filter(|(atoms, _)| atoms.iter().any(|it| it.uses(id)));
     let degree = moving().map(|(atoms, _)| atoms.len()).max();
-    let leading = moving().filter(|(atoms, _)| Some(atoms.len()) == degree);
+    let leading = moving().filter(|(atoms, _)| is_strict || Some(atoms.len()) == degree);
     agreed(leading.map(|(atoms, k)| Some(agreed(atoms.iter().map(of_atom))? * k.signum())))
 }
 

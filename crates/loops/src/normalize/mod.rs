@@ -8,13 +8,14 @@ mod webs;
 
 use crate::Fit;
 use crate::error::{Refusal, Result};
-use crate::form::{Expr, Kind, Nest, Op, Row, Stmt, Type, reads_of, written_by};
+use crate::form::{Expr, Id, Kind, Nest, Op, Row, Stmt, Type, touched_by};
 pub use extents::infer_extents;
 pub use rows::split_rows;
 
 pub fn normalize(nest: &mut Nest, fit: &Fit) -> Result<()> {
     propagate::propagate(nest, &fit.constants)?;
     webs::split_webs(nest);
+    check_counters(&nest.body.statements, &[])?;
     choose_precision(nest, fit.keeps_order);
     let (mut positive, mut wraps) = (Vec::new(), None);
     let mut look = |expr: &Expr, row: Row| {
@@ -41,12 +42,45 @@ pub fn normalize(nest: &mut Nest, fit: &Fit) -> Result<()> {
     }
 }
 
+/// Refuses a counter outside its range, where those `around` are in theirs. Fortran's calls are written out
+/// before the statement that has them, and so outside a `forall`'s mask or an implied `do`.
+fn check_counters(statements: &[Stmt], around: &[Id]) -> Result<()> {
+    for statement in statements {
+        let own = if let Stmt::Loop(it) = statement { Some(it.axis.id) } else { None };
+        let inside = [around, own.as_slice()].concat();
+        if statement.exprs().iter().any(|expr| has_other_counter(expr, &inside)) {
+            let reason =
+                "a call that depends on the index of a `forall` or of an implied `do` is not read";
+            return Err(Refusal::new(statement.row(), reason).hint("write `do concurrent`"));
+        }
+        match statement {
+            Stmt::Loop(it) => check_counters(&it.body.statements, &inside)?,
+            Stmt::If(_, then, otherwise, _) => {
+                check_counters(then, around)?;
+                check_counters(otherwise, around)?;
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn has_other_counter(expr: &Expr, around: &[Id]) -> bool {
+    let within = |known: &[Id]| expr.operands().iter().any(|it| has_other_counter(it, known));
+    match expr {
+        Expr::Counter(id) => !around.contains(id),
+        Expr::Fold(_, axes, _) => {
+            within(&Vec::from_iter(around.iter().copied().chain(axes.iter().map(|axis| axis.id))))
+        }
+        _ => within(around),
+    }
+}
+
 /// A kernel computes in f32 unless a variable or a conversion asks for f64, or nothing asks for f32. In
 /// f64, each operation that the source does in f32 is rounded to that. On the way to a store in f32
 /// that is left out, unless the kernel `keeps_bits`.
 fn choose_precision(nest: &mut Nest, keeps_bits: bool) {
-    let statements = &nest.body.statements;
-    let used = &reads_of(statements) | &written_by(statements);
+    let used = touched_by(&nest.body.statements);
     let arguments = nest.ids().filter(|id| matches!(nest[*id].kind, Kind::Argument | Kind::Result));
     let has_single = arguments.clone().any(|id| matches!(nest[id].ty, Type::F32 | Type::C64));
     nest.is_double |= !has_single || arguments.chain(used).any(|id| nest[id].ty.is_double());

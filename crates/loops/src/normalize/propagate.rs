@@ -23,6 +23,7 @@ type Known = BTreeMap<Id, Expr>;
 struct Propagation<'a> {
     nest: &'a mut Nest,
     written: BTreeSet<Id>,
+    allocated: BTreeSet<Id>,
     /// The counters of the loops that are being written out.
     steps: Vec<(Id, Expr)>,
 }
@@ -40,10 +41,17 @@ pub fn propagate(nest: &mut Nest, constants: &[(String, f64)]) -> Result<()> {
         }
     }
     known.keys().for_each(|id| nest.variables[id.0].kind = Kind::Local);
-    let mut propagation = Propagation { written: written_by(&statements), nest, steps: Vec::new() };
+    let (written, allocated) = (written_by(&statements), nest.allocated.iter().copied().collect());
+    let mut propagation = Propagation { nest, written, allocated, steps: Vec::new() };
     nest.body = propagation.block(&statements, &mut known, facts)?;
     nest.body.locals.extend(nest.allocated.iter().copied().map(Local::new));
     Ok(())
+}
+
+/// Removes what is known of some variables, and gives it. Statements change only the entries of those that
+/// they write, so the rest needs no copy.
+fn take(known: &mut Known, ids: &BTreeSet<Id>) -> Known {
+    ids.iter().filter_map(|id| known.remove_entry(id)).collect()
 }
 
 impl Propagation<'_> {
@@ -135,7 +143,7 @@ impl Propagation<'_> {
     }
 
     fn declare(&mut self, id: Id, extents: Vec<Option<Expr>>, row: Row) -> Result<Block> {
-        let is_scoped = !self.nest.allocated.contains(&id);
+        let is_scoped = !self.allocated.contains(&id);
         let array = &mut self.nest.variables[id.0];
         let is_fixed = |extent: &Option<Expr>| extent.as_ref().is_none_or(Expr::is_of_sizes);
         if array.kind != Kind::Local && !extents.iter().skip(1).all(is_fixed) {
@@ -162,15 +170,16 @@ impl Propagation<'_> {
     fn repeat(&mut self, it: &Loop, known: &mut Known, facts: &Facts) -> Result<Block> {
         let mut axis = it.axis.clone();
         axis.ends_mut().into_iter().for_each(|end| *end = self.index(end, known, facts));
-        let (before, inside) = (known.clone(), facts.within([&axis]));
+        let inside = facts.within([&axis]);
         if inside.are_impossible() {
             return Ok(Block::default());
         }
         let written = written_by(&it.body.statements);
-        known.retain(|id, _| !written.contains(id));
+        let before = take(known, &written);
         let test = it.test.as_ref().map(|test| self.value(test, known, &inside));
         let test = test.filter(|test| *test != Expr::Int(1));
-        let body = self.block(&it.body.statements, &mut known.clone(), inside)?;
+        let body = self.block(&it.body.statements, known, inside)?;
+        take(known, &written);
 
         let range = axis.start.as_int().zip(axis.stop.as_int()).filter(|_| test.is_none());
         let Some((start, stop)) =
@@ -179,7 +188,7 @@ impl Propagation<'_> {
             return Ok(vec![Stmt::Loop(Loop { axis, test, body, row: it.row })].into());
         };
         let mut block = Block::default();
-        *known = before;
+        known.extend(before);
         for step in start..stop {
             self.steps.push((axis.id, step.into()));
             block
@@ -217,19 +226,23 @@ impl Propagation<'_> {
         if let Some(holds) = test.as_int() {
             return self.block(if holds != 0 { then } else { otherwise }, known, facts.clone());
         }
-        let mut other = known.clone();
+        let written = &written_by(then) | &written_by(otherwise);
+        let before = take(known, &written);
+        known.extend(before.clone());
         let then = self.block(then, known, facts.given([&test]))?;
-        let otherwise =
-            self.block(otherwise, &mut other, facts.given([&test.clone().negated()]))?;
+        let firsts = take(known, &written);
+        known.extend(before);
+        let otherwise = self.block(otherwise, known, facts.given([&test.clone().negated()]))?;
+        let mut seconds = take(known, &written);
         let joined = |(id, first): (Id, Expr)| {
-            let second = other.remove(&id)?;
+            let second = seconds.remove(&id)?;
             if first == second {
                 return Some((id, first));
             }
             let either = facts.simplify(&Expr::select(test.clone(), first, second));
             self.is_lasting(&either, self.nest[id].ty).then_some((id, either))
         };
-        *known = mem::take(known).into_iter().filter_map(joined).collect();
+        known.extend(firsts.into_iter().filter_map(joined));
         let locals = [then.locals, otherwise.locals].concat();
         Ok(Block {
             statements: vec![Stmt::If(test, then.statements, otherwise.statements, row)],

@@ -1,8 +1,9 @@
 //! Finds the rows of flattened arrays: `a[i*n + j]` becomes `a[i, j]`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 
-use crate::form::{Access, Expr, Id, Nest, Poly, Stmt, accesses};
+use crate::form::{Access, Expr, Id, Nest, Poly, accesses, touched_by};
 
 /// Splits each array of one dimension, but for those named `flat`. It gives the arrays whose subscripts
 /// are only taken to stay within their rows, as with a leading dimension. Binding proves that or fails.
@@ -15,21 +16,26 @@ pub fn split_rows(nest: &mut Nest, flat: &BTreeSet<String>) -> BTreeSet<Id> {
             arrays.entry(access.id).or_default().push(access);
         }
     }
+    let mut splits: BTreeMap<Id, Vec<Split>> = BTreeMap::new();
     for (id, mut all) in arrays {
         while let Some(split) =
             lengths(&all).into_iter().find_map(|length| Split::new(nest, id, &all, length))
         {
             assumed.extend(split.is_assumed.then_some(id));
             all.iter_mut().for_each(|access| split.apply(&mut access.subscripts));
-            let edit = &mut |node: &mut Expr| match node {
-                Expr::Read(own, subscripts) if *own == id => split.apply(subscripts),
-                _ => {}
-            };
-            nest.body
-                .statements
-                .iter_mut()
-                .for_each(|statement: &mut Stmt| statement.edit_nodes(edit));
-            nest.variables[id.0].extents.splice(..1, [split.rows, Some(split.length.expr())]);
+            let extents = [split.rows.clone(), Some(split.length.expr())];
+            nest.variables[id.0].extents.splice(..1, extents);
+            splits.entry(id).or_default().push(split);
+        }
+    }
+    for statement in &mut nest.body.statements {
+        for id in touched_by(slice::from_ref(statement)) {
+            for split in splits.get(&id).into_iter().flatten() {
+                statement.edit_nodes(&mut |node| match node {
+                    Expr::Read(own, subscripts) if *own == id => split.apply(subscripts),
+                    _ => {}
+                });
+            }
         }
     }
     assumed

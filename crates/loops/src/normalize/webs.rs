@@ -67,22 +67,22 @@ fn split_once(nest: &mut Nest) {
             }
         }
     }
-    let (mut names, mut homes) = (BTreeMap::new(), BTreeMap::<usize, Vec<Local>>::new());
+    let (mut names, mut locals) = (BTreeMap::new(), BTreeMap::<usize, Vec<Local>>::new());
     for at in live {
         if names.contains_key(&Id(first + at)) {
             continue;
         }
-        let (id, mut open, mut home) =
+        let (id, mut open, mut outermost) =
             (nest.twin(definitions[at].id, Kind::Local), vec![at], usize::MAX);
         while let Some(at) = open.pop() {
             names.insert(Id(first + at), id);
-            home = home.min(definitions[at].scope);
+            outermost = outermost.min(definitions[at].scope);
             open.extend(neighbours.remove(&at).unwrap_or_default());
         }
-        homes.entry(home).or_default().push(Local::new(id));
+        locals.entry(outermost).or_default().push(Local::new(id));
     }
     let read = reads_of(&body.statements);
-    let mut renaming = Renaming { nest, first, names, homes, read, loops: 0 };
+    let mut renaming = Renaming { nest, first, names, locals, read, loops: 0 };
     renaming.block(&mut body, 0);
     nest.body = body;
 }
@@ -151,12 +151,19 @@ impl Webs<'_> {
                 }
                 Stmt::If(test, then, otherwise, _) => {
                     self.needed.extend(self.read(test, reaching));
-                    let mut other = reaching.clone();
+                    let written = &written_by(then) | &written_by(otherwise);
+                    let of_written = |reaching: &Reaching| -> Reaching {
+                        written.iter().filter_map(|id| Some((*id, *reaching.get(id)?))).collect()
+                    };
+                    let before = of_written(reaching);
                     self.walk(then, scope, reaching);
-                    self.walk(otherwise, scope, &mut other);
-                    for ((id, first), second) in reaching.iter_mut().zip(other.into_values()) {
-                        if *first != second {
-                            *first = self.define(*id, scope, vec![*first, second]);
+                    let firsts = of_written(reaching);
+                    reaching.extend(before);
+                    self.walk(otherwise, scope, reaching);
+                    for (id, first) in firsts {
+                        let second = reaching[&id];
+                        if first != second {
+                            reaching.insert(id, self.define(id, scope, vec![first, second]));
                         }
                     }
                 }
@@ -171,7 +178,8 @@ struct Renaming<'a> {
     first: usize,
     /// The variable of each live definition.
     names: BTreeMap<Id, Id>,
-    homes: BTreeMap<usize, Vec<Local>>,
+    /// The new variables of each scope.
+    locals: BTreeMap<usize, Vec<Local>>,
     read: BTreeSet<Id>,
     loops: usize,
 }
@@ -181,7 +189,7 @@ impl Renaming<'_> {
         block.locals.retain(|local| {
             !self.nest[local.id].extents.is_empty() && self.read.contains(&local.id)
         });
-        block.locals.extend(self.homes.remove(&scope).unwrap_or_default());
+        block.locals.extend(self.locals.remove(&scope).unwrap_or_default());
         self.statements(&mut block.statements);
     }
 

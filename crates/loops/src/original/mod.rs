@@ -1,6 +1,7 @@
 //! The source itself, built by the user's compiler and run in a process of its own, so that no fault of
 //! it can reach rhocast.
 
+use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -88,7 +89,12 @@ impl Function {
             })
         };
         let shape = |id: &Id| position(id).map_or(&[][..], |at| arrays[at].1);
-        let bytes = |id: &Id| shape(id).iter().product::<usize>() * nest[*id].ty.bytes() as usize;
+        // A result of 16 bits has 32, in the kernel and in C's caller.
+        let width = |id: &Id| match nest[*id].ty {
+            Type::I16 | Type::U16 => Type::I32.bytes(),
+            ty => ty.bytes(),
+        };
+        let bytes = |id: &Id| shape(id).iter().product::<usize>() * width(id) as usize;
         let (bytes, slots): (Vec<usize>, _) =
             slots(nest).iter().map(|id| (bytes(id), slot(id))).unzip();
         let size =
@@ -138,9 +144,16 @@ impl Function {
                 |it: String| Error::Input(it.replace(&format!("{}/", folder.path().display()), ""));
             run(command.env("TMPDIR", folder.path()))?.map_err(complaint)
         };
-        write(&at("driver.c"), include_str!("driver.c"))?;
-        let c = Compiler::find().map_err(|error| Error::Environment(error.to_string()))?;
-        compiled(c.invocation().arg("-c").arg(at("driver.c")).arg("-o").arg(at("driver.o")))?;
+        if let Some(object) = self.driver.get() {
+            write(&at("driver.o"), object)?;
+        } else {
+            write(&at("driver.c"), include_str!("driver.c"))?;
+            let c = Compiler::find().map_err(|error| Error::Environment(error.to_string()))?;
+            compiled(c.invocation().arg("-c").arg(at("driver.c")).arg("-o").arg(at("driver.o")))?;
+            if let Ok(object) = fs::read(at("driver.o")) {
+                self.driver.get_or_init(|| object);
+            }
+        }
 
         let mut command = self.toolchain.command()?;
         command.args(&added).args(["-w", "-ffunction-sections", "-fdata-sections"]);

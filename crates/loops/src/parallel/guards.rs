@@ -5,6 +5,7 @@ use std::mem;
 
 use crate::form::{
     Assign, Axis, Block, Expr, Facts, Kind, Local, Loop, Nest, Op, Row, Stmt, Type, accesses,
+    positions, written_by,
 };
 
 /// The statements of both branches, each with the guard of its own.
@@ -89,9 +90,10 @@ fn once(nest: &mut Nest, test: &Expr, body: Stmt, row: Row, facts: &Facts) -> St
 
 /// Leaves only the guards that can be a choice between the new value and the old one.
 pub fn settle(nest: &mut Nest, block: &mut Block, facts: &Facts) {
+    let writers = positions(&block.statements, written_by);
     for Local { id, .. } in &block.locals {
-        let mut writers = block.statements.iter_mut().filter(|it| it.writes(*id));
-        if let (Some(Stmt::Assign(only)), None) = (writers.next(), writers.next())
+        if let Some([at]) = writers.get(id).map(Vec::as_slice)
+            && let Stmt::Assign(only) = &mut block.statements[*at]
             && only.defines(*id)
             && needs_no_guard(nest, only, facts)
         {

@@ -1,7 +1,7 @@
 //! Joins the assignments to all the components of some records, such as `p[i,0]`, `p[i,1]` and `p[i,2]`,
 //! into one. That takes one pass over the array, in whole vectors.
 
-use std::slice;
+use std::{mem, slice};
 
 use super::dependence::may_meet;
 use crate::form::{Assign, Axis, Expr, Facts, Kind, Nest, Op, Poly, Stmt, Type, accesses};
@@ -10,15 +10,18 @@ use crate::form::{Assign, Axis, Expr, Facts, Kind, Nest, Op, Poly, Stmt, Type, a
 const MOST_COMPONENTS: i64 = 8;
 
 pub fn interleave(nest: &mut Nest, statements: &mut Vec<Stmt>, facts: &Facts) {
-    for at in 0..statements.len() {
-        let Some(first) = statements.get(at).and_then(Stmt::as_assign) else { continue };
-        let count = nest[first.target].extents.last().and_then(|it| it.as_ref()?.as_int());
+    let mut rest = mem::take(statements).into_iter();
+    while let [first, ..] = rest.as_slice() {
+        let count =
+            first.as_assign().and_then(|it| nest[it.target].extents.last()?.as_ref()?.as_int());
         let count = count.filter(|count| (2..=MOST_COMPONENTS).contains(count));
-        let Some(all) = count.and_then(|count| statements.get(at..at + count as usize)) else {
-            continue;
-        };
-        if let Some(joint) = joined(nest, all, facts) {
-            statements.splice(at..at + all.len(), [Stmt::Assign(joint)]);
+        let all = count.and_then(|count| rest.as_slice().get(..count as usize));
+        match all.and_then(|all| Some((joined(nest, all, facts)?, all.len()))) {
+            Some((joint, count)) => {
+                statements.push(Stmt::Assign(joint));
+                rest.nth(count - 1);
+            }
+            None => statements.extend(rest.next()),
         }
     }
 }

@@ -1,27 +1,80 @@
 //! Joins assignments to the same elements, and puts a temporary that has one reader into that. So
 //! `s = 0; s += sum(…); y[i] = s` becomes `y[i] = sum(…)`.
 
-use std::slice;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::{mem, slice};
 
 use super::dependence::may_meet;
 use crate::form::{
     Access, Assign, Axis, Block, Expr, Facts, Id, Nest, Op, Stmt, Type, accesses, reads_of,
+    touched_by, written_by,
 };
 
 /// No value grows beyond so many nodes by this.
 const MOST_NODES: usize = 200;
 
 pub fn tidy(nest: &Nest, block: &mut Block, facts: &Facts) {
-    let (mut done, mut rest) = (Vec::new(), std::mem::take(&mut block.statements));
-    for statement in rest.drain(..) {
-        let merged = statement.as_assign().and_then(|assign| merge(nest, &mut done, assign, facts));
-        done.extend(merged.is_none().then_some(statement));
+    let mut done = Indexed::default();
+    for statement in mem::take(&mut block.statements) {
+        if statement.as_assign().and_then(|assign| merge(nest, &mut done, assign, facts)).is_none()
+        {
+            done.push(statement);
+        }
     }
-    let count = done.len();
+    let count = done.slots.iter().flatten().count();
     block.locals.retain(|local| inline(nest, local.id, &mut done, facts).is_none());
-    block.statements = done;
+    block.statements = done.slots.into_iter().flatten().collect();
     if block.statements.len() < count {
         tidy(nest, block, facts);
+    }
+}
+
+/// Statements in order, with the positions at which each variable is used. One that is taken leaves a gap,
+/// so the others keep their positions.
+#[derive(Default)]
+struct Indexed {
+    slots: Vec<Option<Stmt>>,
+    touches: BTreeSet<(Id, usize)>,
+    writes: BTreeSet<(Id, usize)>,
+}
+
+impl Indexed {
+    fn push(&mut self, statement: Stmt) {
+        self.slots.push(None);
+        self.put(self.slots.len() - 1, statement);
+    }
+
+    /// Fills a gap.
+    fn put(&mut self, at: usize, statement: Stmt) {
+        let own = slice::from_ref(&statement);
+        self.touches.extend(touched_by(own).into_iter().map(|id| (id, at)));
+        self.writes.extend(written_by(own).into_iter().map(|id| (id, at)));
+        self.slots[at] = Some(statement);
+    }
+
+    fn take(&mut self, at: usize) -> Stmt {
+        let statement = self.slots[at].take().expect("the index has no gaps");
+        for id in touched_by(slice::from_ref(&statement)) {
+            self.touches.remove(&(id, at));
+            self.writes.remove(&(id, at));
+        }
+        statement
+    }
+
+    fn assign(&self, at: usize) -> Option<&Assign> {
+        self.slots[at].as_ref()?.as_assign()
+    }
+
+    /// The positions of the statements that read or write a variable.
+    fn users(&self, id: Id) -> impl DoubleEndedIterator<Item = usize> {
+        self.touches.range((id, 0)..(id, usize::MAX)).map(|(_, at)| *at)
+    }
+
+    /// Whether the statements in a range write nothing that an assignment reads.
+    fn spare(&self, Range { start, end }: Range<usize>, assign: &Assign) -> bool {
+        let read = reads_of(&[Stmt::Assign(assign.clone())]);
+        read.into_iter().all(|id| self.writes.range((id, start)..(id, end)).next().is_none())
     }
 }
 
@@ -30,17 +83,11 @@ fn keeps(nest: &Nest, id: Id) -> bool {
     !nest.rounds(id) && (nest[id].ty >= Type::I32 || nest[id].ty == Type::Bool)
 }
 
-/// Whether some statements write nothing that an assignment reads.
-fn spare(statements: &[Stmt], assign: &Assign) -> bool {
-    let read = reads_of(slice::from_ref(&Stmt::Assign(assign.clone())));
-    !statements.iter().any(|it| read.iter().any(|id| it.writes(*id)))
-}
-
 /// Joins `second` with the last statement that uses its target, if that writes the same elements.
-fn merge(nest: &Nest, done: &mut Vec<Stmt>, second: &Assign, facts: &Facts) -> Option<()> {
-    let at = done.iter().rposition(|it| it.touches(second.target))?;
-    let first = done[at]
-        .as_assign()
+fn merge(nest: &Nest, done: &mut Indexed, second: &Assign, facts: &Facts) -> Option<()> {
+    let at = done.users(second.target).next_back()?;
+    let first = done
+        .assign(at)
         .filter(|first| first.target == second.target && keeps(nest, first.target))?;
     let names: Vec<(Id, Expr)> =
         first.axes.iter().zip(&second.axes).map(|(a, b)| (a.id, b.counter())).collect();
@@ -56,17 +103,18 @@ fn merge(nest: &Nest, done: &mut Vec<Stmt>, second: &Assign, facts: &Facts) -> O
         .chain(&first.guards)
         .chain(&second.guards)
         .any(|it| it.uses(first.target));
-    let between = &done[at + 1..];
-    let (sinks, rises) = (spare(between, &first), spare(between, second));
+    let is_spared = |assign: &Assign| done.spare(at + 1..done.slots.len(), assign);
+    let (sinks, rises) = (is_spared(&first), is_spared(second));
     (first.axes == second.axes && first.subscripts == second.subscripts && !moves).then_some(())?;
     // Subscripts and guards that are data must be the same for both.
     let place = Assign { value: 0.into(), ..first.clone() };
-    (spare(between, &place) && (sinks || rises)).then_some(())?;
+    (is_spared(&place) && (sinks || rises)).then_some(())?;
 
     let joint = joint(&first, second, facts).filter(|it| it.value.nodes() <= MOST_NODES)?;
+    done.take(at);
     match sinks {
-        true => (done.remove(at), done.push(Stmt::Assign(joint))).1,
-        false => done[at] = Stmt::Assign(joint),
+        true => done.push(Stmt::Assign(joint)),
+        false => done.put(at, Stmt::Assign(joint)),
     }
     Some(())
 }
@@ -111,17 +159,15 @@ fn joint(first: &Assign, second: &Assign, facts: &Facts) -> Option<Assign> {
 }
 
 /// Removes a local that one assignment defines, if its readers can compute it for no more than that does.
-fn inline(nest: &Nest, id: Id, statements: &mut Vec<Stmt>, facts: &Facts) -> Option<()> {
-    let users: Vec<usize> =
-        (0..statements.len()).filter(|at| statements[*at].touches(id)).collect();
+fn inline(nest: &Nest, id: Id, statements: &mut Indexed, facts: &Facts) -> Option<()> {
+    let users: Vec<usize> = statements.users(id).collect();
     let Some((at, readers)) = users.split_first() else { return Some(()) };
-    let definition =
-        statements[*at].as_assign().filter(|it| it.defines(id) && keeps(nest, id))?.clone();
+    let definition = statements.assign(*at).filter(|it| it.defines(id) && keeps(nest, id))?.clone();
     let is_copy = matches!(definition.value, Expr::Read(..)) && definition.axes.is_empty();
     let mut count = 0;
     for reader in readers {
-        let user = statements[*reader].as_assign().filter(|user| user.target != id)?;
-        let reads: Vec<_> = accesses(slice::from_ref(&statements[*reader]))
+        let user = statements.assign(*reader).filter(|user| user.target != id)?;
+        let reads: Vec<_> = accesses(statements.slots[*reader].as_slice())
             .into_iter()
             .filter(|it| it.id == id)
             .collect();
@@ -134,12 +180,13 @@ fn inline(nest: &Nest, id: Id, statements: &mut Vec<Stmt>, facts: &Facts) -> Opt
         let in_range = user.axes.iter().flat_map(Axis::ends).any(|end| end.uses(id));
         (fits && is_guarded && !in_range && (is_copy || !reads.iter().any(is_repeated)))
             .then_some(())?;
-        spare(&statements[at + 1..*reader], &definition).then_some(())?;
+        statements.spare(at + 1..*reader, &definition).then_some(())?;
         count += reads.len();
     }
     (count <= 1 || is_copy).then_some(())?;
     for reader in readers {
-        statements[*reader].edit_nodes(&mut |node| match node {
+        let mut user = statements.take(*reader);
+        user.edit_nodes(&mut |node| match node {
             Expr::Read(own, subscripts) if *own == id => {
                 let values: Vec<(Id, Expr)> =
                     definition.axes.iter().map(|axis| axis.id).zip(subscripts.clone()).collect();
@@ -147,8 +194,9 @@ fn inline(nest: &Nest, id: Id, statements: &mut Vec<Stmt>, facts: &Facts) -> Opt
             }
             _ => {}
         });
+        statements.put(*reader, user);
     }
-    statements.remove(*at);
+    statements.take(*at);
     Some(())
 }
 

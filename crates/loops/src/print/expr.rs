@@ -9,6 +9,8 @@ const SUM: u8 = 9;
 const PRODUCT: u8 = 10;
 const SIGN: u8 = 11;
 const ATOM: u8 = 12;
+/// A real literal of this size or more counts as an integer, and so converts no other operand.
+const LARGE_LITERAL: f64 = 1e15;
 
 /// An infix operator's spelling, and how tightly it binds.
 pub fn symbol(op: Op) -> (&'static str, u8) {
@@ -58,8 +60,7 @@ impl Printer<'_> {
     }
 
     fn real(&self, value: f64) -> (String, u8) {
-        let infinity =
-            if self.names.values().any(|name| name == "inf") { "(1.0 / 0.0)" } else { "inf" };
+        let infinity = if self.hides_inf { "(1.0 / 0.0)" } else { "inf" };
         let size = match value.abs() {
             size if size.is_nan() => return (format!("{infinity} - {infinity}"), SUM),
             size if size.is_infinite() => infinity.into(),
@@ -142,10 +143,10 @@ impl Printer<'_> {
             }
             _ => {
                 let (symbol, binds) = symbol(op);
-                // An integer that meets a real is converted unasked. A large literal counts as an integer.
+                // An integer that meets a real is converted unasked.
                 let is_real = |it: &Expr| {
                     !matches!(it, Expr::Op(Op::ToReal, _))
-                        && it.as_real().is_none_or(|it| it.abs() < 1e15)
+                        && it.as_real().is_none_or(|it| it.abs() < LARGE_LITERAL)
                 };
                 let bare = |own: &Expr, converts: bool| match own {
                     Expr::Op(Op::ToReal, only) if converts => only[0].clone(),

@@ -6,7 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::Function;
 use crate::form::{
-    Assign, Axis, Block, Expr, Id, Kind, Local, Nest, Op, Row, Stmt, Type, reads_of, written_by,
+    Assign, Axis, Block, Expr, Id, Kind, Local, Nest, Op, Row, Stmt, Type, positions, reads_of,
+    touched_by, written_by,
 };
 
 /// A signature that is longer has a line for each array.
@@ -16,6 +17,10 @@ struct Printer<'a> {
     nest: &'a Nest,
     names: BTreeMap<Id, String>,
     taken: BTreeSet<String>,
+    /// For each name of the source, a number below which all of `name`, `name_2` and so on are taken.
+    numbers: BTreeMap<String, usize>,
+    /// Whether an argument or a size has the name of the constant `inf`.
+    hides_inf: bool,
     /// The counters in scope.
     counters: Vec<(Id, String)>,
     lines: Vec<(String, Option<Row>)>,
@@ -31,12 +36,12 @@ pub fn arguments(nest: &Nest) -> Vec<Id> {
 
 /// The text, and the place that each of its lines comes from.
 pub fn kernel(function: &Function, nest: &Nest, heading: &[String]) -> (String, Vec<Option<Row>>) {
-    let (names, taken, counters) = Default::default();
+    let (names, taken, numbers, counters) = Default::default();
     let lines = heading.iter().map(|line| (format!("# {line}"), None)).collect();
-    let mut printer = Printer { nest, names, taken, counters, lines };
+    let mut printer = Printer { nest, names, taken, numbers, hides_inf: false, counters, lines };
     let sizes: Vec<Id> = nest.ids().filter(|id| nest[*id].kind == Kind::Size).collect();
     arguments(nest).into_iter().chain(sizes.clone()).for_each(|id| drop(printer.name(id)));
-    printer.taken.insert("inf".into());
+    printer.hides_inf = !printer.taken.insert("inf".into());
     printer.sizes(&sizes);
     printer.signature(function.name());
     let start = printer.lines.len();
@@ -56,9 +61,14 @@ pub fn kernel(function: &Function, nest: &Nest, heading: &[String]) -> (String, 
 
 impl Printer<'_> {
     /// A name like this one that nothing has here.
-    fn unused(&self, like: &str) -> String {
-        let mut names =
-            [like.to_owned()].into_iter().chain((2..).map(|number| format!("{like}_{number}")));
+    fn unused(&mut self, like: &str) -> String {
+        let numbered =
+            |number: usize| if number == 1 { like.to_owned() } else { format!("{like}_{number}") };
+        let first = self.numbers.entry(like.into()).or_insert(1);
+        while self.taken.contains(&numbered(*first)) {
+            *first += 1;
+        }
+        let mut names = (*first..).map(numbered);
         let is_free = |name: &String| {
             !self.taken.contains(name) && self.counters.iter().all(|(_, own)| own != name)
         };
@@ -161,14 +171,19 @@ impl Printer<'_> {
     }
 
     fn block(&mut self, block: &Block, depth: usize) {
-        let mut undeclared: Vec<&Local> = block.locals.iter().collect();
-        for (at, statement) in block.statements.iter().enumerate() {
+        let [users, writers] =
+            [touched_by, written_by].map(|ids| positions(&block.statements, ids));
+        let mut first_used = vec![Vec::new(); block.statements.len()];
+        for local in &block.locals {
+            if let Some(users) = users.get(&local.id) {
+                first_used[users[0]].push(local);
+            }
+        }
+        for (at, (statement, locals)) in block.statements.iter().zip(first_used).enumerate() {
             // A local is declared by its first assignment, if that is its only one or fills it.
-            let is_only = |id| !block.statements[at + 1..].iter().any(|it| it.writes(id));
+            let is_only = |id: Id| writers[&id] == [at];
             let mut is_declared = false;
-            for local in
-                Vec::from_iter(undeclared.extract_if(.., |local| statement.touches(local.id)))
-            {
+            for local in locals {
                 match statement.as_assign().filter(|it| it.defines(local.id)) {
                     Some(first) if is_only(local.id) || self.fills(local, &first.axes) => {
                         is_declared = true

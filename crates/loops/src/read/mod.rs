@@ -13,6 +13,8 @@ pub use value::{Value, common};
 
 /// Calls inside one another. Each is written out in place.
 pub const DEEPEST_CALL: usize = 16;
+/// The elements of an array that a list of values fills. Each takes a statement.
+pub const MOST_LISTED: i64 = 4096;
 
 /// Blocks inside one another, through calls too.
 const DEEPEST: usize = 200;
@@ -27,7 +29,8 @@ pub struct Builder {
     /// Where the statement at hand is.
     pub row: Row,
     block: Vec<Stmt>,
-    depth: usize,
+    /// The blocks around it.
+    pub depth: usize,
     statements: usize,
 }
 

@@ -59,7 +59,7 @@ impl Builder {
         let from = value.ty;
         let holds_all = match (from.is_unsigned(), ty.is_unsigned()) {
             (false, true) => false,
-            // An unsigned integer of 64 bits is refused wherever it could reach 2⁶³.
+            // An unsigned integer of 64 bits is taken to be below 2⁶³. Arithmetic that may wrap is refused.
             (true, false) => from.bytes() < ty.bytes() || ty == Type::I64,
             _ => from.bytes() <= ty.bytes(),
         };
