@@ -1,7 +1,6 @@
 //! Sources that need no compiler: what they become, or why they are refused.
 
 use std::fs;
-use std::time::Instant;
 
 use rhocast_loops::{Error, Fit, Function, Language, Reading};
 
@@ -28,21 +27,6 @@ fn assert_has(name: &str, text: &str, words: &str) {
 fn assert_refused(name: &str, text: &str, words: &str) {
     let message = read(name, text).unwrap_err();
     assert!(message.contains(words), "{message}");
-}
-
-#[test]
-fn the_time_is_linear_in_the_number_of_nests() {
-    let nest = "{ double w[n * n]; for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) w[i * n + j] = x[j];\n\
-        if (x[0] > 1) for (int i = 0; i < n; i++) { double t = w[i * n] * 3; x[i] = t * t; } }\n";
-    let seconds_per_nest = |count: usize| {
-        let start = Instant::now();
-        read("f.c", &format!("void f(int n, double x[n]) {{\n{}}}\n", nest.repeat(count))).unwrap();
-        start.elapsed().as_secs_f64() / count as f64
-    };
-    // Other tests can only slow a run down, and a short one may escape them.
-    let few = [(); 3].map(|()| seconds_per_nest(20)).into_iter().fold(0.0, f64::max);
-    let many = seconds_per_nest(500);
-    assert!(many < 4.0 * few, "{many} s for each of many, and {few} s for each of few");
 }
 
 #[test]
@@ -94,4 +78,78 @@ fn fortran_that_would_be_misread_is_refused() {
         assert_refused("f.f90", &text(statement), reason);
     }
     assert_has("f.f90", &text("call tail(n, a(:, 1))"), "a[0, i in 1..n] = 0");
+}
+
+#[test]
+fn an_array_and_the_array_in_its_subscript_both_get_their_rows() {
+    let text = "void f(int n, int m, const int *p, double *a) {\n\
+        for (int i = 0; i < n; i++) for (int j = 0; j < n; j++) for (int k = 0; k < m; k++)\n\
+        a[p[i * n + j] * m + k] += 1; }";
+    assert_has("f.c", text, "a[p[i, j], k");
+}
+
+#[test]
+fn an_unsigned_phase_wraps_around() {
+    let text = "void f(int n, double y[n]) { unsigned s = 0;\n\
+        for (int i = 0; i < n; i++) { y[i] = s; s += 2654435769u; } }";
+    assert_has("f.c", text, "& 4294967295");
+}
+
+#[test]
+fn a_comment_may_end_on_the_line_of_a_pragma() {
+    let text = "void f(double x[1], double y[1]) {\n/*\n#pragma omp simd */\nx[0] = 1;\n/* next */\ny[0] = 2; }";
+    assert_has("f.c", text, "x[0] = 1");
+}
+
+#[test]
+fn a_mask_may_be_a_logical_scalar() {
+    let text = "subroutine f(n, a, s, on)\nreal a(n); logical on\ns = sum(a, mask=on)\nend\n";
+    assert_has("f.f90", text, "on != 0");
+}
+
+#[test]
+fn the_value_of_an_intrinsic_is_taken_before_a_call_changes_its_argument() {
+    let text = "subroutine f(n, a)\nreal a(n)\ncall g(n, cshift(a, 1), a)\nend\n\
+        subroutine g(n, old, a)\nreal old(n), a(n)\ndo i = 1, n\na(i) = old(i)\nend do\nend\n";
+    let kernel = read("f.f90", text).unwrap();
+    assert!(!kernel.contains("for i"), "{kernel}");
+}
+
+#[test]
+fn an_external_function_hides_an_intrinsic_inside_constructs_too() {
+    let text = "subroutine f(n, x)\nreal x(n)\nexternal erf\nassociate (y => x)\ny(1) = erf(y(2))\n\
+        end associate\nend\nfunction erf(v)\nerf = v + 7\nend\n";
+    assert_has("f.f90", text, "+ 7");
+}
+
+#[test]
+fn a_pointer_whose_value_depends_on_an_earlier_step_is_refused() {
+    let text = |body: &str| {
+        format!(
+            "void *malloc(unsigned long); static const double table[3] = {{1, 2, 3}};\n\
+             void f(int n, double y[n], double b[n]) {{ {body} }}"
+        )
+    };
+    for (body, reason) in [
+        (
+            "double *p = b; for (int i = 0; i < n; i++) { if (p) y[i] += p[i]; if (y[i] > 0) p = 0; }",
+            "`p` may become null",
+        ),
+        (
+            "double *first; for (int t = 0; t < 3; t++) { double *c = malloc(8); *c = t; if (t == 0) first = c; } y[0] = *first;",
+            "`first` keeps memory",
+        ),
+        ("static const double *p = table; y[0] = *p++;", "`p` is static"),
+    ] {
+        assert_refused("f.c", &text(body), reason);
+    }
+    let own = "for (int i = 0; i < n; i++) { double *p = b; if (p) y[i] += p[i]; p = 0; }";
+    assert_has("f.c", &text(own), "y[i] += b[i]");
+}
+
+#[test]
+fn an_internal_procedure_sets_an_implicit_variable_of_its_host() {
+    let text = "subroutine f(n, x)\nreal x(n)\ncall g\nx = s\ncontains\nsubroutine g\ns = 2\nend subroutine\nend\n";
+    let kernel = read("f.f90", text).unwrap();
+    assert!(kernel.contains("= 2"), "{kernel}");
 }

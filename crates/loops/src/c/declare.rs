@@ -212,7 +212,10 @@ impl<'a> Function<'a> {
             _ if has(StorageClassSpecifier::Typedef) => self.define(name, Symbol::Type(ty)),
             (Some(Level::Function(_)), _) => {}
             (_, None) if has(StorageClassSpecifier::Extern) => {}
-            _ if has(StorageClassSpecifier::Static) && !ty.is_const => {
+            (level, _)
+                if has(StorageClassSpecifier::Static)
+                    && (!ty.is_const || matches!(level, Some(Level::Pointer { .. }))) =>
+            {
                 let reason =
                     format!("`{name}` is static, and so keeps its value from one call to the next");
                 return Err(self

@@ -21,7 +21,7 @@ use crate::read::{Builder, Reader, Value};
 use crate::source::Source;
 use crate::{Read, choose};
 use caller::Passed;
-use pointer::{Pointer, PointerVariable};
+use pointer::{LoopStart, Pointer, PointerVariable};
 use types::CType;
 use unit::Unit;
 
@@ -60,6 +60,10 @@ struct Function<'a> {
     /// Each array's extents, where they are declared.
     extents: BTreeMap<Id, Vec<Option<Expr>>>,
     exits: Exits,
+    /// The loops around the statement at hand, from the outermost.
+    loops: Vec<LoopStart>,
+    /// How often a pointer has been compared with null.
+    null_tests: usize,
     calls: usize,
     /// The parameters, and then the variables of the file that stand for some.
     passed: Vec<Passed>,
@@ -105,6 +109,8 @@ impl<'a> Function<'a> {
             starts,
             extents,
             exits,
+            loops: Vec::new(),
+            null_tests: 0,
             calls: 0,
             passed,
         }

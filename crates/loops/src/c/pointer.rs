@@ -29,8 +29,18 @@ pub struct PointerVariable {
     /// Its subscripts are variables.
     value: Option<Pointer>,
     may_be_null: bool,
+    /// Whether it has been given memory straight from an allocation.
+    allocates: bool,
     /// The blocks around its declaration. An assignment in no others is sure to happen.
     depth: usize,
+}
+
+/// How many pointer variables, allocations and tests for null came before a loop. Its body is read
+/// once, so a pointer from outside it must not carry to the next step what that reading cannot see.
+pub struct LoopStart {
+    pointers: usize,
+    allocations: usize,
+    null_tests: usize,
 }
 
 impl Pointer {
@@ -176,6 +186,7 @@ impl Function<'_> {
             rows,
             value: None,
             may_be_null: false,
+            allocates: false,
             depth: self.out.depth,
         });
         self.pointers.len() - 1
@@ -190,7 +201,8 @@ impl Function<'_> {
     }
 
     /// Refuses to tell a pointer from null, unless it is sure to be none. A kernel's arrays are all there.
-    pub(super) fn require_not_null(&self, operand: Operand) -> Result<()> {
+    pub(super) fn require_not_null(&mut self, operand: Operand) -> Result<()> {
+        self.null_tests += 1;
         match operand {
             Operand::PointerVariable(at) if self.pointers[at].may_be_null => Err(self.out.refuse(
                 format!("`{}` may be null, and a test of that is not read", self.pointers[at].name),
@@ -208,26 +220,65 @@ impl Function<'_> {
         product(rows.iter().flatten().cloned()) * ty.bytes()
     }
 
+    pub(super) fn loop_start(&self) -> LoopStart {
+        LoopStart {
+            pointers: self.pointers.len(),
+            allocations: self.out.nest.allocated.len(),
+            null_tests: self.null_tests,
+        }
+    }
+
+    /// Refuses a value that a variable would keep for a later step of a loop. `None` is null.
+    fn check_carried(&self, at: usize, value: Option<&Pointer>) -> Result<()> {
+        let Some(start) = self.loops.iter().find(|start| at < start.pointers) else {
+            return Ok(());
+        };
+        let (name, allocated) =
+            (&self.pointers[at].name, &self.out.nest.allocated[start.allocations..]);
+        match value {
+            _ if value.is_none_or(|it| it.may_be_null) && self.null_tests > start.null_tests => {
+                Err(self.out.refuse(format!(
+                    "`{name}` may become null in a loop that tests a pointer for that"
+                )))
+            }
+            Some(pointer) if allocated.contains(&pointer.array) => Err(self
+                .out
+                .refuse(format!("`{name}` keeps memory that each step of a loop allocates anew"))
+                .hint("declare it inside the loop, or allocate before the loop")),
+            _ => Ok(()),
+        }
+    }
+
     pub(super) fn point(&mut self, at: usize, value: Operand) -> Result<()> {
         let PointerVariable { name, ty, rows, value: known, .. } = &self.pointers[at];
         let (name, ty, rows, known) = (name.clone(), *ty, rows.clone(), known.clone());
         let pointer = match value {
             Operand::Null | Operand::Value(Value { expr: Expr::Int(0), .. }) => {
                 self.pointers[at].may_be_null = true;
-                return Ok(());
+                return self.check_carried(at, None);
             }
             Operand::Memory { bytes, is_zeroed } if rows.iter().all(Option::is_some) => {
                 let (id, each) = (self.out.local(&name, ty), self.bytes_behind(at));
                 let extents =
                     [vec![Some(Expr::op(Op::FloorDiv, [bytes, each]))], rows.clone()].concat();
                 self.out.nest.allocated.push(id);
+                self.pointers[at].allocates = true;
                 let pointer = self.array(id, extents.clone())?;
                 if is_zeroed {
                     self.fill(id, extents.into_iter().flatten().collect())?;
                 }
                 pointer
             }
-            other => self.pointer(other)?,
+            other => {
+                let pointer = self.pointer(other)?;
+                // A pointer that only moves within its array keeps nothing new.
+                let moves = known.as_ref().is_some_and(|own| own.array == pointer.array)
+                    && self.pointers[at].allocates;
+                if !moves {
+                    self.check_carried(at, Some(&pointer))?;
+                }
+                pointer
+            }
         };
         let pointer = self.retyped(pointer, ty, &rows)?;
         let own = known.unwrap_or_else(|| {

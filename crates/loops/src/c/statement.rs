@@ -133,6 +133,7 @@ impl<'a> Function<'a> {
     ) -> Result<()> {
         // `for (i = n; i-- > 0;)` counts down in its test.
         let counted = condition.and_then(decremented);
+        self.loops.push(self.loop_start());
         self.leavable(|this, whole_loop| {
             let (before, test) = this.apart(|this| match counted {
                 Some((_, operand)) => {
@@ -164,6 +165,7 @@ impl<'a> Function<'a> {
             }
             this.out.extend(before);
             this.out.repeat_while(test, statements)?;
+            this.loops.pop();
             counted.map_or(Ok(()), |(decrement, _)| this.operand(decrement).map(drop))
         })
     }

@@ -67,7 +67,7 @@ pub fn without_comments(text: &str) -> String {
             bytes => {
                 let mut is_escaped = true;
                 let closes = |byte: &u8| {
-                    let closes = !is_escaped && *byte == bytes[0];
+                    let closes = !is_escaped && [bytes[0], b'\n'].contains(byte);
                     is_escaped = !is_escaped && *byte == b'\\';
                     closes
                 };

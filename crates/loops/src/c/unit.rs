@@ -46,16 +46,16 @@ pub struct Survey<'a> {
 
 pub fn parse(source: &mut Source) -> Result<(TranslationUnit, Lines)> {
     keep_needed_types(&mut source.lines);
-    let mut marked = Vec::new();
-    for (row, line) in
-        source.lines.iter_mut().enumerate().filter(|(_, it)| it.text.trim_start().starts_with('#'))
-    {
-        marked.extend(
-            line.text.split_whitespace().last().filter(|word| *word == "scop").map(|_| row),
-        );
-        line.text.clear();
+    // A directive may be inside a comment, or hold an end of one.
+    let (mut text, mut marked) = (String::new(), Vec::new());
+    for (row, line) in without_comments(&source.text()?).lines().enumerate() {
+        if !line.trim_start().starts_with('#') {
+            text += line;
+        } else if line.split_whitespace().last() == Some("scop") {
+            marked.push(row);
+        }
+        text.push('\n');
     }
-    let text = without_comments(&source.text()?);
     let starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
     match parse_preprocessed(&Config { flavor: Flavor::ClangC11, ..Config::with_gcc() }, text) {
         Ok(parsed) => Ok((parsed.unit, Lines { starts, marked })),

@@ -17,6 +17,8 @@ pub struct Array {
     pub is_listed: bool,
     /// Whether it is a part of a variable that [is strided](Variable::is_strided).
     pub is_of_strided: bool,
+    /// Whether it is a variable or a part of one, as opposed to a value such as `cshift(a, 1)`.
+    pub is_variable: bool,
 }
 
 /// What a name stands for. If its element is a read, it can be assigned.
@@ -37,6 +39,7 @@ impl Array {
             element,
             is_listed: false,
             is_of_strided: false,
+            is_variable: false,
         }
     }
 
@@ -155,7 +158,7 @@ impl<'a> Procedure<'a> {
             .element
             .expr
             .with(&Vec::from_iter(variable.counters.into_iter().zip(positions)));
-        section.is_listed = subscripts.is_none();
+        (section.is_listed, section.is_variable) = (subscripts.is_none(), true);
         Ok(section)
     }
 

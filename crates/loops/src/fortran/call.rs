@@ -1,6 +1,6 @@
 //! Calls of the source's own procedures, which are written out in place.
 
-use std::mem;
+use std::{iter, mem};
 
 use super::array::{Array, Variable};
 use super::names::{self, Entity, Symbol};
@@ -50,7 +50,8 @@ impl<'a> Procedure<'a> {
         symbol: Option<Symbol<'a>>,
         arguments: &[Node<'a>],
     ) -> Result<Option<Array>> {
-        let entity = self.scopes[self.scope].entities.get(&name.to_ascii_lowercase());
+        let entity = iter::successors(Some(self.scope), |at| self.scopes[*at].host)
+            .find_map(|at| self.scopes[at].entities.get(&name.to_ascii_lowercase()));
         let (unit, host) = match symbol {
             Some(Symbol::Procedure(unit, host)) => (unit, host),
             _ => {
@@ -61,7 +62,7 @@ impl<'a> Procedure<'a> {
                     .transpose()?
                     .flatten()
                 {
-                    return Ok(Some(value));
+                    return Ok(Some(Array { is_variable: false, ..value }));
                 }
                 let external = self
                     .root
@@ -80,10 +81,10 @@ impl<'a> Procedure<'a> {
             all.ok_or_else(|| self.out.refuse(format!("these are not the arguments of `{name}`")))?;
         let mut actuals = Vec::new();
         for argument in all {
-            actuals.push((
-                self.array(argument)?,
-                matches!(argument.kind(), "identifier" | "call_expression"),
-            ));
+            let actual = self.array(argument)?;
+            let is_variable =
+                actual.is_variable && matches!(argument.kind(), "identifier" | "call_expression");
+            actuals.push((actual, is_variable));
         }
         let is_elemental = unit.head().parts().iter().any(|it| it.word() == "elemental");
         if !is_elemental || actuals.iter().all(|(it, _)| it.shape.is_empty()) {

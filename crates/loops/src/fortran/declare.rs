@@ -1,5 +1,7 @@
 //! From declarations to variables: their types, their bounds and their values.
 
+use std::collections::BTreeSet;
+
 use super::Procedure;
 use super::array::{Array, Variable};
 use super::names::{Entity, Symbol, is_specification};
@@ -160,6 +162,14 @@ impl<'a> Procedure<'a> {
             }
             _ => {}
         });
+        // A name that both mention is the host's, whichever of them sets it.
+        let inner: BTreeSet<String> =
+            unit.procedures().into_iter().flat_map(values_in).map(Node::word).collect();
+        let scope = &self.scopes[self.scope];
+        let is_shared = |name: &Node| {
+            inner.contains(&name.word()) && !scope.entities.contains_key(&name.word())
+        };
+        assigned.extend(values_in(unit).into_iter().filter(is_shared).map(Node::text));
         let is_host = !unit.procedures().is_empty();
         assigned.into_iter().filter(|_| is_host).try_for_each(|name| self.variable(name).map(drop))
     }
@@ -298,4 +308,21 @@ impl<'a> Procedure<'a> {
             .map(|it| Ok(self.out.convert(Value::new(it, value.element.ty), ty)?.expr))
             .collect()
     }
+}
+
+/// The names that a unit's own statements use as plain values, and not as procedures or keywords.
+fn values_in(unit: Node) -> Vec<Node> {
+    const HOLDERS: &str = "assignment_statement loop_control_expression argument_list parenthesized_expression \
+        math_expression unary_expression relational_expression logical_expression extent_specifier";
+    let mut names = Vec::new();
+    for statement in unit.parts().into_iter().skip(1) {
+        if !is_specification(statement) && statement.kind() != "internal_procedures" {
+            statement.visit(&mut |node| {
+                if HOLDERS.split(' ').any(|kind| kind == node.kind()) {
+                    names.extend(node.parts().into_iter().filter(|it| it.kind() == "identifier"));
+                }
+            });
+        }
+    }
+    names
 }

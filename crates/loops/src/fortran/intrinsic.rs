@@ -217,8 +217,8 @@ impl<'a> Procedure<'a> {
         }
         // The second argument may be a mask too.
         let is_mask = |it: &&Array| !it.shape.is_empty() || it.element.ty == Type::Bool;
-        let (mask, dimension) =
-            (x[1..].iter().flatten().find(is_mask), x[1].as_ref().filter(|it| !is_mask(it)));
+        let mask = x.get(2).and_then(Option::as_ref).or(x[1].as_ref().filter(is_mask));
+        let dimension = x[1].as_ref().filter(|it| !is_mask(it));
         let (ty, element) = (array.element.ty, array.element.clone());
         let (op, term, none) = match name {
             "sum" => (Op::Add, element, Expr::Int(0)),

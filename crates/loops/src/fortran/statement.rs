@@ -95,7 +95,8 @@ impl<'a> Procedure<'a> {
             return self.variable(selector.text());
         }
         let array = self.array(selector)?;
-        self.settled("value", (array, selector.kind() == "call_expression")).map(Variable::from)
+        let is_variable = array.is_variable && selector.kind() == "call_expression";
+        self.settled("value", (array, is_variable)).map(Variable::from)
     }
 
     fn allocation(&mut self, node: Node<'a>) -> Result<()> {

@@ -1,9 +1,8 @@
 //! Finds the rows of flattened arrays: `a[i*n + j]` becomes `a[i, j]`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::slice;
 
-use crate::form::{Access, Expr, Id, Nest, Poly, accesses, touched_by};
+use crate::form::{Access, Expr, Id, Nest, Poly, Stmt, accesses};
 
 /// Splits each array of one dimension, but for those named `flat`. It gives the arrays whose subscripts
 /// are only taken to stay within their rows, as with a leading dimension. Binding proves that or fails.
@@ -16,7 +15,7 @@ pub fn split_rows(nest: &mut Nest, flat: &BTreeSet<String>) -> BTreeSet<Id> {
             arrays.entry(access.id).or_default().push(access);
         }
     }
-    let mut splits: BTreeMap<Id, Vec<Split>> = BTreeMap::new();
+    let mut splits = Splits::default();
     for (id, mut all) in arrays {
         while let Some(split) =
             lengths(&all).into_iter().find_map(|length| Split::new(nest, id, &all, length))
@@ -25,20 +24,36 @@ pub fn split_rows(nest: &mut Nest, flat: &BTreeSet<String>) -> BTreeSet<Id> {
             all.iter_mut().for_each(|access| split.apply(&mut access.subscripts));
             let extents = [split.rows.clone(), Some(split.length.expr())];
             nest.variables[id.0].extents.splice(..1, extents);
-            splits.entry(id).or_default().push(split);
+            splits.0.entry(id).or_default().push(split);
         }
     }
     for statement in &mut nest.body.statements {
-        for id in touched_by(slice::from_ref(statement)) {
-            for split in splits.get(&id).into_iter().flatten() {
-                statement.edit_nodes(&mut |node| match node {
-                    Expr::Read(own, subscripts) if *own == id => split.apply(subscripts),
-                    _ => {}
-                });
+        statement.edit(&mut |it| {
+            if let Stmt::Assign(assign) = it {
+                splits.apply(assign.target, &mut assign.subscripts);
             }
-        }
+            it.exprs_mut().into_iter().for_each(|expr| splits.apply_within(expr));
+        });
     }
     assumed
+}
+
+/// Those of each array, in order.
+#[derive(Default)]
+struct Splits(BTreeMap<Id, Vec<Split>>);
+
+impl Splits {
+    fn apply(&self, id: Id, subscripts: &mut Vec<Expr>) {
+        self.0.get(&id).into_iter().flatten().for_each(|split| split.apply(subscripts));
+    }
+
+    /// From the outside in, since a split knows `a[p[i*n + j]*m + k]` by its subscript as it was written.
+    fn apply_within(&self, expr: &mut Expr) {
+        if let Expr::Read(id, subscripts) = expr {
+            self.apply(*id, subscripts);
+        }
+        expr.operands_mut().into_iter().for_each(|operand| self.apply_within(operand));
+    }
 }
 
 /// The factors of the counters in the first subscripts, from the least.

@@ -69,9 +69,15 @@ impl Builder {
         let axis = Axis { id: self.counter(&name), start, stop };
         let steps = Expr::op(Op::Max, [axis.stop.clone() - axis.start.clone(), 0.into()]);
         let (mut statements, mut after) = (Vec::new(), Vec::new());
+        let counted = id;
         for Induction { id, step } in inductions {
             let entry = self.index("first", Expr::scalar(id))?;
-            let at = |steps: Expr| entry.clone() + step.clone() * steps;
+            // The loop's own counter stays within its bounds. Another, such as a phase, may wrap around.
+            let wraps = id != counted && self.nest[id].ty == Type::U32;
+            let at = |steps: Expr| match entry.clone() + step.clone() * steps {
+                value if wraps => Expr::op(Op::Wrap(Type::U32), [value]),
+                value => value,
+            };
             let value = at(axis.counter() - axis.start.clone());
             test.iter_mut().for_each(|test| {
                 test.edit(&mut |node| {
