@@ -126,6 +126,12 @@ fn count(interval: f64, most: u32) -> u32 {
 }
 
 impl Core {
+    /// The ports that add or multiply, over those that multiply.
+    pub fn with_adders(&self) -> f64 {
+        let either = self.fma.ports | self.vector[PortKind::Add as usize].ports;
+        f64::from(either.count_ones()) / f64::from(self.fma.ports.count_ones())
+    }
+
     /// `fma` is the cycles from one FMA to the next.
     pub fn new(read: &Fields, shape: &Shape, compute: DType, fma: f64) -> Core {
         let [divides, scalar_divides, roots, scalar_roots] = match compute {

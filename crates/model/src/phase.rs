@@ -226,6 +226,7 @@ pub(crate) fn ceilings(rates: &Rates, onf: &Onf) -> Ceilings {
     };
     Ceilings {
         peak: stated(Amount::Flops, cycles * 2.0 * rates.lanes / fma),
+        with_adders: rates.core.with_adders(),
         bandwidths: rates.memory_levels.iter().enumerate().map(bandwidth).collect(),
     }
 }

@@ -38,6 +38,8 @@ pub struct Prediction {
 pub struct Ceilings {
     /// FLOP/s.
     pub peak: f64,
+    /// How many times as many operations start if the adders with ports of their own are busy too.
+    pub with_adders: f64,
     /// Bytes per second from L2, each further cache and memory. Infinite where there is no ceiling.
     pub bandwidths: Vec<f64>,
 }

@@ -7,6 +7,7 @@ use crate::dtype::DType;
 use crate::expr::{Binary, Expr, IntOp, Unary};
 use crate::index::Side::{High, Low};
 use crate::index::{Index, Var, gamma};
+use crate::math::Step;
 use crate::region::fraction;
 
 /// A division or a root keeps its unit as long as this many FMAs keep theirs.
@@ -17,6 +18,8 @@ const DIVIDE_SLOTS: u128 = 6;
 pub struct Least {
     /// Operations of one lane. An FMA is one, and a function has those of its polynomial.
     pub slots: f64,
+    /// Those of them that no adder can do: products, and what divisions and roots count for.
+    pub multiplies: f64,
     /// The bytes of the lines that hold what it reads and writes of the caller's arrays.
     pub bytes: f64,
 }
@@ -65,9 +68,12 @@ impl Dnf {
                 });
             }
         }
-        let slots = self.count(&nests, integers, &|expr| slots(expr, self.compute)) as f64;
+        let [slots, multiplies] = [1, 0].map(|light| {
+            self.count(&nests, integers, &|expr| slots(expr, self.compute, light)) as f64
+        });
         // An update may write the very lines that it has read.
-        Least { slots, bytes: touched.values().map(|[read, written]| read.max(*written)).sum() }
+        let bytes = touched.values().map(|[read, written]| read.max(*written)).sum();
+        Least { slots, multiplies, bytes }
     }
 
     /// The ranges of the axes that move an offset, each over all values of the others.
@@ -88,19 +94,27 @@ impl Dnf {
     }
 }
 
-fn slots(expr: &Expr<Read>, compute: DType) -> u128 {
-    let operands = expr.operands().iter().map(|operand| slots(operand, compute));
+/// An operation that needs no multiplier counts as `light`. The operand of a square is computed once.
+fn slots(expr: &Expr<Read>, compute: DType, light: u128) -> u128 {
+    let all = expr.operands();
+    let distinct = all.iter().enumerate().filter(|(at, operand)| !all[..*at].contains(operand));
+    let operands = distinct.map(|(_, operand)| slots(operand, compute, light));
+    let step = |step: &Step| match step {
+        Step::Mul(..) | Step::Fma(..) | Step::Div(..) => 1,
+        _ if step.operands().is_empty() => 0,
+        _ => light,
+    };
     let own = match expr {
         _ if expr.constant(compute).is_some() => return 0,
         Expr::Guard(..) => return operands.max().unwrap_or(0),
         Expr::Unary(Unary::Math(function), _) | Expr::Binary(Binary::Math(function), _) => {
-            function.usual_steps(compute).iter().filter(|step| !step.operands().is_empty()).count()
-                as u128
+            function.usual_steps(compute).iter().map(step).sum()
         }
         Expr::Unary(Unary::Sqrt, _)
         | Expr::Binary(Binary::Div | Binary::Int(_, IntOp::Div | IntOp::Mod), _) => DIVIDE_SLOTS,
-        Expr::Select(..) => 2,
-        Expr::Unary(..) | Expr::Binary(..) | Expr::Fma(_) => 1,
+        Expr::Binary(Binary::Mul | Binary::Int(_, IntOp::Mul), _) | Expr::Fma(_) => 1,
+        Expr::Select(..) => 2 * light,
+        Expr::Unary(..) | Expr::Binary(..) => light,
         _ => 0,
     };
     own + operands.sum::<u128>()

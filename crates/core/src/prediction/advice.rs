@@ -22,20 +22,23 @@ pub struct Advice {
 }
 
 impl Derivation {
-    /// The lower bound on a CPU: the needed arithmetic at the peak, or the compulsory bytes from the
-    /// nearest level that holds them all.
+    /// The lower bound on a CPU: the needed arithmetic with all its ports busy, or the compulsory bytes
+    /// that the caches up to some level cannot hold, at the rate of the next.
     pub(super) fn least_s(&self) -> Option<f64> {
         self.form().cpu()?;
         let (shape, ceilings) = (self.machine().0.shape(), &self.cost().model.ceilings);
         let least = self.dnf().least(&self.integer_values(), shape.caches[0].line);
-        let overflows = |cache: &&rhocast_machine::Cache| {
-            self.options().cold
-                || least.bytes
-                    > (cache.size * (self.threads() as i64 / cache.shared_by).max(1)) as f64
-        };
-        let source = shape.caches.iter().take_while(overflows).count().saturating_sub(1);
-        let moving_s = ceilings.bandwidths.get(source).map_or(0.0, |rate| least.bytes / rate);
-        Some((2.0 * least.slots / ceilings.peak).max(moving_s))
+        let mut beyond = least.bytes;
+        let moving_s = shape.caches.iter().zip(&ceilings.bandwidths).map(|(cache, rate)| {
+            if !self.options().cold {
+                beyond -= (cache.size
+                    * (self.threads() as u64).div_ceil(cache.shared_by as u64) as i64)
+                    as f64;
+            }
+            beyond / rate
+        });
+        let slots = least.multiplies.max(least.slots / ceilings.with_adders);
+        Some(moving_s.fold(2.0 * slots / ceilings.peak, f64::max))
     }
 
     pub(super) fn advice(&self, least_s: Option<f64>) -> Vec<Advice> {

@@ -217,6 +217,7 @@ fn ceilings(launches: &[(Work, Cost)], rates: &Rates) -> Ceilings {
     let sources = [(Some(1), l2 * rates.cores), (None, rates.memory_rate())];
     Ceilings {
         peak: launches.iter().map(peak).reduce(f64::max).unwrap_or(fma_peak(DType::F32)),
+        with_adders: 1.0,
         bandwidths: sources
             .map(|(place, rate)| stated(DType::F32, Amount::Read(place), rate))
             .into(),

@@ -96,3 +96,23 @@ fn a_kernel_that_is_far_off_is_told_which_stage_and_why() {
     );
     assert_eq!(predicted("matmul", &[]).advice, []);
 }
+
+#[test]
+fn the_lower_bound_counts_a_squared_term_once_and_lets_adders_work_beside_fmas() {
+    let least = |term: &str| {
+        let head = "kernel k(A: f32[500,64], B: f32[500,64]) -> S: f32[500,500]";
+        let prediction = predicted(&format!("{head} {{ S[i,j] = sum(d: {term}) }}"), &[]);
+        assert!(excess(&prediction) >= 1.0, "{term}: {prediction:?}");
+        prediction.least_s.unwrap()
+    };
+    assert_eq!(least("(A[i,d] - B[j,d]) * (A[i,d] - B[j,d])"), least("A[i,d] * B[j,d]"));
+}
+
+#[test]
+fn the_lower_bound_has_no_step_where_the_arrays_outgrow_a_cache() {
+    let least = |mib: i64| {
+        let text = "kernel k(x: f32[N]) -> y: f32[] { y = sum(i: x[i]) }";
+        predicted(text, &[("N", mib << 18)]).least_s.unwrap()
+    };
+    assert!(least(34) < 1.15 * least(31) && least(3400) > 100.0 * least(34));
+}
