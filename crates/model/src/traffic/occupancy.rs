@@ -12,6 +12,9 @@ use super::{Level, Misses};
 
 /// Sets with more ways than this are so large that the average tells all.
 const MOST_WAYS: f64 = 32.0;
+/// Further arrays count as parts of the last. So many fill the sets evenly anyway, and each item
+/// is compared with every array.
+const MOST_ARRAYS: usize = 64;
 /// A sum of [`MOST_WAYS`] chances below this one is lost in rounding when it is taken from 1.
 const NO_CHANCE: f64 = 1e-20;
 
@@ -51,7 +54,9 @@ impl<'a> SetOccupancy<'a> {
         for (buffer, shares) in items {
             let array =
                 occupancy.arrays.iter().position(|array| array.0 == buffer).unwrap_or_else(|| {
-                    occupancy.arrays.push((buffer, Default::default()));
+                    if occupancy.arrays.len() < MOST_ARRAYS {
+                        occupancy.arrays.push((buffer, Default::default()));
+                    }
                     occupancy.arrays.len() - 1
                 });
             for (all, own) in occupancy.arrays[array].1.iter_mut().zip(shares).take(levels.len()) {
