@@ -7,6 +7,9 @@ use super::reuse::Reuse;
 use crate::prediction::levels;
 use crate::{Derivation, Realization, text};
 
+/// An array is named if the derived code saves this fraction of a cache's traffic on it.
+const WASTED: f64 = 0.2;
+
 /// The loops in the source's own order, as plain scalar code on one thread.
 #[derive(Serialize)]
 pub struct AsWritten {
@@ -27,15 +30,50 @@ impl AsWritten {
         Some(AsWritten { reuse: Reuse::of(&derivation), traffic_bytes, derivation })
     }
 
-    /// Its table, and for each cache how its traffic compares with that of the `derived` code.
-    pub fn traffic(&self, derived: &Derivation) -> String {
-        let both = self.traffic_bytes.iter().zip(&derived.cost().model.traffic_bytes);
+    /// Which arrays it moves more often than the `derived` code does and why, and then the totals.
+    pub fn diagnosis(&self, derived: &Derivation) -> String {
+        let (model, cache) = (&derived.cost().model, derived.machine().0.shape().caches[0]);
+        let (mut strided, mut repeated) = (Vec::new(), Vec::new());
+        let own = &self.derivation.cost().model;
+        for array in &own.arrays {
+            let Some(ours) = model.arrays.iter().find(|it| it.name == array.name) else { continue };
+            let is_wasteful = |level: usize| {
+                array.bytes[level] - ours.bytes[level] > WASTED * own.traffic_bytes[level]
+                    && own.traffic_bytes[level] > (1.0 + WASTED) * model.traffic_bytes[level]
+            };
+            if (0..array.bytes.len()).any(is_wasteful) {
+                let lines = self.reuse.spatial(array.buffer).unwrap_or(0.0);
+                let is_strided = lines > (cache.size / cache.line) as f64;
+                if is_strided { &mut strided } else { &mut repeated }.push(&array.name);
+            }
+        }
+        let mut sentences = Vec::new();
+        if !strided.is_empty() {
+            sentences.push(format!(
+                "The innermost loop does not follow the order of {} in memory, so a line leaves L1 before its next element is used.",
+                text::list(strided)
+            ));
+        }
+        if !repeated.is_empty() {
+            sentences.push(format!(
+                "Lines of {} leave a cache before the loops come back to them. The derived code uses them more often while they are there.",
+                text::list(repeated)
+            ));
+        }
+        if sentences.is_empty() {
+            sentences.push("The derived code saves little traffic. Any gain is from vectors, registers and threads.".into());
+        }
+        let both = self.traffic_bytes.iter().zip(&model.traffic_bytes);
         let level = |((name, written), derived): ((&String, &f64), &f64)| {
             format!("{name} {} against {}", text::bytes(*written), text::bytes(*derived))
         };
-        let words =
-            format!("As written, and as derived: {}.", Vec::from_iter(both.map(level)).join(", "));
-        format!("{}\n{}", self.reuse.traffic(&self.derivation), text::wrap("  ", &words))
+        let levels = Vec::from_iter(both.map(level)).join(", ");
+        sentences.push(format!("Modelled traffic as written, and as derived: {levels}."));
+        text::wrap("  ", &sentences.join(" "))
+    }
+
+    pub fn traffic(&self) -> String {
+        self.reuse.traffic(&self.derivation)
     }
 
     pub fn growth(&self) -> String {

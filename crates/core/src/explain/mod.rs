@@ -75,6 +75,10 @@ impl<'a> Explanation<'a> {
         let sections = [
             ("Advice", advice(prediction)),
             (
+                "As written: what the order of the source's loops costs",
+                written.map(|it| it.diagnosis(derivation)).unwrap_or_default(),
+            ),
+            (
                 "Loops: what became of each, and the kernel that they make",
                 loops::decisions(derivation),
             ),
@@ -91,7 +95,7 @@ impl<'a> Explanation<'a> {
             traffic,
             (
                 "Traffic of the loops as they are written, on one thread",
-                written.map(|it| it.traffic(derivation)).unwrap_or_default(),
+                written.map(loops::AsWritten::traffic).unwrap_or_default(),
             ),
             ("Growth: where the traffic changes", self.reuse.growth()),
             (

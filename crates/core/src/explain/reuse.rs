@@ -9,7 +9,10 @@ use crate::prediction::levels;
 use crate::text::{self, BOLD};
 use crate::{Derivation, Roofline};
 
-/// What is about growth is `None` if no size is large, or if the kernel refuses equal ones.
+/// Growth takes dozens of derivations, and the totals of a longer kernel tell little about any stage.
+const MOST_GROWN_STAGES: usize = 100;
+
+/// What is about growth is `None` if no size is large, or if the kernel is long or refuses equal sizes.
 #[derive(Serialize)]
 pub struct Reuse {
     /// The sizes that grow together.
@@ -70,7 +73,8 @@ impl Reuse {
         let at = |n| {
             grown(derivation, &names, n).and_then(|it| Some((it.flops() as f64, buffers(&it)?)))
         };
-        let growth = own.as_ref().filter(|_| !names.is_empty()).and_then(|_| {
+        let is_short = derivation.dnf().stages.len() <= MOST_GROWN_STAGES;
+        let growth = own.as_ref().filter(|_| is_short && !names.is_empty()).and_then(|_| {
             let element_bytes = derivation.dnf().compute.bytes();
             Growth::of(&derivation.machine().0.shape(), element_bytes, arrays.len(), &at)
         });
@@ -99,6 +103,11 @@ impl Reuse {
                 .map(|it| levels(it.ranges.iter().map(|own| own.iter().map(range).collect()))),
             buffers,
         }
+    }
+
+    /// The lines between the use of a buffer's element and that of its neighbour.
+    pub fn spatial(&self, buffer: rhocast_onf::BufferId) -> Option<f64> {
+        self.buffers.iter().find(|reuse| reuse.buffer == buffer)?.spatial
     }
 
     /// Each buffer's distances at the given sizes, beside its traffic.

@@ -44,23 +44,28 @@ fn assert_complete(sandbox: &Sandbox, plans: &[&str]) {
     }
 }
 
-/// Runs the script of the plan `stem` under the `mpirun` on the `PATH`, which may be of any version.
-fn mpirun(sandbox: &Sandbox, stem: &str) {
-    if !has(sandbox, "Open MPI on two cores", "command -v ompi_info mpirun && [ $(nproc) -ge 2 ]") {
-        return;
-    }
-    let mut script = program(sandbox, "sh");
-    script.arg(sandbox.path(&format!("{stem}.mpirun.sh"))).current_dir("/");
-    script.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
-    script.envs([
+/// The environment in which the `mpirun` on the `PATH`, of any version, starts two ranks on this host.
+pub fn open_mpi(sandbox: &Sandbox) -> Option<Vec<(&'static str, &'static str)>> {
+    let mut variables = vec![
+        ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+        ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
         ("OMPI_MCA_oob_tcp_if_include", "lo"),
         ("OMPI_MCA_plm", "isolated"),
         ("OMPI_MCA_ras", "^slurm"),
-    ]);
+    ];
     // Two processors may be threads of one core, which the two ranks must then share.
     if rhocast_device::host::usable_cores() < 2 {
-        script.env("HWLOC_SYNTHETIC", "core:2 pu:1").env("HWLOC_THISSYSTEM", "1");
+        variables.extend([("HWLOC_SYNTHETIC", "core:2 pu:1"), ("HWLOC_THISSYSTEM", "1")]);
     }
+    has(sandbox, "Open MPI on two cores", "command -v ompi_info mpirun && [ $(nproc) -ge 2 ]")
+        .then_some(variables)
+}
+
+/// Runs the script of the plan `stem`.
+fn mpirun(sandbox: &Sandbox, stem: &str) {
+    let Some(variables) = open_mpi(sandbox) else { return };
+    let mut script = program(sandbox, "sh");
+    script.arg(sandbox.path(&format!("{stem}.mpirun.sh"))).current_dir("/").envs(variables);
     let ran = Ran::from(script.output().unwrap());
     assert!(ran.status == Some(0) && !ran.stderr.contains("deprecated"), "{ran:?}");
     assert_complete(sandbox, &[&format!("{stem}.json")]);

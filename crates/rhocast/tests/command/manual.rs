@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use crate::launchers::open_mpi;
+use crate::loops::has_fortran;
 use crate::pages::{Page, shell};
 use crate::sandbox::{Ran, Sandbox};
 
@@ -99,10 +101,27 @@ fn the_tutorial_can_be_followed_word_for_word() {
     if let Some(block) = of("c").find(|block| block.file.is_none()) {
         sandbox.write("dot.c", &block.text);
     }
-    let ran = shell(&sandbox, &of("sh").map(|block| &*block.text).collect::<String>());
-    assert_eq!(ran.status, Some(0), "{}", ran.stderr);
-    for words in ["verified", "register pack", "memory bandwidth", "it is not admissible"] {
-        assert!(ran.stdout.contains(words), "no {words:?} in\n{}", ran.stdout);
+    let follow = |setting: &str, is_meant: &dyn Fn(&str) -> bool, expected: &[&str]| {
+        let script: String = of("sh").map(|it| &*it.text).filter(|it| is_meant(it)).collect();
+        let ran = shell(&sandbox, &(setting.to_owned() + &script));
+        assert_eq!(ran.status, Some(0), "{}", ran.stderr);
+        for words in expected {
+            assert!(ran.stdout.contains(words), "no {words:?} in\n{}", ran.stdout);
+        }
+    };
+    let (needs_fortran, needs_mpi) =
+        (|it: &str| it.contains(".f90"), |it: &str| it.contains("mpirun"));
+    let expected = ["verified", "register pack", "Wrote serving.html", "it is not admissible"];
+    follow("", &|it| !needs_fortran(it) && !needs_mpi(it), &expected);
+    let page = String::from_utf8(sandbox.read("serving.html")).unwrap();
+    // At 66.8 tokens a second, and 9.39 J for each.
+    assert!(page.contains(">4.16<") && page.contains(">2.61<"), "{page}");
+    if has_fortran() {
+        follow("", &needs_fortran, &["Yours takes", "the same results: T"]);
+    }
+    if let Some(variables) = open_mpi(&sandbox) {
+        let export = |(name, value): &(&str, &str)| format!("export {name}='{value}'\n");
+        follow(&String::from_iter(variables.iter().map(export)), &needs_mpi, &["Merged 2 shares"]);
     }
 }
 

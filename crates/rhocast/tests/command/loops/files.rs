@@ -209,6 +209,28 @@ fn explain_tells_the_fate_of_each_loop_and_the_traffic_as_written() {
 }
 
 #[test]
+fn explain_says_why_a_source_moves_more_than_it_needs() {
+    let nest = |loops: &str, body: &str| {
+        let loops: String =
+            loops.chars().map(|i| format!("for (int {i} = 0; {i} < n; {i}++)\n")).collect();
+        format!(
+            "void f(int n, double a[n][n], double b[n][n], double c[n][n]) {{\n{loops}{body};\n}}\n"
+        )
+    };
+    for (text, words) in [
+        (
+            nest("ji", "c[i][j] = a[i][j] + b[j][i]"),
+            "does not follow the order of a and c in memory",
+        ),
+        (nest("ikj", "c[i][j] += a[i][k] * b[k][j]"), "Lines of b leave a cache"),
+        (nest("ij", "c[i][j] = a[i][j] + b[i][j]"), "saves little traffic"),
+    ] {
+        let page = with(&[("f.c", &text)]).text("explain f.c n=1000 --threads 1");
+        assert!(page.contains(words), "{page}");
+    }
+}
+
+#[test]
 fn a_suite_with_headers_and_a_main_program_gives_its_kernel_and_its_sizes() {
     let suite = "#include <stdio.h>\n#include <suite.h>\n\
         static void show(int n, double *x) { for (int i = 0; i < n; i++) printf(\"%f\", x[i]); }\n\
