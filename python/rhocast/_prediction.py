@@ -81,7 +81,9 @@ class Prediction:
     overhead_s: float
     """Calling, forking and joining, or launching."""
     least_s: float | None = None
-    """On a CPU, the lower bound: the needed arithmetic at the peak, or the bytes that must move."""
+    """On a CPU, the lower bound, from the needed arithmetic and the bytes that must move."""
+    roofline_s: float | None = None
+    """On a CPU, that arithmetic at the FMA peak, or all those bytes from one level."""
     advice: list[Advice] = field(default_factory=list)
     """The stages that cost far more than necessary."""
     cold: bool = False

@@ -217,6 +217,7 @@ def _total(steps: list[Step], memory: int, fits: bool | None, example: Predictio
             "energy_j",
             "overhead_s",
             "least_s",
+            "roofline_s",
         )
     }
     has_power = sums["energy_j"] is not None and sums["time_s"] > 0

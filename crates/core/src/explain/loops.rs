@@ -36,9 +36,11 @@ impl AsWritten {
         let (mut strided, mut repeated) = (Vec::new(), Vec::new());
         let own = &self.derivation.cost().model;
         for array in &own.arrays {
-            let Some(ours) = model.arrays.iter().find(|it| it.name == array.name) else { continue };
+            // An array that is stored past the caches, or not at all, has no traffic.
+            let ours = model.arrays.iter().find(|it| it.name == array.name);
             let is_wasteful = |level: usize| {
-                array.bytes[level] - ours.bytes[level] > WASTED * own.traffic_bytes[level]
+                array.bytes[level] - ours.map_or(0.0, |it| it.bytes[level])
+                    > WASTED * own.traffic_bytes[level]
                     && own.traffic_bytes[level] > (1.0 + WASTED) * model.traffic_bytes[level]
             };
             if (0..array.bytes.len()).any(is_wasteful) {

@@ -29,8 +29,12 @@ pub struct Prediction {
     pub time_low_s: f64,
     /// The upper end of the time's 90% interval.
     pub time_high_s: f64,
-    /// On a CPU, the lower bound: the longer of the needed arithmetic at the peak, and of moving the bytes that must move.
+    /// On a CPU, the lower bound: the needed arithmetic with every FMA port and adder busy, or the compulsory
+    /// bytes that the caches up to some level cannot hold, at the rate of the next.
     pub least_s: Option<f64>,
+    /// On a CPU, what good code takes: all the needed arithmetic at the FMA peak, or all the compulsory
+    /// bytes from the nearest level that holds them. Some code beats it.
+    pub roofline_s: Option<f64>,
     /// The stages that cost far more than necessary, and what to write instead.
     pub advice: Vec<Advice>,
     /// Whether the call's arrays are taken to be in no cache. Otherwise it follows a call on the same arrays.
@@ -110,11 +114,12 @@ impl Derivation {
         };
         let (power_w, power_source) = self.power().unzip();
         let borrowed = cost.launches.as_ref().map(|launches| launches.borrowed.clone());
-        let least_s = self.least_s();
+        let (least_s, roofline_s) = self.least_and_roofline_s().unzip();
         Prediction {
             flops: self.flops(),
             least_s,
-            advice: self.advice(least_s),
+            roofline_s,
+            advice: self.advice(roofline_s),
             time_s: model.time_s,
             time_low_s: model.time_low_s,
             time_high_s: model.time_high_s,

@@ -102,7 +102,7 @@ fn the_lower_bound_counts_a_squared_term_once_and_lets_adders_work_beside_fmas()
     let least = |term: &str| {
         let head = "kernel k(A: f32[500,64], B: f32[500,64]) -> S: f32[500,500]";
         let prediction = predicted(&format!("{head} {{ S[i,j] = sum(d: {term}) }}"), &[]);
-        assert!(excess(&prediction) >= 1.0, "{term}: {prediction:?}");
+        assert!(prediction.time_s >= prediction.least_s.unwrap(), "{term}: {prediction:?}");
         prediction.least_s.unwrap()
     };
     assert_eq!(least("(A[i,d] - B[j,d]) * (A[i,d] - B[j,d])"), least("A[i,d] * B[j,d]"));

@@ -1,4 +1,4 @@
-//! The hunt for cliffs: generated kernels, each predicted and compared with its lower bound. No clock is read.
+//! The hunt for cliffs: generated kernels, each predicted and compared with its roofline's time. No clock is read.
 //!
 //! `RHOCAST_TEST_CASES=3000 cargo test -p rhocast --test hunt generated -- --nocapture` hunts further, and lists
 //! every kernel that is far off. `RHOCAST_TEST_SEED` sets the first seed.
@@ -11,7 +11,7 @@ mod styles;
 use rhocast::{Kernel, Machine, Options, Prediction};
 use styles::Draft;
 
-/// A kernel is far off at this many times its lower bound.
+/// A kernel is far off at this many times its roofline's time.
 const FAR_OFF: f64 = 4.0;
 
 /// The prediction for one core of the stored machine.
@@ -24,13 +24,13 @@ fn predicted(text: &str, sizes: &[(&str, i64)]) -> Prediction {
     derivation.unwrap_or_else(|error| panic!("{error}\n{text}")).predict()
 }
 
-/// How many times its lower bound a call takes, without the cost of calling.
+/// How many times its roofline's time a call takes, without the cost of calling.
 fn excess(prediction: &Prediction) -> f64 {
-    (prediction.time_s - prediction.overhead_s) / prediction.least_s.unwrap()
+    (prediction.time_s - prediction.overhead_s) / prediction.roofline_s.unwrap()
 }
 
 #[test]
-fn generated_kernels_stay_near_their_lower_bounds() {
+fn generated_kernels_stay_near_their_rooflines() {
     let number = |name, usual| std::env::var(name).map_or(usual, |it| it.parse().unwrap());
     let (first, count) = (number("RHOCAST_TEST_SEED", 0u64), number("RHOCAST_TEST_CASES", 200));
     let mut all = Vec::new();
@@ -41,6 +41,7 @@ fn generated_kernels_stay_near_their_lower_bounds() {
         if prediction.time_s < 25e-6 {
             continue;
         }
+        assert!(prediction.least_s <= Some(prediction.time_s), "{prediction:?}\n{text}");
         let excess = excess(&prediction);
         if excess > FAR_OFF {
             let advice =
