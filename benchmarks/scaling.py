@@ -36,7 +36,9 @@ def network(layers: int) -> str:
     weights = "Wq: f32[L,64,1,64], Wo: f32[L,1,64,64], W: f32[L,64,64]"
     block = (EXAMPLES / "transformer_block.moa").read_text()
     block = block.replace("N = 256, H = 6, E = 64, F = 1536", "N = 64, H = 1, E = 64, F = 64")
-    call = "  let x{1} = transformer_block(x{0}, Wq[{0}], Wq[{0}], Wq[{0}], Wo[{0}], W[{0}], W[{0}])\n"
+    call = (
+        "  let x{1} = transformer_block(x{0}, Wq[{0}], Wq[{0}], Wq[{0}], Wo[{0}], W[{0}], W[{0}])\n"
+    )
     calls = "".join(call.format(layer, layer + 1) for layer in range(layers))
     head = f"kernel network(x0: f32[N,64], {weights}) -> y: f32[N,64] {{\n"
     return saved("network.moa", f"size L = {layers}\n{block}{head}{calls}  y = x{layers}\n}}\n")
@@ -49,7 +51,9 @@ def statements(count: int) -> str:
 
 
 def nests(count: int) -> str:
-    nest = "  for (int i = 1; i < n - 1; i++)\n    {0}[i] = 0.5 * ({1}[i - 1] + {1}[i + 1]) + {2};\n"
+    nest = (
+        "  for (int i = 1; i < n - 1; i++)\n    {0}[i] = 0.5 * ({1}[i - 1] + {1}[i + 1]) + {2};\n"
+    )
     body = "".join(nest.format(*("ab", "ba")[n % 2], n) for n in range(count))
     return saved("nests.c", f"void nests(int n, double a[n], double b[n]) {{\n{body}}}\n")
 

@@ -110,9 +110,9 @@ impl Split {
         let mut options = options.clone();
         let kernel = kernel.with_constants(&mut options)?;
         let files = arguments::inputs(&kernel.0, &kernel.respelled(&self.inputs))?;
-        // A plan holds only the kernel's text, so a Fortran array's file would be read transposed.
-        if let Some(file) = files.iter().find(|file| kernel.reverses(file.stored.shape.len())) {
-            kernel.require_own_text(&format!("a split that reads {} from a file", file.name))?;
+        // A plan holds only the kernel's text, so a Fortran matrix would be read and written transposed.
+        if kernel.reverses_dimensions() {
+            kernel.require_own_text("a split of Fortran's arrays of several dimensions")?;
         }
         let options = options.with_files(&files);
         Ok((kernel, files, options))

@@ -106,15 +106,6 @@ impl Ensemble {
             let cause = format!("a split along {axis} cannot keep the bits of a single run");
             warnings.push(format!("{cause}, so it is planned as relaxed"));
         }
-        let mut reversed = ArrayInfo::all(job.dnf());
-        reversed
-            .retain(|array| array.role != Role::Input && job.kernel.reverses(array.shape.len()));
-        if !reversed.is_empty() {
-            let names = text::list(reversed.iter().map(|array| &array.name));
-            warnings.push(format!(
-                "a merge writes {names} in the order of memory, with Fortran's dimensions in reverse"
-            ));
-        }
         let missing = arguments::missing(&job.kernel.0, &files);
         if !missing.is_empty() {
             let names = text::list(missing);

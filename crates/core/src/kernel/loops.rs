@@ -48,9 +48,10 @@ impl Kernel {
         self.1.as_deref()
     }
 
-    /// Whether it has the dimensions of an array of this rank in another order than its source has.
-    pub fn reverses(&self, rank: usize) -> bool {
-        rank > 1 && self.origin().is_some_and(Origin::is_reversed)
+    /// Whether it has the dimensions of some array in another order than its source has.
+    pub fn reverses_dimensions(&self) -> bool {
+        let has_matrix = |it: &Origin| it.translation.arguments.iter().any(|array| !array.is_flat);
+        self.origin().is_some_and(|it| it.is_reversed() && has_matrix(it))
     }
 
     /// Whether a word names a file of C or Fortran.

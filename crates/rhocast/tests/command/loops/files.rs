@@ -139,9 +139,13 @@ fn a_plan_of_a_function_runs_without_its_source() {
     sandbox.text("merge plan.json --out b=b.npy");
     assert_eq!(sandbox.floats("b.npy"), [1., -2., -4., 4., -8., -10.]);
 
-    let plan = sandbox.json("split shift.f90 m=2 n=3 --on local:2");
-    assert!(plan["warnings"].to_string().contains("a merge writes B"), "{plan}");
-    sandbox.fails("split shift.f90 --in a=a.npy --on local:2", 2, &["reads A", "--target moa"]);
+    sandbox.fails(
+        "split shift.f90 m=2 n=3 --on local:2",
+        2,
+        &["several dimensions", "--target moa"],
+    );
+    sandbox.write("row.f90", "subroutine row(n, a, x)\nreal x(n)\nx = a * x\nend\n");
+    sandbox.text("split row.f90 n=99 --on local:2");
 }
 
 #[test]
