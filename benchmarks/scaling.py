@@ -59,7 +59,8 @@ def nests(count: int) -> str:
 
 
 def sources(lines: int) -> str:
-    function = "void f{0}(float *x) {{\n#pragma omp for schedule(static)\n  for (int i = 0; i < 9; i++) x[i]++;\n}}\n"
+    loop = "#pragma omp for schedule(static)\n  for (int i = 0; i < 9; i++) x[i]++;\n"
+    function = "void f{0}(float *x) {{\n" + loop + "}}\n"
     return saved("sources.c", "".join(function.format(n) for n in range(lines // 4)))
 
 
@@ -85,7 +86,8 @@ def timings(rows: int) -> str:
 PYTORCH = """
 import sys, torch, transformers, rhocast
 sizes = dict(hidden_size=64, intermediate_size=128, num_attention_heads=4, vocab_size=100)
-model = transformers.LlamaModel(transformers.LlamaConfig(num_hidden_layers=int(sys.argv[1]), **sizes))
+config = transformers.LlamaConfig(num_hidden_layers=int(sys.argv[1]), **sizes)
+model = transformers.LlamaModel(config)
 rhocast.predict(model.eval(), torch.zeros(1, 16, dtype=torch.long))
 """
 JACOBI = str(EXAMPLES / "loops/jacobi.c")
