@@ -18,17 +18,21 @@ const DIVIDE_SLOTS: u128 = 6;
 pub struct Least {
     /// Operations of one lane. An FMA is one, and a function has those of its polynomial.
     pub slots: f64,
-    /// Those of them that no adder can do: products, and what divisions and roots count for.
+    /// Those of them that no code can save, by hoisting them out of a loop or by a symmetry.
+    pub varying: f64,
+    /// Of those, the ones that no adder can do: products, and what divisions and roots count for.
     pub multiplies: f64,
     /// The bytes of the lines that hold what it reads and writes of the caller's arrays.
     pub bytes: f64,
+    /// The same if all the accesses to an array overlap, as those of a stencil do.
+    pub overlapping_bytes: f64,
 }
 
 impl Dnf {
     /// The least work with these run-time integers, and cache lines of so many bytes.
     pub fn least(&self, integers: &[i64], line: i64) -> Least {
         let (mut values, mut touched) =
-            (self.values(integers), BTreeMap::<ArrayId, [f64; 2]>::new());
+            (self.values(integers), BTreeMap::<ArrayId, [f64; 3]>::new());
         let nests = self.nests(integers);
         for (stage, free, steps) in &nests {
             let known = |var| self.integers.iter().position(|it| *it == var).map(|at| integers[at]);
@@ -54,8 +58,10 @@ impl Dnf {
                     .map(|axis| step(axis.var))
                     .min();
                 let each = gap.unwrap_or(1).saturating_mul(array.dtype.bytes()).min(line);
-                let sum = &mut touched.entry(read.array).or_default()[usize::from(writes)];
-                *sum = (*sum + points * each as f64).min(array.bytes() as f64);
+                let [reads, written, largest] = touched.entry(read.array).or_default();
+                let (sum, whole) = (if writes { written } else { reads }, array.bytes() as f64);
+                *sum = (*sum + points * each as f64).min(whole);
+                *largest = largest.max(points * each as f64).min(whole);
             };
             touch(&stage.target(), (free, &[]), true);
             let exprs =
@@ -68,12 +74,26 @@ impl Dnf {
                 });
             }
         }
-        let [slots, multiplies] = [1, 0].map(|light| {
-            self.count(&nests, integers, &|expr| slots(expr, self.compute, light)) as f64
-        });
+        let mut sums = [0.0; 3];
+        for (stage, free, steps) in &nests {
+            let exprs =
+                stage.fold.iter().map(|fold| (&fold.step, steps)).chain([(&stage.value, free)]);
+            for (expr, nest) in exprs {
+                let points = self.points(nest, &mut values) as f64;
+                let loops = nest.iter().filter(|axis| axis.stop != axis.start.clone() + 1);
+                let loops = Vec::from_iter(loops.map(|axis| axis.var));
+                let half = if free.len() > 1 && may_be_symmetric(expr) { 0.5 } else { 1.0 };
+                let counts = [(&[][..], 1, 1.0), (&loops, 1, half), (&loops, 0, half)];
+                for (sum, (loops, light, fraction)) in sums.iter_mut().zip(counts) {
+                    *sum += fraction * points * slots(expr, self.compute, loops, light) as f64;
+                }
+            }
+        }
+        let [slots, varying, multiplies] = sums;
         // An update may write the very lines that it has read.
-        let bytes = touched.values().map(|[read, written]| read.max(*written)).sum();
-        Least { slots, multiplies, bytes }
+        let bytes = touched.values().map(|[read, written, _]| read.max(*written)).sum();
+        let overlapping_bytes = touched.values().map(|[.., largest]| largest).sum();
+        Least { slots, varying, multiplies, bytes, overlapping_bytes }
     }
 
     /// The ranges of the axes that move an offset, each over all values of the others.
@@ -94,11 +114,31 @@ impl Dnf {
     }
 }
 
-/// An operation that needs no multiplier counts as `light`. The operand of a square is computed once.
-fn slots(expr: &Expr<Read>, compute: DType, light: u128) -> u128 {
+/// Whether a step multiplies an array by itself, as for a Gram matrix, of which half may be mirrored.
+fn may_be_symmetric(step: &Expr<Read>) -> bool {
+    matches!((step, step.operands()), (Expr::Fma(_), [Expr::Read(a), Expr::Read(b), Expr::Acc]) if a.array == b.array && a != b)
+}
+
+/// Whether a value may change with a variable.
+fn varies(expr: &Expr<Read>, var: Var) -> bool {
+    let own = match expr {
+        Expr::Acc => true,
+        Expr::Index(index) | Expr::Int(_, index) => index.uses(var),
+        Expr::Read(read) => read.subscripts.iter().any(|index| index.uses(var)),
+        _ => false,
+    };
+    own || expr.operands().iter().any(|operand| varies(operand, var))
+}
+
+/// An operation counts only if it varies in all the `loops`, and as `light` if it needs no multiplier.
+/// The operand of a square is computed once.
+fn slots(expr: &Expr<Read>, compute: DType, loops: &[Var], light: u128) -> u128 {
+    if !loops.iter().all(|var| varies(expr, *var)) {
+        return 0;
+    }
     let all = expr.operands();
     let distinct = all.iter().enumerate().filter(|(at, operand)| !all[..*at].contains(operand));
-    let operands = distinct.map(|(_, operand)| slots(operand, compute, light));
+    let operands = distinct.map(|(_, operand)| slots(operand, compute, loops, light));
     let step = |step: &Step| match step {
         Step::Mul(..) | Step::Fma(..) | Step::Div(..) => 1,
         _ if step.operands().is_empty() => 0,

@@ -33,10 +33,10 @@ impl AsWritten {
     /// Which arrays it moves more often than the `derived` code does and why, and then the totals.
     pub fn diagnosis(&self, derived: &Derivation) -> String {
         let (model, cache) = (&derived.cost().model, derived.machine().0.shape().caches[0]);
-        let (mut strided, mut repeated) = (Vec::new(), Vec::new());
+        let (mut strided, mut repeated, mut uncached) = (Vec::new(), Vec::new(), Vec::new());
         let own = &self.derivation.cost().model;
         for array in &own.arrays {
-            // An array that is stored past the caches, or not at all, has no traffic.
+            // An array that has non-temporal stores, or is never stored, has no traffic.
             let ours = model.arrays.iter().find(|it| it.name == array.name);
             let is_wasteful = |level: usize| {
                 array.bytes[level] - ours.map_or(0.0, |it| it.bytes[level])
@@ -46,7 +46,11 @@ impl AsWritten {
             if (0..array.bytes.len()).any(is_wasteful) {
                 let lines = self.reuse.spatial(array.buffer).unwrap_or(0.0);
                 let is_strided = lines > (cache.size / cache.line) as f64;
-                if is_strided { &mut strided } else { &mut repeated }.push(&array.name);
+                match ours {
+                    _ if is_strided => strided.push(&array.name),
+                    Some(_) => repeated.push(&array.name),
+                    None => uncached.push(&array.name),
+                }
             }
         }
         let mut sentences = Vec::new();
@@ -61,6 +65,10 @@ impl AsWritten {
                 "Lines of {} leave a cache before the loops come back to them. The derived code uses them more often while they are there.",
                 text::list(repeated)
             ));
+        }
+        if !uncached.is_empty() {
+            let names = text::list(uncached);
+            sentences.push(format!("The derived code keeps {names} out of the caches."));
         }
         if sentences.is_empty() {
             sentences.push("The derived code saves little traffic. Any gain is from vectors, registers and threads.".into());

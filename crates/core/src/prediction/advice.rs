@@ -33,12 +33,12 @@ impl Derivation {
         };
         let computing_s = |slots: f64| 2.0 * slots / ceilings.peak;
 
-        let mut beyond = least.bytes;
+        let mut beyond = least.overlapping_bytes;
         let moving_s = shape.caches.iter().zip(&ceilings.bandwidths).map(|(cache, rate)| {
             beyond -= held(cache);
             beyond / rate
         });
-        let slots = least.multiplies.max(least.slots / ceilings.with_adders);
+        let slots = least.multiplies.max(least.varying / ceilings.with_adders);
         let least_s = moving_s.fold(computing_s(slots), f64::max);
 
         let overflown = shape.caches.iter().take_while(|cache| least.bytes > held(cache)).count();

@@ -227,7 +227,8 @@ fn explain_says_why_a_source_moves_more_than_it_needs() {
             "does not follow the order of a and c in memory",
         ),
         (nest("ikj", "c[i][j] += a[i][k] * b[k][j]"), "Lines of b leave a cache"),
-        (nest("ij", "c[i][j] = a[i][j] + b[i][j]"), "saves little traffic"),
+        (nest("ij", "c[i][j] = a[i][j] + b[i][j]"), "keeps c out of the caches"),
+        (nest("ij", "c[i][j] += a[i][j] + b[i][j]"), "saves little traffic"),
     ] {
         let page = with(&[("f.c", &text)]).text("explain f.c n=1000 --threads 1");
         assert!(page.contains(words), "{page}");
